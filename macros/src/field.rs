@@ -1,0 +1,108 @@
+//! A struct's fields, with their `#[module(..)]` attributes.
+
+use proc_macro2::{Span, TokenStream, TokenTree};
+use quote::ToTokens;
+use syn::ext::IdentExt;
+use syn::{Data, DeriveInput, Expr, Generics, Ident, LitStr, Member, Token, Type};
+
+pub struct Field<'a> {
+    pub member: Member,
+    pub ty: &'a Type,
+    pub role: Role,
+    pub init: Option<Expr>,
+    /// Calls of `with_` methods on the new value.
+    pub settings: Vec<(Ident, Expr)>,
+}
+
+pub enum Role {
+    /// A module whose keys start with this name.
+    Named(String),
+    /// A module whose keys are those of its parent.
+    Flattened,
+    /// Plain data.
+    Skipped,
+}
+
+pub fn fields<'a>(input: &'a DeriveInput, derive: &str) -> syn::Result<Vec<Field<'a>>> {
+    let Data::Struct(data) = &input.data else {
+        return Err(syn::Error::new_spanned(
+            &input.ident,
+            format!("`{derive}` can be derived only for a struct"),
+        ));
+    };
+    let mut fields: Vec<Field> = Vec::new();
+    for (field, member) in data.fields.iter().zip(data.fields.members()) {
+        let parsed = Field::parse(field, member)?;
+        if let Role::Named(name) = &parsed.role
+            && fields
+                .iter()
+                .any(|earlier| matches!(&earlier.role, Role::Named(taken) if taken == name))
+        {
+            return Err(syn::Error::new_spanned(
+                field,
+                format!("another field is already named {name:?}"),
+            ));
+        }
+        fields.push(parsed);
+    }
+    Ok(fields)
+}
+
+impl<'a> Field<'a> {
+    fn parse(field: &'a syn::Field, member: Member) -> syn::Result<Self> {
+        let (mut role, mut init, mut settings) = (None, None, Vec::new());
+        for attribute in field.attrs.iter().filter(|attribute| attribute.path().is_ident("module"))
+        {
+            attribute.parse_nested_meta(|meta| {
+                let key = meta.path.require_ident()?;
+                let chosen = match key.to_string().as_str() {
+                    "skip" => Role::Skipped,
+                    "flatten" => Role::Flattened,
+                    "rename" => Role::Named(meta.value()?.parse::<LitStr>()?.value()),
+                    "init" => {
+                        init = Some(meta.value()?.parse()?);
+                        return Ok(());
+                    }
+                    _ if meta.input.peek(Token![=]) => {
+                        settings.push((Ident::new(&format!("with_{}", key.unraw()), key.span()), meta.value()?.parse()?));
+                        return Ok(());
+                    }
+                    _ => return Err(meta.error("expected `skip`, `flatten`, `rename = \"..\"`, `init = ..`, or a setting such as `eps = 1e-3`")),
+                };
+                match role.replace(chosen) {
+                    Some(_) => Err(meta.error("a field can have only one of `skip`, `flatten` and `rename`")),
+                    None => Ok(()),
+                }
+            })?;
+        }
+        let name = match &member {
+            Member::Named(name) => name.unraw().to_string(),
+            Member::Unnamed(index) => index.index.to_string(),
+        };
+        Ok(Self { member, ty: &field.ty, role: role.unwrap_or(Role::Named(name)), init, settings })
+    }
+
+    pub fn is_module(&self) -> bool {
+        !matches!(self.role, Role::Skipped)
+    }
+
+    /// Where errors about this field point.
+    pub fn span(&self) -> Span {
+        match &self.member {
+            Member::Named(name) => name.span(),
+            Member::Unnamed(_) => syn::spanned::Spanned::span(self.ty),
+        }
+    }
+
+    /// Whether its type names one of the struct's type parameters, and so needs a bound.
+    pub fn is_generic(&self, generics: &Generics) -> bool {
+        fn mentions(tokens: TokenStream, name: &Ident) -> bool {
+            tokens.into_iter().any(|token| match token {
+                TokenTree::Ident(ident) => ident == *name,
+                TokenTree::Group(group) => mentions(group.stream(), name),
+                _ => false,
+            })
+        }
+        generics.type_params().any(|param| mentions(self.ty.to_token_stream(), &param.ident))
+    }
+}

@@ -1,0 +1,86 @@
+//! `derive(Module)`.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+use syn::{DeriveInput, Expr, Generics, parse_quote};
+
+use crate::field::{Field, Role, fields};
+
+pub fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
+    let (name, fields) = (&input.ident, fields(input, "Module")?);
+    let (mut module_generics, mut init_generics) = (input.generics.clone(), input.generics.clone());
+    for field in fields.iter().filter(|field| field.is_generic(&input.generics)) {
+        if field.is_module() {
+            require(&mut module_generics, field, quote!(::shapewise::nn::Module));
+        }
+        match (&field.init, field.is_module()) {
+            (None, true) => require(&mut init_generics, field, quote!(::shapewise::nn::Init)),
+            (None, false) => require(&mut init_generics, field, quote!(::core::default::Default)),
+            (Some(_), true) => require(&mut init_generics, field, quote!(::shapewise::nn::Module)),
+            (Some(_), false) => {}
+        }
+    }
+    let (impl_generics, type_generics, module_bounds) = module_generics.split_for_impl();
+    let init_bounds = &init_generics.where_clause;
+
+    let visits = fields.iter().map(|field| visit(field, quote!(visit), quote!(&)));
+    let visits_mut = fields.iter().map(|field| visit(field, quote!(visit_mut), quote!(&mut)));
+    let members = fields.iter().map(|field| &field.member);
+    let values = fields.iter().map(value).collect::<syn::Result<Vec<_>>>()?;
+    Ok(quote! {
+        #[automatically_derived]
+        impl #impl_generics ::shapewise::nn::Module for #name #type_generics #module_bounds {
+            fn visit(&self, __visitor: &mut ::shapewise::nn::Visitor<'_>) {
+                #(#visits)*
+            }
+
+            fn visit_mut(&mut self, __visitor: &mut ::shapewise::nn::VisitorMut<'_>) {
+                #(#visits_mut)*
+            }
+        }
+
+        #[automatically_derived]
+        impl #impl_generics ::shapewise::nn::Init for #name #type_generics #init_bounds {
+            fn init<__R: ::shapewise::rand::Rng + ?::core::marker::Sized>(__rng: &mut __R) -> Self {
+                Self { #(#members: #values),* }
+            }
+        }
+    })
+}
+
+fn require(generics: &mut Generics, Field { ty, .. }: &Field, bound: TokenStream) {
+    generics.make_where_clause().predicates.push(parse_quote!(#ty: #bound));
+}
+
+fn visit(field: &Field, method: TokenStream, borrow: TokenStream) -> TokenStream {
+    let (member, visitor) = (&field.member, quote!(__visitor));
+    let child = quote!(#borrow self.#member);
+    match &field.role {
+        Role::Named(name) => quote!(#visitor.child(#name, #child);),
+        Role::Flattened => quote!(::shapewise::nn::Module::#method(#child, #visitor);),
+        Role::Skipped => TokenStream::new(),
+    }
+}
+
+fn value(field: &Field) -> syn::Result<TokenStream> {
+    let (ty, rng) = (field.ty, quote!(__rng));
+    let mut value = match &field.init {
+        Some(Expr::Closure(closure)) if closure.inputs.len() == 1 => {
+            let (pattern, body) = (&closure.inputs[0], &closure.body);
+            quote!({ let #pattern = &mut *#rng; #body })
+        }
+        Some(Expr::Closure(closure)) => {
+            return Err(syn::Error::new_spanned(
+                closure,
+                "the closure takes one argument, the random generator",
+            ));
+        }
+        Some(value) => quote!(#value),
+        None if field.is_module() => quote!(<#ty as ::shapewise::nn::Init>::init(#rng)),
+        None => quote!(<#ty as ::core::default::Default>::default()),
+    };
+    for (method, argument) in &field.settings {
+        value = quote!(<#ty>::#method(#value, #argument));
+    }
+    Ok(value)
+}

@@ -1,0 +1,64 @@
+//! The table of sizes on which the compiler can do arithmetic.
+
+use proc_macro2::TokenStream;
+use std::fmt::Write;
+
+/// Every size up to this one is in the table.
+const DENSE: usize = 2048;
+/// The largest size in the table.
+const LARGEST: usize = 1 << 20;
+/// Past `DENSE`, the table has the round sizes: a power of two times an odd number below this.
+const ODD_PART_LIMIT: usize = 512;
+
+/// Whether `size` is spelled `Const<size>` when arithmetic produces it.
+///
+/// With any size the table also has half of it, rounded down, which the look-up relies on.
+pub fn contains(size: usize) -> bool {
+    size <= DENSE || (size <= LARGEST && size >> size.trailing_zeros() < ODD_PART_LIMIT)
+}
+
+/// One `Tabled` impl per size.
+///
+/// rustc compares every pair of impls of a trait, and is quick only on shallow types. So there is
+/// no second table from typenum's deeply nested numbers back to `Const`: each entry names the two
+/// sizes that one more binary digit leads to, and the way back follows those.
+pub fn impls() -> TokenStream {
+    let spell = |size: usize| match contains(size) {
+        true => format!("Const<{size}>"),
+        false => "PastTable".to_owned(),
+    };
+    let mut source = String::new();
+    for size in (0..=LARGEST).filter(|&size| contains(size)) {
+        let (number, even, odd) = (typenum(size), spell(2 * size), spell(2 * size + 1));
+        write!(
+            source,
+            "#[diagnostic::do_not_recommend] impl Tabled for Const<{size}> {{ \
+             type Number = {number}; type Next = ({even}, {odd}); }}"
+        )
+        .expect("writing to a string cannot fail");
+    }
+    source.parse().expect("the table is valid Rust")
+}
+
+fn typenum(size: usize) -> String {
+    match size {
+        0 => "UTerm".to_owned(),
+        _ => format!("UInt<{}, B{}>", typenum(size / 2), size % 2),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn half_of_every_entry_is_an_entry() {
+        assert!((0..=LARGEST).filter(|&size| contains(size)).all(|size| contains(size / 2)));
+    }
+
+    #[test]
+    fn has_the_sizes_of_well_known_models() {
+        assert!([400, 3072, 9216, 16000, 25088, 48000].into_iter().all(contains));
+        assert!(![2049, 44100, 50257].into_iter().any(contains));
+    }
+}

@@ -1,0 +1,164 @@
+//! What can go wrong at run time.
+
+use std::fmt::{self, Display};
+use std::path::{Path, PathBuf};
+
+/// A result whose error is this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an op, a read or a write failed.
+///
+/// `Debug` prints the same sentence as `Display`, so that `?` in `main` and `unwrap` read well.
+#[non_exhaustive]
+pub enum Error {
+    /// An op was given tensors or arguments that it cannot take.
+    #[non_exhaustive]
+    Op {
+        /// The op's name.
+        op: &'static str,
+        /// The shapes of its tensors.
+        shapes: Vec<Vec<usize>>,
+        /// What is wrong.
+        reason: String,
+    },
+    /// A tensor would not fit in memory.
+    #[non_exhaustive]
+    TooLarge {
+        /// Its shape.
+        shape: Vec<usize>,
+    },
+    /// A file could not be read or written.
+    #[non_exhaustive]
+    Io {
+        /// The file.
+        path: PathBuf,
+        /// What the system said.
+        source: std::io::Error,
+    },
+    /// A file does not hold what it should.
+    #[non_exhaustive]
+    Format {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong.
+        reason: String,
+    },
+    /// A set of weights does not fit a model. The model is unchanged.
+    Mismatch(Box<Mismatch>),
+}
+
+/// Every way in which a set of weights differs from a model's.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Mismatch {
+    /// The file that the weights came from, if they did.
+    pub path: Option<PathBuf>,
+    /// Keys that only the model has.
+    pub missing: Vec<String>,
+    /// Keys that only the weights have.
+    pub unused: Vec<String>,
+    /// Keys whose shape or kind of element differs.
+    pub misshapen: Vec<Misshapen>,
+}
+
+/// A weight that a model has in another shape, or with another kind of element.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Misshapen {
+    /// Its key.
+    pub key: String,
+    /// The model's shape.
+    pub expected: Vec<usize>,
+    /// The weight's shape.
+    pub found: Vec<usize>,
+    /// The names of the model's and the weight's element types, if one cannot stand for the other.
+    pub elements: Option<[&'static str; 2]>,
+}
+
+impl Error {
+    #[cold]
+    pub(crate) fn op(op: &'static str, shapes: &[&[usize]], reason: impl Into<String>) -> Self {
+        let shapes = shapes.iter().map(|shape| shape.to_vec()).collect();
+        Self::Op { op, shapes, reason: reason.into() }
+    }
+
+    #[cold]
+    pub(crate) fn too_large(shape: &[usize]) -> Self {
+        Self::TooLarge { shape: shape.to_vec() }
+    }
+
+    pub(crate) fn io(path: &Path) -> impl Fn(std::io::Error) -> Self {
+        move |source| Self::Io { path: path.to_owned(), source }
+    }
+
+    pub(crate) fn format(path: &Path, reason: impl Into<String>) -> Self {
+        Self::Format { path: path.to_owned(), reason: reason.into() }
+    }
+}
+
+/// The value, or a panic at the user's line. Typed ops fail only on `Dyn` sizes and on values.
+#[track_caller]
+pub(crate) fn or_panic<T>(result: Result<T>) -> T {
+    match result {
+        Ok(value) => value,
+        Err(error) => panic!("{error}"),
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Op { op, shapes, reason } => {
+                write!(f, "{op}")?;
+                for (index, shape) in shapes.iter().enumerate() {
+                    let joint = match index {
+                        0 => " of",
+                        _ if index + 1 == shapes.len() => " and",
+                        _ => ",",
+                    };
+                    write!(f, "{joint} {shape:?}")?;
+                }
+                write!(f, ": {reason}")
+            }
+            Self::TooLarge { shape } => {
+                write!(f, "a tensor of shape {shape:?} does not fit in memory")
+            }
+            Self::Io { path, source } => write!(f, "{}: {source}", path.display()),
+            Self::Format { path, reason } => write!(f, "{}: {reason}", path.display()),
+            Self::Mismatch(mismatch) => mismatch.fmt(f),
+        }
+    }
+}
+
+impl Display for Mismatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(path) = &self.path {
+            write!(f, "{}: ", path.display())?;
+        }
+        write!(f, "the weights do not fit the model")?;
+        for key in &self.missing {
+            write!(f, "\n  missing: {key:?}")?;
+        }
+        for key in &self.unused {
+            write!(f, "\n  unused: {key:?}")?;
+        }
+        for Misshapen { key, expected, found, elements } in &self.misshapen {
+            let [ours, theirs] = elements
+                .map_or_else(Default::default, |names| names.map(|name| format!(" of {name}")));
+            write!(
+                f,
+                "\n  misshapen: {key:?} is {found:?}{theirs}, but the model's is {expected:?}{ours}"
+            )?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Display::fmt(self, f)
+    }
+}
+
+// The system's message is part of `Display`, so it is not repeated as a `source`.
+impl std::error::Error for Error {}

@@ -1,0 +1,12 @@
+//! Files: safetensors for weights, and IDX for data sets such as MNIST.
+//!
+//! A reader trusts nothing in a file, and allocates no more than the file really holds.
+
+mod atomic;
+mod bytes;
+mod idx;
+mod safetensors;
+mod state_dict;
+
+pub use idx::{IDX_MAX_BYTES, read_idx};
+pub use state_dict::StateDict;

@@ -1,0 +1,96 @@
+//! Copies between layouts.
+
+use super::panels::Matrix;
+use super::walk::Walk;
+use crate::simd::{Level, Real, Vector, dispatch};
+
+/// Fills `out` with the elements of `from` that `walk` visits, from its `first` position on.
+pub fn gather<T: Copy>(from: &[T], walk: &Walk, first: usize, mut out: &mut [T]) {
+    let (mut cursor, step) = (walk.at(first), walk.step());
+    while !out.is_empty() {
+        let (offset, len) = cursor.run(out.len());
+        let (run, rest) = out.split_at_mut(len);
+        match step {
+            0 => run.fill(from[offset]),
+            1 => run.copy_from_slice(&from[offset..][..len]),
+            _ => {
+                let from = &from[offset..=offset + (len - 1) * step];
+                run.iter_mut().zip(from.chunks(step)).for_each(|(to, from)| *to = from[0]);
+            }
+        }
+        out = rest;
+    }
+}
+
+/// Copies `from` to rows of `out` that are `out_step` apart. It is quick if `from` lies by columns.
+pub fn transpose<E: Real>(level: Level, from: Matrix<'_, E>, out: &mut [E], out_step: usize) {
+    dispatch!(level, E, transpose_with(from, out, out_step));
+}
+
+#[inline(always)]
+pub(super) fn transpose_with<V: Vector>(
+    token: V::Token,
+    from: Matrix<'_, V::Scalar>,
+    out: &mut [V::Scalar],
+    out_step: usize,
+) {
+    /// Rows per pass: a cache line of each column.
+    const BAND: usize = 16;
+    let Matrix { data, rows, columns, row_step, column_step } = from;
+    let whole_rows = if row_step == 1 { rows - rows % 4 } else { 0 };
+    let whole_columns = columns - columns % 4;
+    for band in (0..whole_rows).step_by(BAND) {
+        let len = BAND.min(whole_rows - band);
+        for column in (0..whole_columns).step_by(4) {
+            let line =
+                |index: usize| data[(column + index) * column_step + band..][..len].as_chunks().0;
+            let lines = line(0).iter().zip(line(1)).zip(line(2)).zip(line(3));
+            for (block, (((a, b), c), d)) in lines.enumerate() {
+                let to = &mut out[(band + 4 * block) * out_step + column..];
+                V::transpose4(token, [a, b, c, d], to, out_step);
+            }
+        }
+    }
+    for column in 0..columns {
+        let done = if column < whole_columns { whole_rows } else { 0 };
+        for row in done..rows {
+            out[row * out_step + column] = data[row * row_step + column * column_step];
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernel::testing::for_all;
+
+    #[test]
+    fn both_copies_match_plain_loops() {
+        for_all(80, |case| {
+            let (rows, columns) = (case.size(1, 40), case.size(1, 20));
+            let (row_step, column_step) = (case.size(0, 2), [0, 1, 2 * rows + 1][case.size(0, 2)]);
+            let data = case.values((rows - 1) * row_step + (columns - 1) * column_step + 1);
+            let at = |index| data[index / columns * row_step + index % columns * column_step];
+            let expected: Vec<f32> = (0..rows * columns).map(at).collect();
+
+            let mut out = vec![f32::NAN; rows * columns];
+            transpose(
+                case.level,
+                Matrix { data: &data, rows, columns, row_step, column_step },
+                &mut out,
+                columns,
+            );
+            assert_eq!(out, expected);
+
+            let first = case.size(0, rows * columns);
+            out.fill(f32::NAN);
+            gather(
+                &data,
+                &Walk::new(&[(rows, row_step), (columns, column_step)]),
+                first,
+                &mut out[first..],
+            );
+            assert_eq!(out[first..], expected[first..]);
+        });
+    }
+}

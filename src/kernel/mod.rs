@@ -1,0 +1,27 @@
+//! Numbers in slices. Kernels take slices and sizes, allocate nothing and need no `std`.
+//!
+//! Images are channels last: `[batch, depth, height, width, channels]`, so that vectors run across
+//! channels whatever the window. A slice that is too short for its sizes is a bug in the caller,
+//! and panics.
+
+pub mod conv;
+pub mod copy;
+pub mod depthwise;
+pub mod dropout;
+pub mod elementwise;
+pub mod functions;
+#[cfg(feature = "std")]
+pub mod general;
+pub mod geometry;
+pub mod matvec;
+pub mod norm;
+pub mod panels;
+pub mod pool;
+pub mod product;
+pub mod reduce;
+pub mod softmax;
+#[cfg(test)]
+mod testing;
+mod tile;
+pub mod update;
+pub mod walk;

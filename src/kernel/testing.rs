@@ -1,0 +1,94 @@
+//! Seeded random cases for the kernels' property tests.
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+
+use super::geometry::Geometry;
+use crate::shape::WindowSizes;
+use crate::simd::Level;
+
+pub struct Case {
+    pub level: Level,
+    rng: StdRng,
+    seed: u64,
+}
+
+/// Runs `property` on `count` seeds at every SIMD level.
+pub fn for_all(count: u64, property: impl Fn(&mut Case)) {
+    for level in Level::all() {
+        for seed in 0..count {
+            property(&mut Case { level, rng: StdRng::seed_from_u64(seed), seed });
+        }
+    }
+}
+
+impl Case {
+    /// A size from `low` to `high`, both included.
+    pub fn size(&mut self, low: usize, high: usize) -> usize {
+        self.rng.random_range(low..=high)
+    }
+
+    pub fn values(&mut self, len: usize) -> Vec<f32> {
+        (0..len).map(|_| self.rng.random_range(-1.0..1.0)).collect()
+    }
+
+    /// One to three axes of windows that fit, padded by at most half the kernel if `pool`.
+    pub fn geometry(&mut self, pool: bool) -> Geometry {
+        let (mut input, mut windows) = (Vec::new(), Vec::new());
+        let axes = self.size(1, 3);
+        while input.len() < axes {
+            let kernel = self.size(1, 4);
+            let window = WindowSizes::new(kernel)
+                .with_stride(self.size(1, 3))
+                .with_padding(self.size(0, if pool { kernel / 2 } else { 3 }))
+                .with_dilation(self.size(1, 2));
+            let size = self.size(1, 18 / axes);
+            if window.output_size(size).is_some() {
+                input.push(size);
+                windows.push(window);
+            }
+        }
+        Geometry::new(&input, &windows).unwrap()
+    }
+
+    /// Checks `actual` against a result that plain loops computed in `f64`.
+    #[track_caller]
+    pub fn assert_close(&self, actual: &[f32], expected: &[f64]) {
+        assert_eq!(actual.len(), expected.len());
+        let finite = expected.iter().filter(|value| value.is_finite());
+        let tolerance = 2e-6 * finite.fold(1.0, |largest, value| value.abs().max(largest));
+        for (index, (&actual, &expected)) in actual.iter().zip(expected).enumerate() {
+            let actual = f64::from(actual);
+            assert!(
+                actual == expected
+                    || (actual - expected).abs() <= tolerance
+                    || (actual.is_nan() && expected.is_nan()),
+                "element {index} is {actual}, not {expected} (seed {}, {:?})",
+                self.seed,
+                self.level,
+            );
+        }
+    }
+}
+
+/// Every (output pixel, tap, input pixel) of a batch, by the definition of a window.
+pub fn plain_taps(geometry: &Geometry, batch: usize) -> Vec<(usize, usize, usize)> {
+    let unravel = |index: usize, [_, h, w]: [usize; 3]| [index / (h * w), index / w % h, index % w];
+    let mut all = Vec::new();
+    for output in 0..batch * geometry.output_pixels() {
+        let position = unravel(output % geometry.output_pixels(), geometry.output);
+        'taps: for tap in 0..geometry.taps() {
+            let within = unravel(tap, geometry.windows.map(|window| window.kernel));
+            let mut input = output / geometry.output_pixels();
+            for (axis, window) in geometry.windows.iter().enumerate() {
+                let padded = position[axis] * window.stride + within[axis] * window.dilation;
+                if !(window.padding..window.padding + geometry.input[axis]).contains(&padded) {
+                    continue 'taps;
+                }
+                input = input * geometry.input[axis] + padded - window.padding;
+            }
+            all.push((output, tap, input));
+        }
+    }
+    all
+}

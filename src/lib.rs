@@ -1,0 +1,76 @@
+//! Tensors and neural networks whose shapes the compiler checks.
+//!
+//! Start with `Tensor`, then the `nn` and `train` modules. `use shapewise::prelude::*` brings in
+//! what most programs need.
+//!
+//! # Features
+//!
+//! | feature | default | adds |
+//! | --- | --- | --- |
+//! | `std` | yes | tensors, differentiation, layers, training and files |
+//! | `threads` | yes | large ops run on rayon's threads; `RAYON_NUM_THREADS` sets how many |
+//!
+//! With neither, the crate has only shapes and kernels, and needs no `std` and no allocator.
+#![cfg_attr(not(feature = "std"), no_std)]
+
+// The macros name this crate by its public name.
+extern crate self as shapewise;
+
+#[cfg_attr(not(feature = "std"), allow(dead_code, unused_imports))]
+mod kernel;
+pub mod shape;
+#[cfg_attr(not(feature = "std"), allow(dead_code, unused_imports))]
+mod simd;
+
+pub use shape::{Const, Dim, Dyn, Shape};
+
+/// A shape as a type: `s![2, 3]` is `(Const<2>, Const<3>)`.
+///
+/// | write | for |
+/// | --- | --- |
+/// | `28` | a static size |
+/// | `Dyn` | a size known at run time |
+/// | `B` | a type, such as a parameter `B: Dim` |
+/// | `{N}` | a constant, or a const parameter |
+/// | `{D} / {H}`, `4 * {H}`, `A + B` | a [formula](shape::Quotient) that needs no bounds |
+/// | `_` | a size that the compiler infers |
+///
+/// Rust's own derives refuse macros in the fields of a struct that has type parameters. Write the
+/// tuple there.
+///
+/// ```
+/// use shapewise::{Const, Dyn, s};
+///
+/// const CLASSES: usize = 10;
+/// let shape: s![Dyn, 3, {CLASSES}] = (Dyn(64), Const, Const);
+/// assert_eq!(format!("{shape:?}"), "(64, 3, 10)");
+/// ```
+pub use shapewise_macros::s;
+
+macro_rules! with_std {
+    ($($item:item)*) => { $(#[cfg(feature = "std")] $item)* };
+}
+
+#[cfg(feature = "std")]
+mod error;
+#[cfg(feature = "std")]
+pub mod io;
+#[cfg(feature = "std")]
+pub mod nn;
+#[cfg(feature = "std")]
+mod ops;
+#[cfg(feature = "std")]
+pub mod prelude;
+#[cfg(feature = "std")]
+mod tensor;
+#[cfg(feature = "std")]
+pub mod train;
+
+with_std! {
+    pub use error::{Error, Mismatch, Misshapen, Result};
+    pub use half::{bf16, f16};
+    pub use ops::{Concat, Gradients, Operand};
+    /// The version of `rand` whose generators this crate takes.
+    pub use rand;
+    pub use tensor::{DType, DynTensor, Element, Float, Number, Tensor, no_grad};
+}

@@ -1,0 +1,109 @@
+//! The convolution layer.
+
+use rand::Rng;
+
+use super::no_bias::sealed::Sealed;
+use super::param::fan_in_uniform;
+use super::{Forward, HasBias, Module, NoBias, Param};
+use crate::ops::conv::weight_order;
+use crate::shape::{Const, ConvInput, Quotient, Window, Windows};
+use crate::{Float, Tensor};
+
+/// A 2d convolution from `I` channels to `O`, with the same window along height and width.
+///
+/// The parameters after those are the kernel size, stride, padding, dilation and groups. It takes
+/// `[batch, I, height, width]`, with or without the batch.
+///
+/// ```
+/// use shapewise::prelude::*;
+///
+/// let conv = Conv2d::<3, 16, 7, 2, 3>::init(&mut StdRng::seed_from_u64(0));
+/// let y: Tensor<s![1, 16, 16, 32]> = conv.forward(Tensor::<s![1, 3, 32, 64]>::zeros());
+/// ```
+pub type Conv2d<
+    const I: usize,
+    const O: usize,
+    const K: usize,
+    const S: usize = 1,
+    const P: usize = 0,
+    const D: usize = 1,
+    const G: usize = 1,
+    E = f32,
+> = Conv<I, O, (Window<K, S, P, D>, Window<K, S, P, D>), G, E>;
+
+/// A convolution from `I` channels to `O` in `G` groups, with one [`Window`] per axis in `W`.
+///
+/// [`Conv2d`] is short for the usual case.
+///
+/// ```
+/// use shapewise::prelude::*;
+///
+/// // A 10×4 kernel of stride 2, padded by 5 and by 1.
+/// type First = Conv<1, 64, (Window<10, 2, 5>, Window<4, 2, 1>)>;
+/// let conv = First::init(&mut StdRng::seed_from_u64(0));
+/// let y: Tensor<s![64, 25, 5]> = conv.forward(Tensor::<s![1, 49, 10]>::zeros());
+/// ```
+#[derive(Module, Clone, Debug)]
+pub struct Conv<const I: usize, const O: usize, W: Windows, const G: usize = 1, E: Float = f32> {
+    /// The filters, as `[O, I / G, kernel sizes..]`.
+    #[module(init = |rng| Self::init_weight(rng))]
+    pub weight: Param<Weight<I, O, W, G>, E>,
+    /// One number per output channel.
+    #[module(init = |rng| Param::new(fan_in_uniform(Self::fan_in(), rng)))]
+    pub bias: Param<(Const<O>,), E>,
+}
+
+type Weight<const I: usize, const O: usize, W, const G: usize> =
+    <W as Windows>::Weight<Const<O>, Quotient<Const<I>, Const<G>>>;
+
+impl<const I: usize, const O: usize, W: Windows, const G: usize, E: Float> Conv<I, O, W, G, E> {
+    fn fan_in() -> usize {
+        W::SIZES.iter().map(|window| window.kernel).product::<usize>() * I / G.max(1)
+    }
+}
+
+impl<const I: usize, const O: usize, W: Windows, const G: usize, E: Float> Sealed
+    for Conv<I, O, W, G, E>
+{
+}
+impl<const I: usize, const O: usize, W: Windows, const G: usize, E: Float> HasBias
+    for Conv<I, O, W, G, E>
+{
+    type Shape = Weight<I, O, W, G>;
+    type Element = E;
+
+    fn init_weight<R: Rng + ?Sized>(rng: &mut R) -> Param<Self::Shape, E> {
+        Param::stored_in(&fan_in_uniform(Self::fan_in(), rng), &weight_order(W::SIZES.len() + 2))
+    }
+}
+
+impl<S, const I: usize, const O: usize, W: Windows, const G: usize, E: Float> Forward<Tensor<S, E>>
+    for Conv<I, O, W, G, E>
+where
+    S: ConvInput<I, O, W, G>,
+{
+    type Output = Tensor<<S as ConvInput<I, O, W, G>>::Out, E>;
+
+    fn forward(&self, x: Tensor<S, E>) -> Self::Output {
+        let () = S::CHECK;
+        Tensor::from_op(x.into_raw().conv(
+            self.weight.raw().clone(),
+            Some(self.bias.raw().clone()),
+            W::SIZES,
+            G,
+        ))
+    }
+}
+
+impl<S, const I: usize, const O: usize, W: Windows, const G: usize, E: Float> Forward<Tensor<S, E>>
+    for NoBias<Conv<I, O, W, G, E>>
+where
+    S: ConvInput<I, O, W, G>,
+{
+    type Output = Tensor<<S as ConvInput<I, O, W, G>>::Out, E>;
+
+    fn forward(&self, x: Tensor<S, E>) -> Self::Output {
+        let () = S::CHECK;
+        Tensor::from_op(x.into_raw().conv(self.weight.raw().clone(), None, W::SIZES, G))
+    }
+}

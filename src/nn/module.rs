@@ -1,0 +1,200 @@
+//! The traits of a model.
+
+use std::path::Path;
+
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{Rng, SeedableRng};
+
+use super::state;
+use super::visit::{Entry, EntryMut, Visitor, VisitorMut, visit, visit_mut};
+use crate::Result;
+use crate::io::StateDict;
+
+/// A layer or model that can take an input `X`.
+///
+/// ```
+/// use shapewise::prelude::*;
+///
+/// #[derive(Module)]
+/// struct Block<const C: usize> {
+///     conv: Conv2d<C, C, 3, 1, 1>,
+///     bn: BatchNorm2d<C>,
+/// }
+///
+/// impl<B: Dim, const C: usize, H: Dim, W: Dim> Forward<Tensor<s![B, {C}, H, W]>> for Block<C> {
+///     type Output = Tensor<s![B, {C}, H, W]>;
+///
+///     fn forward(&self, x: Tensor<s![B, {C}, H, W]>) -> Self::Output {
+///         (self.bn.forward(self.conv.forward(x.clone())) + x).relu()
+///     }
+/// }
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot take `{X}`",
+    label = "this input does not fit",
+    note = "a layer takes a tensor by value (`.clone()` is cheap), with the layer's own element type"
+)]
+pub trait Forward<X> {
+    /// What it returns for that input, shape included.
+    type Output;
+
+    /// Computes the output.
+    ///
+    /// # Panics
+    /// If a `Dyn` size of `x` does not fit.
+    #[track_caller]
+    fn forward(&self, x: X) -> Self::Output;
+}
+
+/// Something with named parameters, buffers and modes, or with none. Usually
+/// [derived](derive@super::Module).
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a module",
+    note = "derive `Module` for it, wrap a tensor in `Param` or `Buffer`, or mark the field `#[module(skip)]`"
+)]
+pub trait Module {
+    /// Calls [`Visitor::child`] with each module that this one holds.
+    fn visit(&self, visitor: &mut Visitor<'_>);
+
+    /// Calls [`VisitorMut::child`] with the same modules under the same names.
+    fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>);
+
+    /// Puts every layer in `mode`.
+    fn set_mode(&mut self, mode: Mode) {
+        visit_mut(self, |_, entry| {
+            if let EntryMut::Mode(own) = entry {
+                *own = mode;
+            }
+        });
+    }
+
+    /// Puts every layer in training mode: dropout drops, and batch norm learns its statistics.
+    fn train(&mut self) {
+        self.set_mode(Mode::Train);
+    }
+
+    /// Puts every layer in eval mode, for predictions.
+    fn eval(&mut self) {
+        self.set_mode(Mode::Eval);
+    }
+
+    /// How many numbers training can change.
+    fn parameter_count(&self) -> usize {
+        let mut count = 0;
+        visit(self, |_, entry| {
+            if let Entry::Param(param) = entry {
+                count += param.array.len();
+            }
+        });
+        count
+    }
+
+    /// The current parameters by name. Later training does not change them.
+    #[doc(alias = "named_parameters")]
+    fn parameters(&self) -> StateDict {
+        state::collect(self, false)
+    }
+
+    /// The current parameters and buffers by name. Later training does not change them.
+    ///
+    /// # Panics
+    /// If `rename` or `flatten` gave two of them the same key.
+    fn state_dict(&self) -> StateDict {
+        state::collect(self, true)
+    }
+
+    /// Replaces every parameter and buffer, or none. Floats of any precision are converted.
+    ///
+    /// # Errors
+    /// [`Error::Mismatch`](crate::Error::Mismatch), with every missing, unused and misshapen key.
+    fn load_state_dict(&mut self, state: &StateDict) -> Result<()> {
+        state::replace(self, state, None)
+    }
+
+    /// Writes the parameters and buffers to a safetensors file, under PyTorch's names. A file
+    /// already there is replaced all at once or not at all.
+    ///
+    /// # Errors
+    /// If the file cannot be written.
+    fn save(&self, path: impl AsRef<Path>) -> Result<()>
+    where
+        Self: Sized,
+    {
+        self.state_dict().save(path)
+    }
+
+    /// [`load_state_dict`](Self::load_state_dict) from a safetensors file. The mode is kept.
+    ///
+    /// # Errors
+    /// If the file cannot be read or does not fit. The model is then unchanged.
+    fn load_weights(&mut self, path: impl AsRef<Path>) -> Result<()>
+    where
+        Self: Sized,
+    {
+        state::replace(self, &StateDict::load(&path)?, Some(path.as_ref()))
+    }
+}
+
+/// A module that its type alone describes. [`derive(Module)`](derive@super::Module) implements it.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no default way to be initialised",
+    note = "say how on its field: `#[module(init = |rng| ..)]`"
+)]
+pub trait Init: Module + Sized {
+    /// A new one in training mode, with weights drawn as PyTorch draws them.
+    fn init<R: Rng + ?Sized>(rng: &mut R) -> Self;
+
+    /// A new one in eval mode, with the weights of a safetensors file.
+    ///
+    /// # Errors
+    /// If the file cannot be read, or [does not fit](crate::Mismatch).
+    fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let state = StateDict::load(&path)?;
+        let mut module = Self::init(&mut Xoshiro256PlusPlus::seed_from_u64(0));
+        state::replace(&mut module, &state, Some(path.as_ref()))?;
+        module.eval();
+        Ok(module)
+    }
+}
+
+/// Whether a layer is training or predicting.
+///
+/// A layer of your own that must know has a field of this type, which `train` and `eval` set.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Mode {
+    /// Dropout drops, and batch norm uses and learns the batch's statistics.
+    #[default]
+    Train,
+    /// Dropout does nothing, and batch norm uses the statistics that it has learnt.
+    Eval,
+}
+
+impl Module for Mode {
+    fn visit(&self, _: &mut Visitor<'_>) {}
+
+    fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>) {
+        visitor.entry(EntryMut::Mode(self));
+    }
+}
+
+impl Init for Mode {
+    fn init<R: Rng + ?Sized>(_: &mut R) -> Self {
+        Self::Train
+    }
+}
+
+macro_rules! pointers {
+    ($($pointer:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<M: Module + ?Sized> Module for $pointer {
+            fn visit(&self, visitor: &mut Visitor<'_>) {
+                (**self).visit(visitor);
+            }
+
+            fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>) {
+                (**self).visit_mut(visitor);
+            }
+        }
+    )*};
+}
+pointers!(&mut M, Box<M>);

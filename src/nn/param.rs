@@ -1,0 +1,108 @@
+//! Parameters.
+
+use std::fmt::{self, Debug};
+use std::ops::Deref;
+
+use rand::Rng;
+
+use super::state::stored_like;
+use super::visit::{Entry, EntryMut};
+use super::{Module, Visitor, VisitorMut};
+use crate::error::or_panic;
+use crate::ops::IntoRaw;
+use crate::shape::{SameShape, Shape, StaticShape};
+use crate::tensor::RawTensor;
+use crate::{Float, Operand, Tensor};
+
+/// A tensor that training changes.
+///
+/// It dereferences to its [`Tensor`], which is always [tracked](Tensor::tracked), and it stays the
+/// same parameter, to [`Gradients`](crate::Gradients) and optimisers, when its values change.
+///
+/// A clone is another parameter with a gradient of its own, as in a cloned model. To use one in a
+/// computation that needs an owned tensor, call [`tensor`](Self::tensor).
+#[doc(alias = "Parameter")]
+pub struct Param<S, E = f32> {
+    tensor: Tensor<S, E>,
+}
+
+impl<S: Shape, E: Float> Param<S, E> {
+    /// A new parameter that starts with `values`.
+    #[track_caller]
+    pub fn new(values: Tensor<S, E>) -> Self {
+        let array = &values.raw().array;
+        Self::stored_in(&values, &array.layout.order())
+    }
+
+    #[track_caller]
+    pub(super) fn stored_in(values: &Tensor<S, E>, order: &[usize]) -> Self {
+        let array = or_panic(values.raw().array.arranged(order));
+        Self { tensor: Tensor::from_raw(RawTensor::from(array).watched()) }
+    }
+
+    /// The parameter as a tensor, whose gradient is the parameter's. This does not copy.
+    pub fn tensor(&self) -> Tensor<S, E> {
+        self.tensor.clone()
+    }
+
+    /// Replaces its values. Tensors that were computed from the old ones do not change.
+    ///
+    /// # Panics
+    /// If a `Dyn` size would change.
+    #[track_caller]
+    pub fn set(&mut self, values: Tensor<S, E>) {
+        assert_eq!(self.sizes(), values.sizes(), "Param::set: the shape must stay the same");
+        self.tensor.raw_mut().array = or_panic(stored_like(&self.raw().array, &values.raw().array));
+    }
+}
+
+/// Uniform in ±1/√`fan_in`: PyTorch's default for the weights and biases of most layers.
+pub(super) fn fan_in_uniform<S: StaticShape, E: Float>(
+    fan_in: usize,
+    rng: &mut (impl Rng + ?Sized),
+) -> Tensor<S, E> {
+    let bound = if fan_in == 0 { 0.0 } else { (fan_in as f64).sqrt().recip() };
+    Tensor::<S, E>::rand(rng) * E::from_f64(2.0 * bound) - E::from_f64(bound)
+}
+
+impl<S, E> Deref for Param<S, E> {
+    type Target = Tensor<S, E>;
+
+    fn deref(&self) -> &Tensor<S, E> {
+        &self.tensor
+    }
+}
+
+impl<S: Shape, E: Float> Clone for Param<S, E> {
+    fn clone(&self) -> Self {
+        Self::new(self.tensor())
+    }
+}
+
+/// The element type and the shape. For the values, print its tensor.
+impl<S, E> Debug for Param<S, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Param({}{:?})", self.raw().dtype(), self.raw().sizes())
+    }
+}
+
+impl<S, E> Module for Param<S, E> {
+    fn visit(&self, visitor: &mut Visitor<'_>) {
+        visitor.entry(Entry::Param(self.raw()));
+    }
+
+    fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>) {
+        visitor.entry(EntryMut::Param(self.tensor.raw_mut()));
+    }
+}
+
+impl<S, E> IntoRaw for &Param<S, E> {
+    fn into_operand(self) -> RawTensor {
+        self.raw().clone()
+    }
+}
+
+impl<S: Shape + SameShape<T>, T: Shape, E> Operand<Tensor<S, E>> for &Param<T, E> {
+    type Shape = <S as SameShape<T>>::Out;
+    const CHECK: () = <Tensor<T, E> as Operand<Tensor<S, E>>>::CHECK;
+}

@@ -1,0 +1,59 @@
+//! Walking a model's parameters, buffers and modes by name.
+
+use super::{Mode, Module};
+use crate::tensor::RawTensor;
+
+pub(crate) enum Entry<'a> {
+    Param(&'a RawTensor),
+    Buffer(&'a RawTensor),
+}
+
+pub(crate) enum EntryMut<'a> {
+    Param(&'a mut RawTensor),
+    Buffer(&'a mut RawTensor),
+    Mode(&'a mut Mode),
+}
+
+macro_rules! visitor {
+    ($(#[$doc:meta])* $visitor:ident $entry:ident $visit:ident $($mutable:tt)?) => {
+        $(#[$doc])*
+        pub struct $visitor<'a> {
+            key: String,
+            action: &'a mut dyn FnMut(&str, $entry<'_>),
+        }
+
+        impl $visitor<'_> {
+            /// Visits `module`, whose keys all get `name` and a dot in front.
+            pub fn child(&mut self, name: &str, module: &$($mutable)? dyn Module) {
+                let len = self.key.len();
+                self.key.extend([if len == 0 { "" } else { "." }, name]);
+                module.$visit(self);
+                self.key.truncate(len);
+            }
+
+            pub(super) fn entry(&mut self, entry: $entry<'_>) {
+                (self.action)(&self.key, entry);
+            }
+        }
+
+        impl std::fmt::Debug for $visitor<'_> {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($visitor)).field("key", &self.key).finish_non_exhaustive()
+            }
+        }
+
+        /// Calls `action` with the key of each entry of `module`, in the order of its fields.
+        pub(crate) fn $visit(module: &$($mutable)? (impl Module + ?Sized), mut action: impl FnMut(&str, $entry<'_>)) {
+            module.$visit(&mut $visitor { key: String::new(), action: &mut action });
+        }
+    };
+}
+
+visitor! {
+    /// What [`Module::visit`] shows a module's children to.
+    Visitor Entry visit
+}
+visitor! {
+    /// What [`Module::visit_mut`] lends a module's children to.
+    VisitorMut EntryMut visit_mut mut
+}

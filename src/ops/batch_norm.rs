@@ -1,0 +1,234 @@
+//! Batch normalisation over axis 1.
+
+use crate::kernel::norm::{Centred, affine, column_dots};
+use crate::kernel::reduce::{self, Fold};
+use crate::simd::{Level, Real};
+use crate::tensor::{
+    Array, Axes, Backward, Call, Keeps, Op, RawTensor, is_recording, threads, with_float,
+};
+use crate::{Element, Result};
+
+/// Inputs: images, weight, bias, mean and variance.
+#[derive(Debug)]
+pub(crate) struct Normalise {
+    pub eps: f64,
+    /// Whether the mean and variance are those of the images, so that gradients flow through them.
+    pub own_statistics: bool,
+}
+
+fn all_but_channels(rank: usize) -> Axes {
+    Axes::in_order(rank).without(1)
+}
+
+fn centred<'a, E: Element>(
+    images: &'a Array,
+    centre: &'a [E],
+    start: usize,
+    len: usize,
+) -> Centred<'a, E> {
+    let values = &images.dense()[start..];
+    Centred { values: &values[..len.min(values.len())], centre }
+}
+
+/// For each channel, the sum of `(a - a_centre) * (b - b_centre)`. The images are channels last.
+fn dots<E: Real + Element>(a: &Array, a_centre: &[E], b: &Array, b_centre: &[E]) -> Result<Array> {
+    let channels = a_centre.len();
+    let len = ((1 << 15) / channels).max(64) * channels;
+    let mut parts = Array::row_major(E::DTYPE, &[a.len().div_ceil(len), channels])?;
+    threads::for_each_item(parts.dense_mut(), channels, len, |part, out| {
+        column_dots(
+            Level::best(),
+            centred(a, a_centre, part * len, len),
+            centred(b, b_centre, part * len, len),
+            out,
+        );
+    });
+    let mut sums = Array::row_major(E::DTYPE, &[channels])?;
+    reduce::columns::<E>(Level::best(), Fold::Sum, parts.dense(), sums.dense_mut());
+    Ok(sums)
+}
+
+/// `shift` plus each term's `(images - centre) * scale`, channel by channel.
+fn combine<E: Real + Element, const N: usize>(
+    terms: [(&Array, &[E], &[E]); N],
+    shift: &[E],
+) -> Result<Array> {
+    let (sizes, channels) = (terms[0].0.sizes(), shift.len());
+    let mut out = Array::unwritten(E::DTYPE, sizes, &Axes::channels_last(sizes.len()))?;
+    threads::for_each_chunk(out.dense_mut(), channels, N * channels.max(8), |rows, out| {
+        let terms = terms.map(|(images, centre, scale)| {
+            (centred(images, centre, rows.start * channels, usize::MAX), scale)
+        });
+        affine(Level::best(), terms, shift, out);
+    });
+    Ok(out)
+}
+
+impl Normalise {
+    /// What the centred images are multiplied by: one over the deviation, and that times `weight`.
+    fn scales<E: Real + Element>(&self, weight: &Array, variance: &Array) -> Result<[Vec<E>; 2]> {
+        let (weight, variance) = (weight.contiguous()?, variance.contiguous()?);
+        let inverse: Vec<E> =
+            variance.dense::<E>().iter().map(|&v| (v + E::of(self.eps)).sqrt().recip()).collect();
+        let scale = inverse
+            .iter()
+            .zip(weight.dense())
+            .map(|(&inverse, &weight)| inverse * weight)
+            .collect();
+        Ok([inverse, scale])
+    }
+
+    /// The gradients in three passes, for when they need no gradients of their own.
+    fn fused_backward<E: Real + Element>(
+        &self,
+        g: RawTensor,
+        pass: &mut Backward<'_>,
+    ) -> Result<()> {
+        let (x, g) = (pass.input(0).array.channels_last()?, g.array.channels_last()?);
+        let mean = pass.input(3).array.contiguous()?;
+        let (channels, mean) = (mean.len(), mean.dense::<E>());
+        let [inverse, scale] = self.scales::<E>(&pass.input(1).array, &pass.input(4).array)?;
+        let (zeros, count) = (vec![E::zero(); channels], E::of((x.len() / channels) as f64));
+
+        let bias_gradient = RawTensor::from(g.clone())
+            .sum_keep(all_but_channels(g.sizes().len()))?
+            .reshape(&[channels])?;
+        let mut weight_gradient = dots(&g, &zeros, &x, mean)?;
+        weight_gradient
+            .dense_mut::<E>()
+            .iter_mut()
+            .zip(&inverse)
+            .for_each(|(dot, &inverse)| *dot = *dot * inverse);
+
+        pass.give(0, |_| {
+            if !self.own_statistics {
+                return combine([(&g, &zeros, &scale)], &zeros).map(RawTensor::from);
+            }
+            let g_mean: Vec<E> =
+                bias_gradient.array.dense::<E>().iter().map(|&sum| sum / count).collect();
+            let slope = |channel: usize| {
+                -scale[channel] * inverse[channel] * weight_gradient.dense::<E>()[channel] / count
+            };
+            let slopes: Vec<E> = (0..channels).map(slope).collect();
+            combine([(&g, &g_mean, &scale), (&x, mean, &slopes)], &zeros).map(RawTensor::from)
+        })?;
+        pass.give(1, |_| Ok(weight_gradient.into()))?;
+        pass.give(2, |_| Ok(bias_gradient))
+    }
+
+    /// The same gradients from ordinary ops, which have gradients in turn.
+    fn composed_backward(&self, g: RawTensor, pass: &mut Backward<'_>) -> Result<()> {
+        let (sizes, axes) = (g.sizes(), all_but_channels(g.rank()));
+        let per_channel: Axes =
+            (0..sizes.len()).map(|axis| if axis == 1 { sizes[1] } else { 1 }).collect();
+        let spread = |x: RawTensor| x.reshape(&per_channel)?.broadcast(&sizes);
+        let mean = |x: RawTensor| spread(x.mean_keep(axes)?);
+
+        let x = pass.input(0);
+        let centred =
+            x.clone().sub(if self.own_statistics { mean(x)? } else { spread(pass.input(3))? })?;
+        let variance = if self.own_statistics {
+            mean(centred.clone().square()?)?
+        } else {
+            spread(pass.input(4))?
+        };
+        let inverse = variance.shift(self.eps)?.rsqrt()?;
+        let normalised = centred.mul(inverse.clone())?;
+        let product = g.clone().mul(normalised.clone())?;
+
+        pass.give(1, |_| product.clone().sum_keep(axes)?.reshape(&sizes[1..2]))?;
+        pass.give(2, |_| g.clone().sum_keep(axes)?.reshape(&sizes[1..2]))?;
+        pass.give(0, |pass| {
+            let g = match self.own_statistics {
+                true => g.clone().sub(mean(g)?)?.sub(normalised.mul(mean(product)?)?)?,
+                false => g,
+            };
+            g.mul(inverse)?.mul(spread(pass.input(1))?)
+        })
+    }
+}
+
+impl Op for Normalise {
+    fn name(&self) -> &'static str {
+        "batch_norm"
+    }
+
+    fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
+        let (x, bias, mean) =
+            (inputs[0].channels_last()?, inputs[2].contiguous()?, inputs[3].contiguous()?);
+        with_float!(x.dtype(), E => {
+            let [_, scale] = self.scales::<E>(&inputs[1], &inputs[4])?;
+            combine([(&x, mean.dense(), &scale)], bias.dense())
+        })
+    }
+
+    fn keeps(&self) -> Keeps {
+        Keeps::Inputs
+    }
+
+    fn backward(&self, g: RawTensor, pass: &mut Backward<'_>) -> Result<()> {
+        if is_recording() || g.is_traced() || pass.node.traced {
+            return self.composed_backward(g, pass);
+        }
+        with_float!(g.dtype(), E => self.fused_backward::<E>(g, pass))
+    }
+}
+
+/// The mean and the biased variance of each channel, and how many numbers each is taken over.
+#[derive(Debug)]
+pub(crate) struct Statistics {
+    pub mean: RawTensor,
+    pub variance: RawTensor,
+    pub count: usize,
+}
+
+impl RawTensor {
+    fn check_channels(&self, channels: usize) -> Result<()> {
+        match self.sizes().get(1) {
+            Some(&own) if own == channels && own > 0 => Ok(()),
+            _ => self.refuse(
+                "batch_norm",
+                format!("axis 1 must have {channels} channels, and at least 1"),
+            ),
+        }
+    }
+
+    /// Normalises by the given mean and variance.
+    pub(crate) fn batch_norm(
+        self,
+        [weight, bias]: [Self; 2],
+        [mean, variance]: [Self; 2],
+        eps: f64,
+    ) -> Result<Self> {
+        self.check_channels(weight.array.len())?;
+        Self::apply(Normalise { eps, own_statistics: false }, [self, weight, bias, mean, variance])
+    }
+
+    /// Normalises by the batch's own statistics, and returns them too.
+    pub(crate) fn batch_norm_training(
+        self,
+        [weight, bias]: [Self; 2],
+        eps: f64,
+    ) -> Result<(Self, Statistics)> {
+        let channels = weight.array.len();
+        self.check_channels(channels)?;
+        let count = self.array.len() / channels;
+        if count == 1 {
+            return self.refuse(
+                "batch_norm",
+                "training needs more than one value per channel; call `eval()` to predict",
+            );
+        }
+        let x = self.channels_last()?;
+        let mean = Self::from(x.array.clone())
+            .mean_keep(all_but_channels(x.rank()))?
+            .reshape(&[channels])?;
+        let squares = with_float!(x.dtype(), E => dots::<E>(&x.array, mean.array.dense(), &x.array, mean.array.dense()))?;
+        let variance = Self::from(squares).scale(1.0 / count as f64)?;
+        let out = Self::apply(
+            Normalise { eps, own_statistics: true },
+            [x, weight, bias, mean.clone(), variance.clone()],
+        )?;
+        Ok((out, Statistics { mean, variance, count }))
+    }
+}

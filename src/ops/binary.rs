@@ -1,0 +1,156 @@
+//! Elementwise functions of two tensors, from the table in `kernel::functions`.
+
+use crate::kernel::elementwise::{Binary, combine};
+use crate::kernel::functions::binary_functions;
+use crate::simd::{Level, Operand};
+use crate::tensor::{Array, Backward, Call, Keeps, Op, RawTensor, threads, with_float};
+use crate::{DType, Element, Result};
+
+/// The arguments of an elementwise op, laid out alike so that one flat loop serves.
+pub(super) struct Elementwise {
+    /// `None` for the one whose memory became the output.
+    inputs: Vec<Option<Array>>,
+    pub out: Array,
+}
+
+impl Elementwise {
+    pub fn new(inputs: Vec<Array>) -> Result<Self> {
+        let (dtype, sizes) = (inputs[0].dtype(), inputs[0].sizes());
+        let order = inputs
+            .iter()
+            .find_map(|input| input.layout.dense_order())
+            .unwrap_or_else(|| inputs[0].layout.order());
+        let mut inputs: Vec<_> = inputs.into_iter().map(Some).collect();
+        let mut reused = None;
+        for slot in &mut inputs {
+            let Some(input) =
+                slot.as_mut().filter(|input| input.len() == 1 || !input.layout.is_repeated())
+            else {
+                continue;
+            };
+            if !input.layout.is_dense_in(&order) {
+                *input = input.copied(&order)?;
+            }
+            if reused.is_none() && input.is_unshared() {
+                reused = slot.take();
+            }
+        }
+        Ok(Self { inputs, out: reused.map_or_else(|| Array::unwritten(dtype, sizes, &order), Ok)? })
+    }
+
+    pub fn run<E: Element, const N: usize>(
+        &mut self,
+        kernel: impl Fn([Operand<'_, E>; N], &mut [E]) + Sync,
+    ) {
+        threads::for_each_chunk(self.out.dense_mut(), 1, 1, |range, out| {
+            let operand = |index: usize| match &self.inputs[index] {
+                None => Operand::Output,
+                Some(input) if input.layout.is_repeated() => Operand::Scalar(input.strided()[0]),
+                Some(input) => Operand::Slice(&input.strided()[range.clone()]),
+            };
+            kernel(std::array::from_fn(operand), out);
+        });
+    }
+}
+
+fn combine_integers(function: Binary, operands: [Operand<'_, i64>; 2], out: &mut [i64]) {
+    for (index, out) in out.iter_mut().enumerate() {
+        let [a, b] = operands.map(|operand| match operand {
+            Operand::Slice(values) => values[index],
+            Operand::Scalar(value) => value,
+            Operand::Output => *out,
+        });
+        *out = match function {
+            Binary::Add => a.wrapping_add(b),
+            Binary::Sub => a.wrapping_sub(b),
+            Binary::Mul => a.wrapping_mul(b),
+            Binary::Maximum => a.max(b),
+            Binary::Minimum => a.min(b),
+            _ => unreachable!("{function:?} is offered only for floats"),
+        };
+    }
+}
+
+macro_rules! binary_ops {
+    ($(
+        $name:ident $method:ident {
+            value: $value:expr,
+            kept: $kept:literal,
+            gradients: |$g:ident, $a:ident, $b:ident| [$first:expr, $second:expr],
+        }
+    )*) => {
+        impl Op for Binary {
+            fn name(&self) -> &'static str {
+                match self {
+                    $(Self::$name => stringify!($method),)*
+                }
+            }
+
+            fn forward(&self, call: Call<'_>) -> Result<Array> {
+                let mut work = Elementwise::new(call.inputs)?;
+                match work.out.dtype() {
+                    DType::I64 => work.run(|operands, out| combine_integers(*self, operands, out)),
+                    float => with_float!(float, E => work.run::<E, 2>(|operands, out| combine(Level::best(), *self, operands, out))),
+                }
+                Ok(work.out)
+            }
+
+            fn keeps(&self) -> Keeps {
+                let kept = match self {
+                    $(Self::$name => $kept,)*
+                };
+                if kept { Keeps::Inputs } else { Keeps::Nothing }
+            }
+
+            fn backward(&self, upstream: RawTensor, pass: &mut Backward<'_>) -> Result<()> {
+                let gradient = |first: bool, upstream: RawTensor, pass: &Backward<'_>| match self {
+                    $(Self::$name => {
+                        let ($g, $a, $b) = (upstream, || pass.input(0), || pass.input(1));
+                        if first { $first } else { $second }
+                    })*
+                };
+                // The last to use the upstream gradient owns it, and so can overwrite it.
+                pass.give(1, |pass| gradient(false, upstream.clone(), pass))?;
+                pass.give(0, |pass| gradient(true, upstream, pass))
+            }
+        }
+
+        impl RawTensor {$(
+            pub(crate) fn $method(self, other: Self) -> Result<Self> {
+                Self::apply(Binary::$name, self.paired(other, stringify!($method))?)
+            }
+        )*}
+    };
+}
+
+binary_functions!(binary_ops);
+
+impl RawTensor {
+    /// Both tensors in one shape: they have it already, or one is a scalar.
+    pub(super) fn paired(self, other: Self, op: &'static str) -> Result<[Self; 2]> {
+        let (a, b) = (self.sizes(), other.sizes());
+        if a != b && !a.is_empty() && !b.is_empty() {
+            return self.refuse_with(
+                &other,
+                op,
+                "the shapes must be equal; `broadcast` one of them",
+            );
+        }
+        let sizes = if a.is_empty() { b } else { a };
+        Ok([self.broadcast(&sizes)?, other.broadcast(&sizes)?])
+    }
+
+    pub(crate) fn scale(self, factor: f64) -> Result<Self> {
+        let factor = self.constant_like(factor)?;
+        self.mul(factor)
+    }
+
+    pub(crate) fn shift(self, term: f64) -> Result<Self> {
+        let term = self.constant_like(term)?;
+        self.add(term)
+    }
+
+    pub(crate) fn subtract_from(self, minuend: f64) -> Result<Self> {
+        self.constant_like(minuend)?.sub(self)
+    }
+}

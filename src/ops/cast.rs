@@ -1,0 +1,63 @@
+//! Converting between element types.
+
+use crate::shape::Shape;
+use crate::tensor::{Array, Backward, Call, Op, RawTensor, Stored, with_element};
+use crate::{DType, DynTensor, Element, Result, Tensor};
+
+#[derive(Debug)]
+pub(crate) struct Cast(pub DType);
+
+impl Op for Cast {
+    fn name(&self) -> &'static str {
+        "cast"
+    }
+
+    fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
+        /// Going through a buffer of scalars takes two loops per type, not one per pair of types.
+        const BLOCK: usize = 256;
+        let order = inputs[0].layout.order();
+        let x = inputs[0].arranged(&order)?;
+        let mut out = Array::unwritten(self.0, x.sizes(), &order)?;
+        let mut scalars = Vec::with_capacity(BLOCK.min(x.len()));
+        for start in (0..x.len()).step_by(BLOCK) {
+            scalars.clear();
+            with_element!(x.dtype(), T => scalars.extend(x.dense::<T>()[start..].iter().take(BLOCK).map(|x| x.to_scalar())));
+            with_element!(self.0, T => for (out, &scalar) in out.dense_mut()[start..].iter_mut().zip(&scalars) {
+                *out = T::from_scalar(scalar);
+            });
+        }
+        Ok(out)
+    }
+
+    fn backward(&self, g: RawTensor, pass: &mut Backward<'_>) -> Result<()> {
+        pass.give(0, |pass| g.cast(pass.dtype(0)))
+    }
+}
+
+impl RawTensor {
+    pub(crate) fn cast(self, dtype: DType) -> Result<Self> {
+        if self.dtype() == dtype { Ok(self) } else { Self::apply(Cast(dtype), [self]) }
+    }
+}
+
+impl<E: Element> DynTensor<E> {
+    /// Converts each element as Rust's `as` does. Any number but 0 becomes `true`.
+    ///
+    /// # Errors
+    /// If the result does not fit in memory.
+    #[doc(alias = "to", alias = "astype")]
+    pub fn cast<T: Element>(&self) -> Result<DynTensor<T>> {
+        self.raw.clone().cast(T::DTYPE).map(DynTensor::from_raw)
+    }
+}
+
+impl<S: Shape, E: Element> Tensor<S, E> {
+    /// Converts each element as Rust's `as` does. Any number but 0 becomes `true`.
+    ///
+    /// Gradients flow through a cast between floating-point types.
+    #[track_caller]
+    #[doc(alias = "to", alias = "astype")]
+    pub fn cast<T: Element>(&self) -> Tensor<S, T> {
+        Tensor::from_op(self.raw().clone().cast(T::DTYPE))
+    }
+}

@@ -1,0 +1,202 @@
+//! Making tensors.
+
+use crate::error::or_panic;
+use crate::shape::{Const, Shape, StaticShape, assert};
+use crate::tensor::{Array, Axes, RawTensor, Scalar};
+use crate::{DType, DynTensor, Element, Error, Result, Tensor};
+
+impl RawTensor {
+    pub(crate) fn full(dtype: DType, sizes: &[usize], value: Scalar) -> Result<Self> {
+        Ok(Array::row_major(dtype, &Axes::new("full", sizes)?)?.filled(value).into())
+    }
+}
+
+/// The sizes of a shape with at most one unknown size, given the number of its elements.
+pub(super) fn infer_sizes(
+    op: &'static str,
+    from: &[usize],
+    shape: &[Option<usize>],
+) -> Result<Axes> {
+    let len: usize = from.iter().product();
+    let known =
+        shape.iter().flatten().fold(1, |product: usize, &size| product.saturating_mul(size));
+    if shape.contains(&None) && (known == 0 || !len.is_multiple_of(known)) {
+        let reason = format!(
+            "{len} elements do not give one `Dyn` size when the others multiply to {known}"
+        );
+        return Err(Error::op(op, &[from], reason));
+    }
+    Ok(shape.iter().map(|size| size.unwrap_or_else(|| len / known)).collect())
+}
+
+impl<E: Element> DynTensor<E> {
+    /// Takes over `values`, which are in row-major order, without copying them.
+    ///
+    /// # Errors
+    /// If their number is not the product of `sizes`, or there are over six sizes.
+    pub fn from_vec(sizes: &[usize], values: Vec<E>) -> Result<Self> {
+        let array = Array::from_storage(E::store(values), Axes::new("from_vec", sizes)?)?;
+        Ok(Self::from_raw(array.into()))
+    }
+
+    /// Calls `element` with each position in row-major order: 0, 1, 2 and so on.
+    ///
+    /// # Errors
+    /// If there are over six sizes, or the tensor does not fit in memory.
+    pub fn from_fn(sizes: &[usize], mut element: impl FnMut(usize) -> E) -> Result<Self> {
+        let mut array = Array::row_major(E::DTYPE, &Axes::new("from_fn", sizes)?)?;
+        for (position, out) in array.dense_mut().iter_mut().enumerate() {
+            *out = element(position);
+        }
+        Ok(Self::from_raw(array.into()))
+    }
+
+    /// A tensor with `value` in every element.
+    ///
+    /// # Errors
+    /// As for [`from_fn`](Self::from_fn).
+    pub fn full(sizes: &[usize], value: E) -> Result<Self> {
+        RawTensor::full(E::DTYPE, sizes, value.to_scalar()).map(Self::from_raw)
+    }
+
+    /// A tensor of zeros.
+    ///
+    /// # Errors
+    /// As for [`from_fn`](Self::from_fn).
+    pub fn zeros(sizes: &[usize]) -> Result<Self> {
+        Self::full(sizes, E::default())
+    }
+
+    /// A tensor of ones.
+    ///
+    /// # Errors
+    /// As for [`from_fn`](Self::from_fn).
+    pub fn ones(sizes: &[usize]) -> Result<Self> {
+        Self::full(sizes, E::from_scalar(Scalar::Int(1)))
+    }
+}
+
+/// Each constructor has a `_shaped` twin that takes the shape as a value, for `Dyn` sizes.
+impl<S: Shape, E: Element> Tensor<S, E> {
+    /// Takes over `values`, which are in row-major order, without copying them.
+    ///
+    /// `S` may have one `Dyn` size, which their number then decides.
+    ///
+    /// ```
+    /// use shapewise::prelude::*;
+    ///
+    /// let rows = Tensor::<s![Dyn, 2], i64>::from_vec(vec![1, 2, 3, 4, 5, 6])?;
+    /// assert_eq!(rows.sizes(), [3, 2]);
+    /// # Ok::<(), shapewise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If their number does not fit `S`.
+    pub fn from_vec(values: Vec<E>) -> Result<Self> {
+        const { assert::inferable(S::SIZES, "from_vec_shaped") };
+        DynTensor::from_vec(&infer_sizes("from_vec", &[values.len()], S::SIZES)?, values)?.typed()
+    }
+
+    /// [`from_vec`](Self::from_vec) with the shape as a value.
+    ///
+    /// # Errors
+    /// If the number of values does not fit `shape`.
+    pub fn from_vec_shaped(shape: S, values: Vec<E>) -> Result<Self> {
+        DynTensor::from_vec(shape.sizes().as_ref(), values)?.typed()
+    }
+
+    /// Calls `element` with each position in row-major order: 0, 1, 2 and so on.
+    #[track_caller]
+    pub fn from_fn(element: impl FnMut(usize) -> E) -> Self
+    where
+        S: StaticShape,
+    {
+        Self::from_fn_shaped(S::default(), element)
+    }
+
+    /// [`from_fn`](Self::from_fn) with the shape as a value.
+    #[track_caller]
+    pub fn from_fn_shaped(shape: S, element: impl FnMut(usize) -> E) -> Self {
+        Self::from_raw(or_panic(DynTensor::from_fn(shape.sizes().as_ref(), element)).raw)
+    }
+
+    /// A tensor with `value` in every element.
+    #[track_caller]
+    pub fn full(value: E) -> Self
+    where
+        S: StaticShape,
+    {
+        Self::full_shaped(S::default(), value)
+    }
+
+    /// [`full`](Self::full) with the shape as a value.
+    #[track_caller]
+    #[doc(alias = "full_like")]
+    pub fn full_shaped(shape: S, value: E) -> Self {
+        Self::from_op(RawTensor::full(E::DTYPE, shape.sizes().as_ref(), value.to_scalar()))
+    }
+
+    /// A tensor of zeros.
+    #[track_caller]
+    pub fn zeros() -> Self
+    where
+        S: StaticShape,
+    {
+        Self::zeros_shaped(S::default())
+    }
+
+    /// [`zeros`](Self::zeros) with the shape as a value.
+    ///
+    /// ```
+    /// use shapewise::prelude::*;
+    ///
+    /// let x: Tensor<s![Dyn, 3, Dyn]> = Tensor::zeros_shaped((Dyn(5), Const, Dyn(7)));
+    /// assert_eq!(x.sizes(), [5, 3, 7]);
+    /// ```
+    #[track_caller]
+    #[doc(alias = "zeros_like")]
+    pub fn zeros_shaped(shape: S) -> Self {
+        Self::full_shaped(shape, E::default())
+    }
+
+    /// A tensor of ones.
+    #[track_caller]
+    pub fn ones() -> Self
+    where
+        S: StaticShape,
+    {
+        Self::ones_shaped(S::default())
+    }
+
+    /// [`ones`](Self::ones) with the shape as a value.
+    #[track_caller]
+    #[doc(alias = "ones_like")]
+    pub fn ones_shaped(shape: S) -> Self {
+        Self::full_shaped(shape, E::from_scalar(Scalar::Int(1)))
+    }
+}
+
+impl<E: Element> Tensor<(), E> {
+    /// A tensor of no axes.
+    pub fn scalar(value: E) -> Self {
+        Self::full(value)
+    }
+}
+
+macro_rules! from_nested_arrays {
+    ($($array:ty: $($size:ident)* => $($flatten:ident)*;)*) => {$(
+        impl<E: Element, $(const $size: usize),*> From<$array> for Tensor<($(Const<$size>,)*), E> {
+            fn from(values: $array) -> Self {
+                let values = values.as_slice()$(.$flatten())*;
+                Self::from_fn(|position| values[position])
+            }
+        }
+    )*};
+}
+
+from_nested_arrays! {
+    [E; A]: A =>;
+    [[E; B]; A]: A B => as_flattened;
+    [[[E; C]; B]; A]: A B C => as_flattened as_flattened;
+    [[[[E; D]; C]; B]; A]: A B C D => as_flattened as_flattened as_flattened;
+}

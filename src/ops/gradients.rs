@@ -1,0 +1,144 @@
+//! The result of a backward pass.
+
+use std::collections::BTreeMap;
+use std::ops::{Add, AddAssign, Mul, MulAssign};
+
+use crate::error::or_panic;
+use crate::shape::Shape;
+use crate::tensor::{Axes, NodeId, RawTensor};
+use crate::{DType, DynTensor, Float, Result, Tensor, no_grad};
+
+/// The gradients that [`backward`](Tensor::backward) found, by parameter or tracked tensor.
+///
+/// They are a value: nothing accumulates behind your back, and there is nothing to zero. Add them
+/// with `+` to accumulate over batches, and scale them with `*`.
+///
+/// ```
+/// use shapewise::prelude::*;
+///
+/// let x = Tensor::from([3.0_f32, 4.0]).tracked();
+/// let loss = (&x * &x).sum();
+/// let mut mean = (loss.backward() + loss.backward()) * 0.5;
+/// assert_eq!(mean.clip_norm(1.0), 10.0);
+/// assert!((mean.norm() - 1.0).abs() < 1e-6);
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Gradients {
+    by_tensor: BTreeMap<NodeId, RawTensor>,
+}
+
+impl Gradients {
+    pub(super) fn new(by_tensor: BTreeMap<NodeId, RawTensor>) -> Self {
+        Self { by_tensor }
+    }
+
+    pub(crate) fn of(&self, tensor: &RawTensor) -> Option<&RawTensor> {
+        self.by_tensor.get(&tensor.watch_id()?)
+    }
+
+    /// The gradient for a parameter or a [`tracked`](Tensor::tracked) tensor.
+    ///
+    /// `None` if the loss does not depend on it, or if it is neither.
+    pub fn get<S: Shape, E: Float>(&self, tensor: &Tensor<S, E>) -> Option<Tensor<S, E>> {
+        self.of(tensor.raw()).cloned().map(Tensor::from_raw)
+    }
+
+    /// [`get`](Self::get) for a [`DynTensor`].
+    pub fn get_dyn<E: Float>(&self, tensor: &DynTensor<E>) -> Option<DynTensor<E>> {
+        self.of(&tensor.raw).cloned().map(DynTensor::from_raw)
+    }
+
+    /// How many tensors have a gradient.
+    pub fn len(&self) -> usize {
+        self.by_tensor.len()
+    }
+
+    /// Whether no tensor has a gradient.
+    pub fn is_empty(&self) -> bool {
+        self.by_tensor.is_empty()
+    }
+
+    /// The Euclidean norm of all gradients together.
+    #[track_caller]
+    pub fn norm(&self) -> f64 {
+        let squares = |gradient: &RawTensor, dtype| -> Result<f64> {
+            let sum = gradient
+                .clone()
+                .cast(dtype)?
+                .square()?
+                .sum_keep(Axes::in_order(gradient.rank()))?;
+            Ok(sum.array.scalar(&[]).as_f64())
+        };
+        // An exploding gradient is the one to clip, and its squares can overflow `f32`.
+        let exact = |gradient: &RawTensor| match squares(gradient, gradient.dtype())? {
+            f64::INFINITY => squares(gradient, DType::F64),
+            sum => Ok(sum),
+        };
+        or_panic(no_grad(|| self.by_tensor.values().map(exact).sum::<Result<f64>>())).sqrt()
+    }
+
+    /// Scales the gradients down so that their [`norm`](Self::norm) is at most `max_norm`, and
+    /// returns what it was.
+    ///
+    /// # Panics
+    /// If `max_norm` is negative or NaN.
+    #[track_caller]
+    #[doc(alias = "clip_grad_norm")]
+    pub fn clip_norm(&mut self, max_norm: f64) -> f64 {
+        assert!(max_norm >= 0.0, "clip_norm: the largest norm must be 0 or more, not {max_norm}");
+        let norm = self.norm();
+        let factor = max_norm / (norm + 1e-6);
+        if factor < 1.0 {
+            *self *= factor;
+        }
+        norm
+    }
+}
+
+impl AddAssign for Gradients {
+    #[track_caller]
+    fn add_assign(&mut self, other: Self) {
+        for (id, gradient) in other.by_tensor {
+            let total = match self.by_tensor.remove(&id) {
+                Some(earlier) => or_panic(earlier.add(gradient)),
+                None => gradient,
+            };
+            self.by_tensor.insert(id, total);
+        }
+    }
+}
+
+impl Add for Gradients {
+    type Output = Self;
+
+    #[track_caller]
+    fn add(mut self, other: Self) -> Self {
+        self += other;
+        self
+    }
+}
+
+impl std::iter::Sum for Gradients {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), Add::add)
+    }
+}
+
+impl MulAssign<f64> for Gradients {
+    #[track_caller]
+    fn mul_assign(&mut self, factor: f64) {
+        for (id, gradient) in std::mem::take(&mut self.by_tensor) {
+            self.by_tensor.insert(id, or_panic(gradient.scale(factor)));
+        }
+    }
+}
+
+impl Mul<f64> for Gradients {
+    type Output = Self;
+
+    #[track_caller]
+    fn mul(mut self, factor: f64) -> Self {
+        self *= factor;
+        self
+    }
+}

@@ -1,0 +1,101 @@
+//! Picking items of an axis by a list of indices.
+
+use crate::tensor::{
+    Array, Backward, Call, Keeps, Op, RawTensor, threads, with_element, with_float,
+};
+use crate::{DynTensor, Element, Error, Result};
+
+#[derive(Debug)]
+pub(crate) struct IndexSelect {
+    pub axis: usize,
+}
+
+/// The gradient of [`IndexSelect`]: adds each item to the one at its index, among `size` zeros.
+#[derive(Debug)]
+struct IndexAdd {
+    axis: usize,
+    size: usize,
+}
+
+impl Op for IndexSelect {
+    fn name(&self) -> &'static str {
+        "index_select"
+    }
+
+    fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
+        let order = inputs[0].layout.order();
+        let (x, indices) = (inputs[0].arranged(&order)?, inputs[1].contiguous()?);
+        let (size, indices) = (x.sizes()[self.axis], indices.dense::<i64>());
+        if let Some(index) = indices.iter().find(|&&index| !(0..size as i64).contains(&index)) {
+            let reason = format!("index {index} is out of range for an axis of size {size}");
+            return Err(Error::op(self.name(), &[&x.sizes(), &[indices.len()]], reason));
+        }
+        let mut out =
+            Array::unwritten(x.dtype(), x.sizes().with(self.axis, indices.len()), &order)?;
+        let inner = out.layout.strides[self.axis];
+        with_element!(x.dtype(), T => {
+            let items = x.dense::<T>();
+            threads::for_each_item(out.dense_mut(), inner, inner, |item, out| {
+                let source = item / indices.len() * size + indices[item % indices.len()] as usize;
+                out.copy_from_slice(&items[source * inner..][..inner]);
+            });
+        });
+        Ok(out)
+    }
+
+    fn keeps(&self) -> Keeps {
+        Keeps::Inputs
+    }
+
+    fn backward(&self, g: RawTensor, pass: &mut Backward<'_>) -> Result<()> {
+        let op = IndexAdd { axis: self.axis, size: pass.sizes(0)[self.axis] };
+        pass.give(0, |pass| RawTensor::apply(op, [g, pass.input(1)]))
+    }
+}
+
+impl Op for IndexAdd {
+    fn name(&self) -> &'static str {
+        "index_add"
+    }
+
+    fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
+        let (g, indices) = (inputs[0].contiguous()?, inputs[1].contiguous()?);
+        let mut out = Array::row_major(g.dtype(), &g.sizes().with(self.axis, self.size))?.zeroed();
+        let (inner, indices) = (out.layout.strides[self.axis], indices.dense::<i64>());
+        with_float!(g.dtype(), E => {
+            let sums = out.dense_mut::<E>();
+            for (item, values) in g.dense::<E>().chunks(inner).enumerate() {
+                let target = item / indices.len() * self.size + indices[item % indices.len()] as usize;
+                sums[target * inner..].iter_mut().zip(values).for_each(|(sum, value)| *sum += value);
+            }
+        });
+        Ok(out)
+    }
+
+    fn keeps(&self) -> Keeps {
+        Keeps::Inputs
+    }
+
+    fn backward(&self, g: RawTensor, pass: &mut Backward<'_>) -> Result<()> {
+        pass.give(0, |pass| RawTensor::apply(IndexSelect { axis: self.axis }, [g, pass.input(1)]))
+    }
+}
+
+impl RawTensor {
+    pub(crate) fn index_select(self, axis: isize, indices: Self) -> Result<Self> {
+        if indices.rank() != 1 {
+            return self.refuse_with(&indices, "index_select", "the indices must have one axis");
+        }
+        Self::apply(IndexSelect { axis: self.axis("index_select", axis)? }, [self, indices])
+    }
+}
+
+impl<E: Element> DynTensor<E> {
+    /// The items at `indices` along `axis`, in that order and with any repeats.
+    ///
+    /// # Errors
+    /// If there is no such axis, `indices` is not a vector, or an index is out of range.
+    pub fn index_select(&self, axis: isize, indices: &DynTensor<i64>) -> Result<Self> {
+        self.raw.clone().index_select(axis, indices.raw.clone()).map(Self::from_raw)
+    }
+}

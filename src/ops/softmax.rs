@@ -1,0 +1,90 @@
+//! Softmax and its logarithm.
+
+use crate::kernel::softmax::softmax;
+use crate::shape::{HasAxis, Shape};
+use crate::simd::Level;
+use crate::tensor::{Array, Axes, Backward, Call, Keeps, Op, RawTensor, threads, with_float};
+use crate::{DynTensor, Float, Result, Tensor};
+
+#[derive(Debug)]
+pub(crate) struct Softmax {
+    pub log: bool,
+    pub axis: usize,
+}
+
+impl Op for Softmax {
+    fn name(&self) -> &'static str {
+        if self.log { "log_softmax" } else { "softmax" }
+    }
+
+    fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
+        let order: Axes = inputs[0]
+            .layout
+            .order()
+            .iter()
+            .copied()
+            .filter(|&axis| axis != self.axis)
+            .chain([self.axis])
+            .collect();
+        let x = inputs[0].arranged(&order)?;
+        let (mut out, len) =
+            (Array::unwritten(x.dtype(), x.sizes(), &order)?, x.sizes()[self.axis]);
+        with_float!(x.dtype(), E => threads::for_each_chunk(out.dense_mut::<E>(), len, 6 * len + 100, |rows, out| {
+            softmax(Level::best(), self.log, len, &x.dense()[rows.start * len..], out);
+        }));
+        Ok(out)
+    }
+
+    fn keeps(&self) -> Keeps {
+        Keeps::Output
+    }
+
+    fn backward(&self, g: RawTensor, pass: &mut Backward<'_>) -> Result<()> {
+        let sizes = g.sizes();
+        let total = |x: RawTensor| x.sum_keep([self.axis].into_iter().collect())?.broadcast(&sizes);
+        pass.give(0, |pass| match (self.log, pass.output()) {
+            (true, y) => g.clone().sub(y.exp()?.mul(total(g)?)?),
+            (false, y) => g.clone().sub(total(g.mul(y.clone())?)?)?.mul(y),
+        })
+    }
+}
+
+impl RawTensor {
+    pub(crate) fn softmax(self, log: bool, axis: isize) -> Result<Self> {
+        let axis = self.axis(Softmax { log, axis: 0 }.name(), axis)?;
+        Self::apply(Softmax { log, axis }, [self])
+    }
+}
+
+macro_rules! methods {
+    ($($(#[$doc:meta])* $method:ident $log:literal;)*) => {
+        impl<E: Float> DynTensor<E> {$(
+            $(#[$doc])*
+            ///
+            /// # Errors
+            /// If there is no such axis.
+            pub fn $method(&self, axis: isize) -> Result<Self> {
+                self.raw.clone().softmax($log, axis).map(Self::from_raw)
+            }
+        )*}
+
+        impl<S: Shape, E: Float> Tensor<S, E> {$(
+            $(#[$doc])*
+            #[track_caller]
+            #[must_use]
+            pub fn $method<const AXIS: isize>(&self) -> Self
+            where
+                S: HasAxis<AXIS>,
+            {
+                Self::from_op(self.raw().clone().softmax($log, AXIS))
+            }
+        )*}
+    };
+}
+
+methods! {
+    /// Turns the scores along an axis into probabilities: `exp(x)` over the sum of all `exp(x)`.
+    softmax false;
+    /// The logarithm of [`softmax`](Self::softmax), exact even where that would round to 0.
+    log_softmax true;
+}

@@ -1,0 +1,95 @@
+//! Elementwise functions of one tensor, from the table in `kernel::functions`.
+
+use super::binary::Elementwise;
+use crate::kernel::elementwise::{Unary, map};
+use crate::kernel::functions::unary_functions;
+use crate::shape::Shape;
+use crate::simd::Level;
+use crate::tensor::{Array, Backward, Call, Keeps, Op, RawTensor, with_float};
+use crate::{DynTensor, Float, Result, Tensor};
+
+macro_rules! kept {
+    (input) => {
+        Keeps::Inputs
+    };
+    (output) => {
+        Keeps::Output
+    };
+    (nothing) => {
+        Keeps::Nothing
+    };
+    (input, $pass:ident) => {
+        $pass.input(0)
+    };
+    (output, $pass:ident) => {
+        $pass.output()
+    };
+    (nothing, $pass:ident) => {
+        $pass
+    };
+}
+
+macro_rules! unary_ops {
+    ($(
+        $(#[$doc:meta])* $name:ident $vis:vis $method:ident {
+            value: $value:expr,
+            gradient: |$g:ident, $argument:tt: $kept:ident| $gradient:expr,
+        }
+    )*) => {
+        impl Op for Unary {
+            fn name(&self) -> &'static str {
+                match self {
+                    $(Self::$name => stringify!($method),)*
+                }
+            }
+
+            fn forward(&self, call: Call<'_>) -> Result<Array> {
+                let mut work = Elementwise::new(call.inputs)?;
+                with_float!(work.out.dtype(), E => work.run::<E, 1>(|[x], out| map(Level::best(), *self, x, out)));
+                Ok(work.out)
+            }
+
+            fn keeps(&self) -> Keeps {
+                match self {
+                    $(Self::$name => kept!($kept),)*
+                }
+            }
+
+            fn backward(&self, upstream: RawTensor, pass: &mut Backward<'_>) -> Result<()> {
+                pass.give(0, |pass| match self {
+                    $(Self::$name => {
+                        let ($g, $argument) = (upstream, kept!($kept, pass));
+                        $gradient
+                    })*
+                })
+            }
+        }
+
+        impl RawTensor {$(
+            pub(crate) fn $method(self) -> Result<Self> {
+                Self::apply(Unary::$name, [self])
+            }
+        )*}
+
+        impl<E: Float> DynTensor<E> {$(
+            $(#[$doc])*
+            ///
+            /// # Errors
+            /// If the result does not fit in memory.
+            $vis fn $method(self) -> Result<Self> {
+                self.raw.$method().map(Self::from_raw)
+            }
+        )*}
+
+        impl<S: Shape, E: Float> Tensor<S, E> {$(
+            $(#[$doc])*
+            #[track_caller]
+            #[must_use]
+            $vis fn $method(self) -> Self {
+                Self::from_op(self.into_raw().$method())
+            }
+        )*}
+    };
+}
+
+unary_functions!(unary_ops);

@@ -1,0 +1,190 @@
+//! The size of one axis.
+
+use core::fmt::Debug;
+
+use super::assert::Message;
+use super::meet::MeetsItself;
+use super::number::{No, Yes};
+use super::sealed::Sealed;
+
+/// The size of one axis: [`Const`], [`Dyn`], [`Wide`], or a [`Sum`], [`Product`] or [`Quotient`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not the size of an axis",
+    note = "a type parameter needs the bound `Dim`; a constant goes in braces: `s![{{N}}]`"
+)]
+pub trait Dim: Sealed + MeetsItself + Copy + Debug + Eq + Send + Sync + 'static {
+    /// The size, if the type alone gives it.
+    const SIZE: Option<usize>;
+
+    /// `Yes` if the compiler can do arithmetic on this kind of dim.
+    #[doc(hidden)]
+    type IsNumber;
+
+    /// The size.
+    fn size(self) -> usize;
+
+    /// The dim of this size, or `None` if the type says another size.
+    fn from_size(size: usize) -> Option<Self>;
+}
+
+/// A dim whose type gives its size: any that has no [`Dyn`] in it.
+#[diagnostic::on_unimplemented(
+    message = "the size `{Self}` is not known at compile time",
+    note = "give the sizes as a value: `Tensor::zeros_shaped((Dyn(n), Const::<3>))`"
+)]
+pub trait StaticDim: Dim + Default {}
+
+/// A size that is written in the type.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Const<const N: usize>;
+
+/// A size that is known, and checked, only at run time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Dyn(pub usize);
+
+/// A static size that is too irregular for the table of sizes: `Wide<44, 100>` is 44,100.
+///
+/// Arithmetic and [`s!`](crate::s) choose this spelling when they must. The table has every size
+/// up to 2,048 and, up to 1,048,576, every power of two times an odd number below 512.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Wide<const THOUSANDS: usize, const REST: usize>;
+
+impl<const N: usize> Debug for Const<N> {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        N.fmt(f)
+    }
+}
+
+impl<const T: usize, const R: usize> Debug for Wide<T, R> {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        self.size().fmt(f)
+    }
+}
+
+macro_rules! number {
+    ($([$($generics:tt)*] $dim:ty = $size:expr;)*) => {$(
+        impl<$($generics)*> Sealed for $dim {}
+        #[diagnostic::do_not_recommend]
+        impl<$($generics)*> StaticDim for $dim {}
+        #[diagnostic::do_not_recommend]
+        impl<$($generics)*> Dim for $dim {
+            const SIZE: Option<usize> = Some($size);
+            type IsNumber = Yes;
+
+            fn size(self) -> usize {
+                $size
+            }
+
+            fn from_size(size: usize) -> Option<Self> {
+                (size == $size).then_some(Self)
+            }
+        }
+    )*};
+}
+
+number! {
+    [const N: usize] Const<N> = N;
+    [const T: usize, const R: usize] Wide<T, R> = T * 1000 + R;
+}
+
+impl Sealed for Dyn {}
+#[diagnostic::do_not_recommend]
+impl Dim for Dyn {
+    const SIZE: Option<usize> = None;
+    type IsNumber = No;
+
+    fn size(self) -> usize {
+        self.0
+    }
+
+    fn from_size(size: usize) -> Option<Self> {
+        Some(Self(size))
+    }
+}
+
+macro_rules! formula {
+    ($($(#[$doc:meta])* $name:ident = $evaluate:ident;)*) => {$(
+        $(#[$doc])*
+        ///
+        /// It needs no bounds, so it serves code that is generic over sizes. It is checked against
+        /// other static sizes by `cargo build`, and `Tensor::fit` respells it.
+        #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+        pub struct $name<A, B>(usize, core::marker::PhantomData<(A, B)>);
+
+        impl<A: Dim, B: Dim> $name<A, B> {
+            /// The dim as a value.
+            ///
+            /// # Panics
+            /// If the result is not a whole number that fits in a `usize`.
+            #[track_caller]
+            pub fn new(a: A, b: B) -> Self {
+                Self($evaluate(a.size(), b.size()), core::marker::PhantomData)
+            }
+        }
+
+        impl<A: StaticDim, B: StaticDim> Default for $name<A, B> {
+            fn default() -> Self {
+                Self::new(A::default(), B::default())
+            }
+        }
+
+        impl<A, B> Debug for $name<A, B> {
+            fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+
+        impl<A, B> Sealed for $name<A, B> {}
+        #[diagnostic::do_not_recommend]
+        impl<A: StaticDim, B: StaticDim> StaticDim for $name<A, B> {}
+        #[diagnostic::do_not_recommend]
+        impl<A: Dim, B: Dim> Dim for $name<A, B> {
+            const SIZE: Option<usize> = match (A::SIZE, B::SIZE) {
+                (Some(a), Some(b)) => Some($evaluate(a, b)),
+                _ => None,
+            };
+            type IsNumber = No;
+
+            fn size(self) -> usize {
+                self.0
+            }
+
+            fn from_size(size: usize) -> Option<Self> {
+                let fits = Self::SIZE.is_none_or(|own| own == size);
+                fits.then_some(Self(size, core::marker::PhantomData))
+            }
+        }
+    )*};
+}
+
+formula! {
+    /// The size `A + B`, left unevaluated in the type.
+    Sum = add;
+    /// The size `A * B`, left unevaluated in the type.
+    Product = multiply;
+    /// The size `A / B`, left unevaluated in the type. `B` must divide `A`.
+    Quotient = divide;
+}
+
+#[track_caller]
+const fn add(a: usize, b: usize) -> usize {
+    a.checked_add(b).expect("the sum of two sizes overflows")
+}
+
+#[track_caller]
+const fn multiply(a: usize, b: usize) -> usize {
+    a.checked_mul(b).expect("the product of two sizes overflows")
+}
+
+#[track_caller]
+const fn divide(a: usize, b: usize) -> usize {
+    if b == 0 || !a.is_multiple_of(b) {
+        Message::new("a size of ")
+            .size(a)
+            .text(" does not split into ")
+            .size(b)
+            .text(" equal parts")
+            .fail();
+    }
+    a / b
+}

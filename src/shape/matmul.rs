@@ -1,0 +1,75 @@
+//! The shape of a matrix product.
+
+use super::meet::{Inner, Stack};
+use super::{Const, Dim, Meet, Shape, assert};
+
+/// A shape that can be multiplied by `Rhs` as a matrix, a vector or a batch of matrices.
+///
+/// `Rhs` is a vector, a matrix, or a batch of matrices with the same leading axes as `Self`.
+pub trait MatMul<Rhs>: Shape {
+    /// The shape of the product.
+    type Out: Shape;
+    #[doc(hidden)]
+    const CHECK: ();
+}
+
+impl<L, R, Checked, const M: usize, const N: usize> MatMul<R> for L
+where
+    L: Shape<Rank = Const<M>> + RanksMultiply<M, N, Checked = Checked>,
+    R: Shape<Rank = Const<N>>,
+    Checked: Multiply<R>,
+{
+    type Out = Checked::Out;
+    const CHECK: () = Checked::CHECK;
+}
+
+#[diagnostic::on_unimplemented(
+    message = "cannot multiply a tensor of {M} axes by one of {N} axes",
+    label = "ranks do not match",
+    note = "the right side is a vector, a matrix, or has as many axes as the left: `.broadcast()` adds axes"
+)]
+pub trait RanksMultiply<const M: usize, const N: usize> {
+    type Checked;
+}
+
+pub trait Multiply<Rhs> {
+    type Out: Shape;
+    const CHECK: ();
+}
+
+macro_rules! product {
+    (
+        $left:literal [$($a:ident)*] x $right:literal [$($b:ident)*] => [$($out:ty),*]
+        where $($x:ident $role:ident $y:ident),*
+    ) => {
+        #[diagnostic::do_not_recommend]
+        impl<S> RanksMultiply<$left, $right> for S {
+            type Checked = S;
+        }
+
+        impl<$($a: Dim,)* $($b: Dim),*> Multiply<($($b,)*)> for ($($a,)*)
+        where
+            $($x: Meet<$y, $role>),*
+        {
+            type Out = ($($out,)*);
+            const CHECK: () = { $(assert::same_size($x::SIZE, $y::SIZE);)* };
+        }
+    };
+}
+
+macro_rules! by_vector_or_matrix {
+    ($($rank:literal [$($lead:ident)*])*) => {$(
+        product!($rank [$($lead)* K] x 1 [J] => [$($lead),*] where K Inner J);
+        product!($rank [$($lead)* K] x 2 [J N] => [$($lead,)* N] where K Inner J);
+    )*};
+}
+
+macro_rules! by_batch {
+    ($($rank:literal [$($a:ident $b:ident),*])*) => {$(
+        product!($rank [$($a)* M K] x $rank [$($b)* J N] => [$(<$a as Meet<$b, Stack>>::Out,)* M, N]
+            where $($a Stack $b,)* K Inner J);
+    )*};
+}
+
+by_vector_or_matrix!(1 [] 2 [A] 3 [A B] 4 [A B C] 5 [A B C D] 6 [A B C D E]);
+by_batch!(3 [A0 B0] 4 [A0 B0, A1 B1] 5 [A0 B0, A1 B1, A2 B2] 6 [A0 B0, A1 B1, A2 B2, A3 B3]);

@@ -1,0 +1,136 @@
+//! Two sizes that must be equal, and what the compiler says when they are not.
+//!
+//! A message can show plain numbers only if they are const parameters of the trait that fails. So
+//! each role that a size can play has a trait `Role<A, B>`, implemented where `A` is `B`.
+
+use super::{Const, Dim, Dyn, Product, Quotient, Shape, Sum, Wide};
+
+/// A dim that may be as large as `Other`: the same static size, or one checked later.
+///
+/// Every dim meets itself and [`Dyn`], so generic code rarely needs this bound. `Role` only
+/// chooses the wording of the error.
+#[diagnostic::on_unimplemented(
+    message = "the sizes `{Self}` and `{Other}` must be equal here, but may differ",
+    note = "use one parameter for both, or check them at run time with `.fit()`"
+)]
+pub trait Meet<Other, Role = Elementwise> {
+    /// The common size: the static one, if only one is static.
+    type Out: Dim;
+}
+
+macro_rules! roles {
+    ($($role:ident, $agree:ident: $message:literal $(, $note:literal)?;)*) => {
+        $(
+            #[derive(Debug)]
+            pub struct $role;
+
+            #[diagnostic::on_unimplemented(message = $message, label = "sizes do not match" $(, note = $note)?)]
+            pub trait $agree<const A: usize, const B: usize> {}
+            #[diagnostic::do_not_recommend]
+            impl<const N: usize> $agree<N, N> for Const<N> {}
+
+            impl<const A: usize, const B: usize> Meet<Const<B>, $role> for Const<A>
+            where
+                Self: $agree<A, B>,
+            {
+                type Out = Self;
+            }
+        )*
+
+        /// What lets a generic dim meet itself. A blanket impl would do too, but would overlap
+        /// with the impl for two `Const`s, which is where the plain numbers come from.
+        pub trait MeetsItself: Sized $(+ Meet<Self, $role, Out = Self> + Meet<Dyn, $role, Out = Self>)* {}
+        impl<D> MeetsItself for D where D: Sized $(+ Meet<D, $role, Out = D> + Meet<Dyn, $role, Out = D>)* {}
+    };
+}
+
+roles! {
+    Elementwise, SizesAgree:
+        "these tensors must have the same shape, but one has size {A} where the other has {B}",
+        "shapes never broadcast by themselves: call `.broadcast()` on the smaller tensor";
+    Features, FeaturesAgree: "this layer takes {B} features, but its input has {A}";
+    Channels, ChannelsAgree: "this layer takes {B} channels, but its input has {A}",
+        "the axes are batch, channels, height, width";
+    Inner, InnerSizesAgree: "cannot multiply a matrix of {A} columns by one of {B} rows";
+    Stack, StacksAgree: "cannot multiply a batch of {A} matrices by a batch of {B}";
+    Concat, OtherAxesAgree:
+        "cannot concatenate tensors whose sizes on another axis are {A} and {B}",
+        "only the axis that they are joined along may differ";
+    Labels, LabelsAgree: "there are scores for {A} samples, but labels for {B}";
+    Squeezed, SizeIsOne: "cannot squeeze an axis of size {A}: only one of size {B}";
+}
+
+// The compiler cannot compare the other spellings, so `assert::same_size` does, or the op itself.
+macro_rules! checked_later {
+    ($([$($generics:tt)*] $dim:ty;)*) => {$(
+        impl<$($generics)*, Other, Role> Meet<Other, Role> for $dim {
+            type Out = Self;
+        }
+        impl<$($generics)*, const N: usize, Role> Meet<$dim, Role> for Const<N> {
+            type Out = Self;
+        }
+    )*};
+}
+
+checked_later! {
+    [const T: usize, const R: usize] Wide<T, R>;
+    [A: Dim, B: Dim] Sum<A, B>;
+    [A: Dim, B: Dim] Product<A, B>;
+    [A: Dim, B: Dim] Quotient<A, B>;
+}
+
+impl<Other: Dim, Role> Meet<Other, Role> for Dyn {
+    type Out = Other;
+}
+impl<const N: usize, Role> Meet<Dyn, Role> for Const<N> {
+    type Out = Self;
+}
+
+/// A shape whose dims [`Meet`] those of `Other`. In elementwise ops, either may have no axes.
+#[diagnostic::on_unimplemented(
+    message = "the shapes `{Self}` and `{Other}` must be equal here, but may differ",
+    note = "use one parameter for both, or check them at run time with `.fit()`"
+)]
+pub trait SameShape<Other, Role = Elementwise> {
+    /// The common shape.
+    type Out: Shape;
+}
+
+/// `Checked` is `Self`. Bounds that go through it stay silent when the ranks differ, so that one
+/// mistake gives one error.
+#[diagnostic::on_unimplemented(
+    message = "these tensors must have the same number of axes, but they have {A} and {B}",
+    label = "ranks do not match",
+    note = "`.broadcast()`, `.unsqueeze()` and `.reshape()` add axes"
+)]
+pub trait RanksAgree<const A: usize, const B: usize, Role> {
+    type Checked;
+}
+#[diagnostic::do_not_recommend]
+impl<S, Role, const N: usize> RanksAgree<N, N, Role> for S {
+    type Checked = S;
+}
+
+macro_rules! same_shape {
+    ($rank:literal: $($a:ident $b:ident),*) => {
+        impl<Other, Role, const RANK: usize, $($a: Meet<$b, Role>, $b),*> SameShape<Other, Role> for ($($a,)*)
+        where
+            Other: Shape<Rank = Const<RANK>> + RanksAgree<$rank, RANK, Role, Checked = ($($b,)*)>,
+        {
+            type Out = ($($a::Out,)*);
+        }
+
+        // A scalar fits any size, as `Dyn` does.
+        #[diagnostic::do_not_recommend]
+        impl RanksAgree<$rank, 0, Elementwise> for () {
+            type Checked = ($(same_shape!(@any $a),)*);
+        }
+    };
+    (@any $axis:ident) => { Dyn };
+}
+
+for_each_rank!(same_shape);
+
+impl<Other: Shape, Role> SameShape<Other, Role> for () {
+    type Out = Other;
+}

@@ -1,0 +1,95 @@
+//! Which instructions the kernels use.
+
+/// An instruction set that this CPU has.
+#[derive(Clone, Copy, Debug)]
+pub enum Level {
+    /// One number at a time.
+    Scalar,
+    /// SSE2, NEON or wasm's simd128.
+    Bits128(Baseline),
+    /// AVX2 with FMA.
+    #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+    Avx2(fearless_simd::Avx2),
+    /// AVX-512, from Ice Lake and Zen 4 on.
+    #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+    Avx512(fearless_simd::Avx512),
+    /// AVX-512's lanes and tiles on 128-bit instructions, to test them on any machine.
+    #[cfg(test)]
+    Emulated(Baseline),
+}
+
+#[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+mod target {
+    pub type Baseline = fearless_simd::Sse2;
+    pub const REGISTERS: usize = 16;
+    pub fn baseline(cpu: fearless_simd::Level) -> Option<Baseline> {
+        cpu.as_sse2()
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+mod target {
+    pub type Baseline = fearless_simd::Neon;
+    pub const REGISTERS: usize = 32;
+    pub fn baseline(cpu: fearless_simd::Level) -> Option<Baseline> {
+        cpu.as_neon()
+    }
+}
+
+#[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+mod target {
+    pub type Baseline = fearless_simd::WasmSimd128;
+    pub const REGISTERS: usize = 16;
+    pub fn baseline(cpu: fearless_simd::Level) -> Option<Baseline> {
+        cpu.as_wasm_simd128()
+    }
+}
+
+#[cfg(not(any(
+    target_arch = "x86",
+    target_arch = "x86_64",
+    target_arch = "aarch64",
+    all(target_arch = "wasm32", target_feature = "simd128")
+)))]
+mod target {
+    pub type Baseline = fearless_simd::Fallback;
+    pub const REGISTERS: usize = 16;
+    pub fn baseline(_: fearless_simd::Level) -> Option<Baseline> {
+        None
+    }
+}
+
+pub use target::{Baseline, REGISTERS as BASELINE_REGISTERS};
+
+/// Without `std` the CPU cannot be asked, so this is what the build's target features promise.
+#[inline]
+fn cpu() -> fearless_simd::Level {
+    fearless_simd::Level::try_detect().unwrap_or(fearless_simd::Level::baseline())
+}
+
+impl Level {
+    /// The widest level of this CPU.
+    #[inline]
+    pub fn best() -> Self {
+        let cpu = cpu();
+        #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+        if let Some(level) = cpu.as_avx512().map(Self::Avx512).or(cpu.as_avx2().map(Self::Avx2)) {
+            return level;
+        }
+        target::baseline(cpu).map_or(Self::Scalar, Self::Bits128)
+    }
+
+    /// Every level that this CPU can run.
+    #[cfg(test)]
+    pub fn all() -> Vec<Self> {
+        let mut levels = vec![Self::Scalar];
+        levels.extend(target::baseline(cpu()).map(Self::Bits128));
+        levels.extend(target::baseline(cpu()).map(Self::Emulated));
+        #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+        {
+            levels.extend(cpu().as_avx2().map(Self::Avx2));
+            levels.extend(cpu().as_avx512().map(Self::Avx512));
+        }
+        levels
+    }
+}

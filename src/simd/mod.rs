@@ -1,0 +1,45 @@
+//! Run-time dispatch and vector maths.
+//!
+//! A kernel is written once, as an `#[inline(always)]` function generic over a [`Vector`], and
+//! [`dispatch!`] picks the instance for a [`Level`]. Everything that it calls must be inlined too,
+//! closures included: a function left out of line is compiled without the level's instructions,
+//! which is correct but slow.
+
+mod level;
+mod math;
+mod packed;
+mod single;
+mod vector;
+mod zip;
+
+pub use level::Level;
+pub use single::Single;
+pub use vector::{MAX_LANES, Real, Vector};
+pub use zip::{Operand, zip};
+
+/// Calls `function::<V>(token, arguments..)` with the vector type of `element` at `level`.
+macro_rules! dispatch {
+    ($level:expr, $element:ty, $function:ident($($argument:expr),* $(,)?)) => {
+        'done: {
+            use $crate::simd::{Real, Single, Vector};
+            macro_rules! attempt {
+                ($vector:ty) => {
+                    if let Some(token) = <$vector>::select_at($level) {
+                        break 'done <$vector>::enable(
+                            token,
+                            #[inline(always)]
+                            || $function::<$vector>(token, $($argument),*),
+                        );
+                    }
+                };
+            }
+            attempt!(<$element as Real>::Bits512);
+            attempt!(<$element as Real>::Bits256);
+            attempt!(<$element as Real>::Bits128);
+            #[cfg(test)]
+            attempt!(<$element as Real>::Emulated);
+            $function::<Single<$element>>((), $($argument),*)
+        }
+    };
+}
+pub(crate) use dispatch;

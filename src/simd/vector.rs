@@ -1,0 +1,193 @@
+//! What a kernel can ask of a vector, whatever its width.
+
+use core::fmt::Debug;
+use core::ops::{Add, AddAssign, BitOr, Div, Mul, Neg, Sub};
+
+use super::{Level, Single, packed};
+
+/// The most lanes that any vector has.
+pub const MAX_LANES: usize = 16;
+
+/// A floating-point type, with its vector at each width.
+///
+/// Only `f32` has real vectors. The widths of `f64` are stand-ins that no level selects, so it
+/// runs the same kernels one number at a time.
+pub trait Real: num_traits::Float + AddAssign + Default + Debug + Send + Sync + 'static {
+    type Bits128: Vector<Scalar = Self>;
+    type Bits256: Vector<Scalar = Self>;
+    type Bits512: Vector<Scalar = Self>;
+    #[cfg(test)]
+    type Emulated: Vector<Scalar = Self>;
+
+    fn of(value: f64) -> Self;
+}
+
+impl Real for f32 {
+    type Bits128 = packed::Bits128;
+    type Bits256 = packed::Bits256;
+    type Bits512 = packed::Bits512;
+    #[cfg(test)]
+    type Emulated = packed::Emulated;
+
+    #[inline(always)]
+    fn of(value: f64) -> Self {
+        value as f32
+    }
+}
+
+impl Real for f64 {
+    type Bits128 = Single<f64>;
+    type Bits256 = Single<f64>;
+    type Bits512 = Single<f64>;
+    #[cfg(test)]
+    type Emulated = Single<f64>;
+
+    #[inline(always)]
+    fn of(value: f64) -> Self {
+        value
+    }
+}
+
+/// `LANES` numbers that are worked on together.
+pub trait Vector:
+    Copy
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Div<Output = Self>
+    + Neg<Output = Self>
+{
+    type Scalar: Real;
+    /// Proof that the CPU has this vector's instructions.
+    type Token: Copy;
+    /// One truth value per lane.
+    type Mask: Copy + BitOr<Output = Self::Mask>;
+    /// One `i32` per lane.
+    type Indices: Copy;
+
+    const LANES: usize;
+    /// How many such vectors the CPU holds at once, which decides the size of tiles.
+    const REGISTERS: usize;
+
+    /// The token, if this is the vector of `level`.
+    fn select_at(level: Level) -> Option<Self::Token>;
+    /// Runs `code` as a function of its own, compiled with this vector's instructions.
+    fn enable<R>(token: Self::Token, code: impl FnOnce() -> R) -> R;
+    fn token(self) -> Self::Token;
+
+    fn splat(token: Self::Token, value: Self::Scalar) -> Self;
+    /// Reads the first `LANES` numbers.
+    fn load(token: Self::Token, from: &[Self::Scalar]) -> Self;
+    /// Writes the first `LANES` numbers.
+    fn store(self, to: &mut [Self::Scalar]);
+
+    /// `self * factor + term`, rounded once where the CPU can.
+    fn mul_add(self, factor: Self, term: Self) -> Self;
+    fn abs(self) -> Self;
+    fn sqrt(self) -> Self;
+    fn exp(self) -> Self;
+    fn ln(self) -> Self;
+    fn tanh(self) -> Self;
+    fn sum(self) -> Self::Scalar;
+
+    fn less(self, other: Self) -> Self::Mask;
+    fn at_most(self, other: Self) -> Self::Mask;
+    fn equals(self, other: Self) -> Self::Mask;
+    fn is_nan(self) -> Self::Mask;
+    fn select(mask: Self::Mask, yes: Self, no: Self) -> Self;
+
+    fn splat_index(token: Self::Token, index: i32) -> Self::Indices;
+    fn select_index(mask: Self::Mask, yes: Self::Indices, no: Self::Indices) -> Self::Indices;
+    /// Writes the first `LANES` indices.
+    fn store_indices(indices: Self::Indices, to: &mut [i32]);
+
+    /// Writes the 4×4 block `rows`, transposed, to four rows of `to` that are `step` apart.
+    #[inline(always)]
+    fn transpose4(
+        _: Self::Token,
+        rows: [&[Self::Scalar; 4]; 4],
+        to: &mut [Self::Scalar],
+        step: usize,
+    ) {
+        for column in 0..4 {
+            to[column * step..][..4].copy_from_slice(&rows.map(|row| row[column]));
+        }
+    }
+
+    #[inline(always)]
+    fn zero(token: Self::Token) -> Self {
+        Self::splat(token, Self::Scalar::default())
+    }
+
+    /// `value` in every lane.
+    #[inline(always)]
+    fn constant(self, value: f64) -> Self {
+        Self::splat(self.token(), Self::Scalar::of(value))
+    }
+
+    /// Reads `LANES` numbers, or all that there are and then zeros.
+    #[inline(always)]
+    fn load_some(token: Self::Token, from: &[Self::Scalar]) -> Self {
+        if from.len() >= Self::LANES {
+            return Self::load(token, from);
+        }
+        let mut lanes = [Self::Scalar::default(); MAX_LANES];
+        copy_few(from, &mut lanes[..from.len()]);
+        Self::load(token, &lanes)
+    }
+
+    /// Writes `LANES` numbers, or as many as fit.
+    #[inline(always)]
+    fn store_some(self, to: &mut [Self::Scalar]) {
+        if to.len() >= Self::LANES {
+            return self.store(to);
+        }
+        let mut lanes = [Self::Scalar::default(); MAX_LANES];
+        self.store(&mut lanes);
+        copy_few(&lanes[..to.len()], to);
+    }
+
+    /// Writes `LANES` indices, or as many as fit.
+    #[inline(always)]
+    fn store_some_indices(indices: Self::Indices, to: &mut [i32]) {
+        if to.len() >= Self::LANES {
+            return Self::store_indices(indices, to);
+        }
+        let mut lanes = [0; MAX_LANES];
+        Self::store_indices(indices, &mut lanes);
+        copy_few(&lanes[..to.len()], to);
+    }
+
+    /// The larger number in each lane, or NaN if either is.
+    #[inline(always)]
+    fn maximum(self, other: Self) -> Self {
+        Self::select(self.less(other) | other.is_nan(), other, self)
+    }
+
+    /// The smaller number in each lane, or NaN if either is.
+    #[inline(always)]
+    fn minimum(self, other: Self) -> Self {
+        Self::select(other.less(self) | other.is_nan(), other, self)
+    }
+
+    #[inline(always)]
+    fn sigmoid(self) -> Self {
+        let (one, small) = (self.constant(1.0), (-self.abs()).exp());
+        Self::select(self.less(self.constant(0.0)), small, one) / (one + small)
+    }
+}
+
+/// Copies under 16 items in fixed-size pieces: a call to `memcpy` would spill every register.
+#[inline(always)]
+fn copy_few<T: Copy>(from: &[T], to: &mut [T]) {
+    #[inline(always)]
+    fn both_ends<T: Copy, const N: usize>(from: &[T], to: &mut [T]) -> Option<()> {
+        *to.first_chunk_mut::<N>()? = *from.first_chunk()?;
+        *to.last_chunk_mut::<N>()? = *from.last_chunk()?;
+        Some(())
+    }
+    let _ = both_ends::<T, 8>(from, to).is_some()
+        || both_ends::<T, 4>(from, to).is_some()
+        || both_ends::<T, 2>(from, to).is_some()
+        || both_ends::<T, 1>(from, to).is_some();
+}

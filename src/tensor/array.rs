@@ -1,0 +1,172 @@
+//! A tensor's values, without its history.
+
+use std::sync::Arc;
+
+use super::storage::{Buffer, Storage};
+use super::{Axes, DType, Element, Layout, Scalar, Stored, threads, with_element, with_float};
+use crate::kernel::copy;
+use crate::kernel::panels::Matrix;
+use crate::kernel::walk::Walk;
+use crate::simd::Level;
+use crate::{Error, Result};
+
+/// A view of shared storage. It is written only while nothing else shares that storage.
+#[derive(Clone, Debug)]
+pub struct Array {
+    buffer: Arc<Buffer>,
+    pub layout: Layout,
+}
+
+impl Array {
+    /// A new array, dense in `order`, whose every element the caller must write.
+    pub fn unwritten(dtype: DType, sizes: Axes, order: &[usize]) -> Result<Self> {
+        let layout = Layout::dense(sizes, order)?;
+        let (storage, offset) =
+            Storage::allocate(dtype, layout.len()).ok_or_else(|| Error::too_large(&sizes))?;
+        Ok(Self {
+            buffer: Arc::new(Buffer { storage, reusable: true }),
+            layout: Layout { offset, ..layout },
+        })
+    }
+
+    /// An unwritten row-major array.
+    pub fn row_major(dtype: DType, sizes: &[usize]) -> Result<Self> {
+        Self::unwritten(dtype, sizes.iter().copied().collect(), &Axes::in_order(sizes.len()))
+    }
+
+    /// Wraps `storage`, which has an element for each of `sizes`, in row-major order.
+    pub fn from_storage(storage: Storage, sizes: Axes) -> Result<Self> {
+        let layout = Layout::row_major(sizes)?;
+        if storage.len() != layout.len() {
+            let reason = format!(
+                "the shape has {} elements, but {} were given",
+                layout.len(),
+                storage.len()
+            );
+            return Err(Error::op("from_vec", &[&sizes], reason));
+        }
+        Ok(Self { buffer: Arc::new(Buffer { storage, reusable: false }), layout })
+    }
+
+    /// One stored number that stands for every element.
+    pub fn repeat(dtype: DType, value: Scalar, sizes: Axes) -> Result<Self> {
+        let single = Self::row_major(dtype, &[])?.filled(value);
+        Ok(single.view(single.layout.broadcast(sizes)?))
+    }
+
+    /// A new array with `value` in every element.
+    pub fn filled(mut self, value: Scalar) -> Self {
+        with_element!(self.dtype(), T => self.dense_mut().fill(T::from_scalar(value)));
+        self
+    }
+
+    pub fn zeroed(self) -> Self {
+        self.filled(Scalar::Int(0))
+    }
+
+    pub fn view(&self, layout: Layout) -> Self {
+        Self { buffer: Arc::clone(&self.buffer), layout }
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.buffer.storage.dtype()
+    }
+
+    pub fn sizes(&self) -> Axes {
+        self.layout.sizes
+    }
+
+    pub fn len(&self) -> usize {
+        self.layout.len()
+    }
+
+    /// The storage from the first element on, to be read through the strides.
+    pub fn strided<T: Element>(&self) -> &[T] {
+        &T::stored(&self.buffer.storage)[self.layout.offset..]
+    }
+
+    /// The elements of a dense array, in their order in memory.
+    pub fn dense<T: Element>(&self) -> &[T] {
+        debug_assert!(self.layout.dense_order().is_some());
+        &self.strided()[..self.len()]
+    }
+
+    /// [`dense`](Self::dense) for writing.
+    ///
+    /// # Panics
+    /// If the storage is shared.
+    pub fn dense_mut<T: Element>(&mut self) -> &mut [T] {
+        debug_assert!(self.layout.dense_order().is_some());
+        let buffer = Arc::get_mut(&mut self.buffer).expect("only unshared storage is written");
+        &mut T::stored_mut(&mut buffer.storage)[self.layout.offset..][..self.layout.len()]
+    }
+
+    pub fn is_unshared(&mut self) -> bool {
+        Arc::get_mut(&mut self.buffer).is_some()
+    }
+
+    /// The last two axes as a matrix, `offset` past the first element.
+    pub fn matrix<T: Element>(&self, offset: usize) -> Matrix<'_, T> {
+        let (&[.., rows, columns], &[.., row_step, column_step]) =
+            (&*self.layout.sizes, &*self.layout.strides)
+        else {
+            unreachable!("a matrix has two axes")
+        };
+        Matrix {
+            data: self.strided().get(offset..).unwrap_or_default(),
+            rows,
+            columns,
+            row_step,
+            column_step,
+        }
+    }
+
+    /// The same values, dense in `order`: a copy only if they are not already.
+    pub fn arranged(&self, order: &[usize]) -> Result<Self> {
+        if self.layout.is_dense_in(order) { Ok(self.clone()) } else { self.copied(order) }
+    }
+
+    /// The same values in row-major order.
+    pub fn contiguous(&self) -> Result<Self> {
+        self.arranged(&Axes::in_order(self.sizes().len()))
+    }
+
+    /// A copy that is dense in `order`.
+    pub fn copied(&self, order: &[usize]) -> Result<Self> {
+        let mut out = Self::unwritten(self.dtype(), self.sizes(), order)?;
+        if out.len() == 0 {
+            return Ok(out);
+        }
+        let walk = self.layout.walk(order);
+        if let (DType::F32 | DType::F64, [outer @ .., (rows, 1), (columns, column_step)]) =
+            (self.dtype(), walk.loops())
+            && (*rows).min(*columns) >= 4
+        {
+            let starts = Walk::new(outer);
+            with_float!(self.dtype(), E => {
+                let matrix = |index| Matrix::<E> {
+                    data: &self.strided()[starts.at(index).step()..],
+                    rows: *rows,
+                    columns: *columns,
+                    row_step: 1,
+                    column_step: *column_step,
+                };
+                threads::for_each_item(out.dense_mut(), rows * columns, rows * columns, |index, out| {
+                    copy::transpose(Level::best(), matrix(index), out, *columns);
+                });
+            });
+        } else {
+            with_element!(self.dtype(), T => threads::for_each_chunk(out.dense_mut::<T>(), 1, 1, |range, out| {
+                copy::gather(self.strided(), &walk, range.start, out);
+            }));
+        }
+        Ok(out)
+    }
+
+    /// The element at `index`, which must be in range.
+    pub fn scalar(&self, index: &[usize]) -> Scalar {
+        let offset: usize =
+            index.iter().zip(&*self.layout.strides).map(|(index, stride)| index * stride).sum();
+        with_element!(self.dtype(), T => self.strided::<T>()[offset].to_scalar())
+    }
+}

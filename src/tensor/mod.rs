@@ -1,0 +1,40 @@
+//! Storage, tensors and the record of ops.
+//!
+//! Each type adds one thing to the one before:
+//!
+//! | type | adds |
+//! | --- | --- |
+//! | `Array` | values: shared storage, seen through sizes and strides |
+//! | `RawTensor` | history: the op that made it |
+//! | `DynTensor<E>` | the element type |
+//! | `Tensor<S, E>` | the shape |
+//!
+//! The work is done on the first two, which are not generic, so it is compiled once, here.
+
+mod array;
+mod axes;
+mod dyn_tensor;
+mod element;
+mod layout;
+mod mode;
+mod op;
+mod print;
+mod raw;
+mod record;
+mod recycle;
+mod storage;
+pub(crate) mod threads;
+mod typed;
+
+pub(crate) use array::Array;
+pub(crate) use axes::{Axes, resolve_axis};
+pub use dyn_tensor::DynTensor;
+pub use element::{DType, Element, Float, Number};
+pub(crate) use element::{Scalar, Stored, with_element, with_float};
+pub(crate) use layout::Layout;
+pub use mode::no_grad;
+pub(crate) use mode::{is_recording, with_recording};
+pub(crate) use op::{Backward, Call, Keeps, Op};
+pub(crate) use raw::RawTensor;
+pub(crate) use record::{Node, NodeId};
+pub use typed::Tensor;

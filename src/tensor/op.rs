@@ -1,0 +1,105 @@
+//! What an op is.
+
+use std::any::Any;
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use super::{Array, Axes, DType, Node, RawTensor};
+use crate::Result;
+
+/// A function from tensors to a tensor, with its derivative. The struct holds its other arguments.
+pub trait Op: Any + Debug + Send + Sync {
+    /// Its name in errors.
+    fn name(&self) -> &'static str;
+
+    /// Computes the output from `call.inputs`, whose shapes the op's method has checked.
+    fn forward(&self, call: Call<'_>) -> Result<Array>;
+
+    /// The values that `backward` reads. Others are freed, or overwritten, as early as possible.
+    fn keeps(&self) -> Keeps {
+        Keeps::Nothing
+    }
+
+    /// Gives each input its gradient, computed with ops so that it has a gradient in turn.
+    fn backward(&self, upstream: RawTensor, pass: &mut Backward<'_>) -> Result<()>;
+
+    /// False if no gradient flows through it. None does through an output that is not a float.
+    fn is_differentiable(&self) -> bool {
+        true
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Keeps {
+    Nothing,
+    Inputs,
+    Output,
+    Both,
+}
+
+/// The arguments of [`Op::forward`].
+#[derive(Debug)]
+pub struct Call<'a> {
+    /// The op owns them, so it may overwrite one whose storage is unshared.
+    pub inputs: Vec<Array>,
+    /// A place for a by-product that `backward` needs, if there may be a backward pass.
+    pub extra: Option<&'a mut Option<Array>>,
+}
+
+/// One op's turn in the backward pass: what it kept, and where its gradients go.
+pub struct Backward<'a> {
+    pub node: &'a Arc<Node>,
+    pub deliver: &'a mut dyn FnMut(&Arc<Node>, RawTensor) -> Result<()>,
+}
+
+impl Backward<'_> {
+    /// An input that the op keeps.
+    pub fn input(&self, index: usize) -> RawTensor {
+        let edge = &self.node.inputs[index];
+        RawTensor {
+            array: edge.value.clone().expect("the op keeps its inputs"),
+            node: edge.node.clone(),
+        }
+    }
+
+    /// The output, if the op keeps it.
+    pub fn output(&self) -> RawTensor {
+        let array = self.node.output.clone().expect("the op keeps its output");
+        RawTensor { array, node: Some(Arc::clone(self.node)) }
+    }
+
+    /// The by-product that `forward` left.
+    pub fn extra(&self) -> RawTensor {
+        self.node.extra.clone().expect("the op left a by-product").into()
+    }
+
+    pub fn input_count(&self) -> usize {
+        self.node.inputs.len()
+    }
+
+    pub fn sizes(&self, index: usize) -> Axes {
+        self.node.inputs[index].sizes
+    }
+
+    pub fn dtype(&self, index: usize) -> DType {
+        self.node.inputs[index].dtype
+    }
+
+    /// Gives input `index` its gradient, which is computed only if that input exists and needs one.
+    pub fn give(
+        &mut self,
+        index: usize,
+        gradient: impl FnOnce(&Self) -> Result<RawTensor>,
+    ) -> Result<()> {
+        let source = self.node.inputs.get(index).and_then(|edge| edge.node.as_ref());
+        let Some(source) = source.filter(|source| source.tracked) else { return Ok(()) };
+        let gradient = gradient(self)?;
+        debug_assert_eq!(
+            gradient.sizes(),
+            self.sizes(index),
+            "gradient of {}",
+            self.node.op.name()
+        );
+        (self.deliver)(source, gradient)
+    }
+}

@@ -1,0 +1,89 @@
+//! The memory behind tensors.
+
+use half::{bf16, f16};
+
+use super::{DType, Stored, recycle, with_element};
+
+/// A vector of any element type.
+#[derive(Debug)]
+pub enum Storage {
+    F32(Vec<f32>),
+    F64(Vec<f64>),
+    F16(Vec<f16>),
+    BF16(Vec<bf16>),
+    I64(Vec<i64>),
+    I32(Vec<i32>),
+    I8(Vec<i8>),
+    U8(Vec<u8>),
+    Bool(Vec<bool>),
+}
+
+/// The bytes of a cache line, and of the widest vector.
+const LINE: usize = 64;
+
+impl Storage {
+    /// Room for `len` elements of unspecified value, and the offset at which they start.
+    ///
+    /// Unless they are few, they start on a cache line and have a spare one after them, so that
+    /// kernels can read whole vectors to the end. `None` if there is not enough memory.
+    pub fn allocate(dtype: DType, len: usize) -> Option<(Self, usize)> {
+        let spare = if len > 16 { 2 * LINE / dtype.size() } else { 0 };
+        let total = len.checked_add(spare)?;
+        with_element!(dtype, T => {
+            let mut storage = match recycle::take(dtype, total) {
+                Some(storage) => storage,
+                None => {
+                    let mut values = Vec::new();
+                    values.try_reserve_exact(total).ok()?;
+                    values.resize(total, T::default());
+                    T::store(values)
+                }
+            };
+            let values = T::stored_mut(&mut storage);
+            if cfg!(test) {
+                // An op that leaves an element unwritten must not get away with it.
+                values.fill(T::from_scalar(super::Scalar::Float(f64::NAN)));
+            }
+            let offset = values.as_ptr().align_offset(LINE).min(spare / 2);
+            Some((storage, offset))
+        })
+    }
+
+    pub fn dtype(&self) -> DType {
+        match self {
+            Self::F32(_) => DType::F32,
+            Self::F64(_) => DType::F64,
+            Self::F16(_) => DType::F16,
+            Self::BF16(_) => DType::BF16,
+            Self::I64(_) => DType::I64,
+            Self::I32(_) => DType::I32,
+            Self::I8(_) => DType::I8,
+            Self::U8(_) => DType::U8,
+            Self::Bool(_) => DType::Bool,
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        with_element!(self.dtype(), T => T::stored(self).len())
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.len() * self.dtype().size()
+    }
+}
+
+/// Storage that is offered for reuse when its last tensor goes.
+#[derive(Debug)]
+pub struct Buffer {
+    pub storage: Storage,
+    /// False for a user's vector: no op would ask for its size again.
+    pub reusable: bool,
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if self.reusable {
+            recycle::give(std::mem::replace(&mut self.storage, Storage::U8(Vec::new())));
+        }
+    }
+}

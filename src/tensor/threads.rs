@@ -1,0 +1,127 @@
+//! Sharing an op's work among rayon's threads, when there is enough of it.
+//!
+//! Costs are in *touches*: about the time to read and write one cached `f32`. No result may depend
+//! on how work is shared out, so sums are split by their sizes alone, never by the thread count.
+
+use std::ops::Range;
+use std::sync::{Mutex, OnceLock};
+
+use crate::Result;
+
+/// Vector multiply-adds are this many times quicker than a touch.
+pub const MULTIPLY_ADDS_PER_TOUCH: usize = 8;
+
+/// The cost from which two threads beat one. `cargo bench --bench kernels -- threads` shows it.
+const THRESHOLD: usize = 200_000;
+
+/// How many threads work of this cost should have.
+pub fn count_for(cost: usize) -> usize {
+    match cost / (THRESHOLD / 2) {
+        #[cfg(feature = "threads")]
+        wanted @ 2.. => wanted.min(rayon::current_num_threads()),
+        _ => 1,
+    }
+}
+
+/// Runs `work` on each task, whose costs add up to `cost`.
+pub fn for_each<T>(
+    tasks: impl ExactSizeIterator<Item = T> + Send,
+    cost: usize,
+    work: impl Fn(T) + Sync,
+) {
+    let threads = count_for(cost).min(tasks.len());
+    let queue = Mutex::new(tasks);
+    let next = || queue.lock().ok()?.next();
+    together(threads, &|| {
+        while let Some(task) = next() {
+            work(task);
+        }
+    });
+}
+
+/// [`for_each`] for work that can fail.
+pub fn try_for_each<T>(
+    tasks: impl ExactSizeIterator<Item = T> + Send,
+    cost: usize,
+    work: impl Fn(T) -> Result<()> + Sync,
+) -> Result<()> {
+    let failure = OnceLock::new();
+    for_each(tasks, cost, |task| {
+        if let Err(error) = work(task) {
+            failure.get_or_init(|| error);
+        }
+    });
+    failure.into_inner().map_or(Ok(()), Err)
+}
+
+/// How many of `items` one task should take.
+pub fn share(items: usize, cost: usize) -> usize {
+    /// A thread that wakes late can then leave most of its part to the others.
+    const TASKS_PER_THREAD: usize = 4;
+    match count_for(cost) {
+        1 => items.max(1),
+        threads => items.div_ceil(threads * TASKS_PER_THREAD).max(1),
+    }
+}
+
+/// Splits `out` into runs of whole items, and calls `work` with each run's items and elements.
+pub fn for_each_chunk<T: Send>(
+    out: &mut [T],
+    item_len: usize,
+    item_cost: usize,
+    work: impl Fn(Range<usize>, &mut [T]) + Sync,
+) {
+    let Some(items) = out.len().checked_div(item_len) else { return };
+    let cost = items.saturating_mul(item_cost);
+    let share = share(items, cost);
+    for_each(out.chunks_mut(share * item_len).enumerate(), cost, |(index, chunk)| {
+        work(index * share..index * share + chunk.len() / item_len, chunk);
+    });
+}
+
+/// Calls `work` with the index and the elements of each item of `out`.
+pub fn for_each_item<T: Send>(
+    out: &mut [T],
+    item_len: usize,
+    item_cost: usize,
+    work: impl Fn(usize, &mut [T]) + Sync,
+) {
+    for_each_chunk(out, item_len, item_cost, |items, chunk| {
+        items.zip(chunk.chunks_exact_mut(item_len)).for_each(|(index, item)| work(index, item));
+    });
+}
+
+#[cfg(not(feature = "threads"))]
+fn together(_: usize, job: &(dyn Fn() + Sync)) {
+    job();
+}
+
+/// Runs `job` on this thread and, at the same time, on `threads - 1` others.
+#[cfg(feature = "threads")]
+fn together(threads: usize, job: &(dyn Fn() + Sync)) {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    /// About 100 µs: going to sleep and being woken would take as long.
+    const SPINS: usize = 4096;
+
+    if threads <= 1 {
+        return job();
+    }
+    let busy = AtomicUsize::new(threads - 1);
+    // A rayon thread that waits may pick up one of the user's own jobs, which must not inherit
+    // this thread's `no_grad`.
+    super::with_recording(true, || {
+        rayon::in_place_scope(|scope| {
+            for _ in 1..threads {
+                scope.spawn(|_| {
+                    job();
+                    busy.fetch_sub(1, Relaxed);
+                });
+            }
+            job();
+            for _ in (0..SPINS).take_while(|_| busy.load(Relaxed) > 0) {
+                std::hint::spin_loop();
+            }
+        });
+    });
+}

@@ -1,0 +1,182 @@
+//! Cutting a data set into batches.
+
+use rand::Rng;
+use rand::seq::SliceRandom;
+
+use crate::error::or_panic;
+use crate::shape::{Dim, Dyn, HasAxis};
+use crate::tensor::RawTensor;
+use crate::{DynTensor, Element, Error, Result, Tensor};
+
+/// A tensor, or a tuple of up to four, whose first axis counts samples.
+pub trait Samples: sealed::Tensors {
+    /// The same, with `B` samples.
+    type Batch<B: Dim>;
+
+    #[doc(hidden)]
+    fn pick<B: Dim>(&self, indices: &RawTensor) -> Self::Batch<B>;
+}
+
+mod sealed {
+    pub trait Tensors {
+        fn shapes(&self) -> Vec<&[usize]>;
+    }
+}
+
+impl<S: HasAxis<0>, E: Element> sealed::Tensors for Tensor<S, E> {
+    fn shapes(&self) -> Vec<&[usize]> {
+        vec![self.sizes()]
+    }
+}
+
+impl<S: HasAxis<0>, E: Element> Samples for Tensor<S, E> {
+    type Batch<B: Dim> = Tensor<S::With<B>, E>;
+
+    fn pick<B: Dim>(&self, indices: &RawTensor) -> Self::Batch<B> {
+        Tensor::from_op(self.raw().clone().index_select(0, indices.clone()))
+    }
+}
+
+macro_rules! tuples {
+    ($(($($part:ident $index:tt),*))*) => {$(
+        impl<$($part: Samples),*> sealed::Tensors for ($($part,)*) {
+            fn shapes(&self) -> Vec<&[usize]> {
+                [$(self.$index.shapes()),*].concat()
+            }
+        }
+
+        impl<$($part: Samples),*> Samples for ($($part,)*) {
+            type Batch<B: Dim> = ($($part::Batch<B>,)*);
+
+            fn pick<B: Dim>(&self, indices: &RawTensor) -> Self::Batch<B> {
+                ($(self.$index.pick(indices),)*)
+            }
+        }
+    )*};
+}
+tuples!((T 0, U 1) (T 0, U 1, V 2) (T 0, U 1, V 2, W 3));
+
+/// Samples in memory, to be cut into batches.
+///
+/// ```
+/// use shapewise::prelude::*;
+///
+/// let images = Tensor::<s![100, 1, 8, 8]>::zeros();
+/// let labels = Tensor::<s![100], i64>::zeros();
+/// let data = Dataset::new((images, labels))?;
+///
+/// let mut rng = StdRng::seed_from_u64(0);
+/// for (images, labels) in data.batches(Const::<32>).shuffled(&mut rng) {
+///     let _: (Tensor<s![32, 1, 8, 8]>, Tensor<s![32], i64>) = (images, labels);
+/// }
+/// let sizes: Vec<_> = data.batches(Dyn(32)).map(|(_, labels)| labels.len()).collect();
+/// assert_eq!(sizes, [32, 32, 32, 4]);
+/// # Ok::<(), shapewise::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[doc(alias = "TensorDataset")]
+pub struct Dataset<T> {
+    samples: T,
+    len: usize,
+}
+
+impl<T: Samples> Dataset<T> {
+    /// Takes a tensor, or a tuple such as `(inputs, labels)`.
+    ///
+    /// # Errors
+    /// If the tensors have different numbers of samples.
+    pub fn new(samples: T) -> Result<Self> {
+        let shapes = samples.shapes();
+        let len = shapes[0][0];
+        if shapes.iter().any(|shape| shape[0] != len) {
+            return Err(Error::op(
+                "Dataset::new",
+                &shapes,
+                "the first axes, which count the samples, must be equal",
+            ));
+        }
+        Ok(Self { samples, len })
+    }
+
+    /// The number of samples.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no samples.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// All the samples.
+    pub fn samples(&self) -> &T {
+        &self.samples
+    }
+
+    /// One pass over the samples, in batches of `size`.
+    ///
+    /// With `Dyn(n)` the last batch may be short. With `Const::<N>` every batch is whole, and the
+    /// samples left over are in [`Batches::remainder`].
+    ///
+    /// # Panics
+    /// If `size` is 0, or is static and larger than a data set that is not empty: a loop over no
+    /// batches would train nothing and say nothing.
+    #[track_caller]
+    #[doc(alias = "DataLoader")]
+    pub fn batches<B: Dim>(&self, size: B) -> Batches<'_, T, B> {
+        let (count, len) = (size.size(), self.len);
+        assert!(count > 0, "a batch needs at least 1 sample");
+        assert!(
+            B::SIZE.is_none() || count <= len || len == 0,
+            "{len} samples do not fill one batch of {count}; use a smaller size, or `Dyn({count})`"
+        );
+        let end = if B::SIZE.is_some() { len - len % count } else { len };
+        Batches { samples: &self.samples, order: (0..len as i64).collect(), size, next: 0, end }
+    }
+}
+
+/// An iterator over the batches of a [`Dataset`].
+#[derive(Clone, Debug)]
+pub struct Batches<'a, T, B> {
+    samples: &'a T,
+    order: Vec<i64>,
+    size: B,
+    next: usize,
+    /// Where the remainder starts.
+    end: usize,
+}
+
+impl<T: Samples, B: Dim> Batches<'_, T, B> {
+    /// Puts the samples that are still to come in a random order.
+    #[must_use]
+    pub fn shuffled(mut self, rng: &mut (impl Rng + ?Sized)) -> Self {
+        self.order[self.next..].shuffle(rng);
+        self
+    }
+
+    /// The samples that are too few for a last batch of a static size, if there are any.
+    pub fn remainder(&self) -> Option<T::Batch<Dyn>> {
+        (self.end < self.order.len()).then(|| self.pick(&self.order[self.end..]))
+    }
+
+    fn pick<D: Dim>(&self, indices: &[i64]) -> T::Batch<D> {
+        self.samples.pick(&or_panic(DynTensor::from_vec(&[indices.len()], indices.to_vec())).raw)
+    }
+}
+
+impl<T: Samples, B: Dim> Iterator for Batches<'_, T, B> {
+    type Item = T::Batch<B>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let indices = self.order[self.next..self.end].chunks(self.size.size()).next()?;
+        self.next += indices.len();
+        Some(self.pick(indices))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let count = (self.end - self.next).div_ceil(self.size.size());
+        (count, Some(count))
+    }
+}
+
+impl<T: Samples, B: Dim> ExactSizeIterator for Batches<'_, T, B> {}
