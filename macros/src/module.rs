@@ -55,11 +55,21 @@ fn require(generics: &mut Generics, Field { ty, .. }: &Field, bound: TokenStream
 fn visit(field: &Field, method: TokenStream, borrow: TokenStream) -> TokenStream {
     let (member, visitor) = (&field.member, quote!(__visitor));
     let child = quote!(#borrow self.#member);
+    let child = located_at(child, field);
     match &field.role {
         Role::Named(name) => quote!(#visitor.child(#name, #child);),
         Role::Flattened => quote!(::shapewise::nn::Module::#method(#child, #visitor);),
         Role::Skipped => TokenStream::new(),
     }
+}
+
+/// Makes an error in `tokens` point at `field`.
+fn located_at(tokens: TokenStream, field: &Field) -> TokenStream {
+    let locate = |mut token: proc_macro2::TokenTree| {
+        token.set_span(token.span().located_at(field.span()));
+        token
+    };
+    tokens.into_iter().map(locate).collect()
 }
 
 fn value(field: &Field) -> syn::Result<TokenStream> {

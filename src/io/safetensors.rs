@@ -105,7 +105,10 @@ pub fn read(path: &Path) -> Result<BTreeMap<String, Array>> {
                 ));
             }
             Some(_) if info.shape.len() > MAX_RANK => {
-                return refuse(format!("has {} axes, and the most is {MAX_RANK}", info.shape.len()));
+                return refuse(format!(
+                    "has {} axes, and the most is {MAX_RANK}",
+                    info.shape.len()
+                ));
             }
             Some(&(dtype, _)) => entries.push((key, dtype, info)),
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Gradients;
 use crate::error::or_panic;
-use crate::shape::{Shape, assert};
+use crate::shape::{OneElement, Shape};
 use crate::tensor::{Backward, Node, NodeId, RawTensor, with_recording};
 use crate::{DynTensor, Element, Float, Result, Tensor};
 
@@ -132,8 +132,10 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     /// sizes give it several elements.
     #[track_caller]
     #[must_use = "the gradients are returned, not stored in the parameters"]
-    pub fn backward(&self) -> Gradients {
-        const { assert::single(S::SIZES, "backward") };
+    pub fn backward(&self) -> Gradients
+    where
+        S: OneElement,
+    {
         or_panic(self.raw().backward(false))
     }
 
@@ -152,8 +154,10 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     #[track_caller]
     #[must_use = "the gradients are returned, not stored in the parameters"]
     #[doc(alias = "create_graph")]
-    pub fn backward_tracked(&self) -> Gradients {
-        const { assert::single(S::SIZES, "backward") };
+    pub fn backward_tracked(&self) -> Gradients
+    where
+        S: OneElement,
+    {
         or_panic(self.raw().backward(true))
     }
 }

@@ -153,17 +153,6 @@ pub const fn narrows(size: Option<usize>, len: usize) {
 }
 
 #[track_caller]
-pub const fn single(sizes: Sizes, op: &str) {
-    if count(sizes).0 != 1 {
-        Message::new("`")
-            .text(op)
-            .text("` needs a tensor of one element, not ")
-            .shape(sizes)
-            .fail();
-    }
-}
-
-#[track_caller]
 pub const fn elementwise(a: Sizes, b: Sizes) {
     if !a.is_empty() && !b.is_empty() {
         same_shape(a, b);

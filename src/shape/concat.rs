@@ -1,7 +1,7 @@
 //! The shape of tensors joined along an axis.
 
 use super::axis::{AxisOf, GapOf, Resolve};
-use super::meet::{Concat, RanksAgree};
+use super::meet::{Concat, Given, RanksAgree};
 use super::{Const, Dim, Plus, SameShape, Shape, assert};
 
 /// A tuple of two to four shapes that differ only along `AXIS`.
@@ -19,7 +19,8 @@ impl<A, B, Checked, Index, Rest, Total, const AXIS: isize, const M: usize, const
     ConcatShapes<AXIS> for (A, B)
 where
     A: Shape<Rank = Const<M>>,
-    B: Shape<Rank = Const<N>> + RanksAgree<M, N, Concat, Checked = Checked>,
+    B: Shape<Rank = Const<N>>,
+    Given<M, N>: RanksAgree<M, N, Concat, Checked<B> = Checked>,
     Checked: Resolve<AXIS, Index = Index>,
     Index: AxisOf<A> + AxisOf<Checked> + GapOf<Rest>,
     Across<Index, A>: SameShape<Across<Index, Checked>, Concat, Out = Rest>,

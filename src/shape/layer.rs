@@ -7,7 +7,7 @@ use core::ops::Rem;
 
 use typenum::{Eq, IsEqual, Mod, U0};
 
-use super::meet::{Channels, Features, Labels};
+use super::meet::{Channels, Features, Given, Labels};
 use super::number::{Answer, HasClass, Of, One, Several, ToAnswer, ToNumber, Yes};
 use super::planes::Planes;
 use super::window::Pools;
@@ -62,7 +62,8 @@ pub trait NormInput<const C: usize, const RANK: usize>: Shape {
 
 impl<S, Checked, const C: usize, const RANK: usize, const GIVEN: usize> NormInput<C, RANK> for S
 where
-    S: Shape<Rank = Const<GIVEN>> + RankIs<GIVEN, RANK, Checked = Checked>,
+    S: Shape<Rank = Const<GIVEN>>,
+    Given<GIVEN, RANK>: RankIs<GIVEN, RANK, Checked<S> = Checked>,
     Checked: HasAxis<1, Dim: Meet<Const<C>, Channels>>,
 {
     const CHECK: () = assert::same_size(Checked::Dim::SIZE, Some(C));
@@ -73,11 +74,11 @@ where
     label = "wrong number of axes"
 )]
 pub trait RankIs<const GIVEN: usize, const RANK: usize> {
-    type Checked;
+    type Checked<S>;
 }
 #[diagnostic::do_not_recommend]
-impl<S, const N: usize> RankIs<N, N> for S {
-    type Checked = S;
+impl<const N: usize> RankIs<N, N> for Given<N, N> {
+    type Checked<S> = S;
 }
 
 /// The shape of class scores, `[batch, classes]`, for which `L`, `[batch]`, is that of the labels.
@@ -86,11 +87,19 @@ pub trait Labelled<L>: Shape {
     const CHECK: ();
 }
 
-impl<S, L, A, B: Dim, Classes, const M: usize, const N: usize> Labelled<L> for S
+impl<S: Shape, L: LabelsFor<S>> Labelled<L> for S {
+    const CHECK: () = L::CHECK;
+}
+
+/// Being on the labels, this waits for their shape. Otherwise the compiler would infer it.
+pub trait LabelsFor<S> {
+    const CHECK: ();
+}
+impl<S, L, A, B: Dim, Classes, const M: usize, const N: usize> LabelsFor<S> for L
 where
     S: Shape<Rank = Const<M>>,
     L: Shape<Rank = Const<N>>,
-    (S, L): RanksAreLabelled<M, N, Checked = ((A, Classes), (B,))>,
+    Given<M, N>: RanksAreLabelled<M, N, Checked<(S, L)> = ((A, Classes), (B,))>,
     A: Dim + Meet<B, Labels>,
 {
     const CHECK: () = assert::same_size(A::SIZE, B::SIZE);
@@ -102,11 +111,11 @@ where
     note = "scores are [batch, classes], and labels are [batch]: class numbers, not one-hot rows"
 )]
 pub trait RanksAreLabelled<const M: usize, const N: usize> {
-    type Checked;
+    type Checked<S>;
 }
 #[diagnostic::do_not_recommend]
-impl<Pair> RanksAreLabelled<2, 1> for Pair {
-    type Checked = Pair;
+impl RanksAreLabelled<2, 1> for Given<2, 1> {
+    type Checked<S> = S;
 }
 
 /// A number of channels that splits into `G` equal groups. Any does for `G = 1`.

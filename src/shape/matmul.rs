@@ -1,6 +1,6 @@
 //! The shape of a matrix product.
 
-use super::meet::{Inner, Stack};
+use super::meet::{Given, Inner, Stack};
 use super::{Const, Dim, Meet, Shape, assert};
 
 /// A shape that can be multiplied by `Rhs` as a matrix, a vector or a batch of matrices.
@@ -15,8 +15,9 @@ pub trait MatMul<Rhs>: Shape {
 
 impl<L, R, Checked, const M: usize, const N: usize> MatMul<R> for L
 where
-    L: Shape<Rank = Const<M>> + RanksMultiply<M, N, Checked = Checked>,
+    L: Shape<Rank = Const<M>>,
     R: Shape<Rank = Const<N>>,
+    Given<M, N>: RanksMultiply<M, N, Checked<L> = Checked>,
     Checked: Multiply<R>,
 {
     type Out = Checked::Out;
@@ -29,7 +30,7 @@ where
     note = "the right side is a vector, a matrix, or has as many axes as the left: `.broadcast()` adds axes"
 )]
 pub trait RanksMultiply<const M: usize, const N: usize> {
-    type Checked;
+    type Checked<S>;
 }
 
 pub trait Multiply<Rhs> {
@@ -43,8 +44,8 @@ macro_rules! product {
         where $($x:ident $role:ident $y:ident),*
     ) => {
         #[diagnostic::do_not_recommend]
-        impl<S> RanksMultiply<$left, $right> for S {
-            type Checked = S;
+        impl RanksMultiply<$left, $right> for Given<$left, $right> {
+            type Checked<S> = S;
         }
 
         impl<$($a: Dim,)* $($b: Dim),*> Multiply<($($b,)*)> for ($($a,)*)

@@ -1,7 +1,7 @@
 //! Two sizes that must be equal, and what the compiler says when they are not.
 //!
 //! A message can show plain numbers only if they are const parameters of the trait that fails. So
-//! each role that a size can play has a trait `Role<A, B>`, implemented where `A` is `B`.
+//! each role that a size can play has a trait `Agree<A, B>`, implemented where `A` is `B`.
 
 use super::{Const, Dim, Dyn, Product, Quotient, Shape, Sum, Wide};
 
@@ -18,6 +18,11 @@ pub trait Meet<Other, Role = Elementwise> {
     type Out: Dim;
 }
 
+/// What the traits that can fail are implemented on. Were it the user's own shape or dim, rustc
+/// would print the message of the outermost bound instead of theirs.
+#[derive(Debug)]
+pub struct Given<const A: usize, const B: usize>;
+
 macro_rules! roles {
     ($($role:ident, $agree:ident: $message:literal $(, $note:literal)?;)*) => {
         $(
@@ -27,11 +32,14 @@ macro_rules! roles {
             #[diagnostic::on_unimplemented(message = $message, label = "sizes do not match" $(, note = $note)?)]
             pub trait $agree<const A: usize, const B: usize> {}
             #[diagnostic::do_not_recommend]
-            impl<const N: usize> $agree<N, N> for Const<N> {}
+            impl<const N: usize> $agree<N, N> for Given<N, N> {}
+            // rustc quotes a trait's only impl in its errors, so here is a second, never used.
+            #[diagnostic::do_not_recommend]
+            impl $agree<1, 0> for Given<0, 1> {}
 
             impl<const A: usize, const B: usize> Meet<Const<B>, $role> for Const<A>
             where
-                Self: $agree<A, B>,
+                Given<A, B>: $agree<A, B>,
             {
                 type Out = Self;
             }
@@ -57,6 +65,8 @@ roles! {
         "cannot concatenate tensors whose sizes on another axis are {A} and {B}",
         "only the axis that they are joined along may differ";
     Labels, LabelsAgree: "there are scores for {A} samples, but labels for {B}";
+    Only, HasOneElement: "this needs a tensor of one element, but it has an axis of size {A}",
+        "reduce it first, with `.sum()` or `.mean()`";
     Squeezed, SizeIsOne: "cannot squeeze an axis of size {A}: only one of size {B}";
 }
 
@@ -96,7 +106,7 @@ pub trait SameShape<Other, Role = Elementwise> {
     type Out: Shape;
 }
 
-/// `Checked` is `Self`. Bounds that go through it stay silent when the ranks differ, so that one
+/// `Checked<S>` is `S`. Bounds that go through it stay silent when the ranks differ, so that one
 /// mistake gives one error.
 #[diagnostic::on_unimplemented(
     message = "these tensors must have the same number of axes, but they have {A} and {B}",
@@ -104,26 +114,27 @@ pub trait SameShape<Other, Role = Elementwise> {
     note = "`.broadcast()`, `.unsqueeze()` and `.reshape()` add axes"
 )]
 pub trait RanksAgree<const A: usize, const B: usize, Role> {
-    type Checked;
+    type Checked<S>;
 }
 #[diagnostic::do_not_recommend]
-impl<S, Role, const N: usize> RanksAgree<N, N, Role> for S {
-    type Checked = S;
+impl<Role, const N: usize> RanksAgree<N, N, Role> for Given<N, N> {
+    type Checked<S> = S;
 }
 
 macro_rules! same_shape {
     ($rank:literal: $($a:ident $b:ident),*) => {
         impl<Other, Role, const RANK: usize, $($a: Meet<$b, Role>, $b),*> SameShape<Other, Role> for ($($a,)*)
         where
-            Other: Shape<Rank = Const<RANK>> + RanksAgree<$rank, RANK, Role, Checked = ($($b,)*)>,
+            Other: Shape<Rank = Const<RANK>>,
+            Given<$rank, RANK>: RanksAgree<$rank, RANK, Role, Checked<Other> = ($($b,)*)>,
         {
             type Out = ($($a::Out,)*);
         }
 
         // A scalar fits any size, as `Dyn` does.
         #[diagnostic::do_not_recommend]
-        impl RanksAgree<$rank, 0, Elementwise> for () {
-            type Checked = ($(same_shape!(@any $a),)*);
+        impl RanksAgree<$rank, 0, Elementwise> for Given<$rank, 0> {
+            type Checked<S> = ($(same_shape!(@any $a),)*);
         }
     };
     (@any $axis:ident) => { Dyn };
@@ -134,3 +145,15 @@ for_each_rank!(same_shape);
 impl<Other: Shape, Role> SameShape<Other, Role> for () {
     type Out = Other;
 }
+
+/// A shape of one element: no axes, or only axes of size 1.
+pub trait OneElement: Shape {}
+
+macro_rules! one_element {
+    ($rank:literal: $($dim:ident $_unused:ident),*) => {
+        impl<$($dim: Dim + Meet<Const<1>, Only>),*> OneElement for ($($dim,)*) {}
+    };
+}
+
+one_element!(0:);
+for_each_rank!(one_element);

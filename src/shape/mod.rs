@@ -45,7 +45,7 @@ pub use concat::ConcatShapes;
 pub use dim::{Const, Dim, Dyn, Product, Quotient, StaticDim, Sum, Wide};
 pub use layer::{ConvInput, DivisibleBy, Labelled, LinearInput, NormInput, PoolInput};
 pub use matmul::MatMul;
-pub use meet::{Meet, SameShape};
+pub use meet::{Meet, OneElement, SameShape};
 pub use planes::Windows;
 pub use tuple::{MAX_RANK, Shape, StaticShape};
 pub use window::{Slid, Slide, Stride, Strided, Window, WindowSizes};

@@ -2,6 +2,7 @@
 
 use core::fmt::Debug;
 
+use super::meet::Given;
 use super::sealed::Sealed;
 use super::window::Pools;
 use super::{Const, Dim, Shape, Slid, Slide, StaticDim, StaticShape, Window, WindowSizes};
@@ -48,7 +49,7 @@ pub trait RankHasPlanes<
     const BATCHED: usize,
 >
 {
-    type Checked;
+    type Checked<S>;
 }
 
 pub trait SlideEach<W> {
@@ -68,7 +69,7 @@ macro_rules! planes {
         impl<S, Checked, const RANK: usize, $($window),*> Planes<($($window,)*)> for S
         where
             S: Shape<Rank = Const<RANK>>,
-            S: RankHasPlanes<RANK, $spatial, $single, $batched, Checked = Checked>,
+            Given<RANK, $spatial>: RankHasPlanes<RANK, $spatial, $single, $batched, Checked<S> = Checked>,
             Checked: SlideEach<($($window,)*)>,
         {
             type Channels = Checked::Channels;
@@ -82,8 +83,8 @@ macro_rules! planes {
         $($window:ident $dim:ident),*
     ) => {
         #[diagnostic::do_not_recommend]
-        impl<S> RankHasPlanes<$rank, $spatial, $single, $batched> for S {
-            type Checked = S;
+        impl RankHasPlanes<$rank, $spatial, $single, $batched> for Given<$rank, $spatial> {
+            type Checked<S> = S;
         }
 
         impl<$($batch: Dim,)? C: Dim, $($window, $dim: Slide<$window>),*> SlideEach<($($window,)*)>

@@ -161,7 +161,7 @@ impl<In: Stride<S>, const K: usize, const S: usize, const P: usize, const D: usi
 impl<In: Dim, Kind, const K: usize, const S: usize, const P: usize, const D: usize>
     SlideCase<In, Window<K, S, P, D>> for No
 where
-    Const<S>: HasClass<Class: ValidStride<S, Checked<In::IsNumber> = Kind>>,
+    Const<S>: HasClass<Class: ValidStride<S, Checked<(In::IsNumber,)> = Kind>>,
     Kind: Positions<In, Window<K, S, P, D>>,
 {
     type Out = Kind::Out;
@@ -181,22 +181,26 @@ pub trait StrideCase<In, const S: usize> {
 impl<In: Dim, const S: usize> StrideCase<In, S> for One {
     type Out = In;
 }
-impl<In: Dim<IsNumber: Positions<In, Window<1, S>>>, const S: usize> StrideCase<In, S> for Several {
-    type Out = <In::IsNumber as Positions<In, Window<1, S>>>::Out;
+impl<In: Dim, const S: usize> StrideCase<In, S> for Several
+where
+    (In::IsNumber,): Positions<In, Window<1, S>>,
+{
+    type Out = <(In::IsNumber,) as Positions<In, Window<1, S>>>::Out;
 }
 
-/// The general formula, on `In::IsNumber`.
+/// The general formula, on `(In::IsNumber,)`. The tuple stops rustc from suggesting this bound.
 #[diagnostic::on_unimplemented(
-    message = "sliding `{W}` along the generic size `{In}` needs a bound",
+    message = "this window changes the generic size `{In}`, which needs a bound",
+    label = "the compiler must work out the output size here",
     note = "add `{In}: Stride<S>` if the kernel is twice the padding plus 1, else `{In}: Slide<{W}>`"
 )]
 pub trait Positions<In, W> {
     type Out: Dim;
 }
-impl<In, W> Positions<In, W> for No {
+impl<In, W> Positions<In, W> for (No,) {
     type Out = Dyn;
 }
-impl<In, W, Checked> Positions<In, W> for Yes
+impl<In, W, Checked> Positions<In, W> for (Yes,)
 where
     In: Measure<W> + Holds<W, In::Fits, Checked = Checked>,
     Checked: Steps<W>,
@@ -227,9 +231,9 @@ impl<In, W> Holds<W, Yes> for In {
 impl<const N: usize, const K: usize, const S: usize, const P: usize, const D: usize>
     Holds<Window<K, S, P, D>, No> for Const<N>
 where
-    Self: WindowFits<N, K, P, D>,
+    No: WindowFits<N, K, P, D>,
 {
-    type Checked = <Self as WindowFits<N, K, P, D>>::Checked;
+    type Checked = <No as WindowFits<N, K, P, D>>::Checked;
 }
 
 /// Never implemented: it is asked for only when the window does not fit.

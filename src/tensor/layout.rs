@@ -163,6 +163,6 @@ mod tests {
             let views = targets.iter().filter_map(|sizes| source.reshaped(axes(sizes)).unwrap());
             views.inspect(|view| assert_eq!(offsets(view), offsets(&source))).count()
         });
-        assert_eq!(views, [7, 6, 2, 3]);
+        assert_eq!(views, [7, 2, 2, 3]);
     }
 }

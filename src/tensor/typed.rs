@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use super::{DynTensor, Element, RawTensor};
 use crate::error::or_panic;
-use crate::shape::{Shape, assert};
+use crate::shape::{OneElement, Shape, assert};
 use crate::{Error, Result};
 
 /// An array of elements `E` whose shape `S` the compiler checks.
@@ -139,8 +139,10 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// # Panics
     /// If `Dyn` sizes make it have none, or several.
     #[track_caller]
-    pub fn item(&self) -> E {
-        const { assert::single(S::SIZES, "item") };
+    pub fn item(&self) -> E
+    where
+        S: OneElement,
+    {
         or_panic(self.inner.item())
     }
 }

@@ -1,0 +1,86 @@
+"""Times shapewise, PyTorch and ONNX Runtime in turns, after checking that their results agree."""
+
+import argparse
+import json
+import os
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from contenders import ours, peers
+from workloads import WORKLOADS
+
+ROOT = Path(__file__).resolve().parents[2]
+PEERS = ("pytorch", "onnxruntime")
+# Idle worker threads spin for a while, which would slow whoever runs next.
+PAUSE_SECONDS = 0.05
+
+
+def build_runner() -> Path:
+    command = ["cargo", "bench", "--bench=runner", "--no-run", "--message-format=json-render-diagnostics"]
+    build = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=False)
+    if build.returncode != 0:
+        raise SystemExit("the Rust side did not build")
+    messages = map(json.loads, build.stdout.splitlines())
+    return Path(next(message["executable"] for message in messages if message.get("executable")))
+
+
+def race(runner: Path, name: str, threads: int, rounds: int, seconds: float) -> dict[str, float]:
+    """Each contender's best median, in microseconds."""
+    workload = WORKLOADS[name]
+    best: dict[str, float] = {}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ours(runner, name, workload, threads, Path(folder)) as our_timer,
+    ):
+        timers = [("ours", our_timer), *peers(workload, threads)]
+        for _ in range(rounds):
+            for who, timer in timers:
+                time.sleep(PAUSE_SECONDS)
+                best[who] = min(timer(seconds), best.get(who, float("inf")))
+    return best
+
+
+def positive(text: str) -> int:
+    if (number := int(text)) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return number
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="benches/compare", description=__doc__)
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
+    parser.add_argument("--json", action="store_true", help="print JSON lines, not a table")
+    parser.add_argument("--threads", type=positive, action="append", help="default: 1 and 2")
+    parser.add_argument("--rounds", type=positive, default=7, help="turns for each contender")
+    parser.add_argument("--seconds", type=float, default=0.15, help="length of a turn")
+    arguments = parser.parse_intermixed_args()
+    if unknown := [name for name in arguments.workloads if name not in WORKLOADS]:
+        parser.error(f"no workload {', '.join(unknown)}; choose from {', '.join(WORKLOADS)}")
+    return arguments
+
+
+def table_row(name: str, *cells: object) -> str:
+    return f"{name:<14}" + "".join(f"{cell:>16}" for cell in cells)
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    runner = build_runner()
+    if not arguments.json:
+        print(table_row("workload", "threads", *(f"{who} µs" for who in ("ours", *PEERS)), "speed-up"))
+    for name in arguments.workloads or WORKLOADS:
+        for threads in arguments.threads or range(1, min(2, os.cpu_count() or 1) + 1):
+            best = race(runner, name, threads, arguments.rounds, arguments.seconds)
+            peer_us, peer = min((best[who], who) for who in PEERS if who in best)
+            if arguments.json:
+                row = {"workload": name, "threads": threads, "ours_us": round(best["ours"], 3)}
+                print(json.dumps(row | {"peer": peer, "peer_us": round(peer_us, 3)}), flush=True)
+            else:
+                times = (f"{best[who]:,.1f}" if who in best else "" for who in ("ours", *PEERS))
+                print(table_row(name, threads, *times, f"{peer_us / best['ours']:.2f}x"), flush=True)
+
+
+if __name__ == "__main__":
+    main()

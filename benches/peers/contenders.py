@@ -1,0 +1,141 @@
+"""Each way to run a workload, behind one interface: time it for some seconds."""
+
+import io
+import os
+import statistics
+import subprocess
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import torch  # isort: skip (onnxruntime can load a libstdc++ that is too old for conda's torch)
+import onnxruntime
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from workloads import Workload
+
+# Takes seconds to run for, and gives the median microseconds per call.
+Timer = Callable[[float], float]
+
+OUTPUT_TOLERANCE = 1e-4  # of the largest output
+GRADIENT_TOLERANCE = 1e-3  # of the largest gradient: rounding flips a few ReLUs
+
+
+def median_microseconds(call: Callable[[], object], seconds: float) -> float:
+    call()
+    samples: list[float] = []
+    deadline = time.perf_counter() + seconds
+    while len(samples) < 5 or time.perf_counter() < deadline:
+        start = time.perf_counter()
+        call()
+        samples.append(time.perf_counter() - start)
+    return statistics.median(samples) * 1e6
+
+
+def check(what: str, actual: Tensor, expected: Tensor, tolerance: float) -> None:
+    if actual.shape != expected.shape:
+        raise SystemExit(f"{what} is {list(actual.shape)}, but PyTorch's is {list(expected.shape)}")
+    error = (actual - expected).abs().max().item()
+    if not error <= tolerance:
+        raise SystemExit(f"{what} is {error:.3g} from PyTorch's, and the limit is {tolerance:.3g}")
+
+
+def check_output(who: str, actual: Tensor, expected: Tensor) -> None:
+    check(f"{who}'s output", actual, expected, OUTPUT_TOLERANCE * expected.abs().max().item())
+
+
+def train_step(model: nn.Module, x: Tensor, labels: Tensor, sgd: torch.optim.SGD) -> Tensor:
+    sgd.zero_grad()
+    scores: Tensor = model(x)
+    torch.autograd.backward(nn.functional.cross_entropy(scores, labels))
+    sgd.step()
+    return scores
+
+
+def check_ours(workload: Workload, results: dict[str, Tensor]) -> None:
+    """Checks the output and, for training, the weights after one step of rate 1."""
+    model, x, labels = workload.build()
+    if not workload.training:
+        check_output("shapewise", results["output"], model(x).detach())
+        return
+    scores = train_step(model, x, labels, torch.optim.SGD(model.parameters(), lr=1.0))
+    check_output("shapewise", results["output"], scores.detach())
+    largest = max(p.grad.abs().max().item() for p in model.parameters() if p.grad is not None)
+    for key, expected in model.state_dict().items():
+        check(f"{key} after a step", results[key], expected, GRADIENT_TOLERANCE * largest)
+
+
+@contextmanager
+def ours(runner: Path, name: str, workload: Workload, threads: int, at: Path) -> Iterator[Timer]:
+    """Starts the Rust side with its files in the folder `at`, and checks what it computes."""
+    model, x, labels = workload.build()
+    save_file(model.state_dict(), at / "weights.safetensors")
+    save_file({"input": x, "labels": labels}, at / "data.safetensors")
+    environment = os.environ | {"RAYON_NUM_THREADS": str(threads)}
+    pipe = subprocess.PIPE
+    command = [str(runner), name, str(at)]
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=environment) as process:
+        requests, answers = process.stdin, process.stdout
+        assert requests is not None and answers is not None
+        if answers.readline() != "ready\n":
+            raise SystemExit(f"shapewise could not run {name}")
+        check_ours(workload, load_file(at / "ours.safetensors"))
+
+        def timer(seconds: float) -> float:
+            print(seconds, file=requests, flush=True)
+            return float(answers.readline())
+
+        yield timer
+
+
+def without_call_cost(call: Callable[[], object], empty: Callable[[], object]) -> Timer:
+    """Takes off what the same Python call costs on a model that does nothing."""
+    # The least of several, or one slow sample would count in the peer's favour.
+    cost = min(median_microseconds(empty, 0.01) for _ in range(20))
+    return lambda seconds: median_microseconds(call, seconds) - cost
+
+
+def pytorch(workload: Workload, channels_last: bool) -> Timer:
+    model, x, labels = workload.build()
+    if channels_last:
+        model = model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        x = x.contiguous(memory_format=torch.channels_last)
+    if workload.training:
+        # A small rate keeps the one batch from being learnt, which would shrink the gradients.
+        sgd = torch.optim.SGD(model.parameters(), lr=1e-4, momentum=0.9, fused=True)
+        return partial(median_microseconds, partial(train_step, model, x, labels, sgd))
+    timer = without_call_cost(partial(model, x), partial(nn.Identity(), x))
+    return torch.inference_mode()(timer)
+
+
+def onnx_call(model: nn.Module, x: Tensor, threads: int) -> Callable[[], list[object]]:
+    exported = io.BytesIO()
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        torch.onnx.export(model, (x,), exported, input_names=["x"], dynamo=False)  # type: ignore[arg-type]
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+    options.intra_op_num_threads = threads
+    runtime = onnxruntime.InferenceSession(exported.getvalue(), options, ["CPUExecutionProvider"])
+    return partial(runtime.run, [runtime.get_outputs()[0].name], {"x": x.numpy()})
+
+
+def onnx_runtime(workload: Workload, threads: int) -> Timer:
+    model, x, _ = workload.build()
+    call = onnx_call(model, x, threads)
+    check_output("ONNX Runtime", torch.as_tensor(call()[0]), model(x).detach())
+    return without_call_cost(call, onnx_call(nn.Identity(), torch.zeros(1), 1))
+
+
+def peers(workload: Workload, threads: int) -> list[tuple[str, Timer]]:
+    """Every peer, in each of its set-ups."""
+    torch.set_num_threads(threads)
+    timers = [("pytorch", pytorch(workload, channels_last=False))]
+    if len(workload.input_shape) == 4:
+        timers.append(("pytorch", pytorch(workload, channels_last=True)))
+    if not workload.training:
+        timers.append(("onnxruntime", onnx_runtime(workload, threads)))
+    return timers

@@ -1,0 +1,104 @@
+//! Trains a small CNN on handwritten digits, saves it, loads it and shows what it predicts.
+//!
+//! `cargo run --release --example digits [-- WEIGHTS_FILE]`
+//!
+//! The data is by E. Alpaydin and C. Kaynak: see `data/README.md`.
+
+mod common;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use common::{Progress, Result, accuracy};
+use shapewise::io::read_idx;
+use shapewise::prelude::*;
+
+#[derive(Module, Sequential)]
+#[input(s![Dyn, 1, 8, 8])]
+struct Net {
+    conv1: Conv2d<1, 16, 3, 1, 1>,
+    norm1: BatchNorm2d<16>,
+    relu1: Relu,
+    conv2: Conv2d<16, 32, 3, 1, 1>,
+    norm2: BatchNorm2d<32>,
+    relu2: Relu,
+    pool: MaxPool2d<2>,
+    flatten: Flatten,
+    #[module(rate = 0.25)]
+    dropout: Dropout,
+    fc: Linear<512, 10>, // 32 channels of 4×4: try another number
+}
+
+type Digits = (Tensor<s![Dyn, 1, 8, 8]>, Tensor<s![Dyn], i64>);
+
+const EPOCHS: usize = 20;
+
+/// Four fifths of the digits to train on, and a random fifth that training never sees.
+fn read_digits(rng: &mut StdRng) -> Result<(Digits, Digits)> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/data");
+    let images: Tensor<s![Dyn, 8, 8]> = read_idx(folder.join("digits-images.idx.gz"))?.typed()?;
+    let labels: Tensor<s![Dyn], i64> = read_idx(folder.join("digits-labels.idx.gz"))?.typed()?;
+    let all = Dataset::new((images.unsqueeze::<1>() / 16.0, labels))?;
+    let mut parts = all.batches(Dyn(all.len() * 4 / 5)).shuffled(rng);
+    Ok(parts.next().zip(parts.next()).ok_or("there are too few digits")?)
+}
+
+fn train(digits: Digits, rng: &mut StdRng) -> Result<Net> {
+    let data = Dataset::new(digits)?;
+    let mut model = Net::init(rng);
+    let mut adam = Adam::new(0.0);
+    let mut progress = Progress::new(EPOCHS * (data.len() / 32));
+    for _ in 0..EPOCHS {
+        for (images, labels) in data.batches(Const::<32>).shuffled(rng) {
+            let loss = cross_entropy(&model.forward(images), &labels);
+            adam.set_learning_rate(5e-3 * (1.0 - progress.fraction()));
+            adam.step(&mut model, &loss.backward());
+            progress.step(loss.item());
+        }
+    }
+    Ok(model)
+}
+
+/// Draws the first few images, each beside its guess.
+fn draw((images, labels): &Digits, guesses: &Tensor<s![Dyn], i64>) {
+    const SHADES: [&str; 5] = ["  ", "░░", "▒▒", "▓▓", "██"];
+    for row in [0..3, 3..6] {
+        println!();
+        for y in 0..8 {
+            let line = row.clone().map(|sample| {
+                let shade = |x| SHADES[(images.get([sample, 0, y, x]) * 4.0).round() as usize];
+                let (guess, label) = (guesses.get([sample]), labels.get([sample]));
+                let caption = match y {
+                    3 => format!("→ {guess}"),
+                    4 if guess == label => "right".to_owned(),
+                    4 => format!("it is {label}"),
+                    _ => String::new(),
+                };
+                format!("{} {caption:<9}", (0..8).map(shade).collect::<String>())
+            });
+            println!("{}", line.collect::<String>().trim_end());
+        }
+    }
+    println!();
+}
+
+fn run() -> Result<()> {
+    let path = std::env::args_os().nth(1).map_or("digits.safetensors".into(), PathBuf::from);
+    let mut rng = StdRng::seed_from_u64(0);
+    let (training, test) = read_digits(&mut rng)?;
+    println!("{} digits to train on, {} held out", training.1.len(), test.1.len());
+
+    let trained = train(training, &mut rng)?;
+    trained.save(&path)?;
+    println!("saved {} parameters to {}", trained.parameter_count(), path.display());
+
+    let model = Net::load(&path)?;
+    let guesses = no_grad(|| model.forward(test.0.clone())).argmax_axis::<1>();
+    draw(&test, &guesses);
+    println!("test accuracy: {:.1}%", accuracy(&guesses, &test.1));
+    Ok(())
+}
+
+fn main() -> ExitCode {
+    common::exit(run())
+}

@@ -1,0 +1,98 @@
+use shapewise::prelude::*;
+
+use crate::common::{assert_panics, rng};
+
+#[test]
+fn a_graph_100_000_ops_deep_needs_no_stack() {
+    let deep = || {
+        let x = Tensor::scalar(1.0_f64).tracked();
+        let mut y = x.clone();
+        for _ in 0..50_000 {
+            y = y.relu() + &x;
+        }
+        let slope = y.backward_tracked().get(&x).unwrap();
+        assert_eq!((y.backward().get(&x).unwrap().item(), slope.item()), (50_001.0, 50_001.0));
+        drop((y, slope));
+    };
+    std::thread::Builder::new().stack_size(256 << 10).spawn(deep).unwrap().join().unwrap();
+}
+
+#[test]
+fn shared_branches_are_visited_once() {
+    let x = Tensor::scalar(1.0_f64).tracked();
+    let y = (0..200).fold(x.clone(), |y, _| &y + &y);
+    assert_eq!(y.backward().get(&x).unwrap().item(), 2.0_f64.powi(200));
+}
+
+#[test]
+fn tracking_a_result_keeps_its_gradient_and_does_not_cut_the_graph() {
+    let x = Tensor::scalar(3.0_f32).tracked();
+    let middle = (&x * 2.0).tracked();
+    let gradients = (&middle * 5.0).backward();
+    assert_eq!([&middle, &x].map(|tensor| gradients.get(tensor).unwrap().item()), [5.0, 10.0]);
+    assert!(gradients.get(&Tensor::scalar(3.0_f32).tracked()).is_none());
+}
+
+#[test]
+fn gradients_flow_through_casts_between_floats_only() {
+    let x = Tensor::from([1.5_f32, 2.5]).tracked();
+    let half = x.cast::<shapewise::bf16>();
+    let loss = (half.cast::<f64>() * half.cast::<f64>() + x.cast::<i64>().cast::<f64>()).sum();
+    assert_eq!(loss.backward().get(&x).unwrap().to_vec(), [3.0, 5.0]);
+}
+
+#[test]
+fn backward_of_an_untracked_loss_is_refused() {
+    let x = Tensor::scalar(1.0_f32).tracked();
+    assert_panics(|| no_grad(|| &x * 2.0).backward(), "no_grad");
+    assert_panics(|| x.detach().backward(), "detached");
+}
+
+#[test]
+fn no_grad_ends_with_a_panic() {
+    assert_panics(|| no_grad(|| panic!("inside")), "inside");
+    assert!((Tensor::scalar(1.0_f32).tracked() * 2.0).is_tracked());
+}
+
+#[test]
+fn reusing_memory_never_changes_what_can_still_be_seen() {
+    let x = Tensor::from([-1.0_f32, 2.0]);
+    let view = x.unsqueeze::<0>();
+    assert_eq!((x.clone().relu() + 1.0).to_vec(), [1.0, 3.0]);
+    assert_eq!(x.relu().to_vec(), [0.0, 2.0]);
+    assert_eq!(view.to_vec(), [-1.0, 2.0]);
+
+    // `exp` keeps its output for the gradient, so the addition must not overwrite it.
+    let x = Tensor::scalar(0.0_f32).tracked();
+    assert_eq!((x.clone().exp() + 5.0).backward().get(&x).unwrap().item(), 1.0);
+}
+
+#[test]
+fn a_graph_keeps_the_weights_that_it_was_computed_with() {
+    let mut weight = Param::new(Tensor::scalar(2.0_f32));
+    let loss = weight.tensor().square();
+    Sgd::new(1.0).step(&mut weight, &loss.backward());
+    assert_eq!((weight.item(), loss.backward().get(&weight).unwrap().item()), (-2.0, 4.0));
+}
+
+#[test]
+fn gradients_of_batches_on_other_threads_add_up() {
+    let model = Linear::<3, 2>::init(&mut rng());
+    let x = Tensor::<s![4, 3]>::randn(&mut rng());
+    let gradient = |rows: Tensor<s![Dyn, 3]>| model.forward(rows).square().sum().backward();
+    let halves: Gradients = std::thread::scope(|scope| {
+        let threads =
+            [x.slice::<0>(..2), x.slice::<0>(2..)].map(|rows| scope.spawn(|| gradient(rows)));
+        threads.into_iter().map(|thread| thread.join().unwrap()).sum()
+    });
+    let whole = gradient(x.fit()).get(&model.weight).unwrap();
+    assert!((halves.get(&model.weight).unwrap() - whole).abs().max().item() < 1e-5);
+}
+
+#[test]
+fn clipping_tames_gradients_whose_squares_overflow() {
+    let x = Tensor::from([1.0_f32, 1.0]).tracked();
+    let mut gradients = (&x * Tensor::from([3e30, 4e30])).sum().backward();
+    assert!((gradients.clip_norm(1.0) / 5e30 - 1.0).abs() < 1e-6);
+    assert!((gradients.get(&x).unwrap() - Tensor::from([0.6, 0.8])).abs().max().item() < 1e-6);
+}

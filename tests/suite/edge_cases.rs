@@ -1,0 +1,118 @@
+//! Small inputs of the kinds that tensor libraries get wrong. The values are PyTorch 2.13's.
+
+use shapewise::prelude::*;
+
+use crate::common::{assert_close, counting, rng, widen};
+
+fn conv1d<const I: usize, const O: usize, const K: usize, const S: usize, const G: usize>()
+-> NoBias<Conv<I, O, (Window<K, S>,), G>> {
+    NoBias { weight: Param::new(counting()) }
+}
+
+#[test]
+fn groups_are_not_mixed_up() {
+    assert_eq!(
+        conv1d::<2, 4, 2, 1, 2>().forward(counting::<s![1, 2, 2]>()).to_vec(),
+        [1.0, 3.0, 23.0, 33.0]
+    );
+}
+
+#[test]
+fn input_left_over_by_the_stride_adds_no_gradient() {
+    let conv = conv1d::<1, 1, 3, 2, 1>();
+    let gradients = conv.forward(counting::<s![1, 1, 6]>()).sum().backward();
+    assert_eq!(gradients.get(&conv.weight).unwrap().to_vec(), [2.0, 4.0, 6.0]);
+}
+
+#[test]
+fn max_pool_keeps_nan() {
+    let x = Tensor::from([[2.0, f32::NAN, 7.0]]).tracked();
+    let pooled = MaxPool::<(Window<3>,)>::default().forward(x.clone());
+    assert!(pooled.item().is_nan());
+    assert_eq!(pooled.backward().get(&x).unwrap().to_vec(), [0.0, 1.0, 0.0]);
+}
+
+#[test]
+fn overlapping_windows_add_their_gradients() {
+    let x = Tensor::from([[0.0_f32, 1.0, 9.0, 2.0, 3.0]]).tracked();
+    let gradients = MaxPool::<(Window<3, 2>,)>::default().forward(x.clone()).sum().backward();
+    assert_eq!(gradients.get(&x).unwrap().to_vec(), [0.0, 0.0, 2.0, 0.0, 0.0]);
+}
+
+#[test]
+fn log_softmax_is_exact_on_extreme_logits() {
+    let logits = Tensor::from([-600.0, 700.0, f32::NEG_INFINITY]);
+    assert_eq!(logits.log_softmax::<0>().to_vec(), [-1300.0, 0.0, f32::NEG_INFINITY]);
+}
+
+#[test]
+fn batch_norm_uses_the_biased_variance_and_stores_the_unbiased() {
+    let norm = BatchNorm2d::<1>::init(&mut rng());
+    let y = norm.forward(Tensor::from([[[[1.0]]], [[[3.0]]]]));
+    assert_close("output", &widen(y.as_dyn()), &[-1.0, 1.0], 1e-5);
+    assert_close("variance", &widen(norm.running_var.get().as_dyn()), &[1.1], 1e-7);
+}
+
+#[test]
+fn batch_norm_does_not_cancel_on_a_large_mean() {
+    let y =
+        BatchNorm2d::<1>::init(&mut rng()).forward(Tensor::from([[[[4096.0, 4096.5, 4097.0]]]]));
+    assert_close("output", &widen(y.as_dyn()), &[-1.2247, 0.0, 1.2247], 1e-5);
+}
+
+#[test]
+fn both_operands_broadcast() {
+    let (a, b) = (counting::<s![3, 1]>().tracked(), counting::<s![1, 2]>().tracked());
+    let gradients = (a.broadcast::<s![3, 2]>() + b.broadcast::<s![3, 2]>()).sum().backward();
+    assert_eq!(gradients.get(&a).unwrap().to_vec(), [2.0; 3]);
+    assert_eq!(gradients.get(&b).unwrap().to_vec(), [3.0; 2]);
+}
+
+#[test]
+fn a_product_over_an_empty_axis_is_zeros() {
+    let (a, b) = (counting::<s![2, 0]>().tracked(), counting::<s![0, 3]>().tracked());
+    assert_eq!(a.matmul(&b).to_vec(), [0.0; 6]);
+    let gradients = a.matmul(&b).sum().backward();
+    assert_eq!(gradients.get(&a).unwrap().sizes(), [2, 0]);
+    assert_eq!(gradients.get(&b).unwrap().sizes(), [0, 3]);
+}
+
+#[test]
+fn ties_share_the_gradient() {
+    let (a, b) = (Tensor::from([2.0_f32, 5.0]).tracked(), Tensor::from([2.0, 1.0]).tracked());
+    let gradients = a.clone().maximum(&b).sum().backward();
+    assert_eq!(gradients.get(&a).unwrap().to_vec(), [0.5, 1.0]);
+    assert_eq!(gradients.get(&b).unwrap().to_vec(), [0.5, 0.0]);
+}
+
+#[test]
+fn ignored_labels_are_not_in_the_divisor() {
+    let loss = cross_entropy(&counting::<s![2, 3]>(), &Tensor::from([2, -100]));
+    assert_close("loss", &widen(loss.as_dyn()), &[0.4076], 1e-5);
+}
+
+#[test]
+fn a_sum_past_the_precision_of_f32_is_exact() {
+    assert_eq!(Tensor::<s![5000, 4000]>::ones().sum().item(), 2e7);
+}
+
+#[test]
+fn integers_are_exact_and_wrap() {
+    let x = Tensor::from([i64::MAX, (1 << 53) + 1, -3]);
+    assert_eq!((&x + 1).to_vec(), [i64::MIN, (1 << 53) + 2, -2]);
+    assert_eq!((1 - x.clone().minimum(0) * 2).to_vec(), [1, 1, 7]);
+    assert_eq!(
+        [x.slice::<0>(1..).sum(), x.min(), x.max(), x.argmin()].map(|x| x.item()),
+        [(1 << 53) - 2, -3, i64::MAX, 2]
+    );
+}
+
+#[test]
+fn a_large_layer_needs_no_stack() {
+    let run =
+        || Linear::<2048, 1024>::init(&mut rng()).forward(Tensor::<s![2, 2048]>::ones()).len();
+    assert_eq!(
+        std::thread::Builder::new().stack_size(256 << 10).spawn(run).unwrap().join().unwrap(),
+        2048
+    );
+}
