@@ -43,7 +43,7 @@ pub use shape::{Const, Dim, Dyn, Shape};
 ///
 /// const CLASSES: usize = 10;
 /// let shape: s![Dyn, 3, {CLASSES}] = (Dyn(64), Const, Const);
-/// assert_eq!(format!("{shape:?}"), "(64, 3, 10)");
+/// assert_eq!(format!("{shape:?}"), "(Dyn(64), 3, 10)");
 /// ```
 pub use shapewise_macros::s;
 
@@ -73,4 +73,15 @@ with_std! {
     /// The version of `rand` whose generators this crate takes.
     pub use rand;
     pub use tensor::{DType, DynTensor, Element, Float, Number, Tensor, no_grad};
+}
+
+/// Makes the examples in the README and in `docs/` doctests.
+#[cfg(all(doctest, feature = "std"))]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../docs/shapes.md")]
+    struct Shapes;
+    #[doc = include_str!("../docs/models.md")]
+    struct Models;
 }

@@ -18,7 +18,13 @@ PAUSE_SECONDS = 0.05
 
 
 def build_runner() -> Path:
-    command = ["cargo", "bench", "--bench=runner", "--no-run", "--message-format=json-render-diagnostics"]
+    command = [
+        "cargo",
+        "bench",
+        "--bench=runner",
+        "--no-run",
+        "--message-format=json-render-diagnostics",
+    ]
     build = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=False)
     if build.returncode != 0:
         raise SystemExit("the Rust side did not build")
@@ -69,7 +75,9 @@ def main() -> None:
     arguments = parse_arguments()
     runner = build_runner()
     if not arguments.json:
-        print(table_row("workload", "threads", *(f"{who} µs" for who in ("ours", *PEERS)), "speed-up"))
+        print(
+            table_row("workload", "threads", *(f"{who} µs" for who in ("ours", *PEERS)), "speed-up")
+        )
     for name in arguments.workloads or WORKLOADS:
         for threads in arguments.threads or range(1, min(2, os.cpu_count() or 1) + 1):
             best = race(runner, name, threads, arguments.rounds, arguments.seconds)
@@ -79,7 +87,9 @@ def main() -> None:
                 print(json.dumps(row | {"peer": peer, "peer_us": round(peer_us, 3)}), flush=True)
             else:
                 times = (f"{best[who]:,.1f}" if who in best else "" for who in ("ours", *PEERS))
-                print(table_row(name, threads, *times, f"{peer_us / best['ours']:.2f}x"), flush=True)
+                print(
+                    table_row(name, threads, *times, f"{peer_us / best['ours']:.2f}x"), flush=True
+                )
 
 
 if __name__ == "__main__":

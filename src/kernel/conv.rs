@@ -8,7 +8,7 @@ use core::ops::Range;
 use super::geometry::Geometry;
 use super::product::Left;
 use super::walk::Walk;
-use crate::simd::{Level, Real, Vector, dispatch};
+use crate::simd::{Level, MAX_LANES, Real, Vector, dispatch};
 
 /// Copies whole images into the middle of `out`'s, with zeros around them.
 pub fn pad<E: Real>(geometry: &Geometry, channels: usize, input: &[E], out: &mut [E]) {
@@ -78,6 +78,8 @@ fn add_patches_with<V: Vector>(
     out: &mut [V::Scalar],
 ) {
     let (size, taps) = (group.len(), geometry.taps());
+    let lanes =
+        V::load(token, &core::array::from_fn::<_, MAX_LANES, _>(|lane| V::Scalar::of(lane as f64)));
     let rows_are_contiguous = size == channels && geometry.windows[2].dilation == 1;
     geometry.for_each_window(
         lines,
@@ -88,20 +90,15 @@ fn add_patches_with<V: Vector>(
                 patch.for_each_row(
                     #[inline(always)]
                     |tap, pixel, count| {
-                        add::<V>(
-                            token,
-                            &row[tap * size..],
-                            &mut out[pixel * channels..],
-                            count * size,
-                        );
+                        add(lanes, &row[tap * size..], &mut out[pixel * channels..], count * size);
                     },
                 );
             } else {
                 patch.for_each_tap(
                     #[inline(always)]
                     |tap, pixel| {
-                        add::<V>(
-                            token,
+                        add(
+                            lanes,
                             &row[tap * size..],
                             &mut out[pixel * channels + group.start..],
                             size,
@@ -113,18 +110,26 @@ fn add_patches_with<V: Vector>(
     );
 }
 
-/// Adds the first `len` numbers of `from` to those of `to`.
+/// Adds the first `len` numbers of `from` to those of `to`. `lanes` is 0, 1, 2 and so on.
 #[inline(always)]
-fn add<V: Vector>(token: V::Token, from: &[V::Scalar], to: &mut [V::Scalar], len: usize) {
-    for at in (0..len).step_by(V::LANES) {
-        let sum = V::load_some(token, &from[at..]) + V::load_some(token, &to[at..]);
-        sum.store_some(&mut to[at..len]);
+fn add<V: Vector>(lanes: V, from: &[V::Scalar], to: &mut [V::Scalar], len: usize) {
+    let (token, whole) = (lanes.token(), len - len % V::LANES);
+    let ((from, from_rest), (to, to_rest)) = (from.split_at(whole), to.split_at_mut(whole));
+    for (from, to) in from.chunks_exact(V::LANES).zip(to.chunks_exact_mut(V::LANES)) {
+        (V::load(token, from) + V::load(token, to)).store(to);
+    }
+    if whole < len {
+        // Writing the spare lanes back as they were is quicker than a short store.
+        let (old, used) =
+            (V::load_some(token, to_rest), lanes.less(lanes.constant((len - whole) as f64)));
+        V::select(used, old + V::load_some(token, from_rest), old).store_some(to_rest);
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::kernel::finish::Finish;
     use crate::kernel::panels::{Matrix, Panels, pack};
     use crate::kernel::product::{Part, Product, multiply};
     use crate::kernel::testing::{for_all, plain_taps};
@@ -132,8 +137,11 @@ mod tests {
     fn product(level: Level, left: Left<f32>, right: Matrix<f32>) -> Vec<f32> {
         let mut packed = vec![f32::NAN; Panels::<f32>::packed_len(right.rows, right.columns)];
         pack(level, right, &mut packed);
-        let product =
-            Product { left, right: Panels::packed(&packed, right.rows, right.columns), bias: None };
+        let product = Product {
+            left,
+            right: Panels::packed(&packed, right.rows, right.columns),
+            finish: Finish::NONE,
+        };
         let mut out = vec![f32::NAN; left.rows.len() * right.columns];
         multiply(
             level,

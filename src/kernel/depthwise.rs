@@ -2,20 +2,22 @@
 
 use core::ops::Range;
 
+use super::finish::Finish;
 use super::geometry::Geometry;
+use super::sweep::{Place, WindowFold, sweep};
 use crate::simd::{Level, Real, Vector, dispatch};
 
-/// Writes `lines` of the output. An empty `bias` is zeros.
+/// Writes `lines` of the output.
 pub fn forward<E: Real>(
     level: Level,
     geometry: &Geometry,
     lines: Range<usize>,
     input: &[E],
     weight: &[E],
-    bias: &[E],
+    finish: Finish<'_, E>,
     out: &mut [E],
 ) {
-    dispatch!(level, E, forward_with(geometry, lines, input, weight, bias, out));
+    dispatch!(level, E, forward_with(geometry, lines, input, weight, finish, out));
 }
 
 #[inline(always)]
@@ -25,48 +27,65 @@ fn forward_with<V: Vector>(
     lines: Range<usize>,
     input: &[V::Scalar],
     weight: &[V::Scalar],
-    bias: &[V::Scalar],
+    finish: Finish<'_, V::Scalar>,
     out: &mut [V::Scalar],
 ) {
-    /// Vectors of channels per pass over a window.
-    const WIDTH: usize = 4;
     let channels = weight.len() / geometry.taps();
-    let whole = channels - channels % (WIDTH * V::LANES);
-    geometry.for_each_window(
-        lines,
-        #[inline(always)]
-        |position, patch| {
-            let out = &mut out[position * channels..][..channels];
-            macro_rules! pass {
-                ($first:expr, $width:expr, $len:expr) => {{
-                    let mut sums = [V::zero(token); $width];
-                    patch.for_each_tap(
-                        #[inline(always)]
-                        |tap, pixel| {
-                            let x = &input[pixel * channels + $first..][$len];
-                            let w = &weight[tap * channels + $first..][$len];
-                            for (vector, sum) in sums.iter_mut().enumerate() {
-                                let at = vector * V::LANES;
-                                *sum = V::load_some(token, &x[at..])
-                                    .mul_add(V::load_some(token, &w[at..]), *sum);
-                            }
-                        },
-                    );
-                    for (vector, sum) in sums.into_iter().enumerate() {
-                        let at = $first + vector * V::LANES;
-                        (sum + V::load_some(token, bias.get(at..).unwrap_or_default()))
-                            .store_some(&mut out[at..]);
-                    }
-                }};
-            }
-            for first in (0..whole).step_by(WIDTH * V::LANES) {
-                pass!(first, WIDTH, ..WIDTH * V::LANES);
-            }
-            for first in (whole..channels).step_by(V::LANES) {
-                pass!(first, 1, ..);
-            }
-        },
-    );
+    if channels.is_multiple_of(V::LANES) {
+        sweep::<V>(
+            token,
+            geometry,
+            lines,
+            channels,
+            input,
+            &mut Filter::<_, true> { channels, weight, finish, out },
+        );
+    } else {
+        sweep::<V>(
+            token,
+            geometry,
+            lines,
+            channels,
+            input,
+            &mut Filter::<_, false> { channels, weight, finish, out },
+        );
+    }
+}
+
+/// `WHOLE` says that the channels fill whole vectors.
+struct Filter<'a, E, const WHOLE: bool> {
+    channels: usize,
+    weight: &'a [E],
+    finish: Finish<'a, E>,
+    out: &'a mut [E],
+}
+
+impl<V: Vector, const WHOLE: bool> WindowFold<V> for Filter<'_, V::Scalar, WHOLE> {
+    type State = V;
+
+    #[inline(always)]
+    fn start(&self, token: V::Token, place: Place) -> V {
+        V::load_some(token, self.finish.bias.get(place.channel..).unwrap_or_default())
+    }
+
+    #[inline(always)]
+    fn step(&self, sum: V, value: V, place: Place) -> V {
+        let at = place.tap * self.channels + place.channel;
+        let weights = match WHOLE {
+            // SAFETY: `weight` has `channels` numbers for each tap, and `sweep` gives a tap of the
+            // same geometry and the start of a vector below `channels`.
+            true => V::load(sum.token(), unsafe { self.weight.get_unchecked(at..at + V::LANES) }),
+            false => V::load_some(sum.token(), &self.weight[at..]),
+        };
+        value.mul_add(weights, sum)
+    }
+
+    #[inline(always)]
+    fn finish(&mut self, sum: V, position: usize, channel: usize) {
+        let at = position * self.channels + channel;
+        let len = if WHOLE { V::LANES } else { self.channels - channel };
+        self.finish.store(sum, at, &mut self.out[at..][..len]);
+    }
 }
 
 /// Which gradient to compute.
@@ -132,19 +151,21 @@ fn add_gradient_with<V: Vector>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::kernel::testing::{for_all, plain_taps};
+    use crate::kernel::testing::{for_all, plain_finish, plain_taps};
 
     #[test]
     fn output_and_both_gradients_match_plain_loops() {
         for_all(60, |case| {
-            let (geometry, batch, channels) =
-                (case.geometry(false), case.size(1, 2), case.size(1, 85));
+            let (geometry, batch, channels) = (
+                case.geometry(false),
+                case.size(1, 2),
+                case.size(1, 6) * [1, 13, 16][case.size(0, 2)],
+            );
             let x = case.values(batch * geometry.input_pixels() * channels);
             let (w, bias) = (case.values(geometry.taps() * channels), case.values(channels));
             let dy = case.values(batch * geometry.output_pixels() * channels);
 
-            let mut y: Vec<f64> =
-                (0..dy.len()).map(|index| bias[index % channels].into()).collect();
+            let mut y = vec![0.0; dy.len()];
             let (mut dw, mut dx) = (vec![0.0; w.len()], vec![0.0; x.len()]);
             for (output, tap, input) in plain_taps(&geometry, batch) {
                 for c in 0..channels {
@@ -156,8 +177,12 @@ mod tests {
                 }
             }
 
-            let mut out = vec![f32::NAN; y.len()];
-            forward(case.level, &geometry, 0..geometry.lines(batch), &x, &w, &bias, &mut out);
+            let start = case.values(y.len());
+            let (finish, mut out) = (case.finish(&bias, &dy), start.clone());
+            for (index, y) in y.iter_mut().enumerate() {
+                *y = plain_finish(finish, *y, index % channels, index, &start);
+            }
+            forward(case.level, &geometry, 0..geometry.lines(batch), &x, &w, finish, &mut out);
             case.assert_close(&out, &y);
             for (of, expected) in
                 [(Gradient::Input { weight: &w }, dx), (Gradient::Weight { input: &x }, dw)]

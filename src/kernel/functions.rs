@@ -72,7 +72,7 @@ macro_rules! unary_functions {
             }
             /// Each element, or 0 if it is negative.
             Relu pub relu {
-                value: |x| V::select(x.less(x.constant(0.0)), x.constant(0.0), x),
+                value: |x| x.relu(),
                 gradient: |g, y: output| g.where_positive(y),
             }
         }

@@ -57,29 +57,65 @@ impl Geometry {
         if start >= padding && start + (kernel - 1) * dilation < end {
             return (0..kernel, start - padding);
         }
-        let taps_before = |limit: usize| limit.saturating_sub(start).div_ceil(dilation).min(kernel);
+        let taps_before = |limit: usize| match limit.saturating_sub(start) {
+            // Dividing is slow, and seldom needed.
+            distance if dilation == 1 => distance.min(kernel),
+            distance => distance.div_ceil(dilation).min(kernel),
+        };
         let taps = taps_before(padding)..taps_before(end);
         (taps.clone(), (start + taps.start * dilation).saturating_sub(padding))
+    }
+
+    /// Calls `visit` with each stretch of neighbouring windows in `lines` that are clipped alike:
+    /// its first output pixel, counted from the start of `lines`, its length and its first window.
+    #[inline(always)]
+    pub fn for_each_stretch(
+        &self,
+        lines: Range<usize>,
+        mut visit: impl FnMut(usize, usize, &Patch<'_>),
+    ) {
+        let ([depth, height, width], [_, input_height, input_width]) = (self.output, self.input);
+        let WindowSizes { kernel, stride, padding, dilation } = self.windows[2];
+        let last_whole =
+            (padding + input_width).saturating_sub((kernel - 1) * dilation + 1) / stride;
+        let mut at =
+            [lines.start / height / depth, lines.start / height % depth, lines.start % height];
+        for index in 0..lines.len() {
+            let image_start = at[0] * self.input_pixels();
+            let ((planes, z), (rows, y)) = (self.clip(0, at[1]), self.clip(1, at[2]));
+            let line_start = image_start + (z * input_height + y) * input_width;
+            let mut position = 0;
+            while position < width {
+                let (columns, x) = self.clip(2, position);
+                let count = if columns.len() == kernel { last_whole + 1 - position } else { 1 };
+                let taps = [planes.clone(), rows.clone(), columns];
+                visit(
+                    index * width + position,
+                    count,
+                    &Patch { geometry: self, taps, first: line_start + x, image_start },
+                );
+                position += count;
+            }
+            at = match at {
+                [image, plane, row] if row + 1 < height => [image, plane, row + 1],
+                [image, plane, _] if plane + 1 < depth => [image, plane + 1, 0],
+                [image, ..] => [image + 1, 0, 0],
+            };
+        }
     }
 
     /// Calls `visit` with each output pixel of `lines`, counted from their first, and its window.
     #[inline(always)]
     pub fn for_each_window(&self, lines: Range<usize>, mut visit: impl FnMut(usize, &Patch<'_>)) {
-        let ([depth, height, width], [_, input_height, input_width]) = (self.output, self.input);
-        for (index, line) in lines.enumerate() {
-            let image_start = line / height / depth * self.input_pixels();
-            let (planes, z) = self.clip(0, line / height % depth);
-            let (rows, y) = self.clip(1, line % height);
-            let line_start = image_start + (z * input_height + y) * input_width;
-            for position in 0..width {
-                let (columns, x) = self.clip(2, position);
-                let taps = [planes.clone(), rows.clone(), columns];
-                visit(
-                    index * width + position,
-                    &Patch { geometry: self, taps, first: line_start + x, image_start },
-                );
-            }
-        }
+        self.for_each_stretch(
+            lines,
+            #[inline(always)]
+            |first, count, patch| {
+                for next in 0..count {
+                    visit(first + next, &patch.moved(next * self.windows[2].stride));
+                }
+            },
+        );
     }
 }
 
@@ -95,6 +131,12 @@ pub struct Patch<'a> {
 }
 
 impl Patch<'_> {
+    /// The window that is `pixels` further along the same stretch.
+    #[inline(always)]
+    pub fn moved(&self, pixels: usize) -> Self {
+        Self { first: self.first + pixels, taps: self.taps.clone(), ..*self }
+    }
+
     /// Whether the window covers only padding.
     #[inline(always)]
     pub fn is_empty(&self) -> bool {

@@ -9,6 +9,7 @@ pub mod copy;
 pub mod depthwise;
 pub mod dropout;
 pub mod elementwise;
+pub mod finish;
 pub mod functions;
 #[cfg(feature = "std")]
 pub mod general;
@@ -20,6 +21,7 @@ pub mod pool;
 pub mod product;
 pub mod reduce;
 pub mod softmax;
+mod sweep;
 #[cfg(test)]
 mod testing;
 mod tile;

@@ -10,13 +10,6 @@ pub struct Centred<'a, E> {
     pub centre: &'a [E],
 }
 
-impl<E: Real> Centred<'_, E> {
-    #[inline(always)]
-    fn load<V: Vector<Scalar = E>>(&self, token: V::Token, at: usize, column: usize) -> V {
-        V::load_some(token, &self.values[at..]) - V::load_some(token, &self.centre[column..])
-    }
-}
-
 /// Sums `a * b` down each column.
 ///
 /// Centring before multiplying avoids the cancellation of a variance taken in one pass.
@@ -31,42 +24,63 @@ fn column_dots_with<V: Vector>(
     b: Centred<'_, V::Scalar>,
     out: &mut [V::Scalar],
 ) {
+    let centres = [a.centre, b.centre];
     fold_columns(
         token,
         Fold::Sum,
         a.values.len(),
+        centres,
         out,
         #[inline(always)]
-        |at, column| a.load::<V>(token, at, column) * b.load::<V>(token, at, column),
+        |at, [a_centre, b_centre]: [V; 2]| {
+            (V::load_some(token, &a.values[at..]) - a_centre)
+                * (V::load_some(token, &b.values[at..]) - b_centre)
+        },
     );
 }
+
+/// A matrix, and what each of its columns is multiplied by.
+type Term<'a, E> = (Centred<'a, E>, &'a [E]);
 
 /// Writes `shift` plus each term's matrix times its scale. Shift and scales are per column.
 pub fn affine<E: Real, const N: usize>(
     level: Level,
-    terms: [(Centred<'_, E>, &[E]); N],
+    terms: [Term<'_, E>; N],
     shift: &[E],
     out: &mut [E],
 ) {
-    dispatch!(level, E, affine_with(&terms, shift, out));
+    dispatch!(level, E, affine_with::<N>(&terms, shift, out));
 }
 
 #[inline(always)]
-fn affine_with<V: Vector>(
+fn affine_with<V: Vector, const N: usize>(
     token: V::Token,
-    terms: &[(Centred<'_, V::Scalar>, &[V::Scalar])],
+    terms: &[Term<'_, V::Scalar>; N],
     shift: &[V::Scalar],
     out: &mut [V::Scalar],
 ) {
-    let width = shift.len();
-    for (row, out) in out.chunks_exact_mut(width).enumerate() {
-        for column in (0..width).step_by(V::LANES) {
-            let mut sum = V::load_some(token, &shift[column..]);
-            for (matrix, scale) in terms {
-                let value: V = matrix.load(token, row * width + column, column);
-                sum = value.mul_add(V::load_some(token, &scale[column..]), sum);
+    /// Elements per band of rows: few enough to stay in the L1 cache from column to column.
+    const BAND: usize = 2048;
+    let (width, len) = (shift.len(), out.len());
+    let band = (BAND / width).max(4) * width;
+    for first in (0..len).step_by(band) {
+        // The last columns come first, so that what they spill onto the next row is overwritten.
+        for column in (0..width).step_by(V::LANES).rev() {
+            let shift = V::load_some(token, &shift[column..]);
+            let mut factors = [[shift; 2]; N];
+            for (factors, (matrix, scale)) in factors.iter_mut().zip(terms) {
+                *factors = [
+                    V::load_some(token, &matrix.centre[column..]),
+                    V::load_some(token, &scale[column..]),
+                ];
             }
-            sum.store_some(&mut out[column..]);
+            for at in (first + column..len.min(first + band)).step_by(width) {
+                let mut sum = shift;
+                for ((matrix, _), [centre, scale]) in terms.iter().zip(factors) {
+                    sum = (V::load_some(token, &matrix.values[at..]) - centre).mul_add(scale, sum);
+                }
+                sum.store_some(&mut out[at..]);
+            }
         }
     }
 }

@@ -3,6 +3,7 @@
 use core::ops::Range;
 
 use super::geometry::Geometry;
+use super::sweep::{Place, WindowFold, sweep};
 use crate::simd::{Level, Real, Vector, dispatch};
 
 /// The winner of a window that covers only padding.
@@ -31,39 +32,60 @@ fn max_with<V: Vector>(
     channels: usize,
     input: &[V::Scalar],
     out: &mut [V::Scalar],
-    mut winners: Option<&mut [i32]>,
+    winners: Option<&mut [i32]>,
 ) {
-    let lowest = V::zero(token).constant(f64::NEG_INFINITY);
-    geometry.for_each_window(
-        lines,
-        #[inline(always)]
-        |position, patch| {
-            let first =
-                if patch.is_empty() { NO_WINNER } else { (patch.first - patch.image_start) as i32 };
-            for channel in (0..channels).step_by(V::LANES) {
-                let (mut best, mut winner) = (lowest, V::splat_index(token, first));
-                patch.for_each_tap(
-                    #[inline(always)]
-                    |_, pixel| {
-                        let value = V::load_some(token, &input[pixel * channels + channel..]);
-                        let wins = best.less(value) | value.is_nan();
-                        best = V::select(wins, value, best);
-                        winner = V::select_index(
-                            wins,
-                            V::splat_index(token, (pixel - patch.image_start) as i32),
-                            winner,
-                        );
-                    },
-                );
-                // Spare lanes land on the next pixel, which is written after this one.
-                let at = position * channels + channel;
-                best.store_some(&mut out[at..]);
-                if let Some(winners) = &mut winners {
-                    V::store_some_indices(winner, &mut winners[at..]);
-                }
-            }
-        },
-    );
+    match winners {
+        Some(winners) => sweep::<V>(
+            token,
+            geometry,
+            lines,
+            channels,
+            input,
+            &mut Max::<_, true> { channels, out, winners },
+        ),
+        None => sweep::<V>(
+            token,
+            geometry,
+            lines,
+            channels,
+            input,
+            &mut Max::<_, false> { channels, out, winners: &mut [] },
+        ),
+    }
+}
+
+struct Max<'a, E, const WINNERS: bool> {
+    channels: usize,
+    out: &'a mut [E],
+    winners: &'a mut [i32],
+}
+
+#[inline(always)]
+fn winner<V: Vector>(token: V::Token, place: Place) -> V::Indices {
+    V::splat_index(token, place.pixel.map_or(NO_WINNER, |pixel| pixel as i32))
+}
+
+impl<V: Vector, const WINNERS: bool> WindowFold<V> for Max<'_, V::Scalar, WINNERS> {
+    type State = (V, V::Indices);
+
+    #[inline(always)]
+    fn start(&self, token: V::Token, place: Place) -> Self::State {
+        (V::zero(token).constant(f64::NEG_INFINITY), winner::<V>(token, place))
+    }
+
+    #[inline(always)]
+    fn step(&self, (best, at): Self::State, value: V, place: Place) -> Self::State {
+        let wins = best.less(value) | value.is_nan();
+        (V::select(wins, value, best), V::select_index(wins, winner::<V>(value.token(), place), at))
+    }
+
+    #[inline(always)]
+    fn finish(&mut self, (best, at): Self::State, position: usize, channel: usize) {
+        best.store_some(&mut self.out[position * self.channels + channel..]);
+        if WINNERS {
+            V::store_some_indices(at, &mut self.winners[position * self.channels + channel..]);
+        }
+    }
 }
 
 /// The gradient of [`max`] for one image: adds each number of `upstream` to its winner in `out`.
@@ -109,23 +131,32 @@ fn average_with<V: Vector>(
     out: &mut [V::Scalar],
 ) {
     let taps = V::zero(token).constant(geometry.taps() as f64);
-    geometry.for_each_window(
-        lines,
-        #[inline(always)]
-        |position, patch| {
-            for channel in (0..channels).step_by(V::LANES) {
-                let mut sum = V::zero(token);
-                patch.for_each_tap(
-                    #[inline(always)]
-                    |_, pixel| {
-                        sum = sum + V::load_some(token, &input[pixel * channels + channel..]);
-                    },
-                );
-                // Spare lanes land on the next pixel, which is written after this one.
-                (sum / taps).store_some(&mut out[position * channels + channel..]);
-            }
-        },
-    );
+    sweep(token, geometry, lines, channels, input, &mut Average { channels, taps, out });
+}
+
+struct Average<'a, V: Vector> {
+    channels: usize,
+    taps: V,
+    out: &'a mut [V::Scalar],
+}
+
+impl<V: Vector> WindowFold<V> for Average<'_, V> {
+    type State = V;
+
+    #[inline(always)]
+    fn start(&self, token: V::Token, _: Place) -> V {
+        V::zero(token)
+    }
+
+    #[inline(always)]
+    fn step(&self, sum: V, value: V, _: Place) -> V {
+        sum + value
+    }
+
+    #[inline(always)]
+    fn finish(&mut self, sum: V, position: usize, channel: usize) {
+        (sum / self.taps).store_some(&mut self.out[position * self.channels + channel..]);
+    }
 }
 
 /// The gradient of [`average`] for whole images: shares each number of `upstream` out over `out`.
@@ -175,7 +206,7 @@ mod tests {
     fn max_matches_plain_loops_with_ties_and_nan() {
         for_all(100, |case| {
             let (geometry, batch, channels) =
-                (case.geometry(true), case.size(1, 3), case.size(1, 20));
+                (case.geometry(true), case.size(1, 3), case.size(1, 75));
             let (pixels, len) = (geometry.input_pixels(), geometry.output_pixels() * channels);
             let choices = [f32::NAN, f32::NEG_INFINITY, -1.0, -1.0, 0.0, 0.0, 2.0, 2.0, 3.0];
             let x: Vec<f32> =
@@ -220,7 +251,7 @@ mod tests {
     fn average_and_its_gradient_match_plain_loops() {
         for_all(100, |case| {
             let (geometry, batch, channels) =
-                (case.geometry(true), case.size(1, 3), case.size(1, 20));
+                (case.geometry(true), case.size(1, 3), case.size(1, 75));
             let x = case.values(batch * geometry.input_pixels() * channels);
             let dy = case.values(batch * geometry.output_pixels() * channels);
             let (mut y, mut dx) = (vec![0.0; dy.len()], vec![0.0; x.len()]);

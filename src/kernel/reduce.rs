@@ -131,19 +131,21 @@ fn columns_with<V: Vector>(
     input: &[V::Scalar],
     out: &mut [V::Scalar],
 ) {
-    specialise!(fold => fold_columns(token, fold, input.len(), out, #[inline(always)] |at, _| V::load_some(token, &input[at..])));
+    specialise!(fold => fold_columns(token, fold, input.len(), [], out, #[inline(always)] |at, []| V::load_some(token, &input[at..])));
 }
 
-/// Folds, down the columns of a matrix of `len` elements, `term` of each offset and column.
+/// Folds, down the columns of a matrix of `len` elements, `term` of each offset and of that
+/// column's numbers in `per_column`.
 ///
 /// A term's lanes past the last column are dropped, so it may read on into the next row.
 #[inline(always)]
-pub(super) fn fold_columns<V: Vector>(
+pub(super) fn fold_columns<V: Vector, const N: usize>(
     token: V::Token,
     fold: Fold,
     len: usize,
+    per_column: [&[V::Scalar]; N],
     out: &mut [V::Scalar],
-    term: impl Fn(usize, usize) -> V,
+    term: impl Fn(usize, [V; N]) -> V,
 ) {
     /// Elements per band of rows: few enough to stay in the L1 cache from column to column.
     const BAND: usize = 4096;
@@ -153,13 +155,16 @@ pub(super) fn fold_columns<V: Vector>(
     let band = (BAND / width).max(2 * CHAINS);
     for first in (0..rows).step_by(band) {
         for column in (0..width).step_by(V::LANES) {
-            let count = band.min(rows - first);
+            let (count, mut constants) = (band.min(rows - first), [V::zero(token); N]);
+            for (constant, values) in constants.iter_mut().zip(per_column) {
+                *constant = V::load_some(token, &values[column..]);
+            }
             let part = fold_terms(
                 token,
                 fold,
                 count,
                 #[inline(always)]
-                |row| term((first + row) * width + column, column),
+                |row| term((first + row) * width + column, constants),
             );
             fold.apply(V::load_some(token, &out[column..]), part).store_some(&mut out[column..]);
         }

@@ -3,6 +3,7 @@
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
+use super::finish::{Addend, Finish};
 use super::geometry::Geometry;
 use crate::shape::WindowSizes;
 use crate::simd::Level;
@@ -51,6 +52,12 @@ impl Case {
         Geometry::new(&input, &windows).unwrap()
     }
 
+    /// Any combination of the things that can be done to a sum.
+    pub fn finish<'a>(&mut self, bias: &'a [f32], residual: &'a [f32]) -> Finish<'a, f32> {
+        let addend = [Addend::None, Addend::Output, Addend::Slice(residual)][self.size(0, 2)];
+        Finish { bias: [&[], bias][self.size(0, 1)], addend, relu: self.size(0, 1) == 1 }
+    }
+
     /// Checks `actual` against a result that plain loops computed in `f64`.
     #[track_caller]
     pub fn assert_close(&self, actual: &[f32], expected: &[f64]) {
@@ -91,4 +98,21 @@ pub fn plain_taps(geometry: &Geometry, batch: usize) -> Vec<(usize, usize, usize
         }
     }
     all
+}
+
+/// What `finish` makes of the `sum` at `index`, if the output held `start` before.
+pub fn plain_finish(
+    finish: Finish<f32>,
+    sum: f64,
+    column: usize,
+    index: usize,
+    start: &[f32],
+) -> f64 {
+    let addend = match finish.addend {
+        Addend::None => 0.0,
+        Addend::Output => start[index],
+        Addend::Slice(values) => values[index],
+    };
+    let total = sum + f64::from(addend) + finish.bias.get(column).map_or(0.0, |&bias| bias.into());
+    if finish.relu { total.max(0.0) } else { total }
 }

@@ -2,7 +2,8 @@
 
 use core::slice;
 
-use crate::simd::Vector;
+use super::finish::{Addend, Finish};
+use crate::simd::{Vector, prefetch};
 
 /// `len` terms of a sum, whose left factors start `offset` into each row.
 #[derive(Clone, Copy, Default)]
@@ -14,6 +15,8 @@ pub struct Run {
 /// The factors of a tile's sums.
 pub struct Factors<'a, E> {
     pub left: &'a [E],
+    /// Where each row starts in `left`: a whole number of tiles.
+    pub rows: &'a [usize],
     pub runs: &'a [Run],
     /// The distance in `left` between the terms of a run.
     pub left_step: usize,
@@ -28,10 +31,10 @@ pub struct Factors<'a, E> {
 /// `left` has an element at `row + run.offset + term * left_step` for every row, run and term.
 /// `right` has `WIDTH` vectors at `term * right_step` for every term of all runs together.
 #[inline(always)]
-pub unsafe fn sums<V: Vector, const ROWS: usize, const WIDTH: usize>(
+unsafe fn sums<V: Vector, const ROWS: usize, const WIDTH: usize>(
     token: V::Token,
     factors: &Factors<'_, V::Scalar>,
-    rows: [usize; ROWS],
+    rows: &[usize; ROWS],
 ) -> [[V; WIDTH]; ROWS] {
     let mut starts = [factors.left.as_ptr(); ROWS];
     for row in 0..ROWS {
@@ -61,4 +64,138 @@ pub unsafe fn sums<V: Vector, const ROWS: usize, const WIDTH: usize>(
         }
     }
     sums
+}
+
+/// Where a strip's sums go.
+pub struct Target<'a, E> {
+    pub out: &'a mut [E],
+    /// The distance between rows, in `out` and in an addend.
+    pub step: usize,
+    pub rows: usize,
+    pub columns: usize,
+    pub finish: Finish<'a, E>,
+}
+
+/// Computes and stores a strip of `WIDTH` vectors, `ROWS` rows at a time.
+///
+/// # Safety
+/// That of [`sums`], for each of `factors.rows`.
+#[inline(always)]
+pub unsafe fn strip<V: Vector, const ROWS: usize, const WIDTH: usize>(
+    token: V::Token,
+    factors: &Factors<'_, V::Scalar>,
+    target: Target<'_, V::Scalar>,
+) {
+    // A function of its own, so that nothing else competes for its registers.
+    V::enable(
+        token,
+        #[inline(always)]
+        || {
+            let Target { out, step, rows, columns, finish } = target;
+            let (width, mut bias) = (WIDTH * V::LANES, [V::zero(token); WIDTH]);
+            for (vector, bias) in bias.iter_mut().enumerate() {
+                *bias =
+                    V::load_some(token, finish.bias.get(vector * V::LANES..).unwrap_or_default());
+            }
+            // If rows touch, spare lanes may land on the next row, which is written later.
+            let spills = step == columns && !matches!(finish.addend, Addend::Output);
+            // How far tiles can be stored in whole vectors.
+            let room = match finish.addend {
+                _ if columns < width && !spills => 0,
+                Addend::Slice(addend) => addend.len().min(out.len()),
+                _ => out.len(),
+            }
+            .min((rows - 1) * step + columns);
+            let span = step.saturating_mul(ROWS - 1).saturating_add(width);
+
+            for (first, offsets) in (0..rows).step_by(ROWS).zip(factors.rows.as_chunks::<ROWS>().0)
+            {
+                // Rows far apart defeat the CPU's own prefetching, and the stores would wait.
+                if step > 2 * width {
+                    for row in first..first + ROWS {
+                        prefetch(out.as_ptr().wrapping_add(row * step + width - 1));
+                    }
+                }
+                // SAFETY: passed on to the caller.
+                let mut sums = unsafe { sums::<V, ROWS, WIDTH>(token, factors, offsets) };
+                for sums in &mut sums {
+                    for vector in 0..WIDTH {
+                        sums[vector] = sums[vector] + bias[vector];
+                    }
+                }
+                let start = first * step;
+                if room.saturating_sub(start) < span {
+                    store_edge(
+                        sums,
+                        finish.skip(0, start),
+                        &mut out[start..],
+                        step,
+                        rows - first,
+                        columns,
+                    );
+                    continue;
+                }
+                // SAFETY: `out`, and an addend, have `span` elements from `start` on.
+                unsafe { store_whole(sums, finish, out, start, step) };
+            }
+        },
+    );
+}
+
+/// # Safety
+/// `out`, and `finish`'s addend, have `WIDTH` vectors at `start + row * step` for each row.
+#[inline(always)]
+unsafe fn store_whole<V: Vector, const ROWS: usize, const WIDTH: usize>(
+    mut sums: [[V; WIDTH]; ROWS],
+    finish: Finish<'_, V::Scalar>,
+    out: &mut [V::Scalar],
+    start: usize,
+    step: usize,
+) {
+    macro_rules! each {
+        (|$sum:ident, $lanes:ident| $code:expr) => {
+            for (row, sums) in sums.iter_mut().enumerate() {
+                for (vector, $sum) in sums.iter_mut().enumerate() {
+                    let at = start + row * step + vector * V::LANES;
+                    let $lanes = at..at + V::LANES;
+                    $code;
+                }
+            }
+        };
+    }
+    let addend = match finish.addend {
+        Addend::None => None,
+        Addend::Output => Some(&*out),
+        Addend::Slice(addend) => Some(addend),
+    };
+    if let Some(addend) = addend {
+        each!(|sum, lanes| {
+            // SAFETY: the caller vouches for the range.
+            *sum = *sum + V::load(sum.token(), unsafe { addend.get_unchecked(lanes) });
+        });
+    }
+    if finish.relu {
+        each!(|sum, _lanes| *sum = sum.relu());
+    }
+    // SAFETY: the caller vouches for the range.
+    each!(|sum, lanes| sum.store(unsafe { out.get_unchecked_mut(lanes) }));
+}
+
+/// Stores a tile that has only some of its `rows` or `columns`.
+#[inline(always)]
+fn store_edge<V: Vector, const ROWS: usize, const WIDTH: usize>(
+    sums: [[V; WIDTH]; ROWS],
+    finish: Finish<'_, V::Scalar>,
+    out: &mut [V::Scalar],
+    step: usize,
+    rows: usize,
+    columns: usize,
+) {
+    // Hidden, so that the loop's indexing does not make every tile keep its sums in memory.
+    for (row, sums) in core::hint::black_box(sums).iter().take(rows).enumerate() {
+        for (vector, &sum) in sums.iter().enumerate() {
+            let at = row * step + vector * V::LANES;
+            finish.store(sum, at, &mut out[at..row * step + columns]);
+        }
+    }
 }

@@ -99,6 +99,18 @@ impl Cursor<'_> {
         (first, taken)
     }
 
+    /// Takes an offset for each element of `offsets`.
+    #[inline(always)]
+    pub fn fill(&mut self, mut offsets: &mut [usize]) {
+        while !offsets.is_empty() {
+            let (mut offset, len) = self.run(offsets.len());
+            for slot in offsets.split_off_mut(..len).into_iter().flatten() {
+                *slot = offset;
+                offset = offset.wrapping_add(self.walk.step());
+            }
+        }
+    }
+
     /// Takes one offset.
     #[inline(always)]
     pub fn step(&mut self) -> usize {

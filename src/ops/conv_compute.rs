@@ -6,6 +6,7 @@ use super::conv::{Conv, weight_order};
 use super::gemm::{self, Packed};
 use crate::kernel::conv::{add_patches, pad, patches};
 use crate::kernel::depthwise::{self, Gradient};
+use crate::kernel::finish::Finish;
 use crate::kernel::geometry::Geometry;
 use crate::kernel::panels::Matrix;
 use crate::kernel::product::{Part, Product, multiply};
@@ -75,7 +76,7 @@ pub fn output<E: Real + Element>(
     }
     let weight = weight.arranged(&weight_order(weight.sizes().len()))?;
     let bias = bias.map(Array::contiguous).transpose()?;
-    let bias = bias.as_ref().map(Array::dense::<E>);
+    let bias = bias.as_ref().map(Array::dense::<E>).unwrap_or_default();
 
     if conv.is_depthwise() {
         let (x, line) = (x.channels_last()?, geometry.output[2] * conv.outputs);
@@ -86,7 +87,7 @@ pub fn output<E: Real + Element>(
                 lines,
                 x.dense(),
                 weight.dense(),
-                bias.unwrap_or_default(),
+                Finish::bias(bias),
                 out,
             );
         });
@@ -98,7 +99,7 @@ pub fn output<E: Real + Element>(
     for (inputs, outputs) in conv.group_channels() {
         let left = patches(geometry, padded.dense(), batch, conv.inputs, inputs);
         let (bias, out) =
-            (bias.map(|bias| &bias[outputs.clone()]), &mut out.dense_mut()[outputs.start..]);
+            (bias.get(outputs.clone()).unwrap_or_default(), &mut out.dense_mut()[outputs.start..]);
         gemm::product(left, weight.column_range(outputs), bias, out, conv.outputs)?;
     }
     Ok(out)
@@ -143,7 +144,7 @@ pub fn weight_gradient<E: Real + Element>(conv: &Conv, x: &Array, g: &Array) -> 
     for (inputs, outputs) in conv.group_channels() {
         let left = patches(geometry, padded.dense(), batch, conv.inputs, inputs).transposed();
         let out = &mut out.dense_mut()[outputs.start..];
-        gemm::product(left, g.column_range(outputs), None, out, conv.outputs)?;
+        gemm::product(left, g.column_range(outputs), &[], out, conv.outputs)?;
     }
     Ok(out)
 }
@@ -203,7 +204,7 @@ pub fn input_gradient<E: Real + Element>(conv: &Conv, g: &Array, weight: &Array)
                 let product = Product {
                     left: g.column_range(outputs.clone()).into(),
                     right: weight.panels(),
-                    bias: None,
+                    finish: Finish::NONE,
                 };
                 let part =
                     Part { rows: lines.start * width..lines.end * width, depth: 0..outputs.len() };

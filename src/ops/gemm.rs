@@ -1,5 +1,6 @@
 //! Packs and shares out the products of `matmul` and of convolutions.
 
+use crate::kernel::finish::Finish;
 use crate::kernel::panels::{Matrix, Panels, pack};
 use crate::kernel::product::{Left, Part, Product, multiply};
 use crate::kernel::reduce::{self, Fold};
@@ -50,11 +51,11 @@ impl<'a, E: Real + Element> Packed<'a, E> {
     }
 }
 
-/// Writes `left * right + bias` to rows of `out` that are `out_step` apart.
+/// Writes `left * right + bias` to rows of `out` that are `out_step` apart. `bias` may be empty.
 pub fn product<E: Real + Element>(
     left: Left<'_, E>,
     right: Matrix<'_, E>,
-    bias: Option<&[E]>,
+    bias: &[E],
     out: &mut [E],
     out_step: usize,
 ) -> Result<()> {
@@ -74,8 +75,11 @@ pub fn product<E: Real + Element>(
             |(index, out)| {
                 let depth = index * len..k.min((index + 1) * len);
                 let right = Packed::new(right.row_range(depth.clone()))?;
-                let product =
-                    Product { left, right: right.panels(), bias: bias.filter(|_| index == 0) };
+                let product = Product {
+                    left,
+                    right: right.panels(),
+                    finish: Finish::bias(if index == 0 { bias } else { &[] }),
+                };
                 multiply(Level::best(), &product, Part { rows: 0..m, depth }, out, n);
                 Ok(())
             },
@@ -85,7 +89,7 @@ pub fn product<E: Real + Element>(
     }
 
     let right = Packed::new(right)?;
-    let product = Product { left, right: right.panels(), bias };
+    let product = Product { left, right: right.panels(), finish: Finish::bias(bias) };
     // A whole number of tiles at every level.
     let rows = threads::share(m, cost(m, k, n)).next_multiple_of(24);
     threads::for_each(

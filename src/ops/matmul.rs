@@ -36,7 +36,7 @@ fn multiply<E: General + Element>(
     }
     // The tiles read the left side in place, so they need one of its axes to be contiguous.
     if E::DTYPE == DType::F32 && (a.row_step.min(a.column_step) <= 1 || m.min(k) <= 1) {
-        return gemm::product(a.into(), b, bias, out, n);
+        return gemm::product(a.into(), b, bias.unwrap_or_default(), out, n);
     }
     threads::for_each_chunk(out, n, gemm::cost(1, k, n), |rows, out| {
         match bias {

@@ -96,8 +96,10 @@ mod tests {
     use crate::kernel::elementwise::{Unary, map};
     use crate::simd::{Level, Operand};
 
+    type Exact = fn(f64) -> f64;
+
     /// Each function's largest error, in units in the last place of the exact result.
-    const BOUNDS: [(Unary, fn(f64) -> f64, f64); 4] = [
+    const BOUNDS: [(Unary, Exact, f64); 4] = [
         (Unary::Exp, f64::exp, 1.5),
         (Unary::Ln, f64::ln, 1.5),
         (Unary::Tanh, f64::tanh, 3.0),

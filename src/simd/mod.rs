@@ -17,9 +17,20 @@ pub use single::Single;
 pub use vector::{MAX_LANES, Real, Vector};
 pub use zip::{Operand, zip};
 
+/// Hints that the cache line at `address` will be needed soon.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is part of x86-64, and a prefetch never faults, whatever the address.
+    unsafe {
+        core::arch::x86_64::_mm_prefetch::<{ core::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    let _ = address;
+}
+
 /// Calls `function::<V>(token, arguments..)` with the vector type of `element` at `level`.
 macro_rules! dispatch {
-    ($level:expr, $element:ty, $function:ident($($argument:expr),* $(,)?)) => {
+    ($level:expr, $element:ty, $function:ident $(::<$constant:ident>)? ($($argument:expr),* $(,)?)) => {
         'done: {
             use $crate::simd::{Real, Single, Vector};
             macro_rules! attempt {
@@ -28,7 +39,7 @@ macro_rules! dispatch {
                         break 'done <$vector>::enable(
                             token,
                             #[inline(always)]
-                            || $function::<$vector>(token, $($argument),*),
+                            || $function::<$vector $(, $constant)?>(token, $($argument),*),
                         );
                     }
                 };
@@ -38,7 +49,7 @@ macro_rules! dispatch {
             attempt!(<$element as Real>::Bits128);
             #[cfg(test)]
             attempt!(<$element as Real>::Emulated);
-            $function::<Single<$element>>((), $($argument),*)
+            $function::<Single<$element> $(, $constant)?>((), $($argument),*)
         }
     };
 }

@@ -170,6 +170,12 @@ pub trait Vector:
         Self::select(other.less(self) | other.is_nan(), other, self)
     }
 
+    /// Keeps NaN.
+    #[inline(always)]
+    fn relu(self) -> Self {
+        Self::select(self.less(self.constant(0.0)), self.constant(0.0), self)
+    }
+
     #[inline(always)]
     fn sigmoid(self) -> Self {
         let (one, small) = (self.constant(1.0), (-self.abs()).exp());

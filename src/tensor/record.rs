@@ -127,3 +127,41 @@ impl RawTensor {
         Ok(Self { array, node })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{DynTensor, Result, no_grad};
+
+    #[test]
+    fn the_trace_mark_outlives_all_that_stops_gradients() -> Result<()> {
+        let input = DynTensor::<f32>::from_raw(DynTensor::<f32>::ones(&[3])?.raw.traced());
+        let weight = DynTensor::from_vec(&[3], vec![1.0_f32, 2.0, 3.0])?.tracked();
+        let position =
+            no_grad(|| (input.detach() * 2.0)?.gt(1.0)?.cast::<i64>()?.argmax_axis_keep(0))?;
+        let constant = weight.square()?;
+        assert!(!constant.raw.is_traced());
+
+        let output = constant.index_select(0, &position)?.raw;
+        let node = output.node.unwrap();
+        assert!(node.traced && node.tracked);
+        assert_eq!(node.inputs[0].value.as_ref().unwrap().dense::<f32>(), [1.0, 4.0, 9.0]);
+        Ok(())
+    }
+
+    impl RawTensor {
+        fn traced(self) -> Self {
+            let op = Box::new(Watch);
+            let node = Node {
+                id: 0,
+                op,
+                inputs: Vec::new(),
+                output: None,
+                extra: None,
+                tracked: false,
+                traced: true,
+            };
+            Self { node: Some(Arc::new(node)), ..self }
+        }
+    }
+}

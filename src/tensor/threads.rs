@@ -9,7 +9,7 @@ use std::sync::{Mutex, OnceLock};
 use crate::Result;
 
 /// Vector multiply-adds are this many times quicker than a touch.
-pub const MULTIPLY_ADDS_PER_TOUCH: usize = 8;
+pub const MULTIPLY_ADDS_PER_TOUCH: usize = 6;
 
 /// The cost from which two threads beat one. `cargo bench --bench kernels -- threads` shows it.
 const THRESHOLD: usize = 200_000;

@@ -2,7 +2,9 @@ use shapewise::prelude::*;
 
 use crate::common::{assert_error, assert_panics, counting, rng};
 
-fn ten() -> Dataset<(Tensor<s![10, 2]>, Tensor<s![10], i64>)> {
+type Pairs = (Tensor<s![10, 2]>, Tensor<s![10], i64>);
+
+fn ten() -> Dataset<Pairs> {
     Dataset::new((counting(), counting::<s![10]>().cast())).unwrap()
 }
 

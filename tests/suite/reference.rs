@@ -182,17 +182,15 @@ fn cases() -> Vec<Case> {
     cases
 }
 
+type Run<E> = (Vec<DynTensor<E>>, [DynTensor<E>; 2]);
+
 impl Case {
     fn op(&self) -> &str {
         self.name.split(':').next().unwrap()
     }
 
     /// The tracked inputs, the output, and the loss whose gradient at the output is `upstream`.
-    fn run<E: Float>(
-        &self,
-        inputs: &[DynTensor<E>],
-        upstream: &DynTensor<E>,
-    ) -> Result<(Vec<DynTensor<E>>, [DynTensor<E>; 2])> {
+    fn run<E: Float>(&self, inputs: &[DynTensor<E>], upstream: &DynTensor<E>) -> Result<Run<E>> {
         let mut inputs: Vec<_> = inputs.iter().map(|input| input.detach().tracked()).collect();
         let output = apply(self.op(), &self.options, &mut inputs)?;
         let loss = (&output * upstream)?.sum()?;

@@ -1,0 +1,54 @@
+//! What is done to a sum on its way out of the registers.
+
+use crate::simd::{Real, Vector};
+
+/// Adds a bias and an addend, and then applies `relu`. Each part is optional.
+#[derive(Clone, Copy, Debug)]
+pub struct Finish<'a, E> {
+    /// One number per column, or none.
+    pub bias: &'a [E],
+    pub addend: Addend<'a, E>,
+    pub relu: bool,
+}
+
+/// One number per element of the output.
+#[derive(Clone, Copy, Debug)]
+pub enum Addend<'a, E> {
+    None,
+    /// What the output holds already.
+    Output,
+    /// Laid out as the output is.
+    #[cfg_attr(not(test), expect(dead_code, reason = "no op fuses a residual"))]
+    Slice(&'a [E]),
+}
+
+impl<'a, E: Real> Finish<'a, E> {
+    pub const NONE: Self = Self::bias(&[]);
+    pub const ADD_TO_OUTPUT: Self = Self { addend: Addend::Output, ..Self::NONE };
+
+    pub const fn bias(bias: &'a [E]) -> Self {
+        Self { bias, addend: Addend::None, relu: false }
+    }
+
+    /// The same for the part of the output that starts at `column`, and at element `offset`.
+    #[inline(always)]
+    pub fn skip(self, column: usize, offset: usize) -> Self {
+        let addend = match self.addend {
+            Addend::Slice(values) => Addend::Slice(&values[offset..]),
+            other => other,
+        };
+        Self { bias: self.bias.get(column..).unwrap_or_default(), addend, ..self }
+    }
+
+    /// Stores as many lanes of `sum` as fit in `out`, which starts at element `offset`. The bias,
+    /// which callers keep in registers, must have been added.
+    #[inline(always)]
+    pub fn store<V: Vector<Scalar = E>>(&self, sum: V, offset: usize, out: &mut [E]) {
+        let sum = match self.addend {
+            Addend::None => sum,
+            Addend::Output => sum + V::load_some(sum.token(), out),
+            Addend::Slice(values) => sum + V::load_some(sum.token(), &values[offset..]),
+        };
+        if self.relu { sum.relu() } else { sum }.store_some(out);
+    }
+}
