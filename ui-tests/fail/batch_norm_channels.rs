@@ -1,0 +1,8 @@
+// The first line of the error must state: 32 16
+use shapewise::prelude::*;
+
+fn main() {
+    let mut rng = StdRng::seed_from_u64(0);
+    let layer = BatchNorm2d::<32>::init(&mut rng);
+    let _ = layer.forward(Tensor::<s![8, 16, 4, 4]>::zeros());
+}

@@ -1,0 +1,8 @@
+// The first line of the error must state: 3 32
+use shapewise::prelude::*;
+
+fn main() {
+    let mut rng = StdRng::seed_from_u64(0);
+    let layer = Conv2d::<3, 16, 3>::init(&mut rng);
+    let _ = layer.forward(Tensor::<s![8, 32, 32, 3]>::zeros());
+}

@@ -1,0 +1,8 @@
+// The first line of the error must state: 3 4 8
+use shapewise::prelude::*;
+
+fn main() {
+    let mut rng = StdRng::seed_from_u64(0);
+    let layer = Conv2d::<1, 1, 3, 1, 0, 4>::init(&mut rng);
+    let _ = layer.forward(Tensor::<s![1, 1, 8, 20]>::zeros());
+}

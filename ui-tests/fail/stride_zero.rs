@@ -1,0 +1,8 @@
+// The first line of the error must state: 0
+use shapewise::prelude::*;
+
+fn main() {
+    let mut rng = StdRng::seed_from_u64(0);
+    let layer = Conv2d::<1, 8, 3, 0, 1>::init(&mut rng);
+    let _ = layer.forward(Tensor::<s![1, 1, 28, 28]>::zeros());
+}

@@ -1,0 +1,5 @@
+use shapewise::prelude::*;
+
+fn main() {
+    let _: Tensor<s![Dyn, 3]> = Tensor::zeros();
+}

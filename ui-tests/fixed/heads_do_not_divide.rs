@@ -1,0 +1,9 @@
+use shapewise::prelude::*;
+
+fn heads<const D: usize, const H: usize>(x: Tensor<s![{ D }]>) -> Tensor<s![{ H }, { D } / { H }]> {
+    x.reshape()
+}
+
+fn main() {
+    heads::<64, 4>(Tensor::zeros());
+}

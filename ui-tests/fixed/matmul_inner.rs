@@ -1,0 +1,7 @@
+use shapewise::prelude::*;
+
+fn main() {
+    let a = Tensor::<s![2, 3]>::zeros();
+    let b = Tensor::<s![3, 5]>::zeros();
+    let _ = a.matmul(&b);
+}

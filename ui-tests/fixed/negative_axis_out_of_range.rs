@@ -1,0 +1,6 @@
+use shapewise::prelude::*;
+
+fn main() {
+    let x = Tensor::<s![4, 5]>::zeros();
+    let _ = x.softmax::<-2>();
+}

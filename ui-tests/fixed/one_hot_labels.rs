@@ -1,0 +1,7 @@
+use shapewise::prelude::*;
+
+fn main() {
+    let a = Tensor::<s![64, 10]>::zeros();
+    let b = Tensor::<s![64], i64>::zeros();
+    let _ = cross_entropy(&a, &b);
+}
