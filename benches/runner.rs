@@ -3,6 +3,8 @@
 //! It loads the workload's weights and data from the folder, writes what it computes to
 //! `ours.safetensors` there, and prints `ready`. Each line of input is then a number of seconds to
 //! time the workload for, and is answered with the median microseconds per call.
+//!
+//! Inference runs as a plan, unless `SHAPEWISE_EAGER` is set. `SHAPEWISE_PROFILE` prints its steps.
 
 mod models;
 
@@ -47,10 +49,21 @@ fn inference<M: Init + Forward<Tensor<S>, Output = Tensor<T>>, S: Shape, T: Shap
     let model = M::load(folder.join("weights.safetensors"))?;
     let input: Tensor<S> =
         StateDict::load(folder.join("data.safetensors"))?.get("input")?.typed()?;
-    let run = || no_grad(|| model.forward(black_box(input.clone())));
     let mut results = StateDict::new();
-    results.insert("output", run());
-    serve(folder, &results, &mut || drop(black_box(run())))
+    if std::env::var_os("SHAPEWISE_EAGER").is_some() {
+        let run = || no_grad(|| model.forward(black_box(input.clone())));
+        results.insert("output", run());
+        return serve(folder, &results, &mut || drop(black_box(run())));
+    }
+
+    // Compiled on zeros, so that the check is on an input that the plan has not seen.
+    let plan = Plan::compile(&model, Tensor::zeros_shaped(input.shape()))?;
+    let mut plan = plan.with_threads(rayon::current_num_threads());
+    results.insert("output", plan.run(&input)?.to_tensor());
+    if std::env::var_os("SHAPEWISE_PROFILE").is_some() {
+        eprintln!("{}", plan.profile(&input, 50)?);
+    }
+    serve(folder, &results, &mut || assert!(black_box(plan.run(black_box(&input))).is_ok()))
 }
 
 fn training<M: Init + Forward<Tensor<S>, Output = Tensor<s![B, 10]>>, S: Shape, B: Dim>(

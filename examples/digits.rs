@@ -1,4 +1,4 @@
-//! Trains a small CNN on handwritten digits, saves it, loads it and shows what it predicts.
+//! Trains a small CNN on handwritten digits, saves it, loads it and runs it as a plan.
 //!
 //! `cargo run --release --example digits [-- WEIGHTS_FILE]`
 //!
@@ -95,7 +95,21 @@ fn run() -> Result<()> {
     let model = Net::load(&path)?;
     let guesses = no_grad(|| model.forward(test.0.clone())).argmax_axis::<1>();
     draw(&test, &guesses);
-    println!("test accuracy: {:.1}%", accuracy(&guesses, &test.1));
+
+    // The same model as a plan, which classifies one digit at a time and allocates nothing.
+    let classify = |image: Tensor<s![1, 1, 8, 8]>| model.forward(image).argmax();
+    let mut plan = Plan::from_fn(classify, Tensor::zeros())?;
+    let mut planned = Vec::new();
+    for image in test.0.to_vec().chunks(8 * 8) {
+        planned.push(plan.run(image)?.get([]));
+    }
+    let planned = Tensor::<s![Dyn], i64>::from_vec(planned)?;
+    println!("as a plan:\n{}\n", plan.summary());
+    println!(
+        "the plan agrees with the model on {:.1}% of the test digits",
+        accuracy(&planned, &guesses)
+    );
+    println!("test accuracy: {:.1}%", accuracy(&planned, &test.1));
     Ok(())
 }
 

@@ -3,6 +3,8 @@
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 
+use crate::IndexError;
+
 /// A result whose error is this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -45,6 +47,28 @@ pub enum Error {
     },
     /// A set of weights does not fit a model. The model is unchanged.
     Mismatch(Box<Mismatch>),
+    /// A model does something that a plan could not repeat for other inputs.
+    #[non_exhaustive]
+    Unplannable {
+        /// The op that does it.
+        op: &'static str,
+        /// What it does.
+        reason: &'static str,
+    },
+    /// A plan was given an input of another size than it was compiled for.
+    #[non_exhaustive]
+    InputSize {
+        /// Which input, counted from 0.
+        input: usize,
+        /// The axis that differs; `None` if it is the length of a slice.
+        axis: Option<usize>,
+        /// The size in the plan.
+        expected: usize,
+        /// The size that was given.
+        found: usize,
+    },
+    /// An index is out of range in a plan.
+    Index(IndexError),
 }
 
 /// Every way in which a set of weights differs from a model's.
@@ -126,6 +150,17 @@ impl Display for Error {
             Self::Io { path, source } => write!(f, "{}: {source}", path.display()),
             Self::Format { path, reason } => write!(f, "{}: {reason}", path.display()),
             Self::Mismatch(mismatch) => mismatch.fmt(f),
+            Self::Unplannable { op, reason } => write!(f, "cannot compile a plan: `{op}` {reason}"),
+            Self::InputSize { input, axis: Some(axis), expected, found } => {
+                write!(
+                    f,
+                    "the plan's input {input} must have size {expected} on axis {axis}, not {found}"
+                )
+            }
+            Self::InputSize { input, axis: None, expected, found } => {
+                write!(f, "the plan's input {input} must have {expected} elements, not {found}")
+            }
+            Self::Index(error) => error.fmt(f),
         }
     }
 }

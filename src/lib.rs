@@ -1,27 +1,31 @@
 //! Tensors and neural networks whose shapes the compiler checks.
 //!
-//! Start with `Tensor`, then the `nn` and `train` modules. `use shapewise::prelude::*` brings in
+//! Start with `Tensor`, then the `nn`, `train` and `plan` modules. `use shapewise::prelude::*` brings in
 //! what most programs need.
 //!
 //! # Features
 //!
 //! | feature | default | adds |
 //! | --- | --- | --- |
-//! | `std` | yes | tensors, differentiation, layers, training and files |
+//! | `std` | yes | tensors, differentiation, layers, training, files and plans |
 //! | `threads` | yes | large ops run on rayon's threads; `RAYON_NUM_THREADS` sets how many |
 //!
-//! With neither, the crate has only shapes and kernels, and needs no `std` and no allocator.
+//! With neither, the crate has only shapes and what emitted plans use, and needs no `std` and no allocator.
 #![cfg_attr(not(feature = "std"), no_std)]
 
 // The macros name this crate by its public name.
 extern crate self as shapewise;
 
 #[cfg_attr(not(feature = "std"), allow(dead_code, unused_imports))]
+#[allow(missing_docs, reason = "a few of its types are public through the hidden `runtime`")]
 mod kernel;
+#[doc(hidden)]
+pub mod runtime;
 pub mod shape;
 #[cfg_attr(not(feature = "std"), allow(dead_code, unused_imports))]
 mod simd;
 
+pub use kernel::plain::IndexError;
 pub use shape::{Const, Dim, Dyn, Shape};
 
 /// A shape as a type: `s![2, 3]` is `(Const<2>, Const<3>)`.
@@ -47,6 +51,25 @@ pub use shape::{Const, Dim, Dyn, Shape};
 /// ```
 pub use shapewise_macros::s;
 
+/// Includes the code that `Plan::emit(name)` wrote from this crate's build script.
+///
+/// Put it in a module of its own, as in `mod lenet { shapewise::include_plan!("lenet"); }`. It needs
+/// no `std` and no allocator, and defines:
+///
+/// | item | what it is |
+/// | --- | --- |
+/// | `run(&mut Arena, inputs..)` | the model, from nested arrays to nested arrays in the arena |
+/// | `Arena` | the working memory, with a `const fn new()` |
+/// | `ARENA_BYTES`, `WEIGHT_BYTES` | the sizes of the arena and of the weights |
+///
+/// If the model looks up indices, `run` returns a `Result` with an [`IndexError`].
+#[macro_export]
+macro_rules! include_plan {
+    ($name:literal) => {
+        include!(concat!(env!("OUT_DIR"), "/", $name, ".rs"));
+    };
+}
+
 macro_rules! with_std {
     ($($item:item)*) => { $(#[cfg(feature = "std")] $item)* };
 }
@@ -59,6 +82,8 @@ pub mod io;
 pub mod nn;
 #[cfg(feature = "std")]
 mod ops;
+#[cfg(feature = "std")]
+pub mod plan;
 #[cfg(feature = "std")]
 pub mod prelude;
 #[cfg(feature = "std")]
@@ -84,4 +109,8 @@ mod manual {
     struct Shapes;
     #[doc = include_str!("../docs/models.md")]
     struct Models;
+    #[doc = include_str!("../docs/plans.md")]
+    struct Plans;
+    #[doc = include_str!("../docs/firmware.md")]
+    struct Firmware;
 }

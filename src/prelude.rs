@@ -10,6 +10,7 @@ pub use crate::nn::{
     MaxPool, MaxPool2d, Mode, Module, NoBias, Param, Relu, Sequential, Sigmoid, Tanh,
     cross_entropy,
 };
+pub use crate::plan::Plan;
 pub use crate::shape::{Slid, Slide, Stride, Strided, Window};
 pub use crate::train::{Adam, Dataset, Optimizer, Sgd};
 pub use crate::{Concat, Const, Dim, Dyn, DynTensor, Float, Gradients, Shape, Tensor, no_grad, s};

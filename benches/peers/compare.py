@@ -61,6 +61,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--threads", type=positive, action="append", help="default: 1 and 2")
     parser.add_argument("--rounds", type=positive, default=7, help="turns for each contender")
     parser.add_argument("--seconds", type=float, default=0.15, help="length of a turn")
+    parser.add_argument("--eager", action="store_true", help="time eager inference, not plans")
+    parser.add_argument("--profile", action="store_true", help="print each plan's steps")
     arguments = parser.parse_intermixed_args()
     if unknown := [name for name in arguments.workloads if name not in WORKLOADS]:
         parser.error(f"no workload {', '.join(unknown)}; choose from {', '.join(WORKLOADS)}")
@@ -74,6 +76,8 @@ def table_row(name: str, *cells: object) -> str:
 def main() -> None:
     arguments = parse_arguments()
     runner = build_runner()
+    switches = {"SHAPEWISE_EAGER": arguments.eager, "SHAPEWISE_PROFILE": arguments.profile}
+    os.environ.update({name: "1" for name, is_on in switches.items() if is_on})
     if not arguments.json:
         print(
             table_row("workload", "threads", *(f"{who} µs" for who in ("ours", *PEERS)), "speed-up")

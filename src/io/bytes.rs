@@ -15,9 +15,13 @@ pub enum Endian {
     Big,
 }
 
+impl Endian {
+    pub const NATIVE: Self = if cfg!(target_endian = "big") { Self::Big } else { Self::Little };
+}
+
 trait Bytes: Sized {
     fn read(bytes: &[u8], endian: Endian) -> Self;
-    fn write_little(self, bytes: &mut [u8]);
+    fn write(self, bytes: &mut [u8], endian: Endian);
 }
 
 macro_rules! numbers {
@@ -31,8 +35,8 @@ macro_rules! numbers {
                 }
             }
 
-            fn write_little(self, bytes: &mut [u8]) {
-                bytes.copy_from_slice(&self.to_le_bytes());
+            fn write(self, bytes: &mut [u8], endian: Endian) {
+                bytes.copy_from_slice(&if endian == Endian::Big { self.to_be_bytes() } else { self.to_le_bytes() });
             }
         }
     )*};
@@ -44,7 +48,7 @@ impl Bytes for bool {
         bytes[0] != 0
     }
 
-    fn write_little(self, bytes: &mut [u8]) {
+    fn write(self, bytes: &mut [u8], _: Endian) {
         bytes[0] = self.into();
     }
 }
@@ -60,12 +64,12 @@ pub fn read_into(array: &mut Array, source: &mut dyn Read, endian: Endian) -> io
     Ok(())
 }
 
-/// Writes the row-major `array`, little-endian.
-pub fn write(array: &Array, target: &mut dyn Write) -> io::Result<()> {
+/// Writes the dense `array` in its order in memory.
+pub fn write(array: &Array, target: &mut dyn Write, endian: Endian) -> io::Result<()> {
     let mut block = vec![0; BLOCK.min(array.len() * array.dtype().size())];
     with_element!(array.dtype(), T => for values in array.dense::<T>().chunks(BLOCK / size_of::<T>()) {
         let bytes = &mut block[..size_of_val(values)];
-        values.iter().zip(bytes.chunks_exact_mut(size_of::<T>())).for_each(|(value, bytes)| value.write_little(bytes));
+        values.iter().zip(bytes.chunks_exact_mut(size_of::<T>())).for_each(|(value, bytes)| value.write(bytes, endian));
         target.write_all(bytes)?;
     });
     Ok(())

@@ -2,8 +2,9 @@
 //!
 //! A reader trusts nothing in a file, and allocates no more than the file really holds.
 
-mod atomic;
-mod bytes;
+pub(crate) mod atomic;
+pub(crate) mod build_inputs;
+pub(crate) mod bytes;
 mod idx;
 mod safetensors;
 mod state_dict;

@@ -162,7 +162,7 @@ pub fn write(path: &Path, arrays: &BTreeMap<String, Array>) -> Result<()> {
         file.write_all(&(header.len() as u64).to_le_bytes())?;
         file.write_all(&header)?;
         entries.iter().try_for_each(|(_, array)| {
-            bytes::write(&array.contiguous().map_err(std::io::Error::other)?, file)
+            bytes::write(&array.contiguous().map_err(std::io::Error::other)?, file, Endian::Little)
         })
     });
     saved.map_err(Error::io(path))

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::safetensors;
+use super::{build_inputs, safetensors};
 use crate::tensor::{Array, RawTensor};
 use crate::{DType, DynTensor, Element, Error, Result};
 
@@ -47,6 +47,7 @@ impl StateDict {
     /// If it cannot be read, is not a whole safetensors file, or has a tensor of over six axes or
     /// of an element type that is not in [`DType`].
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        build_inputs::note(path.as_ref());
         safetensors::read(path.as_ref()).map(|arrays| Self { arrays })
     }
 
@@ -60,7 +61,7 @@ impl StateDict {
 
     /// Stores `tensor`'s values under `key`, in place of any that were there.
     pub fn insert<E: Element>(&mut self, key: impl Into<String>, tensor: impl Into<DynTensor<E>>) {
-        self.arrays.insert(key.into(), tensor.into().raw.array);
+        self.arrays.insert(key.into(), tensor.into().raw.read("StateDict::insert").clone());
     }
 
     /// Removes `key`, and returns whether it was there.

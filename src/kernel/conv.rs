@@ -48,7 +48,7 @@ pub fn patches<'a, E>(
         (geometry.windows[axis].kernel, geometry.windows[axis].dilation.saturating_mul(pitch[axis]))
     };
     Left {
-        data: &padded[group.start..],
+        data: padded.get(group.start..).unwrap_or_default(),
         rows: Walk::new(&[(batch, depth * pitch[0]), positions(0), positions(1), positions(2)]),
         depth: Walk::new(&[taps(0), taps(1), taps(2), (group.len(), 1)]),
     }

@@ -32,7 +32,7 @@ fn forward_with<V: Vector>(
 ) {
     let channels = weight.len() / geometry.taps();
     if channels.is_multiple_of(V::LANES) {
-        sweep::<V>(
+        sweep::<V, _>(
             token,
             geometry,
             lines,
@@ -41,7 +41,7 @@ fn forward_with<V: Vector>(
             &mut Filter::<_, true> { channels, weight, finish, out },
         );
     } else {
-        sweep::<V>(
+        sweep::<V, _>(
             token,
             geometry,
             lines,
@@ -159,7 +159,7 @@ mod tests {
             let (geometry, batch, channels) = (
                 case.geometry(false),
                 case.size(1, 2),
-                case.size(1, 6) * [1, 13, 16][case.size(0, 2)],
+                case.size(1, 6) * [1, 29, 32][case.size(0, 2)],
             );
             let x = case.values(batch * geometry.input_pixels() * channels);
             let (w, bias) = (case.values(geometry.taps() * channels), case.values(channels));

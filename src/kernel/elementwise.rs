@@ -39,12 +39,14 @@ macro_rules! binary_kernels {
 }
 binary_functions!(binary_kernels);
 
-/// Fills `out` with `function` of `x`.
+/// Fills `out` with `function` of `x`. Inlining lets a constant `function` drop all the others.
+#[inline(always)]
 pub fn map<E: Real>(level: Level, function: Unary, x: Operand<'_, E>, out: &mut [E]) {
     dispatch!(level, E, map_with(function, x, out));
 }
 
 /// Fills `out` with `function` of the two operands.
+#[inline(always)]
 pub fn combine<E: Real>(
     level: Level,
     function: Binary,

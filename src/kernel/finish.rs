@@ -18,7 +18,6 @@ pub enum Addend<'a, E> {
     /// What the output holds already.
     Output,
     /// Laid out as the output is.
-    #[cfg_attr(not(test), expect(dead_code, reason = "no op fuses a residual"))]
     Slice(&'a [E]),
 }
 

@@ -36,7 +36,7 @@ impl Geometry {
 
     /// How many pixels a window reads, padding included.
     pub fn taps(&self) -> usize {
-        self.windows.iter().map(|window| window.kernel).product()
+        self.windows.iter().map(|window| window.kernel).fold(1, usize::saturating_mul)
     }
 
     /// The lines of a batch.

@@ -1,5 +1,6 @@
 //! A matrix times one vector, where packing the matrix would cost more than the product.
 
+use super::finish::Finish;
 use super::panels::Matrix;
 use crate::simd::{Level, Real, Vector, dispatch};
 
@@ -37,13 +38,109 @@ fn dot_rows_with<V: Vector>(
     }
 }
 
+/// Writes the sum of the rows of `matrix`, each times its element of `vector`. Rows must be
+/// contiguous.
+pub fn combine_rows<E: Real>(
+    level: Level,
+    vector: &[E],
+    matrix: Matrix<'_, E>,
+    finish: Finish<'_, E>,
+    out: &mut [E],
+) {
+    assert!(matrix.column_step == 1 && vector.len() == matrix.rows && out.len() == matrix.columns);
+    dispatch!(level, E, combine_rows_with(vector, matrix, finish, out));
+}
+
+#[inline(always)]
+fn combine_rows_with<V: Vector>(
+    token: V::Token,
+    vector: &[V::Scalar],
+    matrix: Matrix<'_, V::Scalar>,
+    finish: Finish<'_, V::Scalar>,
+    out: &mut [V::Scalar],
+) {
+    let mut column = 0;
+    while column < out.len() {
+        // As many sums as hide the latency of a multiply-add, where the row is that wide.
+        column += match (out.len() - column).div_ceil(V::LANES) {
+            7.. => band::<V, 8>(token, vector, matrix, finish, column, out),
+            3.. => band::<V, 4>(token, vector, matrix, finish, column, out),
+            _ => band::<V, 2>(token, vector, matrix, finish, column, out),
+        };
+    }
+}
+
+/// Does `WIDTH` vectors of columns from `column` on, and returns how many columns that is.
+#[inline(always)]
+fn band<V: Vector, const WIDTH: usize>(
+    token: V::Token,
+    vector: &[V::Scalar],
+    matrix: Matrix<'_, V::Scalar>,
+    finish: Finish<'_, V::Scalar>,
+    column: usize,
+    out: &mut [V::Scalar],
+) -> usize {
+    let mut sums = [V::zero(token); WIDTH];
+    for (row, &factor) in vector.iter().enumerate() {
+        let (factor, row) =
+            (V::splat(token, factor), &matrix.data[row * matrix.row_step + column..]);
+        // Lanes past the last column read on into the next row, and are dropped.
+        if let Some(row) = row.get(..WIDTH * V::LANES) {
+            for (index, sum) in sums.iter_mut().enumerate() {
+                *sum = factor.mul_add(V::load(token, &row[index * V::LANES..]), *sum);
+            }
+        } else {
+            for (index, sum) in sums.iter_mut().enumerate() {
+                *sum = factor.mul_add(
+                    V::load_some(token, row.get(index * V::LANES..).unwrap_or_default()),
+                    *sum,
+                );
+            }
+        }
+    }
+    for (index, &sum) in sums.iter().enumerate() {
+        let at = column + index * V::LANES;
+        if at < out.len() {
+            finish.store(
+                sum + V::load_some(token, finish.bias.get(at..).unwrap_or_default()),
+                at,
+                &mut out[at..],
+            );
+        }
+    }
+    WIDTH * V::LANES
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::kernel::testing::for_all;
+    use crate::kernel::testing::{for_all, plain_finish};
 
     #[test]
-    fn matches_plain_loops() {
+    fn combined_rows_match_plain_loops() {
+        for_all(60, |case| {
+            let (rows, columns) = (case.size(0, 20), case.size(1, 200));
+            let (data, vector) = (case.values(rows * columns), case.values(rows));
+            let [bias, residual, start] = [0; 3].map(|_| case.values(columns));
+            let (finish, mut out) = (case.finish(&bias, &residual), start.clone());
+            combine_rows(
+                case.level,
+                &vector,
+                Matrix::row_major(&data, rows, columns),
+                finish,
+                &mut out,
+            );
+            let sum = |column| {
+                (0..rows).map(|row| f64::from(vector[row] * data[row * columns + column])).sum()
+            };
+            let expected: Vec<_> =
+                (0..columns).map(|at| plain_finish(finish, sum(at), at, at, &start)).collect();
+            case.assert_close(&out, &expected);
+        });
+    }
+
+    #[test]
+    fn dot_products_match_plain_loops() {
         for_all(60, |case| {
             let (rows, columns) = (case.size(0, 11), case.size(1, 70));
             let (data, vector) = (case.values(rows * (columns + 2)), case.values(columns));

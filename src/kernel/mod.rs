@@ -17,6 +17,7 @@ pub mod geometry;
 pub mod matvec;
 pub mod norm;
 pub mod panels;
+pub mod plain;
 pub mod pool;
 pub mod product;
 pub mod reduce;

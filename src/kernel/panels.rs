@@ -69,12 +69,12 @@ impl<'a, E: Real> Panels<'a, E> {
         let Matrix { data, rows: depth, columns, row_step, column_step } = matrix;
         let end = depth.saturating_sub(1) * row_step + columns.next_multiple_of(MAX_LANES);
         let suits = (column_step == 1 || columns == 1) && row_step <= Self::IN_PLACE_STEP;
-        (suits && end <= data.len()).then_some(Self {
-            data,
-            depth,
-            columns,
-            row_step: Some(row_step),
-        })
+        (suits && end <= data.len()).then_some(Self::by_rows(data, depth, columns, row_step))
+    }
+
+    /// A matrix as it lies, with room in `data` to read its last row in whole vectors.
+    pub const fn by_rows(data: &'a [E], depth: usize, columns: usize, row_step: usize) -> Self {
+        Self { data, depth, columns, row_step: Some(row_step) }
     }
 
     /// What [`pack`] wrote for a matrix of this size, at the level that will read it.
@@ -119,6 +119,30 @@ fn pack_with<V: Vector>(token: V::Token, matrix: Matrix<'_, V::Scalar>, out: &mu
             }
             let from = Matrix { data: from, columns: used, ..matrix };
             transpose_with::<V>(token, from, strip, width);
+        }
+        column += width;
+    }
+}
+
+/// The reverse of [`pack`], into rows of `out` that are `out_step` apart.
+pub fn unpack<E: Real>(level: Level, panels: Panels<'_, E>, out: &mut [E], out_step: usize) {
+    dispatch!(level, E, unpack_with(panels, out, out_step));
+}
+
+#[inline(always)]
+fn unpack_with<V: Vector>(
+    _: V::Token,
+    panels: Panels<'_, V::Scalar>,
+    out: &mut [V::Scalar],
+    out_step: usize,
+) {
+    let mut column = 0;
+    while column < panels.columns {
+        let width = strip_vectors::<V>(panels.columns - column) * V::LANES;
+        let used = width.min(panels.columns - column);
+        for row in 0..panels.depth {
+            out[row * out_step + column..][..used]
+                .copy_from_slice(&panels.strip(column, width, row).0[..used]);
         }
         column += width;
     }

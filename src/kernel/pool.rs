@@ -9,9 +9,7 @@ use crate::simd::{Level, Real, Vector, dispatch};
 /// The winner of a window that covers only padding.
 pub const NO_WINNER: i32 = -1;
 
-/// Writes `lines` of the output and, if asked, the pixel of its image that each maximum came from.
-///
-/// As in PyTorch, the first of equal numbers wins, and so does the last NaN.
+/// Writes `lines` of the output. NaN wins.
 pub fn max<E: Real>(
     level: Level,
     geometry: &Geometry,
@@ -19,39 +17,36 @@ pub fn max<E: Real>(
     channels: usize,
     input: &[E],
     out: &mut [E],
-    winners: Option<&mut [i32]>,
 ) {
-    dispatch!(level, E, max_with(geometry, lines, channels, input, out, winners));
+    let fold = &mut Max::<E, false> { channels, out, winners: &mut [] };
+    dispatch!(level, E, max_with::<false>(geometry, lines, input, fold));
 }
 
-#[inline(always)]
-fn max_with<V: Vector>(
-    token: V::Token,
+/// [`max`], with the pixel of its image that each maximum came from.
+///
+/// As in PyTorch, the first of equal numbers wins, and so does the last NaN.
+pub fn max_and_winners<E: Real>(
+    level: Level,
     geometry: &Geometry,
     lines: Range<usize>,
     channels: usize,
-    input: &[V::Scalar],
-    out: &mut [V::Scalar],
-    winners: Option<&mut [i32]>,
+    input: &[E],
+    out: &mut [E],
+    winners: &mut [i32],
 ) {
-    match winners {
-        Some(winners) => sweep::<V>(
-            token,
-            geometry,
-            lines,
-            channels,
-            input,
-            &mut Max::<_, true> { channels, out, winners },
-        ),
-        None => sweep::<V>(
-            token,
-            geometry,
-            lines,
-            channels,
-            input,
-            &mut Max::<_, false> { channels, out, winners: &mut [] },
-        ),
-    }
+    let fold = &mut Max::<E, true> { channels, out, winners };
+    dispatch!(level, E, max_with::<true>(geometry, lines, input, fold));
+}
+
+#[inline(always)]
+fn max_with<V: Vector, const WINNERS: bool>(
+    token: V::Token,
+    geometry: &Geometry,
+    lines: Range<usize>,
+    input: &[V::Scalar],
+    fold: &mut Max<'_, V::Scalar, WINNERS>,
+) {
+    sweep::<V, _>(token, geometry, lines, fold.channels, input, fold);
 }
 
 struct Max<'a, E, const WINNERS: bool> {
@@ -67,6 +62,7 @@ fn winner<V: Vector>(token: V::Token, place: Place) -> V::Indices {
 
 impl<V: Vector, const WINNERS: bool> WindowFold<V> for Max<'_, V::Scalar, WINNERS> {
     type State = (V, V::Indices);
+    const IS_SMALL: bool = !WINNERS;
 
     #[inline(always)]
     fn start(&self, token: V::Token, place: Place) -> Self::State {
@@ -205,8 +201,11 @@ mod tests {
     #[test]
     fn max_matches_plain_loops_with_ties_and_nan() {
         for_all(100, |case| {
-            let (geometry, batch, channels) =
-                (case.geometry(true), case.size(1, 3), case.size(1, 75));
+            let (geometry, batch, channels) = (
+                case.geometry(true),
+                case.size(1, 3),
+                case.size(1, 7) * [1, 11, 29][case.size(0, 2)],
+            );
             let (pixels, len) = (geometry.input_pixels(), geometry.output_pixels() * channels);
             let choices = [f32::NAN, f32::NEG_INFINITY, -1.0, -1.0, 0.0, 0.0, 2.0, 2.0, 3.0];
             let x: Vec<f32> =
@@ -223,15 +222,11 @@ mod tests {
                 }
             }
             let (mut out, mut winners) = (vec![7.0; y.len()], vec![7; y.len()]);
-            max(
-                case.level,
-                &geometry,
-                0..geometry.lines(batch),
-                channels,
-                &x,
-                &mut out,
-                Some(&mut winners),
-            );
+            let lines = 0..geometry.lines(batch);
+            max(case.level, &geometry, lines.clone(), channels, &x, &mut out);
+            case.assert_close(&out, &y);
+            out.fill(7.0);
+            max_and_winners(case.level, &geometry, lines, channels, &x, &mut out, &mut winners);
             case.assert_close(&out, &y);
             assert_eq!(winners, expected);
         });
@@ -250,8 +245,11 @@ mod tests {
     #[test]
     fn average_and_its_gradient_match_plain_loops() {
         for_all(100, |case| {
-            let (geometry, batch, channels) =
-                (case.geometry(true), case.size(1, 3), case.size(1, 75));
+            let (geometry, batch, channels) = (
+                case.geometry(true),
+                case.size(1, 3),
+                case.size(1, 7) * [1, 11, 29][case.size(0, 2)],
+            );
             let x = case.values(batch * geometry.input_pixels() * channels);
             let dy = case.values(batch * geometry.output_pixels() * channels);
             let (mut y, mut dx) = (vec![0.0; dy.len()], vec![0.0; x.len()]);

@@ -56,8 +56,19 @@ const CHAINS: usize = 4;
 /// Steps after which the chains start afresh, which keeps the rounding error of long sums small.
 const BLOCK: usize = 64;
 
+/// Folds the middle axis of `input`, which is `[outer, len, inner]`.
+pub fn middle<E: Real>(level: Level, fold: Fold, input: &[E], inner: usize, out: &mut [E]) {
+    if inner == 1 {
+        return rows(level, fold, input, out);
+    }
+    let block = input.len() / (out.len() / inner);
+    for (index, out) in out.chunks_exact_mut(inner).enumerate() {
+        columns(level, fold, &input[index * block..][..block], out);
+    }
+}
+
 /// Folds each row of `input` into one element of `out`.
-pub fn rows<E: Real>(level: Level, fold: Fold, input: &[E], out: &mut [E]) {
+fn rows<E: Real>(level: Level, fold: Fold, input: &[E], out: &mut [E]) {
     dispatch!(level, E, rows_with(fold, input, out));
 }
 

@@ -8,6 +8,8 @@ use crate::simd::Vector;
 /// What to make of a window, for a vector of channels at a time.
 pub trait WindowFold<V: Vector> {
     type State: Copy;
+    /// Whether twice the usual bundle of states fits in the registers.
+    const IS_SMALL: bool = true;
 
     fn start(&self, token: V::Token, place: Place) -> Self::State;
     fn step(&self, state: Self::State, value: V, place: Place) -> Self::State;
@@ -30,16 +32,17 @@ const BUNDLE: usize = 4;
 
 /// Folds every window of `lines`.
 #[inline(always)]
-pub fn sweep<V: Vector>(
+pub fn sweep<V: Vector, F: WindowFold<V>>(
     token: V::Token,
     geometry: &Geometry,
     lines: Range<usize>,
     channels: usize,
     input: &[V::Scalar],
-    fold: &mut impl WindowFold<V>,
+    fold: &mut F,
 ) {
     // A bundle is neighbouring channels as far as they go, and then neighbouring windows.
     let wide = channels - channels % (BUNDLE * V::LANES);
+    let widest = if F::IS_SMALL { channels - channels % (2 * BUNDLE * V::LANES) } else { 0 };
     let stride = geometry.windows[2].stride;
     geometry.for_each_stretch(
         lines,
@@ -62,11 +65,27 @@ pub fn sweep<V: Vector>(
                     }
                 }
                 for next in 0..together {
-                    for channel in (0..wide).step_by(BUNDLE * V::LANES) {
-                        let (patch, start) =
-                            (patch.moved(next * stride), (position + next, channel));
+                    let (patch, position) = (patch.moved(next * stride), position + next);
+                    for channel in (0..widest).step_by(2 * BUNDLE * V::LANES) {
+                        bundle::<V, { 2 * BUNDLE }, true>(
+                            token,
+                            &patch,
+                            stride,
+                            channels,
+                            (position, channel),
+                            input,
+                            fold,
+                        );
+                    }
+                    for channel in (widest..wide).step_by(BUNDLE * V::LANES) {
                         bundle::<V, BUNDLE, true>(
-                            token, &patch, stride, channels, start, input, fold,
+                            token,
+                            &patch,
+                            stride,
+                            channels,
+                            (position, channel),
+                            input,
+                            fold,
                         );
                     }
                 }

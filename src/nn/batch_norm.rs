@@ -4,6 +4,7 @@ use super::{Buffer, Forward, Mode, Module, Param};
 use crate::error::or_panic;
 use crate::ops::batch_norm::Statistics;
 use crate::shape::NormInput;
+use crate::tensor::trace;
 use crate::{Const, Float, Tensor};
 
 /// [`BatchNorm`] of `[batch, C, height, width]`.
@@ -90,7 +91,7 @@ impl<S: NormInput<C, RANK>, const C: usize, const RANK: usize, E: Float> Forward
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         let () = S::CHECK;
         let affine = [self.weight.raw().clone(), self.bias.raw().clone()];
-        if self.mode == Mode::Eval {
+        if self.mode == Mode::Eval || trace::forbid("batch_norm", trace::TRAINS, Some(x.raw())) {
             let statistics =
                 [self.running_mean.get().into_raw(), self.running_var.get().into_raw()];
             return Tensor::from_op(x.into_raw().batch_norm(affine, statistics, self.eps));

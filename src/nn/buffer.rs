@@ -6,6 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use super::visit::{Entry, EntryMut};
 use super::{Module, Visitor, VisitorMut};
 use crate::shape::Shape;
+use crate::tensor::trace;
 use crate::{Element, Tensor, no_grad};
 
 /// A tensor that is saved with a model, and that `forward` may change: running statistics, say.
@@ -42,7 +43,15 @@ impl<S: Shape, E: Element> Buffer<S, E> {
     /// not use this buffer itself.
     pub fn update(&self, change: impl FnOnce(Tensor<S, E>) -> Tensor<S, E>) {
         let mut tensor = self.lock();
-        *tensor = no_grad(|| change(tensor.clone())).detach();
+        let new = no_grad(|| change(tensor.clone())).detach();
+        // Compiling a plan then fails, and leaves the model as it was.
+        if !trace::forbid(
+            "Buffer::update",
+            "changes the model, which a plan cannot; return the state instead",
+            Some(new.raw()),
+        ) {
+            *tensor = new;
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::{Forward, Mode, Module};
 use crate::kernel::dropout::random_bits;
+use crate::tensor::trace;
 use crate::{Float, Shape, Tensor};
 
 /// In training mode, zeroes each element with some probability and scales up the rest.
@@ -49,7 +50,10 @@ impl<S: Shape, E: Float> Forward<Tensor<S, E>> for Dropout {
     type Output = Tensor<S, E>;
 
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
-        if self.mode == Mode::Eval || self.rate == 0.0 {
+        if self.mode == Mode::Eval
+            || self.rate == 0.0
+            || trace::forbid("dropout", trace::TRAINS, Some(x.raw()))
+        {
             return x;
         }
         let key = random_bits(self.stream.seed, self.stream.drawn.fetch_add(1, Ordering::Relaxed));

@@ -36,7 +36,7 @@ impl<S: Shape, E: Float> Param<S, E> {
 
     #[track_caller]
     pub(super) fn stored_in(values: &Tensor<S, E>, order: &[usize]) -> Self {
-        let array = or_panic(values.raw().array.arranged(order));
+        let array = or_panic(values.raw().read("Param::new").arranged(order));
         Self { tensor: Tensor::from_raw(RawTensor::from(array).watched()) }
     }
 
@@ -52,7 +52,8 @@ impl<S: Shape, E: Float> Param<S, E> {
     #[track_caller]
     pub fn set(&mut self, values: Tensor<S, E>) {
         assert_eq!(self.sizes(), values.sizes(), "Param::set: the shape must stay the same");
-        self.tensor.raw_mut().array = or_panic(stored_like(&self.raw().array, &values.raw().array));
+        self.tensor.raw_mut().array =
+            or_panic(stored_like(&self.raw().array, values.raw().read("Param::set")));
     }
 }
 

@@ -15,7 +15,7 @@ pub fn collect(module: &(impl Module + ?Sized), with_buffers: bool) -> StateDict
             Entry::Buffer(_) if !with_buffers => return,
             Entry::Param(tensor) | Entry::Buffer(tensor) => tensor,
         };
-        let earlier = state.arrays.insert(key.to_owned(), tensor.array.clone());
+        let earlier = state.arrays.insert(key.to_owned(), tensor.read("state_dict").clone());
         assert!(earlier.is_none(), "two of the model's tensors have the key {key:?}");
     });
     state

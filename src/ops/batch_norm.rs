@@ -2,7 +2,8 @@
 
 use crate::kernel::norm::{Centred, affine, column_dots};
 use crate::kernel::reduce::{self, Fold};
-use crate::simd::{Level, Real};
+use crate::simd::Real;
+use crate::tensor::trace::level;
 use crate::tensor::{
     Array, Axes, Backward, Call, Keeps, Op, RawTensor, is_recording, threads, with_float,
 };
@@ -37,14 +38,14 @@ fn dots<E: Real + Element>(a: &Array, a_centre: &[E], b: &Array, b_centre: &[E])
     let mut parts = Array::row_major(E::DTYPE, &[a.len().div_ceil(len), channels])?;
     threads::for_each_item(parts.dense_mut(), channels, len, |part, out| {
         column_dots(
-            Level::best(),
+            level(),
             centred(a, a_centre, part * len, len),
             centred(b, b_centre, part * len, len),
             out,
         );
     });
     let mut sums = Array::row_major(E::DTYPE, &[channels])?;
-    reduce::columns::<E>(Level::best(), Fold::Sum, parts.dense(), sums.dense_mut());
+    reduce::columns::<E>(level(), Fold::Sum, parts.dense(), sums.dense_mut());
     Ok(sums)
 }
 
@@ -59,14 +60,18 @@ fn combine<E: Real + Element, const N: usize>(
         let terms = terms.map(|(images, centre, scale)| {
             (centred(images, centre, rows.start * channels, usize::MAX), scale)
         });
-        affine(Level::best(), terms, shift, out);
+        affine(level(), terms, shift, out);
     });
     Ok(out)
 }
 
 impl Normalise {
     /// What the centred images are multiplied by: one over the deviation, and that times `weight`.
-    fn scales<E: Real + Element>(&self, weight: &Array, variance: &Array) -> Result<[Vec<E>; 2]> {
+    pub fn scales<E: Real + Element>(
+        &self,
+        weight: &Array,
+        variance: &Array,
+    ) -> Result<[Vec<E>; 2]> {
         let (weight, variance) = (weight.contiguous()?, variance.contiguous()?);
         let inverse: Vec<E> =
             variance.dense::<E>().iter().map(|&v| (v + E::of(self.eps)).sqrt().recip()).collect();
@@ -167,7 +172,7 @@ impl Op for Normalise {
     }
 
     fn backward(&self, g: RawTensor, pass: &mut Backward<'_>) -> Result<()> {
-        if is_recording() || g.is_traced() || pass.node.traced {
+        if is_recording() || g.is_traced() || pass.node.trace.is_some() {
             return self.composed_backward(g, pass);
         }
         with_float!(g.dtype(), E => self.fused_backward::<E>(g, pass))

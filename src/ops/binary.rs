@@ -2,7 +2,9 @@
 
 use crate::kernel::elementwise::{Binary, combine};
 use crate::kernel::functions::binary_functions;
-use crate::simd::{Level, Operand};
+use crate::kernel::plain::combine_integers;
+use crate::simd::Operand;
+use crate::tensor::trace::level;
 use crate::tensor::{Array, Backward, Call, Keeps, Op, RawTensor, threads, with_float};
 use crate::{DType, Element, Result};
 
@@ -53,24 +55,6 @@ impl Elementwise {
     }
 }
 
-fn combine_integers(function: Binary, operands: [Operand<'_, i64>; 2], out: &mut [i64]) {
-    for (index, out) in out.iter_mut().enumerate() {
-        let [a, b] = operands.map(|operand| match operand {
-            Operand::Slice(values) => values[index],
-            Operand::Scalar(value) => value,
-            Operand::Output => *out,
-        });
-        *out = match function {
-            Binary::Add => a.wrapping_add(b),
-            Binary::Sub => a.wrapping_sub(b),
-            Binary::Mul => a.wrapping_mul(b),
-            Binary::Maximum => a.max(b),
-            Binary::Minimum => a.min(b),
-            _ => unreachable!("{function:?} is offered only for floats"),
-        };
-    }
-}
-
 macro_rules! binary_ops {
     ($(
         $name:ident $method:ident {
@@ -90,7 +74,7 @@ macro_rules! binary_ops {
                 let mut work = Elementwise::new(call.inputs)?;
                 match work.out.dtype() {
                     DType::I64 => work.run(|operands, out| combine_integers(*self, operands, out)),
-                    float => with_float!(float, E => work.run::<E, 2>(|operands, out| combine(Level::best(), *self, operands, out))),
+                    float => with_float!(float, E => work.run::<E, 2>(|operands, out| combine(level(), *self, operands, out))),
                 }
                 Ok(work.out)
             }

@@ -1,26 +1,15 @@
 //! Elementwise comparisons.
 
-use std::cmp::Ordering::{self, Equal, Greater, Less};
-
 use super::Operand;
+use crate::kernel::plain::{Comparison, compare};
 use crate::shape::Shape;
+use crate::simd::Operand::Slice;
 use crate::tensor::{Array, Backward, Call, Op, RawTensor, with_element};
 use crate::{DType, DynTensor, Element, Result, Tensor};
 
 macro_rules! comparisons {
-    ($($(#[$doc:meta])* $name:ident $method:ident: $outcomes:pat,)*) => {
-        #[derive(Clone, Copy, Debug)]
-        pub(crate) enum Compare {
-            $($name,)*
-        }
-
-        impl Compare {
-            fn holds(self, outcome: Option<Ordering>) -> bool {
-                match self {
-                    $(Self::$name => matches!(outcome, $outcomes),)*
-                }
-            }
-
+    ($($(#[$doc:meta])* $name:ident $method:ident,)*) => {
+        impl Comparison {
             fn method(self) -> &'static str {
                 match self {
                     $(Self::$name => stringify!($method),)*
@@ -34,7 +23,7 @@ macro_rules! comparisons {
             /// # Errors
             /// If the shapes differ and neither is a scalar.
             pub fn $method(&self, other: impl Operand<Self>) -> Result<DynTensor<bool>> {
-                self.raw.clone().compare(Compare::$name, other.into_operand()).map(DynTensor::from_raw)
+                self.raw.clone().compare(Comparison::$name, other.into_operand()).map(DynTensor::from_raw)
             }
         )*}
 
@@ -46,7 +35,7 @@ macro_rules! comparisons {
             #[track_caller]
             pub fn $method<R: Operand<Self>>(&self, other: R) -> Tensor<R::Shape, bool> {
                 let () = R::CHECK;
-                Tensor::from_op(self.raw().clone().compare(Compare::$name, other.into_operand()))
+                Tensor::from_op(self.raw().clone().compare(Comparison::$name, other.into_operand()))
             }
         )*}
     };
@@ -54,20 +43,20 @@ macro_rules! comparisons {
 
 comparisons! {
     /// Whether each element equals `other`'s. NaN equals nothing.
-    Eq eq: Some(Equal),
+    Eq eq,
     /// Whether each element differs from `other`'s. NaN differs from everything.
-    Ne ne: None | Some(Less | Greater),
+    Ne ne,
     /// Whether each element is less than `other`'s.
-    Lt lt: Some(Less),
+    Lt lt,
     /// Whether each element is at most `other`'s.
-    Le le: Some(Less | Equal),
+    Le le,
     /// Whether each element is greater than `other`'s.
-    Gt gt: Some(Greater),
+    Gt gt,
     /// Whether each element is at least `other`'s.
-    Ge ge: Some(Greater | Equal),
+    Ge ge,
 }
 
-impl Op for Compare {
+impl Op for Comparison {
     fn name(&self) -> &'static str {
         self.method()
     }
@@ -76,9 +65,7 @@ impl Op for Compare {
         let order = inputs[0].layout.order();
         let (a, b) = (inputs[0].arranged(&order)?, inputs[1].arranged(&order)?);
         let mut out = Array::unwritten(DType::Bool, a.sizes(), &order)?;
-        with_element!(a.dtype(), T => for ((out, a), b) in out.dense_mut().iter_mut().zip(a.dense::<T>()).zip(b.dense()) {
-            *out = self.holds(a.partial_cmp(b));
-        });
+        with_element!(a.dtype(), T => compare::<T, bool>(*self, [Slice(a.dense()), Slice(b.dense())], out.dense_mut()));
         Ok(out)
     }
 
@@ -88,7 +75,7 @@ impl Op for Compare {
 }
 
 impl RawTensor {
-    pub(super) fn compare(self, comparison: Compare, other: Self) -> Result<Self> {
+    pub(super) fn compare(self, comparison: Comparison, other: Self) -> Result<Self> {
         Self::apply(comparison, self.paired(other, comparison.method())?)
     }
 }

@@ -12,12 +12,13 @@ use crate::kernel::panels::Matrix;
 use crate::kernel::product::{Part, Product, multiply};
 use crate::kernel::reduce::{self, Fold};
 use crate::shape::WindowSizes;
-use crate::simd::{Level, Real};
+use crate::simd::Real;
+use crate::tensor::trace::level;
 use crate::tensor::{Array, Axes, threads};
 use crate::{Element, Result};
 
 impl Conv {
-    fn is_depthwise(&self) -> bool {
+    pub fn is_depthwise(&self) -> bool {
         self.groups > 1 && self.groups == self.inputs && self.groups == self.outputs
     }
 
@@ -82,7 +83,7 @@ pub fn output<E: Real + Element>(
         let (x, line) = (x.channels_last()?, geometry.output[2] * conv.outputs);
         threads::for_each_chunk(out.dense_mut(), line, line * geometry.taps() / 2, |lines, out| {
             depthwise::forward(
-                Level::best(),
+                level(),
                 geometry,
                 lines,
                 x.dense(),
@@ -126,7 +127,7 @@ pub fn weight_gradient<E: Real + Element>(conv: &Conv, x: &Array, g: &Array) -> 
             |image, out| {
                 let of = Gradient::Weight { input: &x.dense()[image * x_len..] };
                 depthwise::add_gradient(
-                    Level::best(),
+                    level(),
                     geometry,
                     conv.inputs,
                     &g.dense()[image * g_len..][..g_len],
@@ -135,7 +136,7 @@ pub fn weight_gradient<E: Real + Element>(conv: &Conv, x: &Array, g: &Array) -> 
                 );
             },
         );
-        reduce::columns::<E>(Level::best(), Fold::Sum, by_image.dense(), out.dense_mut());
+        reduce::columns::<E>(level(), Fold::Sum, by_image.dense(), out.dense_mut());
         return Ok(out);
     }
 
@@ -170,7 +171,7 @@ pub fn input_gradient<E: Real + Element>(conv: &Conv, g: &Array, weight: &Array)
             out.fill(E::zero());
             let of = Gradient::Input { weight: weight.dense() };
             depthwise::add_gradient(
-                Level::best(),
+                level(),
                 geometry,
                 conv.inputs,
                 &g.dense()[image * g_len..][..g_len],
@@ -208,9 +209,9 @@ pub fn input_gradient<E: Real + Element>(conv: &Conv, g: &Array, weight: &Array)
                 };
                 let part =
                     Part { rows: lines.start * width..lines.end * width, depth: 0..outputs.len() };
-                multiply(Level::best(), &product, part, rows, depth);
+                multiply(level(), &product, part, rows, depth);
                 add_patches(
-                    Level::best(),
+                    level(),
                     geometry,
                     lines.clone(),
                     rows,

@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::kernel::dropout::dropout;
-use crate::simd::Level;
+use crate::tensor::trace::level;
 use crate::tensor::{Array, Axes, Backward, Call, Op, RawTensor, threads, with_float};
 
 /// Multiplies by a mask that `key` decides. The gradient is the same op with the same key.
@@ -23,7 +23,7 @@ impl Op for Dropout {
         let x = inputs[0].arranged(&self.order)?;
         let mut out = Array::unwritten(x.dtype(), x.sizes(), &self.order)?;
         with_float!(x.dtype(), E => threads::for_each_chunk(out.dense_mut::<E>(), 1, 8, |range, out| {
-            dropout(Level::best(), self.key, self.rate, range.start, &x.dense()[range], out);
+            dropout(level(), self.key, self.rate, range.start, &x.dense()[range], out);
         }));
         Ok(out)
     }

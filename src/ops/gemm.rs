@@ -4,9 +4,10 @@ use crate::kernel::finish::Finish;
 use crate::kernel::panels::{Matrix, Panels, pack};
 use crate::kernel::product::{Left, Part, Product, multiply};
 use crate::kernel::reduce::{self, Fold};
-use crate::simd::{Level, Real};
+use crate::simd::Real;
 use crate::tensor::Array;
 use crate::tensor::threads::{self, MULTIPLY_ADDS_PER_TOUCH};
+use crate::tensor::trace::level;
 use crate::{Element, Result};
 
 /// The cost of an `m × k` by `k × n` product. Lanes that are not used cost as much as others.
@@ -34,7 +35,7 @@ impl<'a, E: Real + Element> Packed<'a, E> {
             len,
             |(band, out)| {
                 pack(
-                    Level::best(),
+                    level(),
                     matrix.column_range(band * BAND..matrix.columns.min((band + 1) * BAND)),
                     out,
                 );
@@ -80,11 +81,11 @@ pub fn product<E: Real + Element>(
                     right: right.panels(),
                     finish: Finish::bias(if index == 0 { bias } else { &[] }),
                 };
-                multiply(Level::best(), &product, Part { rows: 0..m, depth }, out, n);
+                multiply(level(), &product, Part { rows: 0..m, depth }, out, n);
                 Ok(())
             },
         )?;
-        reduce::columns(Level::best(), Fold::Sum, sums.dense(), &mut out[..m * n]);
+        reduce::columns(level(), Fold::Sum, sums.dense(), &mut out[..m * n]);
         return Ok(());
     }
 
@@ -97,7 +98,7 @@ pub fn product<E: Real + Element>(
         cost(m, k, n),
         |(out, first)| {
             multiply(
-                Level::best(),
+                level(),
                 &product,
                 Part { rows: first..m.min(first + rows), depth: 0..k },
                 out,

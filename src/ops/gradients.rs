@@ -67,7 +67,7 @@ impl Gradients {
                 .cast(dtype)?
                 .square()?
                 .sum_keep(Axes::in_order(gradient.rank()))?;
-            Ok(sum.array.scalar(&[]).as_f64())
+            Ok(sum.read("Gradients::norm").scalar(&[]).as_f64())
         };
         // An exploding gradient is the one to clip, and its squares can overflow `f32`.
         let exact = |gradient: &RawTensor| match squares(gradient, gradient.dtype())? {

@@ -1,9 +1,11 @@
 //! Picking items of an axis by a list of indices.
 
+use crate::kernel::plain;
+use crate::shape::{Dim, HasAxis, Shape};
 use crate::tensor::{
     Array, Backward, Call, Keeps, Op, RawTensor, threads, with_element, with_float,
 };
-use crate::{DynTensor, Element, Error, Result};
+use crate::{DynTensor, Element, Error, IndexError, Result, Tensor};
 
 #[derive(Debug)]
 pub(crate) struct IndexSelect {
@@ -26,20 +28,16 @@ impl Op for IndexSelect {
         let order = inputs[0].layout.order();
         let (x, indices) = (inputs[0].arranged(&order)?, inputs[1].contiguous()?);
         let (size, indices) = (x.sizes()[self.axis], indices.dense::<i64>());
-        if let Some(index) = indices.iter().find(|&&index| !(0..size as i64).contains(&index)) {
-            let reason = format!("index {index} is out of range for an axis of size {size}");
-            return Err(Error::op(self.name(), &[&x.sizes(), &[indices.len()]], reason));
-        }
+        let refuse = |error: IndexError| {
+            Error::op(self.name(), &[&x.sizes(), &[indices.len()]], error.to_string())
+        };
+        plain::check_indices(indices, size).map_err(refuse)?;
         let mut out =
             Array::unwritten(x.dtype(), x.sizes().with(self.axis, indices.len()), &order)?;
         let inner = out.layout.strides[self.axis];
-        with_element!(x.dtype(), T => {
-            let items = x.dense::<T>();
-            threads::for_each_item(out.dense_mut(), inner, inner, |item, out| {
-                let source = item / indices.len() * size + indices[item % indices.len()] as usize;
-                out.copy_from_slice(&items[source * inner..][..inner]);
-            });
-        });
+        with_element!(x.dtype(), T => threads::for_each_chunk(out.dense_mut::<T>(), inner, inner, |items, out| {
+            plain::index_select(x.dense(), indices, size, inner, items.start, out);
+        }));
         Ok(out)
     }
 
@@ -97,5 +95,30 @@ impl<E: Element> DynTensor<E> {
     /// If there is no such axis, `indices` is not a vector, or an index is out of range.
     pub fn index_select(&self, axis: isize, indices: &DynTensor<i64>) -> Result<Self> {
         self.raw.clone().index_select(axis, indices.raw.clone()).map(Self::from_raw)
+    }
+}
+
+impl<S: Shape, E: Element> Tensor<S, E> {
+    /// The items at `indices` along `AXIS`, in that order and with any repeats.
+    ///
+    /// ```
+    /// use shapewise::prelude::*;
+    ///
+    /// let table = Tensor::from([[0.0_f32, 1.0], [2.0, 3.0]]);
+    /// let rows: Tensor<s![3, 2]> = table.index_select::<0, _>(&Tensor::from([1, 1, 0]));
+    /// assert_eq!(rows.to_vec(), [2.0, 3.0, 2.0, 3.0, 0.0, 1.0]);
+    /// ```
+    ///
+    /// # Panics
+    /// If an index is out of range.
+    #[track_caller]
+    pub fn index_select<const AXIS: isize, N: Dim>(
+        &self,
+        indices: &Tensor<(N,), i64>,
+    ) -> Tensor<S::With<N>, E>
+    where
+        S: HasAxis<AXIS>,
+    {
+        Tensor::from_op(self.raw().clone().index_select(AXIS, indices.raw().clone()))
     }
 }

@@ -1,12 +1,15 @@
 //! Matrix products.
 
 use super::gemm;
+use crate::kernel::finish::Finish;
 use crate::kernel::general::{General, add_product};
-use crate::kernel::matvec::dot_rows;
+use crate::kernel::matvec::{combine_rows, dot_rows};
 use crate::kernel::panels::Matrix;
 use crate::shape::{MatMul, Shape};
-use crate::simd::Level;
-use crate::tensor::{Array, Axes, Backward, Call, Keeps, Op, RawTensor, threads, with_float};
+use crate::tensor::trace::level;
+use crate::tensor::{
+    Array, Axes, Backward, Call, Keeps, Op, RawTensor, threads, trace, with_float,
+};
 use crate::{DType, DynTensor, Element, Float, Result, Tensor};
 
 /// `a * b`, for two matrices or two equal batches of them, plus a row if there is a third input.
@@ -29,13 +32,22 @@ fn multiply<E: General + Element>(
     };
     if let Some((matrix, vector)) = by_vector {
         threads::for_each_chunk(out, 1, k / 2, |rows, out| {
-            dot_rows(Level::best(), matrix.row_range(rows), &vector.data[..k], out);
+            dot_rows(level(), matrix.row_range(rows), &vector.data[..k], out);
         });
         out.iter_mut().zip(bias.unwrap_or_default()).for_each(|(out, &bias)| *out += bias);
         return Ok(());
     }
+    if is_line(a) && b.column_step == 1 {
+        threads::for_each_chunk(out, 1, k / 2, |columns, out| {
+            let finish = Finish::bias(bias.unwrap_or_default()).skip(columns.start, 0);
+            combine_rows(level(), &a.data[..k], b.column_range(columns), finish, out);
+        });
+        return Ok(());
+    }
     // The tiles read the left side in place, so they need one of its axes to be contiguous.
-    if E::DTYPE == DType::F32 && (a.row_step.min(a.column_step) <= 1 || m.min(k) <= 1) {
+    let suits_tiles =
+        E::DTYPE == DType::F32 && (a.row_step.min(a.column_step) <= 1 || m.min(k) <= 1);
+    if suits_tiles || trace::is_folding() {
         return gemm::product(a.into(), b, bias.unwrap_or_default(), out, n);
     }
     threads::for_each_chunk(out, n, gemm::cost(1, k, n), |rows, out| {

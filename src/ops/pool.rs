@@ -3,7 +3,8 @@
 use crate::kernel::geometry::Geometry;
 use crate::kernel::pool;
 use crate::shape::WindowSizes;
-use crate::simd::{Level, Real};
+use crate::simd::Real;
+use crate::tensor::trace::level;
 use crate::tensor::{Array, Axes, Backward, Call, Keeps, Op, RawTensor, threads, with_float};
 use crate::{DType, DynTensor, Element, Float, Result};
 
@@ -36,15 +37,13 @@ fn max_pool<E: Real + Element>(
     let tasks =
         tasks.map(|(index, out)| (index * share, out, winners.as_mut().and_then(Iterator::next)));
     threads::for_each(tasks, cost, |(first, out, winners)| {
-        pool::max(
-            Level::best(),
-            geometry,
-            first..first + out.len() / line,
-            channels,
-            x.dense(),
-            out,
-            winners,
-        );
+        let (lines, x) = (first..first + out.len() / line, x.dense());
+        match winners {
+            Some(winners) => {
+                pool::max_and_winners(level(), geometry, lines, channels, x, out, winners)
+            }
+            None => pool::max(level(), geometry, lines, channels, x, out),
+        }
     });
 }
 
@@ -134,11 +133,11 @@ impl Op for AvgPool {
             let (full, pooled) = (geometry.input_pixels() * channels, geometry.output_pixels() * channels);
             threads::for_each_item(out.dense_mut::<E>(), full, cost(geometry.output_pixels()), |image, out| {
                 out.fill(0.0);
-                pool::add_shares(Level::best(), geometry, channels, &from.dense()[image * pooled..][..pooled], out);
+                pool::add_shares(level(), geometry, channels, &from.dense()[image * pooled..][..pooled], out);
             });
         } else {
             threads::for_each_chunk(out.dense_mut::<E>(), geometry.output[2] * channels, cost(geometry.output[2]), |lines, out| {
-                pool::average(Level::best(), geometry, lines, channels, from.dense(), out);
+                pool::average(level(), geometry, lines, channels, from.dense(), out);
             });
         });
         Ok(out)
@@ -167,9 +166,8 @@ impl RawTensor {
             }
             // Winners are stored in 32 bits, and a tap's number must not overflow.
             let limit = i32::MAX as usize;
-            let taps =
-                windows.iter().fold(1, |taps: usize, window| taps.saturating_mul(window.kernel));
-            if geometry.input_pixels().max(taps) > limit {
+            
+            if geometry.input_pixels().max(geometry.taps()) > limit {
                 return x.refuse(op, format!("an image or a window has over {limit} pixels"));
             }
             Self::apply(pool(geometry), [x])

@@ -5,7 +5,7 @@ use rand_distr::StandardNormal;
 
 use crate::error::or_panic;
 use crate::shape::{Shape, StaticShape};
-use crate::tensor::{Array, Axes, RawTensor, with_float};
+use crate::tensor::{Array, Axes, RawTensor, trace, with_float};
 use crate::{DType, DynTensor, Float, Result, Tensor};
 
 #[derive(Clone, Copy, Debug)]
@@ -16,6 +16,7 @@ enum Draw {
 
 /// The generator is a trait object, so that this is compiled once, and with the library.
 fn draw(draw: Draw, dtype: DType, sizes: &[usize], rng: &mut dyn Rng) -> Result<RawTensor> {
+    trace::forbid(if matches!(draw, Draw::Uniform) { "rand" } else { "randn" }, trace::DRAWS, None);
     let mut array = Array::row_major(dtype, &Axes::new("rand", sizes)?)?;
     with_float!(dtype, E => match draw {
         Draw::Uniform => array.dense_mut::<E>().fill_with(|| rng.random()),

@@ -1,11 +1,12 @@
 //! Sums, means, extremes and their positions.
 
-use super::compare::Compare;
+use crate::kernel::plain::{self, Comparison};
 use crate::kernel::reduce::{self, Fold};
 use crate::shape::{Const, HasAxis, Shape};
-use crate::simd::{Level, Real};
+use crate::simd::Real;
+use crate::tensor::trace::level;
 use crate::tensor::{
-    Array, Axes, Backward, Call, Keeps, Op, RawTensor, threads, with_element, with_float,
+    Array, Axes, Backward, Call, Keeps, Layout, Op, RawTensor, threads, with_element, with_float,
 };
 use crate::{DType, DynTensor, Element, Float, Number, Result, Tensor};
 
@@ -25,41 +26,45 @@ fn fold_floats<E: Real + Element>(
 ) -> Result<()> {
     /// Elements in each part of a long fold. Parts make it parallel, and more accurate.
     const PART: usize = 1 << 15;
-    let kernel = if inner == 1 { reduce::rows } else { reduce::columns };
     let (block, part) = (input.len() / (out.len() / inner), (PART / inner).max(64) * inner);
     if out.len() == inner && block > 2 * part {
         let mut parts = Array::row_major(E::DTYPE, &[block.div_ceil(part), inner])?;
         threads::for_each_item(parts.dense_mut(), inner, part / 2, |index, out| {
-            kernel(Level::best(), fold, &input[index * part..block.min((index + 1) * part)], out);
+            reduce::middle(
+                level(),
+                fold,
+                &input[index * part..block.min((index + 1) * part)],
+                inner,
+                out,
+            );
         });
         return fold_floats(fold, parts.dense(), inner, out);
     }
     threads::for_each_chunk(out, inner, block / 2, |items, out| {
-        // One call folds many rows, but the columns of only one block.
-        let together = if inner == 1 { items.len() } else { 1 };
-        for (index, out) in out.chunks_mut(together * inner).enumerate() {
-            kernel(
-                Level::best(),
-                fold,
-                &input[(items.start + index) * block..][..together * block],
-                out,
-            );
-        }
+        reduce::middle(level(), fold, &input[items.start * block..items.end * block], inner, out);
     });
     Ok(())
 }
 
-/// Calls `fold` with the line along the middle axis, of `len`, for each element of `out`.
-fn fold_lines<T: Copy, U>(
-    input: &[T],
-    len: usize,
-    inner: usize,
-    out: &mut [U],
-    fold: impl Fn(&mut dyn Iterator<Item = T>) -> U,
-) {
-    for (index, out) in out.iter_mut().enumerate() {
-        let start = index / inner * len * inner + index % inner;
-        *out = fold(&mut (0..len).map(|step| input[start + step * inner]));
+/// Folds the middle axis of `[outer, len, inner]`, which leaves a tensor of `sizes`.
+#[derive(Debug)]
+pub(crate) struct Pass {
+    pub sizes: Axes,
+    pub len: usize,
+    pub inner: usize,
+}
+
+impl Reduce {
+    /// One pass for each run of axes that are neighbours in a tensor that is dense in `order`.
+    pub fn passes(&self, mut sizes: Axes, order: Axes) -> Result<Vec<Pass>> {
+        let spanned: Axes = order.iter().copied().filter(|&axis| sizes[axis] != 1).collect();
+        let runs = spanned.chunk_by(|a, b| self.axes.contains(a) == self.axes.contains(b));
+        let pass = |run: &[usize]| {
+            let len = sizes.pick(run).iter().product();
+            run.iter().for_each(|&axis| sizes[axis] = 1);
+            Ok(Pass { sizes, len, inner: Layout::dense(sizes, &order)?.strides[run[0]] })
+        };
+        runs.filter(|run| self.axes.contains(&run[0])).map(pass).collect()
     }
 }
 
@@ -75,23 +80,13 @@ impl Op for Reduce {
     fn forward(&self, mut call: Call<'_>) -> Result<Array> {
         let order = call.inputs[0].layout.order();
         let mut x = call.inputs.swap_remove(0).arranged(&order)?;
-        // Axes that are neighbours in memory are folded in one pass.
-        let spanned: Axes = order.iter().copied().filter(|&axis| x.sizes()[axis] != 1).collect();
-        let runs = spanned.chunk_by(|a, b| self.axes.contains(a) == self.axes.contains(b));
-        for run in runs.filter(|run| self.axes.contains(&run[0])) {
-            let sizes = run.iter().fold(x.sizes(), |sizes, &axis| sizes.with(axis, 1));
+        for Pass { sizes, len, inner } in self.passes(x.sizes(), order)? {
             let mut out = Array::unwritten(x.dtype(), sizes, &order)?;
-            let (len, inner) =
-                (x.sizes().pick(run).iter().product(), out.layout.strides[run[run.len() - 1]]);
             match x.dtype() {
                 _ if out.len() == 0 => {}
-                DType::I64 => fold_lines(x.dense::<i64>(), len, inner, out.dense_mut(), |line| {
-                    match self.fold {
-                        Fold::Sum => line.fold(0, i64::wrapping_add),
-                        Fold::Max => line.fold(i64::MIN, i64::max),
-                        Fold::Min => line.fold(i64::MAX, i64::min),
-                    }
-                }),
+                DType::I64 => {
+                    plain::fold_integers(self.fold, x.dense(), len, inner, out.dense_mut())
+                }
                 float => {
                     with_float!(float, E => fold_floats::<E>(self.fold, x.dense(), inner, out.dense_mut())?)
                 }
@@ -113,7 +108,7 @@ impl Op for Reduce {
             }
             let winners = pass
                 .input(0)
-                .compare(Compare::Eq, pass.output().broadcast(&sizes)?)?
+                .compare(Comparison::Eq, pass.output().broadcast(&sizes)?)?
                 .cast(g.dtype())?;
             g.div(winners.clone().sum_keep(self.axes)?)?.broadcast(&sizes)?.mul(winners)
         })
@@ -127,16 +122,6 @@ pub(crate) struct Locate {
     pub axis: usize,
 }
 
-fn locate<T: PartialOrd + Copy>(fold: Fold, line: &mut dyn Iterator<Item = T>) -> i64 {
-    let is_nan = |x: T| x.partial_cmp(&x).is_none();
-    let beats = |x: T, best: T| {
-        !is_nan(best) && (is_nan(x) || if fold == Fold::Max { x > best } else { x < best })
-    };
-    line.zip(0..)
-        .reduce(|best, next| if beats(next.0, best.0) { next } else { best })
-        .map_or(0, |best| best.1)
-}
-
 impl Op for Locate {
     fn name(&self) -> &'static str {
         if self.fold == Fold::Max { "argmax" } else { "argmin" }
@@ -147,7 +132,7 @@ impl Op for Locate {
         let x = inputs[0].arranged(&order)?;
         let mut out = Array::unwritten(DType::I64, x.sizes().with(self.axis, 1), &order)?;
         let (len, inner) = (x.sizes()[self.axis], out.layout.strides[self.axis]);
-        with_element!(x.dtype(), T => fold_lines(x.dense::<T>(), len, inner, out.dense_mut(), |line| locate(self.fold, line)); F32 f32, F64 f64, I64 i64);
+        with_element!(x.dtype(), T => plain::locate::<T>(self.fold, x.dense(), len, inner, out.dense_mut()); F32 f32, F64 f64, I64 i64);
         Ok(out)
     }
 

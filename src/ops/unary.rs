@@ -4,7 +4,7 @@ use super::binary::Elementwise;
 use crate::kernel::elementwise::{Unary, map};
 use crate::kernel::functions::unary_functions;
 use crate::shape::Shape;
-use crate::simd::Level;
+use crate::tensor::trace::level;
 use crate::tensor::{Array, Backward, Call, Keeps, Op, RawTensor, with_float};
 use crate::{DynTensor, Float, Result, Tensor};
 
@@ -45,7 +45,7 @@ macro_rules! unary_ops {
 
             fn forward(&self, call: Call<'_>) -> Result<Array> {
                 let mut work = Elementwise::new(call.inputs)?;
-                with_float!(work.out.dtype(), E => work.run::<E, 1>(|[x], out| map(Level::best(), *self, x, out)));
+                with_float!(work.out.dtype(), E => work.run::<E, 1>(|[x], out| map(level(), *self, x, out)));
                 Ok(work.out)
             }
 

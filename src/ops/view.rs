@@ -20,6 +20,19 @@ pub(crate) enum View {
     Detach,
 }
 
+impl View {
+    /// This view of `layout`, or `None` if the elements must first be put in row-major order.
+    pub fn of(self, layout: &Layout) -> Result<Option<Layout>> {
+        Ok(Some(match self {
+            Self::Reshape(sizes) => return layout.reshaped(sizes),
+            Self::Permute(order) => layout.permuted(&order),
+            Self::Broadcast(sizes) => layout.broadcast(sizes)?,
+            Self::Narrow { axis, start, len } => layout.narrowed(axis, start, len),
+            Self::Arrange(_) | Self::Detach => *layout,
+        }))
+    }
+}
+
 impl Op for View {
     fn name(&self) -> &'static str {
         match self {
@@ -34,20 +47,11 @@ impl Op for View {
 
     fn forward(&self, mut call: Call<'_>) -> Result<Array> {
         let mut x = call.inputs.swap_remove(0);
-        x.layout = match *self {
-            Self::Reshape(sizes) => match x.layout.reshaped(sizes)? {
-                Some(layout) => layout,
-                None => {
-                    x = x.contiguous()?;
-                    Layout { offset: x.layout.offset, ..Layout::row_major(sizes)? }
-                }
-            },
-            Self::Permute(order) => x.layout.permuted(&order),
-            Self::Broadcast(sizes) => x.layout.broadcast(sizes)?,
-            Self::Narrow { axis, start, len } => x.layout.narrowed(axis, start, len),
-            Self::Arrange(order) => return x.arranged(&order),
-            Self::Detach => x.layout,
-        };
+        match (self, self.of(&x.layout)?) {
+            (Self::Arrange(order), _) => return x.arranged(order),
+            (_, Some(layout)) => x.layout = layout,
+            (_, None) => return self.forward(Call { inputs: vec![x.contiguous()?], ..call }),
+        }
         Ok(x)
     }
 

@@ -30,7 +30,7 @@ pub fn prefetch<T>(address: *const T) {
 
 /// Calls `function::<V>(token, arguments..)` with the vector type of `element` at `level`.
 macro_rules! dispatch {
-    ($level:expr, $element:ty, $function:ident $(::<$constant:ident>)? ($($argument:expr),* $(,)?)) => {
+    ($level:expr, $element:ty, $function:ident $(::<$constant:tt>)? ($($argument:expr),* $(,)?)) => {
         'done: {
             use $crate::simd::{Real, Single, Vector};
             macro_rules! attempt {

@@ -15,6 +15,18 @@ pub enum Operand<'a, E> {
     Output,
 }
 
+impl<E: Copy> Operand<'_, E> {
+    /// The element at `index`, or `None` if it is the output's.
+    #[inline(always)]
+    pub fn get(self, index: usize) -> Option<E> {
+        match self {
+            Self::Slice(values) => Some(values[index]),
+            Self::Scalar(value) => Some(value),
+            Self::Output => None,
+        }
+    }
+}
+
 /// Fills `out` with `function` of the operands.
 ///
 /// Every kind of operand becomes a pointer and a step, so that one loop serves all combinations.

@@ -79,7 +79,7 @@ impl<E: Element> DynTensor<E> {
     /// If they do not fit in memory, which a broadcast view may not.
     #[track_caller]
     pub fn to_vec(&self) -> Vec<E> {
-        or_panic(self.raw.array.contiguous()).dense().to_vec()
+        or_panic(self.raw.read("to_vec").contiguous()).dense().to_vec()
     }
 
     /// The element at `index`, which has one position per axis.
@@ -91,7 +91,7 @@ impl<E: Element> DynTensor<E> {
         {
             return self.raw.refuse("get", format!("index {index:?} is out of range"));
         }
-        Ok(E::from_scalar(self.raw.array.scalar(index)))
+        Ok(E::from_scalar(self.raw.read("get").scalar(index)))
     }
 
     /// The only element.
@@ -102,7 +102,7 @@ impl<E: Element> DynTensor<E> {
         if self.len() != 1 {
             return self.raw.refuse("item", "the tensor must have exactly one element");
         }
-        Ok(self.raw.array.strided()[0])
+        Ok(self.raw.read("item").strided()[0])
     }
 }
 

@@ -24,6 +24,7 @@ mod record;
 mod recycle;
 mod storage;
 pub(crate) mod threads;
+pub(crate) mod trace;
 mod typed;
 
 pub(crate) use array::Array;
@@ -36,5 +37,5 @@ pub use mode::no_grad;
 pub(crate) use mode::{is_recording, with_recording};
 pub(crate) use op::{Backward, Call, Keeps, Op};
 pub(crate) use raw::RawTensor;
-pub(crate) use record::{Node, NodeId};
+pub(crate) use record::{Edge, Node, NodeId};
 pub use typed::Tensor;

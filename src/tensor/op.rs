@@ -29,6 +29,12 @@ pub trait Op: Any + Debug + Send + Sync {
     }
 }
 
+impl dyn Op {
+    pub fn downcast<T: Op>(&self) -> Option<&T> {
+        (self as &dyn Any).downcast_ref()
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Keeps {
     Nothing,
@@ -70,6 +76,9 @@ impl Backward<'_> {
 
     /// The by-product that `forward` left.
     pub fn extra(&self) -> RawTensor {
+        if let Some(trace) = &self.node.trace {
+            trace.spoil(self.node.op.name(), "has a gradient that a plan cannot compute");
+        }
         self.node.extra.clone().expect("the op left a by-product").into()
     }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::trace::Trace;
 use super::{Array, Axes, DType, Node, Scalar, resolve_axis};
 use crate::{Error, Result};
 
@@ -37,7 +38,11 @@ impl RawTensor {
     }
 
     pub(crate) fn is_traced(&self) -> bool {
-        self.node.as_ref().is_some_and(|node| node.traced)
+        self.trace().is_some()
+    }
+
+    pub(crate) fn trace(&self) -> Option<&Arc<Trace>> {
+        self.node.as_ref()?.trace.as_ref()
     }
 
     /// Counts `axis` from the front.

@@ -7,22 +7,28 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::trace::{self, Trace};
 use super::{Array, Axes, Backward, Call, DType, Keeps, Op, RawTensor, is_recording};
 use crate::Result;
 
 /// Unique, and larger than that of each node that this one was computed from.
 pub type NodeId = u64;
 
+fn next_id() -> NodeId {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
 pub struct Node {
     pub id: NodeId,
-    pub op: Box<dyn Op>,
+    pub op: Arc<dyn Op>,
     pub inputs: Vec<Edge>,
     pub output: Option<Array>,
     pub extra: Option<Array>,
     /// A gradient flows back through it.
     pub tracked: bool,
-    /// It depends on a plan's input. Unlike `tracked`, nothing ever clears this.
-    pub traced: bool,
+    /// The plan whose input it depends on. Unlike `tracked`, nothing ever clears this.
+    pub trace: Option<Arc<Trace>>,
 }
 
 /// One input of a recorded op.
@@ -53,12 +59,8 @@ impl Op for Watch {
 }
 
 impl Node {
-    pub fn op_as<T: Op>(&self) -> Option<&T> {
-        (&*self.op as &dyn std::any::Any).downcast_ref()
-    }
-
     pub fn is_watched(&self) -> bool {
-        self.op_as::<Watch>().is_some()
+        self.op.downcast::<Watch>().is_some()
     }
 }
 
@@ -81,7 +83,7 @@ impl RawTensor {
         let tracked =
             op.is_differentiable() && inputs.iter().any(Self::is_tracked) && is_recording();
         if tracked || inputs.iter().any(Self::is_traced) {
-            return Self::record(Box::new(op), inputs, tracked);
+            return Self::record(Arc::new(op), inputs, tracked);
         }
         op.forward(Call { inputs: Self::arrays(inputs), extra: None }).map(Self::from)
     }
@@ -91,7 +93,7 @@ impl RawTensor {
         if self.watch_id().is_some() {
             return self;
         }
-        Self::record(Box::new(Watch), vec![self], true).expect("the identity cannot fail")
+        Self::record(Arc::new(Watch), vec![self], true).expect("the identity cannot fail")
     }
 
     /// The key of this tensor's gradient, if it is watched.
@@ -99,14 +101,38 @@ impl RawTensor {
         self.node.as_ref().filter(|node| node.is_watched()).map(|node| node.id)
     }
 
+    /// `array` as the result of `op`, which has no inputs, marked with `trace`.
+    pub(super) fn source(op: impl Op, array: Array, trace: &Arc<Trace>) -> Self {
+        let (op, trace) = (Arc::new(op), Some(Arc::clone(trace)));
+        let node = Node {
+            id: next_id(),
+            op,
+            inputs: Vec::new(),
+            output: None,
+            extra: None,
+            tracked: false,
+            trace,
+        };
+        Self { array, node: Some(Arc::new(node)) }
+    }
+
     fn arrays(tensors: Vec<Self>) -> Vec<Array> {
         tensors.into_iter().map(|tensor| tensor.array).collect()
     }
 
-    fn record(op: Box<dyn Op>, inputs: Vec<Self>, tracked: bool) -> Result<Self> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-
-        let traced = inputs.iter().any(Self::is_traced);
+    fn record(op: Arc<dyn Op>, inputs: Vec<Self>, tracked: bool) -> Result<Self> {
+        let trace = inputs.iter().find_map(Self::trace).cloned();
+        let traced = trace.is_some();
+        if inputs
+            .iter()
+            .filter_map(Self::trace)
+            .any(|other| trace.as_ref().is_some_and(|first| !Arc::ptr_eq(first, other)))
+        {
+            inputs
+                .iter()
+                .filter_map(Self::trace)
+                .for_each(|trace| trace.spoil(op.name(), trace::MIXES_TRACES));
+        }
         let keeps = if tracked { op.keeps() } else { Keeps::Nothing };
         let edge = |input: &Self| {
             let kept =
@@ -115,53 +141,16 @@ impl RawTensor {
             Edge { node: input.node.clone(), value, sizes: input.sizes(), dtype: input.dtype() }
         };
         let (edges, mut extra) = (inputs.iter().map(edge).collect(), None);
-        let array = op
-            .forward(Call { inputs: Self::arrays(inputs), extra: tracked.then_some(&mut extra) })?;
+        let call = Call { inputs: Self::arrays(inputs), extra: tracked.then_some(&mut extra) };
+        // A traced result is never a constant, so it need not be computed the slow, portable way.
+        let array =
+            if traced { trace::within(None, || op.forward(call)) } else { op.forward(call) }?;
 
         let tracked = tracked && array.dtype().is_float();
         let node = (tracked || traced).then(|| {
             let output = matches!(keeps, Keeps::Output | Keeps::Both).then(|| array.clone());
-            let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-            Arc::new(Node { id, op, inputs: edges, output, extra, tracked, traced })
+            Arc::new(Node { id: next_id(), op, inputs: edges, output, extra, tracked, trace })
         });
         Ok(Self { array, node })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{DynTensor, Result, no_grad};
-
-    #[test]
-    fn the_trace_mark_outlives_all_that_stops_gradients() -> Result<()> {
-        let input = DynTensor::<f32>::from_raw(DynTensor::<f32>::ones(&[3])?.raw.traced());
-        let weight = DynTensor::from_vec(&[3], vec![1.0_f32, 2.0, 3.0])?.tracked();
-        let position =
-            no_grad(|| (input.detach() * 2.0)?.gt(1.0)?.cast::<i64>()?.argmax_axis_keep(0))?;
-        let constant = weight.square()?;
-        assert!(!constant.raw.is_traced());
-
-        let output = constant.index_select(0, &position)?.raw;
-        let node = output.node.unwrap();
-        assert!(node.traced && node.tracked);
-        assert_eq!(node.inputs[0].value.as_ref().unwrap().dense::<f32>(), [1.0, 4.0, 9.0]);
-        Ok(())
-    }
-
-    impl RawTensor {
-        fn traced(self) -> Self {
-            let op = Box::new(Watch);
-            let node = Node {
-                id: 0,
-                op,
-                inputs: Vec::new(),
-                output: None,
-                extra: None,
-                tracked: false,
-                traced: true,
-            };
-            Self { node: Some(Arc::new(node)), ..self }
-        }
     }
 }

@@ -18,7 +18,7 @@ const THRESHOLD: usize = 200_000;
 pub fn count_for(cost: usize) -> usize {
     match cost / (THRESHOLD / 2) {
         #[cfg(feature = "threads")]
-        wanted @ 2.. => wanted.min(rayon::current_num_threads()),
+        wanted @ 2.. if !super::trace::is_folding() => wanted.min(rayon::current_num_threads()),
         _ => 1,
     }
 }
@@ -29,7 +29,16 @@ pub fn for_each<T>(
     cost: usize,
     work: impl Fn(T) + Sync,
 ) {
-    let threads = count_for(cost).min(tasks.len());
+    for_each_among(tasks, count_for(cost), work);
+}
+
+/// Runs `work` on each task, on up to `threads` threads.
+pub fn for_each_among<T>(
+    tasks: impl ExactSizeIterator<Item = T> + Send,
+    threads: usize,
+    work: impl Fn(T) + Sync,
+) {
+    let threads = threads.min(tasks.len());
     let queue = Mutex::new(tasks);
     let next = || queue.lock().ok()?.next();
     together(threads, &|| {
@@ -56,9 +65,13 @@ pub fn try_for_each<T>(
 
 /// How many of `items` one task should take.
 pub fn share(items: usize, cost: usize) -> usize {
+    share_among(items, count_for(cost))
+}
+
+pub fn share_among(items: usize, threads: usize) -> usize {
     /// A thread that wakes late can then leave most of its part to the others.
     const TASKS_PER_THREAD: usize = 4;
-    match count_for(cost) {
+    match threads {
         1 => items.max(1),
         threads => items.div_ceil(threads * TASKS_PER_THREAD).max(1),
     }

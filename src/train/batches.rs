@@ -5,7 +5,7 @@ use rand::seq::SliceRandom;
 
 use crate::error::or_panic;
 use crate::shape::{Dim, Dyn, HasAxis};
-use crate::tensor::RawTensor;
+use crate::tensor::{RawTensor, trace};
 use crate::{DynTensor, Element, Error, Result, Tensor};
 
 /// A tensor, or a tuple of up to four, whose first axis counts samples.
@@ -150,6 +150,7 @@ impl<T: Samples, B: Dim> Batches<'_, T, B> {
     /// Puts the samples that are still to come in a random order.
     #[must_use]
     pub fn shuffled(mut self, rng: &mut (impl Rng + ?Sized)) -> Self {
+        trace::forbid("shuffled", trace::DRAWS, None);
         self.order[self.next..].shuffle(rng);
         self
     }

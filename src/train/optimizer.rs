@@ -101,7 +101,7 @@ impl States {
                 updated += 1;
                 outcome = self.0.entry(id).or_default().step(
                     &mut param.array,
-                    &gradient.array,
+                    gradient.read("step"),
                     moments,
                     &update,
                 );

@@ -1,15 +1,22 @@
 //! The public API, as a user calls it. One program, so that it is linked once.
 
+mod allocations;
 mod autograd;
 mod batches;
 mod common;
 mod edge_cases;
+mod emitted;
 mod errors;
 mod idx;
+#[path = "../../benches/models/mod.rs"]
+#[expect(dead_code, reason = "some are only benchmarked")]
+mod models;
 mod modules;
+mod plans;
 mod printing;
 mod reference;
 mod shapes;
 mod threads;
 mod training;
+mod unplannable;
 mod weights;

@@ -5,8 +5,9 @@ use shapewise::io::StateDict;
 use shapewise::prelude::*;
 
 use crate::common::{assert_close, assert_panics, fixture, rng, widen};
+use crate::models::LeNet5;
 
-fn noise<E: Float>(seed: u64, sizes: &[usize]) -> Result<DynTensor<E>> {
+pub fn noise<E: Float>(seed: u64, sizes: &[usize]) -> Result<DynTensor<E>> {
     let mut state = seed;
     DynTensor::from_fn(sizes, |_| {
         state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
@@ -51,16 +52,9 @@ fn assert_same(actual: &StateDict, expected: &StateDict, prefix: &str, tolerance
     }
 }
 
-#[rustfmt::skip]
-pub type LeNet = (
-    Conv2d<1, 6, 5, 1, 2>, Relu, MaxPool2d<2>,
-    Conv2d<6, 16, 5>, Relu, MaxPool2d<2>, Flatten,
-    Linear<400, 120>, Relu, Linear<120, 84>, Relu, Linear<84, 10>,
-);
-
 #[test]
 fn lenet_has_pytorchs_weights_after_20_steps() -> Result<()> {
-    let mut model = LeNet::init(&mut rng());
+    let mut model = LeNet5::init(&mut rng());
     let (shapes, mut start) = (model.state_dict(), StateDict::new());
     for (seed, key) in (0..).zip(shapes.keys()) {
         start.insert(key, (noise::<f32>(seed, shapes.get::<f32>(key)?.sizes())? / 8.0)?);

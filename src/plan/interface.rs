@@ -1,0 +1,208 @@
+//! The types of what goes into a plan and comes out of it.
+
+use std::fmt::{self, Debug, Display};
+use std::marker::PhantomData;
+
+use self::sealed::{Leaf, Leaves};
+use crate::error::or_panic;
+use crate::runtime::{Value, bytes_of, values_of};
+use crate::tensor::RawTensor;
+use crate::{Const, Element, Shape, Tensor};
+
+/// What a plan can take and return: a [`Tensor`], or a tuple of up to six such things.
+///
+/// The elements may be of any type but `f16` and `bf16`.
+#[diagnostic::on_unimplemented(
+    message = "a plan takes and returns tensors and tuples of them, not `{Self}`"
+)]
+pub trait Tensors: Sized + sealed::Sealed {
+    /// The same with a [`View`] for each tensor.
+    type Views<'a>;
+
+    #[doc(hidden)]
+    fn into_leaves(self, leaves: &mut Vec<RawTensor>);
+    #[doc(hidden)]
+    fn from_leaves(leaves: &mut dyn Iterator<Item = RawTensor>) -> Self;
+    #[doc(hidden)]
+    fn views<'a>(leaves: &mut impl Iterator<Item = (&'a [usize], &'a [u8])>) -> Self::Views<'a>;
+}
+
+/// Borrowed data for a plan whose input is `X`.
+///
+/// For a tensor that is a tensor of its type, nested arrays of its static shape, or a slice, array
+/// or vector of its elements in row-major order. For a tuple it is a tuple of those.
+#[diagnostic::on_unimplemented(
+    message = "a plan of `{X}` cannot run on `{Self}`",
+    note = "pass a reference to a tensor of that type, or to a slice or array of its elements"
+)]
+pub trait Feed<X>: Leaves<X> {}
+
+pub(super) mod sealed {
+    use crate::tensor::RawTensor;
+
+    pub trait Sealed {}
+
+    #[derive(Debug)]
+    pub enum Leaf<'a> {
+        Tensor(&'a RawTensor),
+        Bytes(&'a [u8]),
+    }
+
+    pub trait Leaves<X> {
+        const COUNT: usize = 1;
+        fn leaf(&self, index: usize) -> Leaf<'_>;
+    }
+}
+
+impl<S: Shape, E: Element + Value> sealed::Sealed for Tensor<S, E> {}
+impl<S: Shape, E: Element + Value> Tensors for Tensor<S, E> {
+    type Views<'a> = View<'a, S, E>;
+
+    fn into_leaves(self, leaves: &mut Vec<RawTensor>) {
+        leaves.push(self.into_raw());
+    }
+
+    fn from_leaves(leaves: &mut dyn Iterator<Item = RawTensor>) -> Self {
+        Self::from_raw(leaves.next().expect("there is a leaf for each tensor"))
+    }
+
+    fn views<'a>(leaves: &mut impl Iterator<Item = (&'a [usize], &'a [u8])>) -> View<'a, S, E> {
+        let (sizes, bytes) = leaves.next().expect("there is a leaf for each tensor");
+        View { sizes, values: values_of(bytes), shape: PhantomData }
+    }
+}
+
+impl<S, E> Feed<Tensor<S, E>> for &Tensor<S, E> {}
+impl<S, E> Leaves<Tensor<S, E>> for &Tensor<S, E> {
+    fn leaf(&self, _: usize) -> Leaf<'_> {
+        Leaf::Tensor(self.raw())
+    }
+}
+
+macro_rules! slices {
+    ($([$($generics:tt)*] $data:ty, $shape:ty => $($flatten:ident)*;)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<E: Value, $($generics)*> Feed<Tensor<$shape, E>> for &$data {}
+        impl<E: Value, $($generics)*> Leaves<Tensor<$shape, E>> for &$data {
+            fn leaf(&self, _: usize) -> Leaf<'_> {
+                Leaf::Bytes(bytes_of::<E>(&self[..]$(.$flatten())*))
+            }
+        }
+    )*};
+}
+
+slices! {
+    [S] [E], S =>;
+    [S] Vec<E>, S =>;
+    [S, const N: usize] [E; N], S =>;
+    [const A: usize, const B: usize] [[E; B]; A], (Const<A>, Const<B>) => as_flattened;
+    [const A: usize, const B: usize, const C: usize]
+        [[[E; C]; B]; A], (Const<A>, Const<B>, Const<C>) => as_flattened as_flattened;
+    [const A: usize, const B: usize, const C: usize, const D: usize]
+        [[[[E; D]; C]; B]; A], (Const<A>, Const<B>, Const<C>, Const<D>) => as_flattened as_flattened as_flattened;
+}
+
+macro_rules! tuples {
+    ($(($($part:ident $feed:ident $index:tt),*))*) => {$(
+        impl<$($part: Tensors),*> sealed::Sealed for ($($part,)*) {}
+        impl<$($part: Tensors),*> Tensors for ($($part,)*) {
+            type Views<'a> = ($($part::Views<'a>,)*);
+
+            fn into_leaves(self, leaves: &mut Vec<RawTensor>) {
+                $(self.$index.into_leaves(leaves);)*
+            }
+
+            fn from_leaves(leaves: &mut dyn Iterator<Item = RawTensor>) -> Self {
+                ($($part::from_leaves(leaves),)*)
+            }
+
+            fn views<'a>(leaves: &mut impl Iterator<Item = (&'a [usize], &'a [u8])>) -> Self::Views<'a> {
+                ($($part::views(leaves),)*)
+            }
+        }
+
+        impl<$($part, $feed: Feed<$part>),*> Feed<($($part,)*)> for ($($feed,)*) {}
+        impl<$($part, $feed: Leaves<$part>),*> Leaves<($($part,)*)> for ($($feed,)*) {
+            const COUNT: usize = 0 $(+ $feed::COUNT)*;
+
+            fn leaf(&self, index: usize) -> Leaf<'_> {
+                $(let Some(index) = index.checked_sub($feed::COUNT) else { return self.$index.leaf(index) };)*
+                unreachable!("{index} past the last input")
+            }
+        }
+    )*};
+}
+
+tuples! {
+    (A F 0) (A F 0, B G 1) (A F 0, B G 1, C H 2) (A F 0, B G 1, C H 2, D I 3)
+    (A F 0, B G 1, C H 2, D I 3, T J 4) (A F 0, B G 1, C H 2, D I 3, T J 4, U K 5)
+}
+
+/// An output of a plan, borrowed from its arena until the next run.
+pub struct View<'a, S, E = f32> {
+    sizes: &'a [usize],
+    values: &'a [E],
+    shape: PhantomData<S>,
+}
+
+impl<S, E> Clone for View<'_, S, E> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<S, E> Copy for View<'_, S, E> {}
+
+impl<'a, S: Shape, E: Element> View<'a, S, E> {
+    /// The elements in row-major order.
+    pub fn as_slice(&self) -> &'a [E] {
+        self.values
+    }
+
+    /// The size of each axis.
+    pub fn sizes(&self) -> &'a [usize] {
+        self.sizes
+    }
+
+    /// The shape as a value.
+    pub fn shape(&self) -> S {
+        S::from_sizes(self.sizes).expect("an output has the shape of its type")
+    }
+
+    /// The element at `index`, an array with one position per axis.
+    ///
+    /// # Panics
+    /// If `index` is out of range.
+    #[track_caller]
+    pub fn get(&self, index: S::Sizes) -> E {
+        let positions = index.as_ref().iter().zip(self.sizes);
+        assert!(
+            positions.clone().all(|(at, size)| at < size),
+            "index {index:?} is out of range for {:?}",
+            self.sizes
+        );
+        self.values[positions.fold(0, |offset, (at, size)| offset * size + at)]
+    }
+
+    /// A copy of the elements.
+    pub fn to_vec(&self) -> Vec<E> {
+        self.values.to_vec()
+    }
+
+    /// A copy as a tensor.
+    pub fn to_tensor(&self) -> Tensor<S, E> {
+        or_panic(Tensor::from_vec_shaped(self.shape(), self.to_vec()))
+    }
+}
+
+impl<S: Shape, E: Element> Display for View<'_, S, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Display::fmt(&self.to_tensor(), f)
+    }
+}
+
+impl<S: Shape, E: Element> Debug for View<'_, S, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Debug::fmt(&self.to_tensor(), f)
+    }
+}

@@ -1,0 +1,344 @@
+//! Turns each node of a graph into steps.
+
+use std::sync::Arc;
+
+use super::graph::{Graph, Kind, Layer, Node, Norm};
+use super::layout::{Call, Home, Value};
+use super::program::{Argument, Form, Kernel, Port, Program, Slot};
+use crate::kernel::conv::patches;
+use crate::ops::{self, conv::Conv, view::View};
+use crate::runtime::{self, Binary, Comparison, Unary, Walk};
+use crate::simd::Level;
+use crate::tensor::{Array, Axes, Layout, Op, Scalar};
+use crate::{DType, Result};
+
+pub fn lower(graph: &Graph, inputs: Vec<Port>, level: Level) -> Result<Program> {
+    let (outputs, steps, buffers, constants) = Default::default();
+    let mut program = Program { inputs, outputs, steps, buffers, constants, arena_bytes: 0, level };
+    let mut values: Vec<Option<Value>> = Vec::new();
+    let value =
+        |values: &[Option<Value>], id: usize| values[id].clone().expect("no removed node is read");
+    for node in &graph.nodes {
+        let inputs: Vec<_> = node.inputs.iter().map(|&id| value(&values, id)).collect();
+        values.push(program.node(node, &inputs)?);
+    }
+    for &id in &graph.outputs {
+        let mut output = value(&values, id);
+        let (port, order) = (
+            Port { sizes: output.sizes(), dtype: output.dtype },
+            Axes::in_order(output.sizes().len()),
+        );
+        if !matches!(output.home, Home::Slot(Slot::Buffer(_))) {
+            output = program.copied(&output, &order)?;
+        }
+        let argument = program.dense(&output, &order)?;
+        program.outputs.push((port, argument));
+    }
+    Ok(program)
+}
+
+impl Program {
+    fn node(&mut self, node: &Node, inputs: &[Value]) -> Result<Option<Value>> {
+        let port = Port { sizes: node.sizes, dtype: node.dtype };
+        Ok(Some(match &node.kind {
+            Kind::Removed => return Ok(None),
+            Kind::Input(index) => Value {
+                home: Home::Slot(Slot::Input(*index)),
+                layout: Layout::row_major(port.sizes)?,
+                dtype: port.dtype,
+            },
+            Kind::Constant(array) => Value::constant(array.clone()),
+            Kind::Layer(layer) => self.layer(layer, inputs, port)?,
+            Kind::Norm(norm) => self.norm(norm, inputs, port)?,
+            Kind::Op(op) => match self.planned(&**op, inputs, port)? {
+                Some(value) => value,
+                None => self.eager(op, inputs, port)?,
+            },
+        }))
+    }
+
+    /// The steps of an op, or `None` if there are none for it and its element types.
+    fn planned(&mut self, op: &dyn Op, inputs: &[Value], port: Port) -> Result<Option<Value>> {
+        let (name, x) = (op.name(), &inputs[0]);
+        let (is_f32, order) = (x.dtype == DType::F32, x.layout.order());
+        let has_halves = [x.dtype, port.dtype].iter().any(|dtype| dtype.size() == 2);
+        let value = if let Some(view) = op.downcast() {
+            self.view(*view, x)
+        } else if let Some(&ops::concat::Join { axis }) = op.downcast() {
+            self.concat(axis, inputs, port)
+        } else if let Some(&ops::index::IndexSelect { axis }) = op.downcast() {
+            let inner = Layout::dense(port.sizes, &order)?.strides[axis];
+            let step =
+                runtime::IndexSelect { size: x.sizes()[axis], count: port.sizes[axis], inner };
+            let arguments = [self.dense(x, &order)?, self.dense(&inputs[1], &[0])?];
+            self.compute(Call::new(name, step, arguments, inputs), port, &order)
+        } else if has_halves {
+            return Ok(None);
+        } else if let Some(&comparison) = op.downcast::<Comparison>() {
+            self.elementwise(name, runtime::Compare { comparison }.into(), inputs, port)
+        } else if op.downcast::<ops::cast::Cast>().is_some() {
+            self.cast(x, port)
+        } else if let Some(&ops::reduce::Locate { fold, axis }) = op.downcast() {
+            let step = runtime::Locate {
+                fold,
+                len: x.sizes()[axis],
+                inner: Layout::dense(port.sizes, &order)?.strides[axis],
+            };
+            self.unary(name, step.into(), x, port, &order)
+        } else if let (Some(&function), DType::F32 | DType::I64) =
+            (op.downcast::<Binary>(), x.dtype)
+        {
+            self.elementwise(name, runtime::Combine { function }.into(), inputs, port)
+        } else if !is_f32 {
+            return Ok(None);
+        } else if let Some(&function) = op.downcast::<Unary>() {
+            self.elementwise(name, runtime::Map { function }.into(), inputs, port)
+        } else if let Some(reduce) = op.downcast::<ops::reduce::Reduce>() {
+            let mut passes = reduce.passes(x.sizes(), order)?.into_iter();
+            passes.try_fold(x.clone(), |x, ops::reduce::Pass { sizes, len, inner }| {
+                self.unary(
+                    name,
+                    runtime::Reduce { fold: reduce.fold, len, inner }.into(),
+                    &x,
+                    Port { sizes, ..port },
+                    &order,
+                )
+            })
+        } else if let Some(softmax @ &ops::softmax::Softmax { log, axis }) = op.downcast() {
+            self.unary(
+                name,
+                runtime::Softmax { log, len: port.sizes[axis] }.into(),
+                x,
+                port,
+                &softmax.order(&x.layout),
+            )
+        } else if let Some(&ops::pool::MaxPool(geometry)) = op.downcast() {
+            let step = runtime::MaxPool { geometry, channels: port.sizes[1] };
+            self.unary(name, step.into(), x, port, &Axes::channels_last(port.sizes.len()))
+        } else if let Some(&ops::pool::AvgPool { geometry, reversed: false }) = op.downcast() {
+            let step = runtime::AvgPool { geometry, channels: port.sizes[1] };
+            self.unary(name, step.into(), x, port, &Axes::channels_last(port.sizes.len()))
+        } else if op.downcast::<ops::matmul::Multiply>().is_some() {
+            self.matmul(inputs, port)
+        } else {
+            return Ok(None);
+        };
+        value.map(Some)
+    }
+
+    fn eager(&mut self, op: &Arc<dyn Op>, inputs: &[Value], port: Port) -> Result<Value> {
+        let argument = |input: &Value| self.dense(input, &Axes::in_order(input.sizes().len()));
+        let arguments = inputs.iter().map(argument).collect::<Result<Vec<_>>>()?;
+        self.compute(
+            Call::new(op.name(), Kernel::Eager(Arc::clone(op)), arguments, inputs),
+            port,
+            &Axes::in_order(port.sizes.len()),
+        )
+    }
+
+    /// A step whose one input and output are dense in the same order.
+    fn unary(
+        &mut self,
+        name: &str,
+        kernel: Kernel,
+        x: &Value,
+        port: Port,
+        order: &[usize],
+    ) -> Result<Value> {
+        let argument = self.dense(x, order)?;
+        self.compute(Call::new(name, kernel, [argument], std::slice::from_ref(x)), port, order)
+    }
+
+    fn elementwise(
+        &mut self,
+        name: &str,
+        kernel: Kernel,
+        inputs: &[Value],
+        port: Port,
+    ) -> Result<Value> {
+        let order = Value::common_order(inputs);
+        let arguments =
+            inputs.iter().map(|input| self.operand(input, &order)).collect::<Result<Vec<_>>>()?;
+        self.compute(Call::new(name, kernel, arguments, inputs), port, &order)
+    }
+
+    fn cast(&mut self, x: &Value, port: Port) -> Result<Value> {
+        if port.dtype != DType::Bool {
+            return self.unary("cast", runtime::Cast {}.into(), x, port, &x.layout.order());
+        }
+        let zero = Value::constant(Array::repeat(x.dtype, Scalar::Int(0), port.sizes)?);
+        self.elementwise(
+            "cast",
+            runtime::Compare { comparison: Comparison::Ne }.into(),
+            &[x.clone(), zero],
+            port,
+        )
+    }
+
+    fn view(&mut self, view: View, x: &Value) -> Result<Value> {
+        match view.of(&x.layout)? {
+            Some(layout) => Ok(Value { layout, ..x.clone() }),
+            None => self
+                .copied(x, &Axes::in_order(x.sizes().len()))
+                .and_then(|copy| self.view(view, &copy)),
+        }
+    }
+
+    fn concat(&mut self, axis: usize, parts: &[Value], port: Port) -> Result<Value> {
+        let order = Value::common_order(parts);
+        let out = self.allocate(port.dtype, port.sizes, &order)?;
+        let (inner, mut start) = (out.layout.strides[axis], 0);
+        for part in parts.iter().filter(|part| part.layout.len() > 0) {
+            let (argument, layout) = self.strided(part, &order)?;
+            let step = runtime::Gather {
+                from: layout.walk(&order),
+                block: part.sizes()[axis] * inner,
+                start,
+                row: port.sizes[axis] * inner,
+            };
+            self.step(Call::new("concat", step, [argument], std::slice::from_ref(part)), &out);
+            start += step.block;
+        }
+        Ok(out)
+    }
+
+    fn norm(&mut self, norm: &Norm, inputs: &[Value], port: Port) -> Result<Value> {
+        let order = Axes::channels_last(port.sizes.len());
+        let arguments = [
+            self.dense(&inputs[0], &order)?,
+            self.floats(&norm.centre)?,
+            self.floats(&norm.scale)?,
+            self.floats(&norm.shift)?,
+        ];
+        self.compute(
+            Call::new("batch_norm", runtime::Affine { channels: port.sizes[1] }, arguments, inputs),
+            port,
+            &order,
+        )
+    }
+
+    fn layer(&mut self, layer: &Layer, inputs: &[Value], port: Port) -> Result<Value> {
+        let order = Axes::channels_last(port.sizes.len());
+        let (kernel, x) = match &layer.conv {
+            Some(conv) => self.conv(conv, layer.relu, &inputs[0])?,
+            None => self.linear(layer.relu, &inputs[0], port.sizes[1])?,
+        };
+        let residual = match inputs.get(1) {
+            Some(residual) => self.dense(residual, &order)?,
+            None => self.floats(&[])?,
+        };
+        let arguments = [
+            x,
+            self.floats(&layer.weight)?,
+            self.floats(&layer.bias)?,
+            Argument { form: Form::Aligned, ..residual },
+        ];
+        let multiply_adds = port.len().saturating_mul(layer.weight.len() / port.sizes[1].max(1));
+        self.compute(
+            Call { multiply_adds, ..Call::new(&layer.name, kernel, arguments, inputs) },
+            port,
+            &order,
+        )
+    }
+
+    fn conv(&mut self, conv: &Conv, relu: bool, x: &Value) -> Result<(Kernel, Argument)> {
+        let (Conv { geometry, inputs: channels, groups, .. }, rank) = (*conv, x.sizes().len());
+        let order = Axes::channels_last(rank);
+        if conv.is_depthwise() {
+            return Ok((
+                runtime::Depthwise { geometry, channels, relu }.into(),
+                self.dense(x, &order)?,
+            ));
+        }
+        let mut padded = x.clone();
+        if geometry.padded() != geometry.input {
+            let sizes =
+                x.sizes()[..2].iter().chain(&geometry.padded()[5 - rank..]).copied().collect();
+            padded = self.unary(
+                "pad",
+                runtime::Pad { geometry, channels }.into(),
+                x,
+                Port { sizes, dtype: x.dtype },
+                &order,
+            )?;
+        }
+        let left = patches::<f32>(&geometry, &[], x.sizes()[0], channels, 0..channels / groups);
+        let step = runtime::Product {
+            rows: left.rows,
+            depth: left.depth,
+            columns: conv.outputs,
+            groups,
+            group_step: channels / groups,
+            packed: false,
+            relu,
+        };
+        Ok((step.into(), self.dense(&padded, &order)?))
+    }
+
+    fn linear(&mut self, relu: bool, x: &Value, columns: usize) -> Result<(Kernel, Argument)> {
+        if let [1, depth] = *x.sizes() {
+            return Ok((
+                runtime::VectorProduct { depth, columns, relu }.into(),
+                self.dense(x, &[0, 1])?,
+            ));
+        }
+        let (argument, layout) = self.strided(x, &[0, 1])?;
+        let (rows, depth) = (layout.walk(&[0]), layout.walk(&[1]));
+        Ok((
+            runtime::Product {
+                rows,
+                depth,
+                columns,
+                groups: 1,
+                group_step: 0,
+                packed: false,
+                relu,
+            }
+            .into(),
+            argument,
+        ))
+    }
+
+    /// A product whose right side is not one constant matrix, and so is packed on each run.
+    fn matmul(&mut self, inputs: &[Value], port: Port) -> Result<Value> {
+        let (row, column, order) =
+            (port.sizes.len() - 2, port.sizes.len() - 1, Axes::in_order(port.sizes.len()));
+        let (right, layout) = self.strided(&inputs[1], &order)?;
+        let (depth, columns) = (layout.sizes[row], layout.sizes[column]);
+        let starts: Walk = layout.walk(&order[..row]);
+        let pack = runtime::Pack {
+            starts,
+            rows: depth,
+            columns,
+            row_step: layout.strides[row],
+            column_step: layout.strides[column],
+        };
+        let sizes = [starts.len(), pack.item_len()].into_iter().collect();
+        let packed = self.compute(
+            Call::new("pack", pack, [right], &inputs[1..2]),
+            Port { sizes, ..port },
+            &[0, 1],
+        )?;
+
+        let (left, layout) = self.strided(&inputs[0], &order)?;
+        let step = runtime::BatchedProduct {
+            starts: layout.walk(&order[..row]),
+            rows: layout.walk(&[row]),
+            depth: layout.walk(&[column]),
+            columns,
+        };
+        let bias = match inputs.get(2) {
+            Some(bias) => self.dense(bias, &[0])?,
+            None => self.floats(&[])?,
+        };
+        let arguments = [left, self.dense(&packed, &[0, 1])?, bias];
+        self.compute(
+            Call {
+                multiply_adds: port.len().saturating_mul(depth),
+                ..Call::new("matmul", step, arguments, inputs)
+            },
+            port,
+            &order,
+        )
+    }
+}

@@ -1,0 +1,168 @@
+//! A model as steps over buffers: what is run, and what is emitted.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::bytes::Bytes;
+use crate::DType;
+use crate::runtime::*;
+use crate::simd::Level;
+use crate::tensor::{Axes, Op};
+
+#[derive(Debug)]
+pub struct Program {
+    pub inputs: Vec<Port>,
+    /// Each is dense in row-major order, in the arena.
+    pub outputs: Vec<(Port, Argument)>,
+    pub steps: Vec<Step>,
+    pub buffers: Vec<Buffer>,
+    pub constants: Vec<Bytes>,
+    pub arena_bytes: usize,
+    /// What the weights are packed for.
+    pub level: Level,
+}
+
+/// The shape and element type of a tensor.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Port {
+    pub sizes: Axes,
+    pub dtype: DType,
+}
+
+impl Port {
+    pub fn len(&self) -> usize {
+        self.sizes.iter().product()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.len() * self.dtype.size()
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Buffer {
+    pub bytes: usize,
+    /// Where it lies in the arena, once it has been placed.
+    pub offset: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Slot {
+    Input(usize),
+    Constant(usize),
+    Buffer(usize),
+    /// An optional argument that is left out: no elements.
+    Absent,
+}
+
+/// How a kernel reads an argument.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    /// A slice, from the argument's first element to the end of its slot.
+    Slice,
+    /// One element for each of the output's, in the same order, so it may be the output itself.
+    Aligned,
+    /// The first element stands for all.
+    Repeated,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Argument {
+    pub slot: Slot,
+    /// In bytes.
+    pub offset: usize,
+    pub dtype: DType,
+    pub form: Form,
+}
+
+#[derive(Debug)]
+pub struct Step {
+    pub kernel: Kernel,
+    pub arguments: Vec<Argument>,
+    /// The buffer that it writes.
+    pub out: usize,
+    pub port: Port,
+    /// What the summary says of it.
+    pub name: String,
+    pub input_sizes: Vec<Axes>,
+    pub multiply_adds: usize,
+}
+
+/// Passes the name of each planned step, with its fields, to the macro `$then`.
+macro_rules! kernels {
+    ($then:ident) => {
+        $then! {
+            Product { rows depth columns groups group_step packed relu }
+            VectorProduct { depth columns relu }
+            Pack { starts rows columns row_step column_step }
+            BatchedProduct { starts rows depth columns }
+            Depthwise { geometry channels relu }
+            Pad { geometry channels }
+            MaxPool { geometry channels }
+            AvgPool { geometry channels }
+            Map { function }
+            Combine { function }
+            Compare { comparison }
+            Cast {}
+            Affine { channels }
+            Reduce { fold len inner }
+            Locate { fold len inner }
+            Softmax { log len }
+            Gather { from block start row }
+            IndexSelect { size count inner }
+        }
+    };
+}
+pub(super) use kernels;
+
+macro_rules! kernel_enum {
+    ($($name:ident $fields:tt)*) => {
+        #[derive(Clone, Debug)]
+        pub enum Kernel {
+            $($name($name),)*
+            /// An op with no planned step. Its arguments and its output are row-major.
+            Eager(Arc<dyn Op>),
+        }
+
+        $(impl From<$name> for Kernel {
+            fn from(step: $name) -> Self {
+                Self::$name(step)
+            }
+        })*
+    };
+}
+kernels!(kernel_enum);
+
+impl Program {
+    pub fn range(&self, buffer: usize) -> Range<usize> {
+        let Buffer { bytes, offset } = self.buffers[buffer];
+        offset..offset + bytes
+    }
+
+    /// The bytes of the arena that hold output `index`.
+    pub fn output_range(&self, index: usize) -> Range<usize> {
+        let (port, Argument { slot: Slot::Buffer(buffer), offset, .. }) = self.outputs[index]
+        else {
+            unreachable!("outputs are in the arena")
+        };
+        let start = self.buffers[buffer].offset + offset;
+        start..start + port.bytes()
+    }
+
+    /// For each buffer, the steps from its first write to its last read; `None` if it is unused.
+    /// The outputs are read by a step after the last.
+    pub fn lifetimes(&self) -> Vec<Option<Range<usize>>> {
+        let mut lifetimes: Vec<Option<Range<usize>>> = vec![None; self.buffers.len()];
+        let mut touch = |slot: Slot, time: usize| {
+            if let Slot::Buffer(buffer) = slot {
+                lifetimes[buffer].get_or_insert(time..time).end = time + 1;
+            }
+        };
+        for (time, step) in self.steps.iter().enumerate() {
+            step.arguments.iter().for_each(|argument| touch(argument.slot, time));
+            touch(Slot::Buffer(step.out), time);
+        }
+        self.outputs.iter().for_each(|(_, argument)| touch(argument.slot, self.steps.len()));
+        lifetimes
+    }
+}

@@ -1,0 +1,77 @@
+//! Steps as Rust expressions.
+
+use super::program::{Kernel, kernels};
+use crate::runtime::*;
+
+pub trait Source {
+    /// A constant expression for this value, where `shapewise::runtime` is named `rt`.
+    fn source(&self) -> String;
+}
+
+macro_rules! as_debug {
+    ($($type:ident $path:literal),*) => {$(
+        impl Source for $type {
+            fn source(&self) -> String {
+                format!("{}{self:?}", $path)
+            }
+        }
+    )*};
+}
+as_debug!(usize "", bool "", Unary "rt::Unary::", Binary "rt::Binary::", Comparison "rt::Comparison::", Fold "rt::Fold::");
+
+impl Source for Walk {
+    fn source(&self) -> String {
+        format!(
+            "rt::Walk::new(&{:?})",
+            self.loops().iter().filter(|(count, _)| *count != 1).collect::<Vec<_>>()
+        )
+    }
+}
+
+impl Source for WindowSizes {
+    fn source(&self) -> String {
+        let settings = [
+            ("stride", self.stride, 1),
+            ("padding", self.padding, 0),
+            ("dilation", self.dilation, 1),
+        ];
+        let changed = settings.iter().filter(|(_, value, default)| value != default);
+        changed
+            .fold(format!("rt::WindowSizes::new({})", self.kernel), |source, (name, value, _)| {
+                format!("{source}.with_{name}({value})")
+            })
+    }
+}
+
+impl Source for Geometry {
+    fn source(&self) -> String {
+        let windows: String = self
+            .windows
+            .iter()
+            .map(|window| format!("            {},\n", window.source()))
+            .collect();
+        let Self { input, output, .. } = self;
+        format!(
+            "rt::Geometry {{\n        input: {input:?},\n        output: {output:?},\n        windows: [\n{windows}        ],\n    }}"
+        )
+    }
+}
+
+macro_rules! definitions {
+    ($($name:ident { $($field:ident)* })*) => {
+        impl Kernel {
+            /// Its type and its value, or `None` if it is eager.
+            pub fn definition(&self) -> Option<(&'static str, String)> {
+                match self {
+                    $(Self::$name($name { $($field),* }) => {
+                        let fields: &[String] = &[$(format!("\n    {}: {},", stringify!($field), $field.source())),*];
+                        let end = if fields.is_empty() { "" } else { "\n" };
+                        Some((stringify!($name), format!("rt::{} {{{}{end}}}", stringify!($name), fields.concat())))
+                    })*
+                    Self::Eager(_) => None,
+                }
+            }
+        }
+    };
+}
+kernels!(definitions);

@@ -1,0 +1,143 @@
+//! What a plan does, and what that costs.
+
+use std::fmt::{self, Display};
+use std::time::Duration;
+
+use super::place::live_bytes;
+use super::program::{Kernel, Program, Step};
+
+/// A plan's steps and memory. It prints as a table.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The steps, in the order in which they run.
+    pub steps: Vec<StepSummary>,
+    /// The size of the arena, which holds every tensor but the inputs and the weights.
+    pub arena_bytes: usize,
+    /// The most bytes that tensors and scratch take at once: no arena could be smaller.
+    pub live_bytes: usize,
+    /// The size of the weights and other constants, as packed for this CPU.
+    pub weight_bytes: usize,
+}
+
+/// One step of a plan.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct StepSummary {
+    /// The ops that it does, such as `conv + batch_norm + relu`.
+    pub name: String,
+    /// The shape of each tensor that it reads, apart from a layer's weights.
+    pub inputs: Vec<Vec<usize>>,
+    /// The shape of its output.
+    pub output: Vec<usize>,
+    /// The multiply-adds of a convolution or product, padding included; else 0.
+    pub multiply_adds: usize,
+    /// Whether its op has no planned step. It then allocates, and the plan cannot be emitted.
+    pub is_eager: bool,
+    /// Its median time, in a [profile](super::Plan::profile).
+    pub time: Option<Duration>,
+}
+
+impl StepSummary {
+    pub(super) fn of(step: &Step) -> Self {
+        Self {
+            name: step.name.clone(),
+            inputs: step.input_sizes.iter().map(|sizes| sizes.to_vec()).collect(),
+            output: step.port.sizes.to_vec(),
+            multiply_adds: step.multiply_adds,
+            is_eager: matches!(step.kernel, Kernel::Eager(_)),
+            time: None,
+        }
+    }
+
+    pub(super) fn input_shapes(&self) -> String {
+        self.inputs.iter().map(|sizes| format!("{sizes:?}")).collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl Summary {
+    pub(super) fn of(program: &Program) -> Self {
+        Self {
+            steps: program.steps.iter().map(StepSummary::of).collect(),
+            arena_bytes: program.arena_bytes,
+            live_bytes: live_bytes(program),
+            weight_bytes: program.constants.iter().map(|bytes| bytes.len()).sum(),
+        }
+    }
+
+    pub(super) fn with_times(mut self, times: Vec<Vec<Duration>>) -> Self {
+        for (step, mut times) in self.steps.iter_mut().zip(times) {
+            times.sort();
+            step.time = times.get(times.len() / 2).copied();
+        }
+        self
+    }
+
+    /// The multiply-adds of all steps.
+    pub fn multiply_adds(&self) -> usize {
+        self.steps.iter().map(|step| step.multiply_adds).fold(0, usize::saturating_add)
+    }
+}
+
+/// 1234567 as 1,234,567.
+fn grouped(number: usize) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+impl Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let micros = |time: Option<Duration>| {
+            time.map(|time| format!("{:.1}", time.as_secs_f64() * 1e6)).unwrap_or_default()
+        };
+        let total = self
+            .steps
+            .iter()
+            .map(|step| step.time)
+            .sum::<Option<Duration>>()
+            .filter(|_| !self.steps.is_empty());
+        let mut rows = vec![
+            ["step", "input", "output", "multiply-adds", total.map_or("", |_| "µs")]
+                .map(String::from),
+        ];
+        for step in &self.steps {
+            let name = format!("{}{}", step.name, if step.is_eager { " (eager)" } else { "" });
+            let work =
+                if step.multiply_adds > 0 { grouped(step.multiply_adds) } else { String::new() };
+            rows.push([
+                name,
+                step.input_shapes(),
+                format!("{:?}", step.output),
+                work,
+                micros(step.time),
+            ]);
+        }
+        rows.push([
+            "total".into(),
+            String::new(),
+            String::new(),
+            grouped(self.multiply_adds()),
+            micros(total),
+        ]);
+
+        let [a, b, c, d, e] = std::array::from_fn(|column| {
+            rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+        });
+        for [name, input, output, work, time] in rows {
+            writeln!(
+                f,
+                "{}",
+                format!("{name:a$}  {input:b$}  {output:c$}  {work:>d$}  {time:>e$}").trim_end()
+            )?;
+        }
+        let [arena, live, weights] =
+            [self.arena_bytes, self.live_bytes, self.weight_bytes].map(grouped);
+        write!(f, "arena: {arena} bytes (at least {live} are needed); weights: {weights} bytes")?;
+        if self.steps.iter().any(|step| step.is_eager) {
+            write!(f, "\nan eager step allocates on each run, and cannot be emitted")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,223 @@
+//! What the passes' tests share, and a property test of all of them together.
+
+use std::sync::Arc;
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+
+use super::capture::capture;
+use super::compiled::compile;
+use super::graph::{Graph, Kind};
+use super::interface::sealed::Leaf;
+use super::machine::Machine;
+use super::program::{Kernel, Program};
+use crate::runtime::values_of;
+use crate::shape::WindowSizes;
+use crate::simd::Level;
+use crate::tensor::RawTensor;
+use crate::{DynTensor, Result, no_grad};
+
+/// The same numbers for the same sizes, so that a model gives the same result each time.
+pub fn random(sizes: &[usize]) -> DynTensor {
+    let seed = sizes.iter().fold(1, |seed, &size| seed * 31 + size as u64);
+    DynTensor::randn(sizes, &mut StdRng::seed_from_u64(seed)).unwrap()
+}
+
+/// Weights from a formula: drawing random ones would make the compilation fail.
+fn weights(sizes: &[usize], scale: f32) -> Result<DynTensor> {
+    DynTensor::from_fn(sizes, |index| ((index * index + sizes.len()) as f32).sin() * scale)
+}
+
+fn conv_with(
+    x: &DynTensor,
+    outputs: usize,
+    groups: usize,
+    window: WindowSizes,
+) -> Result<DynTensor> {
+    let (inputs, kernel) = (x.sizes()[1] / groups, window.kernel);
+    let weight = weights(
+        &[outputs, inputs, kernel, kernel],
+        ((inputs * kernel * kernel) as f32).sqrt().recip(),
+    )?;
+    x.conv(&weight, Some(&weights(&[outputs], 0.5)?).filter(|_| kernel > 1), &[window; 2], groups)
+}
+
+/// A 3×3 convolution that keeps the size.
+pub fn conv(x: &DynTensor, outputs: usize, groups: usize) -> Result<DynTensor> {
+    conv_with(x, outputs, groups, WindowSizes::new(3).with_padding(1))
+}
+
+pub fn norm(x: DynTensor) -> Result<DynTensor> {
+    let part = |offset: f32| Ok((weights(&[x.sizes()[1]], 0.4)? + offset)?.raw);
+    let (affine, statistics) = ([part(1.0)?, part(0.1)?], [part(-0.2)?, part(0.7)?]);
+    x.raw.batch_norm(affine, statistics, 1e-5).map(DynTensor::from_raw)
+}
+
+fn raw(
+    model: impl Fn(DynTensor) -> Result<Vec<DynTensor>>,
+) -> impl FnMut(Vec<RawTensor>) -> Vec<RawTensor> {
+    move |mut inputs| {
+        model(DynTensor::from_raw(inputs.remove(0))).unwrap().into_iter().map(|y| y.raw).collect()
+    }
+}
+
+fn zeros(sizes: &[usize]) -> Vec<RawTensor> {
+    vec![DynTensor::<f32>::zeros(sizes).unwrap().raw]
+}
+
+pub fn graph_of(sizes: &[usize], model: impl Fn(DynTensor) -> Result<DynTensor>) -> Graph {
+    capture(zeros(sizes), &mut raw(|x| Ok(vec![model(x)?]))).unwrap()
+}
+
+pub fn program_of(sizes: &[usize], model: impl Fn(DynTensor) -> Result<DynTensor>) -> Program {
+    compile(zeros(sizes), Level::best(), &mut raw(|x| Ok(vec![model(x)?]))).unwrap()
+}
+
+/// The name of each node that computes something.
+pub fn names(graph: &Graph) -> Vec<String> {
+    let name = |node: &super::graph::Node| match &node.kind {
+        Kind::Layer(layer) => Some(layer.name.clone()),
+        Kind::Norm(_) => Some("batch_norm".to_owned()),
+        Kind::Op(op) => Some(op.name().to_owned()),
+        Kind::Input(_) | Kind::Constant(_) | Kind::Removed => None,
+    };
+    graph.nodes.iter().filter_map(name).collect()
+}
+
+pub fn steps(program: &Program) -> Vec<&str> {
+    program.steps.iter().map(|step| step.name.as_str()).collect()
+}
+
+/// Compiles `model` on zeros, and compares it with eager ops on other inputs.
+fn check(
+    sizes: &[usize],
+    level: Level,
+    what: &str,
+    model: impl Fn(DynTensor) -> Result<Vec<DynTensor>>,
+) -> Arc<Program> {
+    let program = Arc::new(compile(zeros(sizes), level, &mut raw(&model)).unwrap());
+    let input = random(sizes);
+    let mut runs = [(1, 0), (1, 0xff), (3, 0xff)].map(|(threads, byte)| {
+        let mut machine = Machine::new(Arc::clone(&program), threads).unwrap();
+        // Bytes of 0xff are NaN.
+        machine.arena.fill(byte);
+        machine.run(&|_| Leaf::Tensor(&input.raw), None).unwrap();
+        machine
+            .outputs()
+            .map(|(sizes, bytes)| (sizes.to_vec(), values_of::<f32>(bytes).to_vec()))
+            .collect::<Vec<_>>()
+    });
+    assert!(runs[0] == runs[1] && runs[0] == runs[2], "{what} depends on its arena or its threads");
+    for ((sizes, values), expected) in runs[0].drain(..).zip(model(input.clone()).unwrap()) {
+        assert_eq!(sizes, expected.sizes(), "{what}");
+        let tolerance =
+            1e-4 * expected.to_vec().iter().fold(1.0, |largest, value| value.abs().max(largest));
+        for (actual, expected) in values.iter().zip(expected.to_vec()) {
+            assert!(
+                (actual - expected).abs() <= tolerance,
+                "{what}: {actual} is not {expected}; {:?}",
+                steps(&program)
+            );
+        }
+    }
+    program
+}
+
+pub fn assert_faithful(sizes: &[usize], model: impl Fn(DynTensor) -> Result<DynTensor>) {
+    check(sizes, Level::best(), "the model", |x| Ok(vec![model(x)?]));
+}
+
+/// One random op on `x`, and on an earlier tensor `other` of the same shape. Both have four axes.
+fn random_op(rng: &mut StdRng, x: DynTensor, other: &DynTensor) -> Result<DynTensor> {
+    let (sizes, axis) = (x.sizes().to_vec(), rng.random_range(0..4_usize));
+    let (channels, index) = (sizes[1], axis as isize);
+    let window = WindowSizes::new(3).with_padding(1).with_stride(rng.random_range(1..3));
+    match rng.random_range(0..32) {
+        0..3 => conv(&x, channels, 1),
+        3 => conv_with(&x, rng.random_range(1..20), 1, window),
+        4 => conv_with(&x, channels, channels, window),
+        5 => conv_with(&x, channels, if channels % 2 == 0 { 2 } else { 1 }, WindowSizes::new(1)),
+        6 | 7 => norm(x),
+        8..11 => x.relu(),
+        11..15 => x + other,
+        15 => x.tanh()? * other,
+        16 => x + weights(&[channels, 1, 1], 1.0)?.broadcast(&sizes)?,
+        17 => weights(&sizes, 1.0)?.maximum(x),
+        18 => x.max_pool(&[window; 2]),
+        19 => x.avg_pool(&[window; 2]),
+        20 => x.transpose(index, rng.random_range(0..4_i64) as isize),
+        21 if sizes[axis] > 1 => x.slice(index, 1..),
+        22 if x.len() < 3000 => DynTensor::concat([&x, other, &weights(&sizes, 1.0)?], index),
+        23 => x.softmax(index)? + x.log_softmax(index)?,
+        24 => &x - x.mean_axis_keep(index)?.broadcast(&sizes)?,
+        25 => &x / (x.clone().abs()?.max()? + 1.0)?,
+        26 => x.matmul(&weights(&[sizes[3], sizes[3]], 0.3)?),
+        27 => x.matmul(&other.transpose(-1, -2)?)?.softmax(-1)?.matmul(other),
+        28 => x
+            .flatten_from(1)?
+            .matmul(&weights(&[x.len() / sizes[0], 12], 0.05)?)?
+            .relu()?
+            .reshape(&[sizes[0], 3, 2, 2]),
+        29 => no_grad(|| {
+            x.detach()
+                .index_select(index, &DynTensor::from_vec(&[2], vec![sizes[axis] as i64 - 1, 0])?)
+        }),
+        30 => x.cast::<f64>()?.sigmoid()?.cast(),
+        _ => x.reshape(&[sizes[0], sizes[2], channels, sizes[3]]),
+    }
+}
+
+#[test]
+fn random_graphs_match_eager_ops() {
+    let (levels, mut kinds) = (Level::all(), std::collections::HashSet::new());
+    for seed in 0..300 {
+        let mut rng = StdRng::seed_from_u64(seed);
+        let sizes = [1..3, 1..20, 1..8, 1..8].map(|range| rng.random_range(range));
+        let program =
+            check(&sizes, levels[seed as usize % levels.len()], &format!("seed {seed}"), |input| {
+                let (mut rng, mut made) = (StdRng::seed_from_u64(seed), vec![input]);
+                for _ in 0..14 {
+                    // Mostly a chain, with branches from any earlier tensor.
+                    let from = if rng.random_bool(0.75) {
+                        made.len() - 1
+                    } else {
+                        rng.random_range(0..made.len())
+                    };
+                    let alike: Vec<_> =
+                        made.iter().filter(|other| other.sizes() == made[from].sizes()).collect();
+                    let other = alike[rng.random_range(0..alike.len())];
+                    made.push(random_op(&mut rng, made[from].clone(), other)?);
+                }
+                Ok(vec![made[14].clone(), made[13].clone(), made[rng.random_range(0..13)].clone()])
+            });
+        kinds.extend(
+            program.steps.iter().map(|step| std::mem::discriminant::<Kernel>(&step.kernel)),
+        );
+    }
+    // Every kind of step but those for truth values and positions, which rounding would flip.
+    assert_eq!(kinds.len(), 17);
+}
+
+#[test]
+fn large_steps_are_the_same_on_several_threads() {
+    check(&[3, 32, 50, 50], Level::best(), "the model", |x| {
+        let y = (conv(&norm(x.clone())?, 32, 32)? + &x)?
+            .max_pool(&[WindowSizes::new(3).with_padding(1); 2])?;
+        let y = (conv(&y, 32, 2)? + y)?.avg_pool(&[WindowSizes::new(2); 2])?.tanh()?;
+        let scores = (y.matmul(&y.transpose(2, 3)?)? * 0.1)?.softmax(-1)?;
+        let row = scores.flatten()?.narrow(0, 0, 4000)?.matmul(&weights(&[4000, 400], 1.0)?)?;
+        Ok(vec![DynTensor::concat([&y, &y], 0)?.sum_axis(2)?, scores, row])
+    });
+}
+
+#[test]
+fn empty_axes_are_planned() {
+    check(&[2, 0], Level::best(), "the model", |x| {
+        let products = [
+            x.matmul(&weights(&[0, 3], 1.0)?)?,
+            x.matmul(&x.transpose(0, 1)?)?,
+            x.select(0, 1)?.matmul(&weights(&[0, 3], 1.0)?)?,
+        ];
+        Ok([x.clone().exp()?, x.sum_axis(1)?].into_iter().chain(products).collect())
+    });
+}

@@ -1,0 +1,86 @@
+//! The arena, and weights in flash.
+
+use core::ops::Range;
+
+use bytemuck::{CheckedBitPattern, NoUninit, Pod};
+
+/// An element type that a plan can take or return.
+#[diagnostic::on_unimplemented(
+    message = "a plan cannot take or return tensors of `{Self}`",
+    note = "use f32, f64, i64, i32, i8, u8 or bool, and cast inside the model"
+)]
+pub trait Value: NoUninit + CheckedBitPattern {}
+impl Value for f32 {}
+impl Value for f64 {}
+impl Value for i64 {}
+impl Value for i32 {}
+impl Value for i8 {}
+impl Value for u8 {}
+impl Value for bool {}
+// Half-precision numbers are only moved.
+impl Value for u16 {}
+
+#[inline(always)]
+pub fn bytes_of<T: Value>(values: &[T]) -> &[u8] {
+    bytemuck::cast_slice(values)
+}
+
+/// # Panics
+/// If the bytes are not aligned, or are not valid values.
+#[inline(always)]
+pub fn values_of<T: Value>(bytes: &[u8]) -> &[T] {
+    // An empty slice need not be aligned.
+    if bytes.is_empty() { &[] } else { bytemuck::checked::cast_slice(bytes) }
+}
+
+/// Bytes that start on a cache line, or on a word where there are no vectors to load.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+#[cfg_attr(target_os = "none", repr(align(8)))]
+#[cfg_attr(not(target_os = "none"), repr(align(64)))]
+pub struct Aligned<const N: usize>(pub [u8; N]);
+
+/// Constants, which are read where the linker put them.
+#[derive(Debug)]
+pub struct Weights<const N: usize>(Aligned<N>);
+
+impl<const N: usize> Weights<N> {
+    pub const fn new(bytes: &[u8; N]) -> Self {
+        Self(Aligned(*bytes))
+    }
+
+    #[inline(always)]
+    pub fn get<T: Value>(&self, bytes: Range<usize>) -> &[T] {
+        values_of(&self.0.0[bytes])
+    }
+}
+
+/// The arena, apart from the output of the step that runs.
+#[derive(Clone, Copy, Debug)]
+pub struct Rest<'a> {
+    before: &'a [u8],
+    after: &'a [u8],
+    /// Where `after` starts in the arena.
+    resumes: usize,
+}
+
+/// Lends the bytes `out` for writing, and all others for reading.
+#[inline(always)]
+pub fn split<T: Pod>(arena: &mut [u8], out: Range<usize>) -> (&mut [T], Rest<'_>) {
+    let (front, after) = arena.split_at_mut(out.end);
+    let (before, own) = front.split_at_mut(out.start);
+    (bytemuck::cast_slice_mut(own), Rest { before, after, resumes: out.end })
+}
+
+impl<'a> Rest<'a> {
+    /// # Panics
+    /// If the bytes overlap the output.
+    #[inline(always)]
+    pub fn get<T: Value>(self, bytes: Range<usize>) -> &'a [T] {
+        values_of(match bytes.start.checked_sub(self.resumes) {
+            _ if bytes.is_empty() => &[],
+            Some(start) => &self.after[start..][..bytes.len()],
+            None => &self.before[bytes],
+        })
+    }
+}

@@ -1,0 +1,64 @@
+//! The steps that plans are made of, and the memory that they work in.
+//!
+//! A plan on a host and the code that it emits run these same steps. They are public only so that
+//! emitted code can name them: that code is written anew by each build, and nothing here is stable.
+#![allow(missing_docs)]
+
+mod elementwise;
+mod memory;
+mod movement;
+mod products;
+mod reductions;
+mod windows;
+
+pub use elementwise::{Affine, Cast, Combine, Compare, Map};
+pub use memory::{Aligned, Rest, Value, Weights, bytes_of, split, values_of};
+pub use movement::{Gather, IndexSelect};
+pub use products::{BatchedProduct, Pack, Product, VectorProduct};
+pub use reductions::{Locate, Reduce, Softmax};
+pub use windows::{AvgPool, Depthwise, MaxPool, Pad};
+
+pub use crate::kernel::elementwise::{Binary, Unary};
+pub use crate::kernel::geometry::Geometry;
+pub use crate::kernel::plain::Comparison;
+pub use crate::kernel::reduce::Fold;
+pub use crate::kernel::walk::Walk;
+pub use crate::shape::WindowSizes;
+use crate::simd::Level;
+pub use crate::simd::Operand;
+
+/// How a step is run.
+#[derive(Clone, Copy, Debug)]
+pub struct Context {
+    pub(crate) level: Level,
+    /// Where `out` starts in the step's whole output, when threads share that.
+    pub(crate) start: usize,
+}
+
+impl Context {
+    /// Whole steps, with the best instructions of this CPU.
+    #[inline]
+    pub fn detect() -> Self {
+        Self { level: Level::best(), start: 0 }
+    }
+
+    /// The items, of `item_len` elements each, that `out` holds.
+    #[inline]
+    fn items<T>(self, out: &[T], item_len: usize) -> core::ops::Range<usize> {
+        self.start / item_len..(self.start + out.len()) / item_len
+    }
+
+    /// The part of an operand that lines up with `out`.
+    #[inline(always)]
+    fn part<T>(self, operand: Operand<'_, T>) -> Operand<'_, T> {
+        match operand {
+            Operand::Slice(values) => Operand::Slice(&values[self.start..]),
+            other => other,
+        }
+    }
+}
+
+/// Whether this is the version of the crate that emitted some code.
+pub const fn is_version(emitter: &str) -> bool {
+    emitter.as_bytes().eq_ignore_ascii_case(env!("CARGO_PKG_VERSION").as_bytes())
+}

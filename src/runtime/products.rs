@@ -1,0 +1,175 @@
+//! Convolutions and matrix products.
+
+use super::{Context, Operand, Walk};
+use crate::kernel::finish::{Addend, Finish};
+use crate::kernel::matvec::combine_rows;
+use crate::kernel::panels::{Matrix, Panels, pack};
+use crate::kernel::product::{self, Left, Part, multiply};
+
+/// What follows a layer's sums. A `residual` with no elements is none.
+#[inline]
+pub(super) fn finish<'a>(
+    context: Context,
+    bias: &'a [f32],
+    residual: Operand<'a, f32>,
+    relu: bool,
+) -> Finish<'a, f32> {
+    let addend = match residual {
+        Operand::Slice([]) | Operand::Scalar(_) => Addend::None,
+        Operand::Slice(values) => Addend::Slice(&values[context.start..]),
+        Operand::Output => Addend::Output,
+    };
+    Finish { bias, addend, relu }
+}
+
+/// A convolution or a linear layer: the input, read through two walks, times a matrix.
+#[derive(Clone, Copy, Debug)]
+pub struct Product {
+    pub rows: Walk,
+    pub depth: Walk,
+    /// The columns of all groups together.
+    pub columns: usize,
+    pub groups: usize,
+    /// The distance in the input from one group's channels to the next's.
+    pub group_step: usize,
+    /// Whether the matrix is packed, group by group. If not, it lies by rows with a spare vector
+    /// at its end, which suits every CPU.
+    pub packed: bool,
+    pub relu: bool,
+}
+
+impl Product {
+    pub fn run(
+        &self,
+        context: Context,
+        x: &[f32],
+        matrix: &[f32],
+        bias: &[f32],
+        residual: Operand<'_, f32>,
+        out: &mut [f32],
+    ) {
+        let (depth, width) = (self.depth.len(), self.columns / self.groups);
+        let (rows, finish) =
+            (context.items(out, self.columns), finish(context, bias, residual, self.relu));
+        for group in 0..self.groups {
+            let first = group * width;
+            let right = match self.packed {
+                true => Panels::packed(
+                    &matrix[group * Panels::<f32>::packed_len(depth, width)..],
+                    depth,
+                    width,
+                ),
+                false => Panels::by_rows(&matrix[first..], depth, width, self.columns),
+            };
+            let left =
+                Left { data: &x[group * self.group_step..], rows: self.rows, depth: self.depth };
+            let product = product::Product { left, right, finish: finish.skip(first, first) };
+            multiply(
+                context.level,
+                &product,
+                Part { rows: rows.clone(), depth: 0..depth },
+                &mut out[first..],
+                self.columns,
+            );
+        }
+    }
+}
+
+/// A linear layer on one sample. The matrix lies by rows.
+#[derive(Clone, Copy, Debug)]
+pub struct VectorProduct {
+    pub depth: usize,
+    pub columns: usize,
+    pub relu: bool,
+}
+
+impl VectorProduct {
+    pub fn run(
+        &self,
+        context: Context,
+        x: &[f32],
+        matrix: &[f32],
+        bias: &[f32],
+        residual: Operand<'_, f32>,
+        out: &mut [f32],
+    ) {
+        let matrix =
+            Matrix::row_major(matrix, self.depth, self.columns).column_range(context.items(out, 1));
+        let finish = finish(context, bias, residual, self.relu).skip(context.start, 0);
+        combine_rows(context.level, &x[..self.depth], matrix, finish, out);
+    }
+}
+
+/// Packs the matrices that begin at `starts`, for products in which they are not constant.
+#[derive(Clone, Copy, Debug)]
+pub struct Pack {
+    pub starts: Walk,
+    pub rows: usize,
+    pub columns: usize,
+    pub row_step: usize,
+    pub column_step: usize,
+}
+
+impl Pack {
+    pub fn item_len(&self) -> usize {
+        Panels::<f32>::packed_len(self.rows, self.columns)
+    }
+
+    pub fn run(&self, context: Context, matrices: &[f32], out: &mut [f32]) {
+        let Self { rows, columns, row_step, column_step, .. } = *self;
+        let mut starts = self.starts.at(context.items(out, self.item_len()).start);
+        for out in out.chunks_exact_mut(self.item_len()) {
+            pack(
+                context.level,
+                Matrix { data: &matrices[starts.step()..], rows, columns, row_step, column_step },
+                out,
+            );
+        }
+    }
+}
+
+/// Each matrix that begins at one of `starts`, times its own packed matrix.
+#[derive(Clone, Copy, Debug)]
+pub struct BatchedProduct {
+    pub starts: Walk,
+    pub rows: Walk,
+    pub depth: Walk,
+    pub columns: usize,
+}
+
+impl BatchedProduct {
+    pub fn run(
+        &self,
+        context: Context,
+        x: &[f32],
+        packed: &[f32],
+        bias: &[f32],
+        mut out: &mut [f32],
+    ) {
+        let (height, depth, columns) = (self.rows.len(), self.depth.len(), self.columns);
+        let mut rows = context.items(out, columns);
+        while !rows.is_empty() {
+            let (matrix, first) = (rows.start / height, rows.start % height);
+            let count = rows.len().min(height - first);
+            let data = x.get(self.starts.at(matrix).step()..).unwrap_or_default();
+            let right = Panels::packed(
+                &packed[matrix * Panels::<f32>::packed_len(depth, columns)..],
+                depth,
+                columns,
+            );
+            let product = product::Product {
+                left: Left { data, rows: self.rows, depth: self.depth },
+                right,
+                finish: Finish::bias(bias),
+            };
+            multiply(
+                context.level,
+                &product,
+                Part { rows: first..first + count, depth: 0..depth },
+                out,
+                columns,
+            );
+            (rows.start, out) = (rows.start + count, &mut out[count * columns..]);
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! A plan's `run` allocates nothing.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use shapewise::Result;
+use shapewise::prelude::*;
+
+use crate::common::rng;
+use crate::models::{DsCnn, LeNet5, ResNet8, ResNet18};
+
+thread_local! {
+    /// Per thread, as other tests run at the same time.
+    static CALLS: Cell<usize> = const { Cell::new(0) };
+}
+
+struct Counting;
+
+// SAFETY: both methods pass their arguments on to the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        CALLS.set(CALLS.get() + 1);
+        // SAFETY: the caller's promises are the same.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        CALLS.set(CALLS.get() + 1);
+        // SAFETY: the caller's promises are the same.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+fn allocator_calls(code: impl FnOnce()) -> usize {
+    let before = CALLS.get();
+    code();
+    CALLS.get() - before
+}
+
+/// Also checks the result and the arena, to compile each large model only once.
+fn check<M: Init + Forward<Tensor<S>, Output = Tensor<T>>, S: Shape + Default, T: Shape>()
+-> Result<()> {
+    let mut model = M::init(&mut rng());
+    model.eval();
+    let mut plan = Plan::compile(&model, Tensor::zeros_shaped(S::default()))?;
+    let input = Tensor::randn_shaped(S::default(), &mut rng());
+    assert_eq!(allocator_calls(|| assert!(plan.run(&input).is_ok())), 0);
+
+    let expected = model.forward(input.clone());
+    let error = (plan.run(&input)?.to_tensor() - &expected).abs().max().item();
+    assert!(error <= 1e-4 * expected.abs().max().item());
+    let summary = plan.summary();
+    assert!(
+        summary.live_bytes <= summary.arena_bytes
+            && summary.arena_bytes * 10 <= summary.live_bytes * 11,
+        "{summary}"
+    );
+    assert!(
+        summary.steps.iter().all(|step| !["relu", "add", "batch_norm"].contains(&&*step.name)),
+        "{summary}"
+    );
+    Ok(())
+}
+
+#[test]
+fn well_known_models_run_fused_in_a_tight_arena_with_no_allocation() -> Result<()> {
+    check::<LeNet5, s![1, 1, 28, 28], _>()?;
+    check::<LeNet5, s![64, 1, 28, 28], _>()?;
+    check::<DsCnn, s![1, 1, 49, 10], _>()?;
+    check::<ResNet8, s![1, 3, 32, 32], _>()?;
+    check::<ResNet18, s![1, 3, 224, 224], _>()
+}
+
+#[test]
+fn nor_do_strided_inputs_tuples_or_errors_allocate() -> Result<()> {
+    type Inputs = (Tensor<s![3, 2]>, Tensor<s![2], i64>);
+    let mut plan = Plan::from_fn(
+        |(x, rows): Inputs| (x.index_select::<0, _>(&rows), x.gt(0.0)),
+        (Tensor::zeros(), Tensor::zeros()),
+    )?;
+    let strided = Tensor::<s![2, 3]>::randn(&mut rng()).transpose::<0, 1>();
+    let calls = allocator_calls(|| {
+        assert!(plan.run((&strided, &[2, 0])).is_ok());
+        assert!(plan.run((&strided, &[3, 0])).is_err());
+        assert!(plan.run((&[0.0; 5], &[2, 0])).is_err());
+    });
+    assert_eq!(calls, 0);
+    // The counter does see an allocation.
+    assert!(allocator_calls(|| drop(strided.to_vec())) > 0);
+    Ok(())
+}

@@ -1,0 +1,37 @@
+//! What `emit` writes. `tests/emitted/` builds and runs it.
+
+use shapewise::Result;
+use shapewise::prelude::*;
+
+use crate::common::{assert_error, rng};
+
+fn plan() -> Result<Plan<Tensor<s![2, 3]>, Tensor<s![2, 4]>>> {
+    Plan::compile(&Linear::<3, 4>::init(&mut rng()), Tensor::zeros())
+}
+
+#[test]
+fn the_code_has_typed_arrays_and_no_unsafe() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    plan()?.emit_to(&folder, "my-model_1")?;
+    let code = std::fs::read_to_string(folder.path().join("my-model_1.rs")).unwrap();
+    for expected in [
+        "input: &[[f32; 3]; 2]",
+        "-> &'a [[f32; 4]; 2]",
+        "pub const ARENA_BYTES: usize = 32;",
+        "my-model_1.weights",
+    ] {
+        assert!(code.contains(expected), "{code}");
+    }
+    assert!(!code.contains("unsafe"));
+    Ok(())
+}
+
+#[test]
+fn a_name_cannot_reach_into_the_code_or_out_of_the_folder() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["", "../up", "a\"); fn b(", "line\nbreak", "@BODY@"] {
+        assert_error(plan()?.emit_to(&folder, name), "may have only");
+    }
+    assert_error(plan()?.emit("model"), "not a build script");
+    Ok(())
+}
