@@ -31,57 +31,41 @@ fn forward_with<V: Vector>(
     out: &mut [V::Scalar],
 ) {
     let channels = weight.len() / geometry.taps();
-    if channels.is_multiple_of(V::LANES) {
-        sweep::<V, _>(
-            token,
-            geometry,
-            lines,
-            channels,
-            input,
-            &mut Filter::<_, true> { channels, weight, finish, out },
-        );
-    } else {
-        sweep::<V, _>(
-            token,
-            geometry,
-            lines,
-            channels,
-            input,
-            &mut Filter::<_, false> { channels, weight, finish, out },
-        );
-    }
+    sweep::<V, _>(
+        token,
+        geometry,
+        lines,
+        channels,
+        input,
+        &mut Filter { channels, weight, finish, out },
+    );
 }
 
-/// `WHOLE` says that the channels fill whole vectors.
-struct Filter<'a, E, const WHOLE: bool> {
+struct Filter<'a, E> {
     channels: usize,
     weight: &'a [E],
     finish: Finish<'a, E>,
     out: &'a mut [E],
 }
 
-impl<V: Vector, const WHOLE: bool> WindowFold<V> for Filter<'_, V::Scalar, WHOLE> {
+impl<V: Vector> WindowFold<V> for Filter<'_, V::Scalar> {
     type State = V;
 
     #[inline(always)]
     fn start(&self, token: V::Token, place: Place) -> V {
-        V::load_some(token, self.finish.bias.get(place.channel..).unwrap_or_default())
+        match self.finish.bias {
+            [] => V::zero(token),
+            bias => place.load(token, bias, 0),
+        }
     }
 
     #[inline(always)]
     fn step(&self, sum: V, value: V, place: Place) -> V {
-        let at = place.tap * self.channels + place.channel;
-        let weights = match WHOLE {
-            // SAFETY: `weight` has `channels` numbers for each tap, and `sweep` gives a tap of the
-            // same geometry and the start of a vector below `channels`.
-            true => V::load(sum.token(), unsafe { self.weight.get_unchecked(at..at + V::LANES) }),
-            false => V::load_some(sum.token(), &self.weight[at..]),
-        };
-        value.mul_add(weights, sum)
+        value.mul_add(place.load(sum.token(), self.weight, place.tap * self.channels), sum)
     }
 
     #[inline(always)]
-    fn finish(&mut self, sum: V, position: usize, channel: usize) {
+    fn finish<const WHOLE: bool>(&mut self, sum: V, position: usize, channel: usize) {
         let at = position * self.channels + channel;
         let len = if WHOLE { V::LANES } else { self.channels - channel };
         self.finish.store(sum, at, &mut self.out[at..][..len]);

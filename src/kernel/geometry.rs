@@ -137,6 +137,17 @@ impl Patch<'_> {
         Self { first: self.first + pixels, taps: self.taps.clone(), ..*self }
     }
 
+    /// The last pixel that it covers, if it is not empty.
+    #[inline(always)]
+    pub fn last(&self) -> usize {
+        let reach = |axis: usize| {
+            self.taps[axis].len().saturating_sub(1) * self.geometry.windows[axis].dilation
+        };
+        self.first
+            + (reach(0) * self.geometry.input[1] + reach(1)) * self.geometry.input[2]
+            + reach(2)
+    }
+
     /// Whether the window covers only padding.
     #[inline(always)]
     pub fn is_empty(&self) -> bool {

@@ -49,6 +49,12 @@ fn max_with<V: Vector, const WINNERS: bool>(
     sweep::<V, _>(token, geometry, lines, fold.channels, input, fold);
 }
 
+/// `out` from `at` on: exactly one vector if that is known to fit, which saves the code for less.
+#[inline(always)]
+fn from_on<V: Vector, T, const WHOLE: bool>(out: &mut [T], at: usize) -> &mut [T] {
+    if WHOLE { &mut out[at..][..V::LANES] } else { &mut out[at..] }
+}
+
 struct Max<'a, E, const WINNERS: bool> {
     channels: usize,
     out: &'a mut [E],
@@ -76,10 +82,18 @@ impl<V: Vector, const WINNERS: bool> WindowFold<V> for Max<'_, V::Scalar, WINNER
     }
 
     #[inline(always)]
-    fn finish(&mut self, (best, at): Self::State, position: usize, channel: usize) {
-        best.store_some(&mut self.out[position * self.channels + channel..]);
+    fn finish<const WHOLE: bool>(
+        &mut self,
+        (best, at): Self::State,
+        position: usize,
+        channel: usize,
+    ) {
+        best.store_some(from_on::<V, _, WHOLE>(self.out, position * self.channels + channel));
         if WINNERS {
-            V::store_some_indices(at, &mut self.winners[position * self.channels + channel..]);
+            V::store_some_indices(
+                at,
+                from_on::<V, _, WHOLE>(self.winners, position * self.channels + channel),
+            );
         }
     }
 }
@@ -150,8 +164,9 @@ impl<V: Vector> WindowFold<V> for Average<'_, V> {
     }
 
     #[inline(always)]
-    fn finish(&mut self, sum: V, position: usize, channel: usize) {
-        (sum / self.taps).store_some(&mut self.out[position * self.channels + channel..]);
+    fn finish<const WHOLE: bool>(&mut self, sum: V, position: usize, channel: usize) {
+        (sum / self.taps)
+            .store_some(from_on::<V, _, WHOLE>(self.out, position * self.channels + channel));
     }
 }
 

@@ -8,11 +8,13 @@ use super::tile::{self, Factors, Run, Target};
 use super::walk::Walk;
 use crate::simd::{Level, Real, Vector, dispatch};
 
+/// Blocks are tables on the stack. A microcontroller has little of that, and no cache to suit.
+const BARE_METAL: bool = cfg!(target_os = "none");
 /// Rows per block: a multiple of every tile's height, and few enough to stay in the L2 cache.
-const BLOCK_ROWS: usize = 96;
+const BLOCK_ROWS: usize = if BARE_METAL { 24 } else { 96 };
 /// Terms per block: few enough that a strip of the right side stays in the L1 cache.
 const BLOCK_DEPTH: usize = 320;
-const BLOCK_RUNS: usize = 32;
+const BLOCK_RUNS: usize = if BARE_METAL { 8 } else { 32 };
 
 /// The left side of a product: element (i, k) is at the ith offset of `rows` plus the kth of
 /// `depth`.

@@ -29,7 +29,7 @@ fn softmax_with<V: Vector>(
         );
         let total = fold_row::<V>(token, Fold::Sum, out);
         if log {
-            let log_total = V::splat(token, total.ln());
+            let log_total = V::splat(token, V::Scalar::LN(total));
             zip::<V, 1>(
                 token,
                 [Operand::Slice(row)],

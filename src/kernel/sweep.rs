@@ -14,8 +14,8 @@ pub trait WindowFold<V: Vector> {
     fn start(&self, token: V::Token, place: Place) -> Self::State;
     fn step(&self, state: Self::State, value: V, place: Place) -> Self::State;
     /// Stores the result of output pixel `position`. Spare lanes may land on the next pixel: it is
-    /// written later.
-    fn finish(&mut self, state: Self::State, position: usize, channel: usize);
+    /// written later. `WHOLE` says that there are none.
+    fn finish<const WHOLE: bool>(&mut self, state: Self::State, position: usize, channel: usize);
 }
 
 /// Where a value was read.
@@ -24,11 +24,41 @@ pub struct Place {
     pub tap: usize,
     /// The pixel within its image, or `None` if the window covers only padding.
     pub pixel: Option<usize>,
-    pub channel: usize,
+    /// The first channel of the bundle, and this vector's distance from it.
+    channel: (usize, usize),
+    /// The channels that the bundle spans, if they are all whole vectors.
+    span: Option<usize>,
+}
+
+impl Place {
+    /// This place's channels of the row of `values` that begins at `start`.
+    #[inline(always)]
+    pub fn load<V: Vector>(self, token: V::Token, values: &[V::Scalar], start: usize) -> V {
+        let values = &values[start + self.channel.0..];
+        match self.span {
+            // The same check for the whole bundle, so the compiler makes it once.
+            Some(span) => V::load(token, &values[..span][self.channel.1..]),
+            None => V::load_some(token, values),
+        }
+    }
 }
 
 /// Vectors that are folded side by side, which shares out the cost of the loops over a window.
 const BUNDLE: usize = 4;
+
+/// Runs `$code` for each `$index` below `$count`, at most 8, with no loop: an array that a loop
+/// indexes does not stay in registers.
+macro_rules! unrolled {
+    ($index:ident < $count:expr => $code:expr) => {
+        unrolled!($index < $count => $code; 0 1 2 3 4 5 6 7)
+    };
+    ($index:ident < $count:expr => $code:expr; $($each:literal)*) => {$(
+        if const { $each < $count } {
+            let $index: usize = $each;
+            $code;
+        }
+    )*};
+}
 
 /// Folds every window of `lines`.
 #[inline(always)]
@@ -44,6 +74,7 @@ pub fn sweep<V: Vector, F: WindowFold<V>>(
     let wide = channels - channels % (BUNDLE * V::LANES);
     let widest = if F::IS_SMALL { channels - channels % (2 * BUNDLE * V::LANES) } else { 0 };
     let stride = geometry.windows[2].stride;
+    let source = Source::<V> { token, input, channels, stride };
     geometry.for_each_stretch(
         lines,
         #[inline(always)]
@@ -51,42 +82,33 @@ pub fn sweep<V: Vector, F: WindowFold<V>>(
             let mut done = 0;
             while done < count {
                 let (position, patch) = (first + done, patch.moved(done * stride));
-                let together = if count - done >= BUNDLE { BUNDLE } else { 1 };
                 // The last channels come first, so that what they spill is overwritten.
-                for vector in (wide / V::LANES..channels.div_ceil(V::LANES)).rev() {
-                    let start = (position, vector * V::LANES);
+                let narrow = (wide / V::LANES..channels.div_ceil(V::LANES))
+                    .rev()
+                    .map(|vector| vector * V::LANES);
+                let together = if count - done >= BUNDLE
+                    && source.has_room(&patch.moved((BUNDLE - 1) * stride))
+                {
+                    BUNDLE
+                } else {
+                    1
+                };
+                for channel in narrow {
                     match together {
-                        BUNDLE => bundle::<V, BUNDLE, false>(
-                            token, &patch, stride, channels, start, input, fold,
-                        ),
-                        _ => bundle::<V, 1, false>(
-                            token, &patch, stride, channels, start, input, fold,
-                        ),
+                        BUNDLE => source.bundle::<BUNDLE, false>(&patch, position, channel, fold),
+                        _ => source.bundle::<1, false>(&patch, position, channel, fold),
                     }
                 }
                 for next in 0..together {
                     let (patch, position) = (patch.moved(next * stride), position + next);
-                    for channel in (0..widest).step_by(2 * BUNDLE * V::LANES) {
-                        bundle::<V, { 2 * BUNDLE }, true>(
-                            token,
-                            &patch,
-                            stride,
-                            channels,
-                            (position, channel),
-                            input,
-                            fold,
-                        );
+                    let mut channel = 0;
+                    while F::IS_SMALL && channel < widest {
+                        source.bundle::<{ 2 * BUNDLE }, true>(&patch, position, channel, fold);
+                        channel += 2 * BUNDLE * V::LANES;
                     }
-                    for channel in (widest..wide).step_by(BUNDLE * V::LANES) {
-                        bundle::<V, BUNDLE, true>(
-                            token,
-                            &patch,
-                            stride,
-                            channels,
-                            (position, channel),
-                            input,
-                            fold,
-                        );
+                    while channel < wide {
+                        source.bundle::<BUNDLE, true>(&patch, position, channel, fold);
+                        channel += BUNDLE * V::LANES;
                     }
                 }
                 done += together;
@@ -95,60 +117,55 @@ pub fn sweep<V: Vector, F: WindowFold<V>>(
     );
 }
 
-/// Folds `N` vectors from `(position, channel)` on: of one window if `WIDE`, else of `N` windows.
-#[inline(always)]
-fn bundle<V: Vector, const N: usize, const WIDE: bool>(
+struct Source<'a, V: Vector> {
     token: V::Token,
-    patch: &Patch<'_>,
-    stride: usize,
+    input: &'a [V::Scalar],
     channels: usize,
-    (position, channel): (usize, usize),
-    input: &[V::Scalar],
-    fold: &mut impl WindowFold<V>,
-) {
-    let (pixel_step, channel_step) = if WIDE {
-        (0, V::LANES)
-    } else if N > 1 {
-        (stride, 0)
-    } else {
-        (0, 0)
-    };
-    let step = pixel_step * channels + channel_step;
-    let place = |tap: usize, pixel: Option<usize>, index: usize| Place {
-        tap,
-        pixel: pixel.map(|pixel| pixel - patch.image_start + index * pixel_step),
-        channel: channel + index * channel_step,
-    };
-    let first = (!patch.is_empty()).then_some(patch.first);
-    let mut states = [fold.start(token, place(0, first, 0)); N];
-    for (index, state) in states.iter_mut().enumerate().skip(1) {
-        *state = fold.start(token, place(0, first, index));
+    stride: usize,
+}
+
+impl<V: Vector> Source<'_, V> {
+    /// Whether all channels under `patch` can be read in whole vectors.
+    #[inline(always)]
+    fn has_room(&self, patch: &Patch<'_>) -> bool {
+        patch.last() * self.channels + self.channels.next_multiple_of(V::LANES) <= self.input.len()
     }
-    let span = step.saturating_mul(N - 1).saturating_add(V::LANES);
-    patch.for_each_tap(
-        #[inline(always)]
-        |tap, pixel| {
+
+    /// Folds `N` vectors from `channel` of `position` on: of one window if `WIDE`, else of `N`.
+    #[inline(always)]
+    fn bundle<const N: usize, const WIDE: bool>(
+        &self,
+        patch: &Patch<'_>,
+        position: usize,
+        channel: usize,
+        fold: &mut impl WindowFold<V>,
+    ) {
+        let Self { token, input, channels, stride } = *self;
+        let (pixel_step, channel_step) = if WIDE || N == 1 { (0, V::LANES) } else { (stride, 0) };
+        let step = pixel_step * channels + channel_step;
+        let place = |tap: usize, pixel: Option<usize>, index: usize| Place {
+            tap,
+            pixel: pixel.map(|pixel| pixel - patch.image_start + index * pixel_step),
+            channel: (channel, index * channel_step),
+            span: WIDE.then_some(N * V::LANES),
+        };
+        let first = (!patch.is_empty()).then_some(patch.first);
+        let mut states = [fold.start(token, place(0, first, 0)); N];
+        unrolled!(index < N => states[index] = fold.start(token, place(0, first, index)));
+        let span = step.saturating_mul(N - 1).saturating_add(V::LANES);
+        patch.for_each_tap(#[inline(always)] |tap, pixel| {
             let values = &input[pixel * channels + channel..];
-            if values.len() >= span {
-                for (index, state) in states.iter_mut().enumerate() {
-                    // SAFETY: `index * step + LANES` is at most `span`.
-                    let lanes =
-                        unsafe { values.get_unchecked(index * step..index * step + V::LANES) };
-                    *state =
-                        fold.step(*state, V::load(token, lanes), place(tap, Some(pixel), index));
-                }
-            } else {
-                for (index, state) in states.iter_mut().enumerate() {
-                    *state = fold.step(
-                        *state,
-                        V::load_some(token, &values[index * step..]),
-                        place(tap, Some(pixel), index),
-                    );
-                }
+            if N == 1 {
+                states[0] = fold.step(states[0], V::load_some(token, values), place(tap, Some(pixel), 0));
+                return;
             }
-        },
-    );
-    for (index, &state) in states.iter().enumerate() {
-        fold.finish(state, position + if WIDE { 0 } else { index }, channel + index * channel_step);
+            assert!(values.len() >= span);
+            unrolled!(index < N => {
+                // SAFETY: `index * step + LANES` is at most `span`.
+                let lanes = unsafe { values.get_unchecked(index * step..index * step + V::LANES) };
+                states[index] = fold.step(states[index], V::load(token, lanes), place(tap, Some(pixel), index));
+            });
+        });
+        unrolled!(index < N => fold.finish::<WIDE>(states[index], position + if WIDE { 0 } else { index }, channel + index * channel_step));
     }
 }

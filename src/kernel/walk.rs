@@ -42,7 +42,7 @@ impl Walk {
         Self::new(&[(count, step)])
     }
 
-    pub const fn len(&self) -> usize {
+    pub(crate) const fn len(&self) -> usize {
         self.len
     }
 

@@ -11,6 +11,7 @@ mod conv;
 mod dropout;
 mod flatten;
 mod linear;
+mod list;
 mod loss;
 mod module;
 mod no_bias;

@@ -50,7 +50,8 @@ pub trait Forward<X> {
 /// [derived](derive@super::Module).
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a module",
-    note = "derive `Module` for it, wrap a tensor in `Param` or `Buffer`, or mark the field `#[module(skip)]`"
+    note = "derive `Module` for it, or wrap a tensor in `Param` or `Buffer`",
+    note = "for plain data, which is neither trained nor saved, mark the field `#[module(skip)]`"
 )]
 pub trait Module {
     /// Calls [`Visitor::child`] with each module that this one holds.

@@ -19,8 +19,8 @@ use crate::{Float, Operand, Tensor};
 /// It dereferences to its [`Tensor`], which is always [tracked](Tensor::tracked), and it stays the
 /// same parameter, to [`Gradients`](crate::Gradients) and optimisers, when its values change.
 ///
-/// A clone is another parameter with a gradient of its own, as in a cloned model. To use one in a
-/// computation that needs an owned tensor, call [`tensor`](Self::tensor).
+/// A cloned *model* has parameters of its own, with gradients of their own. But `param.clone()` is
+/// [this same parameter](Self::clone) as a tensor, so that using it in `forward` trains it.
 #[doc(alias = "Parameter")]
 pub struct Param<S, E = f32> {
     tensor: Tensor<S, E>,
@@ -40,8 +40,11 @@ impl<S: Shape, E: Float> Param<S, E> {
         Self { tensor: Tensor::from_raw(RawTensor::from(array).watched()) }
     }
 
-    /// The parameter as a tensor, whose gradient is the parameter's. This does not copy.
-    pub fn tensor(&self) -> Tensor<S, E> {
+    /// The parameter as an owned tensor, whose gradient is the parameter's. This does not copy.
+    ///
+    /// For a separate parameter with the same values, call `Clone::clone(&param)`, as derives do.
+    #[expect(clippy::should_implement_trait, reason = "it hides the trait's method on purpose")]
+    pub fn clone(&self) -> Tensor<S, E> {
         self.tensor.clone()
     }
 
@@ -76,7 +79,7 @@ impl<S, E> Deref for Param<S, E> {
 
 impl<S: Shape, E: Float> Clone for Param<S, E> {
     fn clone(&self) -> Self {
-        Self::new(self.tensor())
+        Self::new(self.tensor.clone())
     }
 }
 
@@ -107,3 +110,17 @@ impl<S: Shape + SameShape<T>, T: Shape, E> Operand<Tensor<S, E>> for &Param<T, E
     type Shape = <S as SameShape<T>>::Out;
     const CHECK: () = <Tensor<T, E> as Operand<Tensor<S, E>>>::CHECK;
 }
+
+macro_rules! operators {
+    ($($operator:ident $method:ident),*) => {$(
+        impl<S: Shape, E: Float, R: Operand<Tensor<S, E>>> std::ops::$operator<R> for &Param<S, E> {
+            type Output = Tensor<R::Shape, E>;
+
+            #[track_caller]
+            fn $method(self, other: R) -> Self::Output {
+                std::ops::$operator::$method(&self.tensor, other)
+            }
+        }
+    )*};
+}
+operators!(Add add, Sub sub, Mul mul, Div div);

@@ -48,6 +48,11 @@ impl Gradients {
         self.of(&tensor.raw).cloned().map(DynTensor::from_raw)
     }
 
+    /// Takes out the gradient for `tensor`, so that it no longer counts in the [norm](Self::norm).
+    pub fn remove<S: Shape, E: Float>(&mut self, tensor: &Tensor<S, E>) -> Option<Tensor<S, E>> {
+        self.by_tensor.remove(&tensor.raw().watch_id()?).map(Tensor::from_raw)
+    }
+
     /// How many tensors have a gradient.
     pub fn len(&self) -> usize {
         self.by_tensor.len()
@@ -58,7 +63,7 @@ impl Gradients {
         self.by_tensor.is_empty()
     }
 
-    /// The Euclidean norm of all gradients together.
+    /// The Euclidean norm of all gradients together, those of tracked inputs included.
     #[track_caller]
     pub fn norm(&self) -> f64 {
         let squares = |gradient: &RawTensor, dtype| -> Result<f64> {

@@ -13,7 +13,8 @@ use crate::{DynTensor, Element, Float, Number, Result, Tensor};
 /// That is a tensor of the same shape or of no axes, owned or borrowed, or one element.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be combined with `{Left}`",
-    note = "both sides need the same element type: convert one with `.cast()`"
+    note = "both sides need the same element type: convert a tensor with `.cast()`",
+    note = "a number needs it too: `2.0` rather than `2`, or `E::from_f64(2.0)` in generic code"
 )]
 pub trait Operand<Left>: IntoRaw {
     /// The shape of the result; `()` if `Left` is a [`DynTensor`].
@@ -76,10 +77,10 @@ macro_rules! operators {
             operators!(@number $operator $method $element, &);
         )*
 
-        impl<S: Shape, E: $bound, R: Operand<Self, Shape = S>> $assign<R> for Tensor<S, E> {
+        impl<S: Shape, E: $bound, R: Operand<Self>> $assign<R> for Tensor<S, E> {
             #[track_caller]
             fn $assign_method(&mut self, other: R) {
-                *self = (&*self).$method(other);
+                *self = (&*self).$method(other).fit();
             }
         }
     )*};

@@ -166,7 +166,7 @@ impl RawTensor {
             }
             // Winners are stored in 32 bits, and a tap's number must not overflow.
             let limit = i32::MAX as usize;
-            
+
             if geometry.input_pixels().max(geometry.taps()) > limit {
                 return x.refuse(op, format!("an image or a window has over {limit} pixels"));
             }

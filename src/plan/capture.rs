@@ -111,7 +111,11 @@ fn with_weights(recorded: &tensor::Node, constants: &[&Array]) -> Result<Option<
     };
     if let Some(conv) = recorded.op.downcast::<Conv>() {
         let weight = constants[0].arranged(&weight_order(constants[0].sizes().len()))?;
-        layer(Some(*conv), weight.dense().to_vec(), "conv")
+        layer(
+            Some(*conv),
+            weight.dense().to_vec(),
+            if conv.is_depthwise() { "depthwise" } else { "conv" },
+        )
     } else if recorded.op.downcast::<Multiply>().is_some() && constants[0].sizes().len() == 2 {
         layer(None, values(constants[0])?, "linear")
     } else if let Some(norm) = recorded.op.downcast::<Normalise>() {

@@ -74,7 +74,7 @@ mod tests {
 
     #[test]
     fn the_later_of_two_layers_takes_the_sum() {
-        assert_eq!(fused(|x| conv(&x, 3, 1)? + conv(&x, 3, 3)?), ["conv", "conv + add"]);
+        assert_eq!(fused(|x| conv(&x, 3, 1)? + conv(&x, 3, 3)?), ["conv", "depthwise + add"]);
     }
 
     #[test]

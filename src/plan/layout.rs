@@ -69,7 +69,7 @@ impl Program {
         Ok(Value { home: Home::Slot(Slot::Buffer(self.buffers.len() - 1)), layout, dtype })
     }
 
-    /// Adds a step that writes the new buffer `out`, unless that is empty.
+    /// Adds a step that writes the new buffer `out`, unless that is empty and the step cannot fail.
     pub fn step(
         &mut self,
         Call { name, kernel, arguments, inputs, multiply_adds }: Call<'_>,
@@ -82,7 +82,7 @@ impl Program {
             Port { sizes: out.sizes(), dtype: out.dtype },
             inputs.iter().map(Value::sizes).collect(),
         );
-        if port.len() > 0 {
+        if port.len() > 0 || matches!(kernel, Kernel::IndexSelect(_)) {
             self.steps.push(Step {
                 kernel,
                 arguments,
@@ -184,7 +184,7 @@ mod tests {
     #[test]
     fn images_are_converted_once_at_each_end() {
         let program = program_of(&[1, 3, 6, 6], |x| conv(&(conv(&x, 4, 1)?.tanh()? * 2.0)?, 4, 4));
-        assert_eq!(steps(&program), ["copy", "pad", "conv", "tanh", "mul", "conv", "copy"]);
+        assert_eq!(steps(&program), ["copy", "pad", "conv", "tanh", "mul", "depthwise", "copy"]);
     }
 
     #[test]

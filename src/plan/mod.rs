@@ -12,6 +12,7 @@ mod fuse;
 
 mod layout;
 mod lower;
+mod lower_products;
 mod program;
 
 mod in_place;

@@ -1,6 +1,7 @@
 //! Packs each layer's weights, once, into the strips that this CPU's tiles read.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 
 use super::bytes::Bytes;
 use super::program::{Kernel, Program, Slot};
@@ -24,7 +25,7 @@ pub fn pack(program: &mut Program) -> Result<()> {
                 _ => None,
             };
             let key = (constant, product.as_ref().map(|product| (product.columns, product.groups)));
-            if let std::collections::hash_map::Entry::Vacant(entry) = moved.entry(key) {
+            if let Entry::Vacant(entry) = moved.entry(key) {
                 entry.insert(program.constants.len());
                 program.constants.push(match &product {
                     Some(product) => packed(program.level, product, values_of(&old[constant]))?,

@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::program::Program;
+use super::program::{Buffer, Program};
 
 /// A vector of AVX2, and a multiple of every element's size.
 pub const ALIGNMENT: usize = 32;
@@ -18,7 +18,7 @@ struct Block {
 }
 
 fn blocks(program: &Program, alignment: usize) -> Vec<Block> {
-    let block = |(life, buffer): (Option<Range<usize>>, &super::program::Buffer)| Block {
+    let block = |(life, buffer): (Option<Range<usize>>, &Buffer)| Block {
         bytes: life.as_ref().map_or(0, |_| buffer.bytes.next_multiple_of(alignment)),
         life: life.unwrap_or_default(),
     };

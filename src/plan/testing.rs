@@ -7,6 +7,7 @@ use rand::{RngExt, SeedableRng};
 
 use super::capture::capture;
 use super::compiled::compile;
+use super::emit::to_folder;
 use super::graph::{Graph, Kind};
 use super::interface::sealed::Leaf;
 use super::machine::Machine;
@@ -14,7 +15,7 @@ use super::program::{Kernel, Program};
 use crate::runtime::values_of;
 use crate::shape::WindowSizes;
 use crate::simd::Level;
-use crate::tensor::RawTensor;
+use crate::tensor::{RawTensor, trace};
 use crate::{DynTensor, Result, no_grad};
 
 /// The same numbers for the same sizes, so that a model gives the same result each time.
@@ -220,4 +221,27 @@ fn empty_axes_are_planned() {
         ];
         Ok([x.clone().exp()?, x.sum_axis(1)?].into_iter().chain(products).collect())
     });
+}
+
+#[test]
+fn what_is_emitted_is_the_same_for_every_cpu() {
+    let emitted = |level| {
+        let model = |x| {
+            assert!(
+                matches!(trace::level(), Level::Scalar),
+                "constants must not use this CPU's vectors"
+            );
+            let folded = weights(&[7, 7], 1.0)?.exp()?.matmul(&weights(&[7, 40], 1.0)?)?;
+            Ok(vec![norm(conv(&x, 42, 2)?)?.matmul(&folded)?])
+        };
+        let folder = tempfile::tempdir().unwrap();
+        to_folder(
+            &compile(zeros(&[1, 4, 7, 7]), level, &mut raw(model)).unwrap(),
+            folder.path(),
+            "net",
+        )
+        .unwrap();
+        ["net.rs", "net.weights"].map(|name| std::fs::read(folder.path().join(name)).unwrap())
+    };
+    assert!(Level::all().into_iter().all(|level| emitted(level) == emitted(Level::Scalar)));
 }

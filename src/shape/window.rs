@@ -192,7 +192,7 @@ where
 #[diagnostic::on_unimplemented(
     message = "this window changes the generic size `{In}`, which needs a bound",
     label = "the compiler must work out the output size here",
-    note = "add `{In}: Stride<S>` if the kernel is twice the padding plus 1, else `{In}: Slide<{W}>`"
+    note = "add `{In}: Stride<S>` if dilation × (kernel - 1) is twice the padding, else `{In}: Slide<{W}>`"
 )]
 pub trait Positions<In, W> {
     type Out: Dim;

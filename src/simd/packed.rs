@@ -65,6 +65,12 @@ macro_rules! packed {
             fn abs(self) -> Self {
                 Self(self.0.abs())
             }
+            /// x86's maximum gives its second operand if that is NaN, and NEON's gives any NaN.
+            #[cfg(any(target_arch = "x86", target_arch = "x86_64", target_arch = "aarch64"))]
+            #[inline(always)]
+            fn relu(self) -> Self {
+                Self(self.constant(0.0).0.max(self.0))
+            }
             #[inline(always)]
             fn sqrt(self) -> Self {
                 Self(self.0.sqrt())

@@ -30,10 +30,10 @@ impl<E: Real> Neg for Single<E> {
 }
 
 macro_rules! forward {
-    ($($method:ident),*) => {$(
+    ($($method:ident $function:ident),*) => {$(
         #[inline(always)]
         fn $method(self) -> Self {
-            Self(self.0.$method())
+            Self(E::$function(self.0))
         }
     )*};
 }
@@ -47,7 +47,7 @@ impl<E: Real> Vector for Single<E> {
     const LANES: usize = 1;
     const REGISTERS: usize = 32;
 
-    forward!(abs, sqrt, exp, ln, tanh);
+    forward!(abs abs, sqrt sqrt, exp EXP, ln LN, tanh TANH);
 
     /// It is what is left when no level's vector is selected.
     #[inline(always)]

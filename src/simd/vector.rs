@@ -19,6 +19,11 @@ pub trait Real: num_traits::Float + AddAssign + Default + Debug + Send + Sync + 
     #[cfg(test)]
     type Emulated: Vector<Scalar = Self>;
 
+    // These come from `libm`: the results of the system's library vary with the CPU.
+    const EXP: fn(Self) -> Self;
+    const LN: fn(Self) -> Self;
+    const TANH: fn(Self) -> Self;
+
     fn of(value: f64) -> Self;
 }
 
@@ -28,6 +33,10 @@ impl Real for f32 {
     type Bits512 = packed::Bits512;
     #[cfg(test)]
     type Emulated = packed::Emulated;
+
+    const EXP: fn(f32) -> f32 = libm::expf;
+    const LN: fn(f32) -> f32 = libm::logf;
+    const TANH: fn(f32) -> f32 = libm::tanhf;
 
     #[inline(always)]
     fn of(value: f64) -> Self {
@@ -41,6 +50,10 @@ impl Real for f64 {
     type Bits512 = Single<f64>;
     #[cfg(test)]
     type Emulated = Single<f64>;
+
+    const EXP: fn(f64) -> f64 = libm::exp;
+    const LN: fn(f64) -> f64 = libm::log;
+    const TANH: fn(f64) -> f64 = libm::tanh;
 
     #[inline(always)]
     fn of(value: f64) -> Self {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::error::or_panic;
 use crate::nn::{EntryMut, Module, visit_mut};
-use crate::tensor::{Array, NodeId, threads};
+use crate::tensor::{Array, NodeId, threads, trace};
 use crate::{Element, Error, Gradients, Result};
 
 /// A rule that changes parameters by their gradients.
@@ -91,6 +91,9 @@ impl States {
         moments: usize,
         update: impl Fn(&mut Update<'_, N>),
     ) {
+        if trace::forbid("Optimizer::step", "changes the model, which a plan cannot", None) {
+            return;
+        }
         let (mut parameters, mut updated, mut outcome) = (0, 0, Ok(()));
         visit_mut(model, |_, entry| {
             let EntryMut::Param(param) = entry else { return };

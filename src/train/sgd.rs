@@ -16,7 +16,7 @@ use crate::tensor::with_float;
 ///
 /// let mut weight = Param::new(Tensor::scalar(1.0_f32));
 /// let mut sgd = Sgd::new(0.25).with_momentum(0.9);
-/// let gradients = weight.tensor().square().backward();
+/// let gradients = weight.clone().square().backward();
 /// sgd.step(&mut weight, &gradients);
 /// assert_eq!(weight.item(), 0.5);
 /// ```

@@ -70,7 +70,7 @@ fn reusing_memory_never_changes_what_can_still_be_seen() {
 #[test]
 fn a_graph_keeps_the_weights_that_it_was_computed_with() {
     let mut weight = Param::new(Tensor::scalar(2.0_f32));
-    let loss = weight.tensor().square();
+    let loss = weight.clone().square();
     Sgd::new(1.0).step(&mut weight, &loss.backward());
     assert_eq!((weight.item(), loss.backward().get(&weight).unwrap().item()), (-2.0, 4.0));
 }

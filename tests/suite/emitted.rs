@@ -5,7 +5,9 @@ use shapewise::prelude::*;
 
 use crate::common::{assert_error, rng};
 
-fn plan() -> Result<Plan<Tensor<s![2, 3]>, Tensor<s![2, 4]>>> {
+type Layer = Plan<Tensor<s![2, 3]>, Tensor<s![2, 4]>>;
+
+fn plan() -> Result<Layer> {
     Plan::compile(&Linear::<3, 4>::init(&mut rng()), Tensor::zeros())
 }
 

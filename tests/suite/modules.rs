@@ -108,3 +108,31 @@ fn a_parameter_keeps_its_gradient_when_it_is_set() {
     Sgd::new(1.0).step(&mut weight, &gradients);
     assert_eq!(weight.to_vec(), [-2.0, -3.0]);
 }
+
+#[test]
+fn a_parameter_trains_however_forward_uses_it() {
+    let weight = Param::new(Tensor::from([1.0_f32, 2.0]));
+    let mut gradients = (weight.clone().square() + &weight * 3.0).sum().backward();
+    assert!(gradients.get(&Clone::clone(&weight)).is_none());
+    assert_eq!(gradients.remove(&weight).unwrap().to_vec(), [5.0, 7.0]);
+    assert!(gradients.is_empty());
+}
+
+#[test]
+fn lists_of_layers_are_named_and_chained() {
+    #[derive(Module, Sequential)]
+    struct Stack {
+        fixed: [NoBias<Linear<1, 1>>; 2],
+        #[module(init = |rng| vec![Init::init(rng)])]
+        chosen: Vec<NoBias<Linear<1, 1>>>,
+    }
+    let mut stack = Stack::init(&mut rng());
+    let mut state = stack.state_dict();
+    for (key, value) in
+        [("fixed.0.weight", 2.0_f32), ("fixed.1.weight", 3.0), ("chosen.0.weight", 5.0)]
+    {
+        state.insert(key, Tensor::from([[value]]));
+    }
+    stack.load_state_dict(&state).unwrap();
+    assert_eq!(stack.forward(Tensor::<s![1]>::ones()).item(), 30.0);
+}

@@ -7,6 +7,8 @@ use shapewise::prelude::*;
 use crate::common::{assert_close, assert_error, counting, fixture, rng, widen};
 use crate::training::{SmallNet, noise};
 
+type WithIndices<S, T> = (Tensor<S>, Tensor<T, i64>);
+
 #[test]
 fn a_model_from_pytorchs_file_gives_pytorchs_scores() -> Result<()> {
     let (file, mut state) = (StateDict::load(fixture("small_net.safetensors"))?, StateDict::new());
@@ -28,7 +30,7 @@ fn a_model_from_pytorchs_file_gives_pytorchs_scores() -> Result<()> {
 #[test]
 fn nothing_hides_a_dependence_on_the_input() -> Result<()> {
     let table = counting::<s![4, 2]>();
-    let model = |(x, shift): (Tensor<s![2, 4]>, Tensor<s![2], i64>)| {
+    let model = |(x, shift): WithIndices<s![2, 4], s![2]>| {
         let hidden = no_grad(|| x.detach() * 2.0);
         let mask = hidden.gt(1.0);
         let rows = (hidden.argmax_axis::<1>() + shift).minimum(3);
@@ -110,21 +112,23 @@ fn tuples_carry_state_from_run_to_run() -> Result<()> {
 #[test]
 fn other_sizes_and_bad_indices_are_errors() -> Result<()> {
     let rows = |count| Tensor::<s![Dyn, 2]>::zeros_shaped((Dyn(count), Const));
-    let pick =
-        |(x, index): (Tensor<s![Dyn, 2]>, Tensor<s![1], i64>)| x.index_select::<0, _>(&index);
+    let pick = |(x, index): WithIndices<s![Dyn, 2], s![1]>| x.index_select::<0, _>(&index);
     let mut plan = Plan::from_fn(pick, (rows(3), Tensor::zeros()))?;
     assert_error(plan.run((&rows(4), &[0])), "input 0 must have size 3 on axis 0, not 4");
     assert_error(plan.run((&rows(3), &[0, 0])), "input 1 must have 1 elements, not 2");
     assert_error(plan.run((&rows(3), &[3])), "index 3 is out of range for an axis of size 3");
     assert_error(plan.run((&rows(3), &[-1])), "index -1");
     assert_eq!(plan.run((&counting::<s![3, 2]>().fit(), &[2]))?.as_slice(), [4.0, 5.0]);
+
+    let of_nothing =
+        |index: Tensor<s![1], i64>| Tensor::<s![3, 0]>::zeros().index_select::<0, _>(&index);
+    assert_error(Plan::from_fn(of_nothing, Tensor::zeros())?.run(&[3]), "index 3");
     Ok(())
 }
 
 #[test]
 fn an_op_with_no_step_runs_eagerly_and_cannot_be_emitted() -> Result<()> {
-    let loss =
-        |(scores, labels): (Tensor<s![2, 3]>, Tensor<s![2], i64>)| cross_entropy(&scores, &labels);
+    let loss = |(scores, labels): WithIndices<s![2, 3], s![2]>| cross_entropy(&scores, &labels);
     let mut plan = Plan::from_fn(loss, (Tensor::zeros(), Tensor::zeros()))?;
     let scores = counting::<s![2, 3]>();
     assert_eq!(plan.run((&scores, &[2, 0]))?.get([]), loss((scores.clone(), [2, 0].into())).item());

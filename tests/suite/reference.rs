@@ -133,7 +133,7 @@ fn apply<E: Float>(
 /// A parameter with `input`'s values, which then takes its place.
 fn param<S: Shape, E: Float>(input: &mut DynTensor<E>) -> Result<Param<S, E>> {
     let param = Param::new(input.clone().typed()?);
-    *input = param.tensor().into_dyn();
+    *input = param.clone().into_dyn();
     Ok(param)
 }
 

@@ -38,6 +38,9 @@ fn run_time_sizes_stay_so_and_static_ones_win() {
     let any = of::<s![2, 3, 8, 8]>().fit::<s![Dyn, Dyn, Dyn, 8]>();
     is::<s![Dyn, 4, Dyn, 6]>(through::<Conv2d<3, 4, 3>, _>(any.clone()));
     is::<s![Dyn, Dyn]>(any.flatten_from::<1>());
+    let mut sum = any.clone();
+    sum += of::<s![2, 3, 8, 8]>();
+    is::<s![Dyn, Dyn, Dyn, 8]>(sum);
     is::<s![2, Dyn, 8, 8]>(&any + of::<s![2, 3, 8, 8]>().fit::<s![2, Dyn, 8, Dyn]>());
     is::<s![2, Dyn, 8, 8]>((&any, &of::<s![2, 1, 8, 8]>()).concat::<1>());
     is::<s![2, 3, Dyn, 5]>(any.matmul(&of::<s![2, 3, 8, 5]>()));

@@ -55,6 +55,10 @@ fn writing_a_buffer_or_keeping_a_tensor() {
     let count = Buffer::new(Tensor::scalar(0_i64));
     refused("`Buffer::update` changes the model", |_| count.update(|count| count + 1));
     assert_eq!(count.get().item(), 0);
+    let mut weight = Param::new(Tensor::scalar(1.0_f32));
+    let gradients = weight.sum().backward();
+    refused("`Optimizer::step` changes the model", |_| Sgd::new(1.0).step(&mut weight, &gradients));
+    assert_eq!(weight.item(), 1.0);
     let state = Mutex::new(Image::zeros());
     refused("`forward` keeps a tensor", |x| *state.lock().unwrap() += x);
 }

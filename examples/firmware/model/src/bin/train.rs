@@ -1,0 +1,44 @@
+//! Trains the model, and writes its weights and some held-out samples: `cargo train DATA_FOLDER`.
+//!
+//! The folder is shapewise's `examples/data`. The digits are by E. Alpaydin and C. Kaynak, under
+//! CC BY 4.0, and so is `samples.bin`.
+
+use std::path::PathBuf;
+
+use model::{Net, Result, SAMPLES, WEIGHTS};
+use shapewise::io::read_idx;
+use shapewise::prelude::*;
+
+const EPOCHS: u32 = 30;
+const SAMPLE_COUNT: usize = 20;
+
+fn main() -> Result<()> {
+    let folder =
+        std::env::args_os().nth(1).map(PathBuf::from).ok_or("give the folder of the digits")?;
+    let images: Tensor<s![Dyn, 8, 8], u8> =
+        read_idx(folder.join("digits-images.idx.gz"))?.typed()?;
+    let labels: Tensor<s![Dyn], i64> = read_idx(folder.join("digits-labels.idx.gz"))?.typed()?;
+    let mut rng = StdRng::seed_from_u64(0);
+    let all = Dataset::new((images, labels))?;
+    let mut parts = all.batches(Dyn(all.len() * 4 / 5)).shuffled(&mut rng);
+    let (training, (images, labels)) =
+        parts.next().zip(parts.next()).ok_or("there are too few digits")?;
+
+    let (training, mut net, mut adam) =
+        (Dataset::new(training)?, Net::init(&mut rng), Adam::new(0.0));
+    for epoch in 0..EPOCHS {
+        adam.set_learning_rate(5e-3 * f64::from(EPOCHS - epoch) / f64::from(EPOCHS));
+        for (images, labels) in training.batches(Const::<32>).shuffled(&mut rng) {
+            let gradients = cross_entropy(&net.scores(&images), &labels).backward();
+            adam.step(&mut net, &gradients);
+        }
+    }
+    net.eval();
+    let right = net.scores(&images).argmax_axis::<1>().eq(&labels);
+    println!("test accuracy: {:.1}%", 100.0 * right.cast::<f32>().mean().item());
+
+    net.save(WEIGHTS)?;
+    let samples =
+        (&labels.cast::<u8>().unsqueeze::<1>(), &images.flatten_from::<1>()).concat::<1>();
+    Ok(std::fs::write(SAMPLES, samples.slice::<0>(..SAMPLE_COUNT).to_vec())?)
+}

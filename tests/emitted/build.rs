@@ -1,0 +1,19 @@
+//! Emits the models, and one whose weights come from the file that `check` names.
+
+mod models;
+
+use shapewise::prelude::*;
+
+fn main() -> shapewise::Result<()> {
+    let net = models::Net::new();
+    Plan::from_fn(|image| net.scores(image), Tensor::zeros())?.emit("net")?;
+    let example = (Tensor::zeros(), Tensor::zeros(), Tensor::zeros(), Tensor::zeros());
+    Plan::from_fn(models::look_up, example)?.emit("look_up")?;
+
+    println!("cargo::rerun-if-env-changed=WEIGHTS");
+    let loaded = match std::env::var_os("WEIGHTS") {
+        Some(path) => Linear::<1, 1>::load(path)?,
+        None => Linear::init(&mut StdRng::seed_from_u64(0)),
+    };
+    Plan::compile(&loaded, Tensor::<s![1]>::zeros())?.emit("loaded")
+}

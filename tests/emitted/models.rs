@@ -1,0 +1,46 @@
+//! The functions that `build.rs` emits, and that the tests run eagerly.
+
+use shapewise::prelude::*;
+
+#[derive(Module)]
+pub struct Net {
+    stem: (Conv2d<3, 8, 3, 2, 1>, BatchNorm2d<8>, Relu),
+    depthwise: Conv2d<8, 8, 3, 1, 1, 1, 8>,
+    grouped: Conv2d<8, 8, 3, 1, 2, 2, 2>,
+    norm: BatchNorm2d<8>,
+    query: Linear<8, 8>,
+    head: Linear<64, 5>,
+}
+
+impl Net {
+    pub fn new() -> Self {
+        let mut net = Self::init(&mut StdRng::seed_from_u64(0));
+        // Gives the batch norms statistics of their own.
+        net.scores(Tensor::randn(&mut StdRng::seed_from_u64(1)));
+        net.eval();
+        net
+    }
+
+    pub fn scores(&self, image: Tensor<s![1, 3, 8, 8]>) -> Tensor<s![1, 5]> {
+        let x = self.stem.forward(image);
+        let x = (self.grouped.forward(self.depthwise.forward(x.clone())) + x).relu();
+        let x = self.norm.forward(x);
+        let (high, mean) =
+            (MaxPool2d::<2>::default().forward(x.clone()), AvgPool2d::<2>::default().forward(x));
+        let tokens = (&high, &mean).concat::<2>().flatten_from::<2>().transpose::<1, 2>();
+        let weights =
+            self.query.forward(tokens.clone()).matmul(&tokens.transpose::<1, 2>()).softmax::<-1>();
+        let mixed = weights.matmul(&tokens).tanh();
+        self.head.forward((&mixed - mixed.mean()).flatten_from::<1>())
+    }
+}
+
+pub type Question = (Tensor<s![2, 3]>, Tensor<s![2], i64>, Tensor<s![], bool>, Tensor<s![4]>);
+pub type Answer = (Tensor<s![2, 2]>, Tensor<s![3], bool>, Tensor<s![2], i64>);
+
+/// Integers, truth values, a scalar, an offset into an input, and an input that is not used.
+pub fn look_up((x, rows, flag, _): Question) -> Answer {
+    let table = Tensor::<s![4, 2]>::from_fn(|position| position as f32).exp();
+    let picked = table.index_select::<0, _>(&(rows + 1)) * flag.cast::<f32>();
+    (picked, x.select::<0>(1).gt(0.5), x.argmax_axis::<1>())
+}

@@ -1,0 +1,19 @@
+//! The emitted code, with no `std` and no `unsafe`.
+#![no_std]
+#![forbid(unsafe_code)]
+#![warn(missing_docs, clippy::pedantic)]
+
+/// Every step on floats.
+pub mod net {
+    shapewise::include_plan!("net");
+}
+
+/// Every step on integers and truth values.
+pub mod look_up {
+    shapewise::include_plan!("look_up");
+}
+
+/// A layer from a weights file.
+pub mod loaded {
+    shapewise::include_plan!("loaded");
+}

@@ -1,0 +1,43 @@
+//! The emitted code on this computer's SIMD kernels, against eager ops.
+
+#[path = "../models.rs"]
+mod models;
+
+use emitted::{loaded, look_up, net};
+use shapewise::prelude::*;
+
+#[test]
+fn floats_match() {
+    let image = [[[[0.0; 8]; 8]; 3]];
+    let mut count = 0.0_f32;
+    let image = image.map(|channels| {
+        channels.map(|rows| {
+            rows.map(|row| {
+                row.map(|_| {
+                    count += 1.0;
+                    count.sin()
+                })
+            })
+        })
+    });
+    let expected = models::Net::new().scores(image.into());
+    let scores = Tensor::from(*net::run(&mut net::Arena::new(), &image));
+    assert!((scores - &expected).abs().max().item() <= 1e-4 * expected.abs().max().item());
+}
+
+#[test]
+fn integers_and_truth_values_match() {
+    let (x, rows, mut arena) = ([[0.0, 2.0, 1.0], [1.0, 0.0, 3.0]], [2, -1], look_up::Arena::new());
+    let expected = models::look_up((x.into(), rows.into(), Tensor::scalar(true), Tensor::zeros()));
+    let (picked, above, positions) = look_up::run(&mut arena, &x, &rows, &true, &[0.0; 4]).unwrap();
+    assert!((Tensor::from(*picked) / expected.0 - 1.0).abs().max().item() < 1e-6);
+    assert_eq!((above.to_vec(), positions.to_vec()), (expected.1.to_vec(), expected.2.to_vec()));
+    assert_eq!(look_up::run(&mut arena, &x, &[0, 3], &true, &[0.0; 4]).unwrap_err().index, 4);
+}
+
+#[test]
+#[ignore = "`check` runs it, with the file that it wrote"]
+fn the_weights_are_the_files() {
+    let layer = Linear::<1, 1>::load(std::env::var_os("WEIGHTS").unwrap()).unwrap();
+    assert_eq!(loaded::run(&mut loaded::Arena::new(), &[0.0]), &[layer.bias.item()]);
+}
