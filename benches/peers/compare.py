@@ -6,9 +6,10 @@ import os
 import subprocess
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 
-from contenders import ours, peers
+from contenders import Contender, ours, peers
 from workloads import WORKLOADS
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -33,19 +34,21 @@ def build_runner() -> Path:
 
 
 def race(runner: Path, name: str, threads: int, rounds: int, seconds: float) -> dict[str, float]:
-    """Each contender's best median, in microseconds."""
+    """Each contender's best median, less the best of its overhead, in microseconds."""
     workload = WORKLOADS[name]
-    best: dict[str, float] = {}
+    times: dict[str, list[float]] = defaultdict(list)
+    overheads: dict[str, list[float]] = defaultdict(list)
     with (
         tempfile.TemporaryDirectory() as folder,
         ours(runner, name, workload, threads, Path(folder)) as our_timer,
     ):
-        timers = [("ours", our_timer), *peers(workload, threads)]
+        contenders = [Contender("ours", our_timer), *peers(workload, threads)]
         for _ in range(rounds):
-            for who, timer in timers:
+            for contender in contenders:
                 time.sleep(PAUSE_SECONDS)
-                best[who] = min(timer(seconds), best.get(who, float("inf")))
-    return best
+                times[contender.name].append(contender.timer(seconds))
+                overheads[contender.name].append(contender.overhead(seconds / 5))
+    return {who: max(min(times[who]) - min(overheads[who]), 0.0) for who in times}
 
 
 def positive(text: str) -> int:
@@ -59,8 +62,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
     parser.add_argument("--json", action="store_true", help="print JSON lines, not a table")
     parser.add_argument("--threads", type=positive, action="append", help="default: 1 and 2")
-    parser.add_argument("--rounds", type=positive, default=7, help="turns for each contender")
-    parser.add_argument("--seconds", type=float, default=0.15, help="length of a turn")
+    parser.add_argument("--rounds", type=positive, default=11, help="turns for each contender")
+    parser.add_argument("--seconds", type=float, default=0.1, help="length of a turn")
     parser.add_argument("--eager", action="store_true", help="time eager inference, not plans")
     parser.add_argument("--profile", action="store_true", help="print each plan's steps")
     arguments = parser.parse_intermixed_args()

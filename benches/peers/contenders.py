@@ -8,6 +8,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -20,6 +21,15 @@ from workloads import Workload
 
 # Takes seconds to run for, and gives the median microseconds per call.
 Timer = Callable[[float], float]
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    timer: Timer
+    # Times the same Python call on a model that does nothing, to be taken off.
+    overhead: Timer = lambda _: 0.0
+
 
 OUTPUT_TOLERANCE = 1e-4  # of the largest output
 GRADIENT_TOLERANCE = 1e-3  # of the largest gradient: rounding flips a few ReLUs
@@ -34,6 +44,10 @@ def median_microseconds(call: Callable[[], object], seconds: float) -> float:
         call()
         samples.append(time.perf_counter() - start)
     return statistics.median(samples) * 1e6
+
+
+def timer_of(call: Callable[[], object]) -> Timer:
+    return partial(median_microseconds, call)
 
 
 def check(what: str, actual: Tensor, expected: Tensor, tolerance: float) -> None:
@@ -92,14 +106,7 @@ def ours(runner: Path, name: str, workload: Workload, threads: int, at: Path) ->
         yield timer
 
 
-def without_call_cost(call: Callable[[], object], empty: Callable[[], object]) -> Timer:
-    """Takes off what the same Python call costs on a model that does nothing."""
-    # The least of several, or one slow sample would count in the peer's favour.
-    cost = min(median_microseconds(empty, 0.01) for _ in range(20))
-    return lambda seconds: median_microseconds(call, seconds) - cost
-
-
-def pytorch(workload: Workload, channels_last: bool) -> Timer:
+def pytorch(workload: Workload, channels_last: bool) -> Contender:
     model, x, labels = workload.build()
     if channels_last:
         model = model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -107,9 +114,9 @@ def pytorch(workload: Workload, channels_last: bool) -> Timer:
     if workload.training:
         # A small rate keeps the one batch from being learnt, which would shrink the gradients.
         sgd = torch.optim.SGD(model.parameters(), lr=1e-4, momentum=0.9, fused=True)
-        return partial(median_microseconds, partial(train_step, model, x, labels, sgd))
-    timer = without_call_cost(partial(model, x), partial(nn.Identity(), x))
-    return torch.inference_mode()(timer)
+        return Contender("pytorch", timer_of(partial(train_step, model, x, labels, sgd)))
+    timers = (timer_of(partial(module, x)) for module in (model, nn.Identity()))
+    return Contender("pytorch", *map(torch.inference_mode(), timers))
 
 
 def onnx_call(model: nn.Module, x: Tensor, threads: int) -> Callable[[], list[object]]:
@@ -123,19 +130,19 @@ def onnx_call(model: nn.Module, x: Tensor, threads: int) -> Callable[[], list[ob
     return partial(runtime.run, [runtime.get_outputs()[0].name], {"x": x.numpy()})
 
 
-def onnx_runtime(workload: Workload, threads: int) -> Timer:
+def onnx_runtime(workload: Workload, threads: int) -> Contender:
     model, x, _ = workload.build()
     call = onnx_call(model, x, threads)
     check_output("ONNX Runtime", torch.as_tensor(call()[0]), model(x).detach())
-    return without_call_cost(call, onnx_call(nn.Identity(), torch.zeros(1), 1))
+    empty = onnx_call(nn.Identity(), torch.zeros(1), 1)
+    return Contender("onnxruntime", timer_of(call), timer_of(empty))
 
 
-def peers(workload: Workload, threads: int) -> list[tuple[str, Timer]]:
+def peers(workload: Workload, threads: int) -> Iterator[Contender]:
     """Every peer, in each of its set-ups."""
     torch.set_num_threads(threads)
-    timers = [("pytorch", pytorch(workload, channels_last=False))]
+    yield pytorch(workload, channels_last=False)
     if len(workload.input_shape) == 4:
-        timers.append(("pytorch", pytorch(workload, channels_last=True)))
+        yield pytorch(workload, channels_last=True)
     if not workload.training:
-        timers.append(("onnxruntime", onnx_runtime(workload, threads)))
-    return timers
+        yield onnx_runtime(workload, threads)
