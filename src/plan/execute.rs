@@ -5,7 +5,7 @@ use bytemuck::Pod;
 use super::bytes;
 use super::program::{Form, Kernel, Program, Slot, Step};
 use crate::runtime::{Context, Operand, Rest, Value, split, values_of};
-use crate::tensor::{Axes, Call, threads, with_element};
+use crate::tensor::{Axes, Call, Team, threads, with_element};
 use crate::{DType, Error, Result};
 
 /// Evaluates `$code` with `$name` as the type that stands for `$dtype` in an arena.
@@ -58,11 +58,27 @@ impl<'a> Arguments<'a> {
     }
 }
 
+/// The least share of a step, in touches, that is worth a thread which is already waiting.
+const COST_PER_THREAD: usize = 12_000;
+
+/// About how long a step takes, in touches.
+pub fn cost(step: &Step) -> usize {
+    let elements = step.port.len();
+    match &step.kernel {
+        Kernel::Depthwise(_) => step.multiply_adds / 2,
+        Kernel::MaxPool(pool) => elements.saturating_mul(pool.geometry.taps()),
+        Kernel::AvgPool(pool) => elements.saturating_mul(pool.geometry.taps()),
+        Kernel::Reduce(reduce) => elements.saturating_mul(reduce.len) / 2,
+        Kernel::Softmax(_) => elements.saturating_mul(6),
+        _ => elements.saturating_add(step.multiply_adds / threads::MULTIPLY_ADDS_PER_TOUCH),
+    }
+}
+
 /// A step's output, and the threads that may share it.
 struct Output<'a> {
     bytes: &'a mut [u8],
     context: Context,
-    threads: usize,
+    team: Option<&'a Team>,
     cost: usize,
 }
 
@@ -70,14 +86,13 @@ impl Output<'_> {
     /// Calls `run` with parts of the output that are whole items of `item_len` elements.
     fn share<T: Pod + Send>(self, item_len: usize, run: impl Fn(Context, &mut [T]) + Sync) {
         let out = bytemuck::cast_slice_mut::<u8, T>(self.bytes);
-        if self.threads == 1 {
-            return run(self.context, out);
-        }
-        let threads = threads::count_for(self.cost).min(self.threads);
-        let len = threads::share_among(out.len().div_ceil(item_len), threads) * item_len;
-        threads::for_each_among(out.chunks_mut(len).enumerate(), threads, |(index, out)| {
+        let threads = self.team.map_or(1, |team| team.size().min(self.cost / COST_PER_THREAD));
+        let Some(team) = self.team.filter(|_| threads > 1) else { return run(self.context, out) };
+        // One part each, so that a thread mostly reads what it wrote in the step before.
+        let len = out.len().div_ceil(item_len).div_ceil(threads) * item_len;
+        team.run(&threads::queue(out.chunks_mut(len).enumerate(), |(index, out)| {
             run(Context { start: index * len, ..self.context }, out);
-        });
+        }));
     }
 
     fn whole<T: Pod, R>(self, run: impl FnOnce(Context, &mut [T]) -> R) -> R {
@@ -90,18 +105,20 @@ pub fn execute<'a>(
     step: &'a Step,
     inputs: Inputs<'a>,
     arena: &'a mut [u8],
-    threads: usize,
+    team: Option<&'a Team>,
 ) -> Result<()> {
-    /// Rows that are a whole number of tiles at every level.
-    const TILE_ROWS: usize = 24;
+    /// The height of the widest tiles.
+    const TILE_ROWS: usize = 6;
     /// Elements that are a whole number of cache lines.
     const LINES: usize = 64;
 
     let (bytes, rest) = split(arena, program.range(step.out));
-    let cost =
-        step.port.len().saturating_add(step.multiply_adds / threads::MULTIPLY_ADDS_PER_TOUCH);
-    let mut out =
-        Output { bytes, context: Context { level: program.level, start: 0 }, threads, cost };
+    let out = Output {
+        bytes,
+        context: Context { level: program.level, start: 0 },
+        team,
+        cost: cost(step),
+    };
     let (given, dtype) = (Arguments { program, step, inputs, rest }, step.arguments[0].dtype);
     let layer = || (given.slice(0), given.slice(1), given.slice(2), given.operand(3));
     macro_rules! share {
@@ -118,7 +135,6 @@ pub fn execute<'a>(
             share!(kernel, LINES, f32: x, weight, bias, residual = layer())
         }
         Kernel::Depthwise(kernel) => {
-            out.cost = step.multiply_adds / 2;
             share!(kernel, kernel.geometry.output[2] * kernel.channels, f32: x, weight, bias, residual = layer())
         }
         Kernel::Pack(kernel) => share!(kernel, kernel.item_len(), f32: x = (given.slice(0),)),
@@ -127,11 +143,9 @@ pub fn execute<'a>(
         }
         Kernel::Pad(kernel) => out.whole(|context, out| kernel.run(context, given.slice(0), out)),
         Kernel::MaxPool(kernel) => {
-            out.cost = cost.saturating_mul(kernel.geometry.taps());
             share!(kernel, kernel.geometry.output[2] * kernel.channels, f32: x = (given.slice(0),))
         }
         Kernel::AvgPool(kernel) => {
-            out.cost = cost.saturating_mul(kernel.geometry.taps());
             share!(kernel, kernel.geometry.output[2] * kernel.channels, f32: x = (given.slice(0),))
         }
         Kernel::Map(kernel) => share!(kernel, LINES, f32: x = (given.operand(0),)),
@@ -148,14 +162,12 @@ pub fn execute<'a>(
             share!(kernel, kernel.channels, f32: x, centre, scale, shift = (given.slice(0), given.slice(1), given.slice(2), given.slice(3)))
         }
         Kernel::Reduce(kernel) => {
-            out.cost = cost.saturating_mul(kernel.len) / 2;
             share!(kernel, kernel.inner, f32: x = (given.slice(0),))
         }
         Kernel::Locate(kernel) => {
             with_number!(dtype, T => out.whole(|context, out| kernel.run::<T>(context, given.slice(0), out)))
         }
         Kernel::Softmax(kernel) => {
-            out.cost = cost.saturating_mul(6);
             share!(kernel, kernel.len, f32: x = (given.slice(0),))
         }
         Kernel::Gather(kernel) => {

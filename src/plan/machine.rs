@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::bytes::Bytes;
-use super::execute::execute;
+use super::execute::{cost, execute};
 use super::interface::sealed::Leaf;
-use super::program::{Port, Program};
+use super::program::{Kernel, Port, Program, Step};
 use crate::kernel::copy::gather;
 use crate::runtime::bytes_of;
-use crate::tensor::{Array, Axes, with_element};
+use crate::tensor::{Array, Axes, Team, threads, with_element};
 use crate::{Error, Result};
 
 macro_rules! with_input {
@@ -80,14 +80,32 @@ impl Machine {
                 with_input!(array.dtype(), T => bytes_of(array.dense::<T>()))
             }
         };
-        for (index, step) in self.program.steps.iter().enumerate() {
-            let start = times.is_some().then(Instant::now);
-            execute(&self.program, step, &|index| inputs(index), &mut self.arena, self.threads)?;
-            if let (Some(times), Some(start)) = (&mut times, start) {
-                times[index].push(start.elapsed());
-            }
+        let mut index = 0;
+        let mut run = |steps: &[Step], team: Option<&Team>| {
+            steps.iter().try_for_each(|step| {
+                let start = times.is_some().then(Instant::now);
+                execute(&self.program, step, &|input| inputs(input), &mut self.arena, team)?;
+                if let (Some(times), Some(start)) = (&mut times, start) {
+                    times[index].push(start.elapsed());
+                }
+                index += 1;
+                Ok(())
+            })
+        };
+        if self.threads == 1 {
+            return run(&self.program.steps, None);
         }
-        Ok(())
+        // An eager step may wait for rayon, which the leader of a team must not.
+        let is_planned = |step: &Step| !matches!(step.kernel, Kernel::Eager(_));
+        self.program.steps.chunk_by(|a, b| is_planned(a) == is_planned(b)).try_for_each(|steps| {
+            let total = steps.iter().map(cost).fold(0, usize::saturating_add);
+            match threads::count_for(total).min(self.threads) {
+                size @ 2.. if is_planned(&steps[0]) => {
+                    Team::assemble(size, |team| run(steps, Some(team)))
+                }
+                _ => run(steps, None),
+            }
+        })
     }
 
     /// The sizes and bytes of each output of the last run.

@@ -29,23 +29,23 @@ pub fn for_each<T>(
     cost: usize,
     work: impl Fn(T) + Sync,
 ) {
-    for_each_among(tasks, count_for(cost), work);
+    let helpers = count_for(cost).min(tasks.len()).saturating_sub(1);
+    let job: &(dyn Fn() + Sync) = &queue(tasks, work);
+    with_helpers(helpers, job, job);
 }
 
-/// Runs `work` on each task, on up to `threads` threads.
-pub fn for_each_among<T>(
-    tasks: impl ExactSizeIterator<Item = T> + Send,
-    threads: usize,
+/// A job that any number of threads can run at once: each takes tasks until none is left.
+pub fn queue<T>(
+    tasks: impl Iterator<Item = T> + Send,
     work: impl Fn(T) + Sync,
-) {
-    let threads = threads.min(tasks.len());
-    let queue = Mutex::new(tasks);
-    let next = || queue.lock().ok()?.next();
-    together(threads, &|| {
+) -> impl Fn() + Sync {
+    let tasks = Mutex::new(tasks);
+    move || {
+        let next = || tasks.lock().ok()?.next();
         while let Some(task) = next() {
             work(task);
         }
-    });
+    }
 }
 
 /// [`for_each`] for work that can fail.
@@ -65,13 +65,9 @@ pub fn try_for_each<T>(
 
 /// How many of `items` one task should take.
 pub fn share(items: usize, cost: usize) -> usize {
-    share_among(items, count_for(cost))
-}
-
-pub fn share_among(items: usize, threads: usize) -> usize {
     /// A thread that wakes late can then leave most of its part to the others.
     const TASKS_PER_THREAD: usize = 4;
-    match threads {
+    match count_for(cost) {
         1 => items.max(1),
         threads => items.div_ceil(threads * TASKS_PER_THREAD).max(1),
     }
@@ -105,36 +101,41 @@ pub fn for_each_item<T: Send>(
 }
 
 #[cfg(not(feature = "threads"))]
-fn together(_: usize, job: &(dyn Fn() + Sync)) {
-    job();
+pub(super) fn with_helpers<R>(_: usize, _: &(dyn Fn() + Sync), own: impl FnOnce() -> R) -> R {
+    own()
 }
 
-/// Runs `job` on this thread and, at the same time, on `threads - 1` others.
+/// Runs `own` on this thread and, at the same time, `job` on `helpers` others.
 #[cfg(feature = "threads")]
-fn together(threads: usize, job: &(dyn Fn() + Sync)) {
+pub(super) fn with_helpers<R>(
+    helpers: usize,
+    job: &(dyn Fn() + Sync),
+    own: impl FnOnce() -> R,
+) -> R {
     use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
     /// About 100 µs: going to sleep and being woken would take as long.
     const SPINS: usize = 4096;
 
-    if threads <= 1 {
-        return job();
+    if helpers == 0 {
+        return own();
     }
-    let busy = AtomicUsize::new(threads - 1);
+    let busy = AtomicUsize::new(helpers);
     // A rayon thread that waits may pick up one of the user's own jobs, which must not inherit
     // this thread's `no_grad`.
     super::with_recording(true, || {
         rayon::in_place_scope(|scope| {
-            for _ in 1..threads {
+            for _ in 0..helpers {
                 scope.spawn(|_| {
                     job();
                     busy.fetch_sub(1, Relaxed);
                 });
             }
-            job();
+            let result = own();
             for _ in (0..SPINS).take_while(|_| busy.load(Relaxed) > 0) {
                 std::hint::spin_loop();
             }
-        });
-    });
+            result
+        })
+    })
 }
