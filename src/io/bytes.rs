@@ -56,10 +56,15 @@ impl Bytes for bool {
 /// Fills the row-major `array` from `source`.
 pub fn read_into(array: &mut Array, source: &mut dyn Read, endian: Endian) -> io::Result<()> {
     let mut block = vec![0; BLOCK.min(array.len() * array.dtype().size())];
-    with_element!(array.dtype(), T => for values in array.dense_mut::<T>().chunks_mut(BLOCK / size_of::<T>()) {
+    with_element!(array.dtype(), |T| for values in
+        array.dense_mut::<T>().chunks_mut(BLOCK / size_of::<T>())
+    {
         let bytes = &mut block[..size_of_val(values)];
         source.read_exact(bytes)?;
-        values.iter_mut().zip(bytes.chunks_exact(size_of::<T>())).for_each(|(value, bytes)| *value = T::read(bytes, endian));
+        values
+            .iter_mut()
+            .zip(bytes.chunks_exact(size_of::<T>()))
+            .for_each(|(value, bytes)| *value = T::read(bytes, endian));
     });
     Ok(())
 }
@@ -67,10 +72,16 @@ pub fn read_into(array: &mut Array, source: &mut dyn Read, endian: Endian) -> io
 /// Writes the dense `array` in its order in memory.
 pub fn write(array: &Array, target: &mut dyn Write, endian: Endian) -> io::Result<()> {
     let mut block = vec![0; BLOCK.min(array.len() * array.dtype().size())];
-    with_element!(array.dtype(), T => for values in array.dense::<T>().chunks(BLOCK / size_of::<T>()) {
-        let bytes = &mut block[..size_of_val(values)];
-        values.iter().zip(bytes.chunks_exact_mut(size_of::<T>())).for_each(|(value, bytes)| value.write(bytes, endian));
-        target.write_all(bytes)?;
-    });
+    with_element!(
+        array.dtype(),
+        |T| for values in array.dense::<T>().chunks(BLOCK / size_of::<T>()) {
+            let bytes = &mut block[..size_of_val(values)];
+            values
+                .iter()
+                .zip(bytes.chunks_exact_mut(size_of::<T>()))
+                .for_each(|(value, bytes)| value.write(bytes, endian));
+            target.write_all(bytes)?;
+        }
+    );
     Ok(())
 }

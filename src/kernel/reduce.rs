@@ -33,7 +33,7 @@ impl Fold {
 
 /// Evaluates `$code` with `$fold` as a constant, so that no loop tests it.
 macro_rules! specialise {
-    ($fold:ident => $code:expr) => {
+    (|$fold:ident| $code:expr) => {
         match $fold {
             Fold::Sum => {
                 let $fold = Fold::Sum;
@@ -75,7 +75,7 @@ fn rows<E: Real>(level: Level, fold: Fold, input: &[E], out: &mut [E]) {
 #[inline(always)]
 fn rows_with<V: Vector>(token: V::Token, fold: Fold, input: &[V::Scalar], out: &mut [V::Scalar]) {
     let len = input.len().checked_div(out.len()).unwrap_or(0);
-    specialise!(fold => for (row, out) in out.iter_mut().enumerate() {
+    specialise!(|fold| for (row, out) in out.iter_mut().enumerate() {
         *out = fold_row::<V>(token, fold, &input[row * len..][..len]);
     });
 }
@@ -142,7 +142,15 @@ fn columns_with<V: Vector>(
     input: &[V::Scalar],
     out: &mut [V::Scalar],
 ) {
-    specialise!(fold => fold_columns(token, fold, input.len(), [], out, #[inline(always)] |at, []| V::load_some(token, &input[at..])));
+    specialise!(|fold| fold_columns(
+        token,
+        fold,
+        input.len(),
+        [],
+        out,
+        #[inline(always)]
+        |at, []| V::load_some(token, &input[at..])
+    ));
 }
 
 /// Folds, down the columns of a matrix of `len` elements, `term` of each offset and of that

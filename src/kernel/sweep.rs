@@ -49,10 +49,10 @@ const BUNDLE: usize = 4;
 /// Runs `$code` for each `$index` below `$count`, at most 8, with no loop: an array that a loop
 /// indexes does not stay in registers.
 macro_rules! unrolled {
-    ($index:ident < $count:expr => $code:expr) => {
-        unrolled!($index < $count => $code; 0 1 2 3 4 5 6 7)
+    ($count:expr, |$index:ident| $code:expr) => {
+        unrolled!($count, |$index| $code; 0 1 2 3 4 5 6 7)
     };
-    ($index:ident < $count:expr => $code:expr; $($each:literal)*) => {$(
+    ($count:expr, |$index:ident| $code:expr; $($each:literal)*) => {$(
         if const { $each < $count } {
             let $index: usize = $each;
             $code;
@@ -151,21 +151,37 @@ impl<V: Vector> Source<'_, V> {
         };
         let first = (!patch.is_empty()).then_some(patch.first);
         let mut states = [fold.start(token, place(0, first, 0)); N];
-        unrolled!(index < N => states[index] = fold.start(token, place(0, first, index)));
+        unrolled!(N, |index| states[index] = fold.start(token, place(0, first, index)));
         let span = step.saturating_mul(N - 1).saturating_add(V::LANES);
-        patch.for_each_tap(#[inline(always)] |tap, pixel| {
-            let values = &input[pixel * channels + channel..];
-            if N == 1 {
-                states[0] = fold.step(states[0], V::load_some(token, values), place(tap, Some(pixel), 0));
-                return;
-            }
-            assert!(values.len() >= span);
-            unrolled!(index < N => {
-                // SAFETY: `index * step + LANES` is at most `span`.
-                let lanes = unsafe { values.get_unchecked(index * step..index * step + V::LANES) };
-                states[index] = fold.step(states[index], V::load(token, lanes), place(tap, Some(pixel), index));
-            });
-        });
-        unrolled!(index < N => fold.finish::<WIDE>(states[index], position + if WIDE { 0 } else { index }, channel + index * channel_step));
+        patch.for_each_tap(
+            #[inline(always)]
+            |tap, pixel| {
+                let values = &input[pixel * channels + channel..];
+                if N == 1 {
+                    states[0] = fold.step(
+                        states[0],
+                        V::load_some(token, values),
+                        place(tap, Some(pixel), 0),
+                    );
+                    return;
+                }
+                assert!(values.len() >= span);
+                unrolled!(N, |index| {
+                    // SAFETY: `index * step + LANES` is at most `span`.
+                    let lanes =
+                        unsafe { values.get_unchecked(index * step..index * step + V::LANES) };
+                    states[index] = fold.step(
+                        states[index],
+                        V::load(token, lanes),
+                        place(tap, Some(pixel), index),
+                    );
+                });
+            },
+        );
+        unrolled!(N, |index| fold.finish::<WIDE>(
+            states[index],
+            position + if WIDE { 0 } else { index },
+            channel + index * channel_step
+        ));
     }
 }

@@ -161,7 +161,7 @@ impl Op for Normalise {
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
         let (x, bias, mean) =
             (inputs[0].channels_last()?, inputs[2].contiguous()?, inputs[3].contiguous()?);
-        with_float!(x.dtype(), E => {
+        with_float!(x.dtype(), |E| {
             let [_, scale] = self.scales::<E>(&inputs[1], &inputs[4])?;
             combine([(&x, mean.dense(), &scale)], bias.dense())
         })
@@ -175,7 +175,7 @@ impl Op for Normalise {
         if is_recording() || g.is_traced() || pass.node.trace.is_some() {
             return self.composed_backward(g, pass);
         }
-        with_float!(g.dtype(), E => self.fused_backward::<E>(g, pass))
+        with_float!(g.dtype(), |E| self.fused_backward::<E>(g, pass))
     }
 }
 
@@ -228,7 +228,12 @@ impl RawTensor {
         let mean = Self::from(x.array.clone())
             .mean_keep(all_but_channels(x.rank()))?
             .reshape(&[channels])?;
-        let squares = with_float!(x.dtype(), E => dots::<E>(&x.array, mean.array.dense(), &x.array, mean.array.dense()))?;
+        let squares = with_float!(x.dtype(), |E| dots::<E>(
+            &x.array,
+            mean.array.dense(),
+            &x.array,
+            mean.array.dense()
+        ))?;
         let variance = Self::from(squares).scale(1.0 / count as f64)?;
         let out = Self::apply(
             Normalise { eps, own_statistics: true },

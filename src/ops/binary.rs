@@ -74,7 +74,7 @@ macro_rules! binary_ops {
                 let mut work = Elementwise::new(call.inputs)?;
                 match work.out.dtype() {
                     DType::I64 => work.run(|operands, out| combine_integers(*self, operands, out)),
-                    float => with_float!(float, E => work.run::<E, 2>(|operands, out| combine(level(), *self, operands, out))),
+                    float => with_float!(float, |E| work.run::<E, 2>(|operands, out| combine(level(), *self, operands, out))),
                 }
                 Ok(work.out)
             }

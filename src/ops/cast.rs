@@ -21,8 +21,11 @@ impl Op for Cast {
         let mut scalars = Vec::with_capacity(BLOCK.min(x.len()));
         for start in (0..x.len()).step_by(BLOCK) {
             scalars.clear();
-            with_element!(x.dtype(), T => scalars.extend(x.dense::<T>()[start..].iter().take(BLOCK).map(|x| x.to_scalar())));
-            with_element!(self.0, T => for (out, &scalar) in out.dense_mut()[start..].iter_mut().zip(&scalars) {
+            with_element!(x.dtype(), |T| scalars
+                .extend(x.dense::<T>()[start..].iter().take(BLOCK).map(|x| x.to_scalar())));
+            with_element!(self.0, |T| for (out, &scalar) in
+                out.dense_mut()[start..].iter_mut().zip(&scalars)
+            {
                 *out = T::from_scalar(scalar);
             });
         }

@@ -65,7 +65,11 @@ impl Op for Comparison {
         let order = inputs[0].layout.order();
         let (a, b) = (inputs[0].arranged(&order)?, inputs[1].arranged(&order)?);
         let mut out = Array::unwritten(DType::Bool, a.sizes(), &order)?;
-        with_element!(a.dtype(), T => compare::<T, bool>(*self, [Slice(a.dense()), Slice(b.dense())], out.dense_mut()));
+        with_element!(a.dtype(), |T| compare::<T, bool>(
+            *self,
+            [Slice(a.dense()), Slice(b.dense())],
+            out.dense_mut()
+        ));
         Ok(out)
     }
 

@@ -31,7 +31,9 @@ impl Op for Join {
         let mut start = 0;
         for part in inputs.iter().filter(|part| part.len() > 0) {
             let (walk, block) = (part.layout.walk(&order), part.sizes()[self.axis] * inner);
-            with_element!(out.dtype(), T => for (index, row) in out.dense_mut::<T>().chunks_mut(total * inner).enumerate() {
+            with_element!(out.dtype(), |T| for (index, row) in
+                out.dense_mut::<T>().chunks_mut(total * inner).enumerate()
+            {
                 copy::gather(part.strided(), &walk, index * block, &mut row[start..][..block]);
             });
             start += block;

@@ -37,7 +37,12 @@ impl Op for Conv {
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
-        with_float!(inputs[0].dtype(), E => conv_compute::output::<E>(self, &inputs[0], &inputs[1], inputs.get(2)))
+        with_float!(inputs[0].dtype(), |E| conv_compute::output::<E>(
+            self,
+            &inputs[0],
+            &inputs[1],
+            inputs.get(2)
+        ))
     }
 
     fn keeps(&self) -> Keeps {
@@ -59,7 +64,9 @@ impl Op for InputGradient {
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
-        with_float!(inputs[0].dtype(), E => conv_compute::input_gradient::<E>(&self.0, &inputs[0], &inputs[1]))
+        with_float!(inputs[0].dtype(), |E| conv_compute::input_gradient::<E>(
+            &self.0, &inputs[0], &inputs[1]
+        ))
     }
 
     fn keeps(&self) -> Keeps {
@@ -78,7 +85,9 @@ impl Op for WeightGradient {
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
-        with_float!(inputs[0].dtype(), E => conv_compute::weight_gradient::<E>(&self.0, &inputs[0], &inputs[1]))
+        with_float!(inputs[0].dtype(), |E| conv_compute::weight_gradient::<E>(
+            &self.0, &inputs[0], &inputs[1]
+        ))
     }
 
     fn keeps(&self) -> Keeps {

@@ -22,9 +22,14 @@ impl Op for Dropout {
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
         let x = inputs[0].arranged(&self.order)?;
         let mut out = Array::unwritten(x.dtype(), x.sizes(), &self.order)?;
-        with_float!(x.dtype(), E => threads::for_each_chunk(out.dense_mut::<E>(), 1, 8, |range, out| {
-            dropout(level(), self.key, self.rate, range.start, &x.dense()[range], out);
-        }));
+        with_float!(x.dtype(), |E| threads::for_each_chunk(
+            out.dense_mut::<E>(),
+            1,
+            8,
+            |range, out| {
+                dropout(level(), self.key, self.rate, range.start, &x.dense()[range], out);
+            }
+        ));
         Ok(out)
     }
 

@@ -35,9 +35,14 @@ impl Op for IndexSelect {
         let mut out =
             Array::unwritten(x.dtype(), x.sizes().with(self.axis, indices.len()), &order)?;
         let inner = out.layout.strides[self.axis];
-        with_element!(x.dtype(), T => threads::for_each_chunk(out.dense_mut::<T>(), inner, inner, |items, out| {
-            plain::index_select(x.dense(), indices, size, inner, items.start, out);
-        }));
+        with_element!(x.dtype(), |T| threads::for_each_chunk(
+            out.dense_mut::<T>(),
+            inner,
+            inner,
+            |items, out| {
+                plain::index_select(x.dense(), indices, size, inner, items.start, out);
+            }
+        ));
         Ok(out)
     }
 
@@ -60,11 +65,15 @@ impl Op for IndexAdd {
         let (g, indices) = (inputs[0].contiguous()?, inputs[1].contiguous()?);
         let mut out = Array::row_major(g.dtype(), &g.sizes().with(self.axis, self.size))?.zeroed();
         let (inner, indices) = (out.layout.strides[self.axis], indices.dense::<i64>());
-        with_float!(g.dtype(), E => {
+        with_float!(g.dtype(), |E| {
             let sums = out.dense_mut::<E>();
             for (item, values) in g.dense::<E>().chunks(inner).enumerate() {
-                let target = item / indices.len() * self.size + indices[item % indices.len()] as usize;
-                sums[target * inner..].iter_mut().zip(values).for_each(|(sum, value)| *sum += value);
+                let target =
+                    item / indices.len() * self.size + indices[item % indices.len()] as usize;
+                sums[target * inner..]
+                    .iter_mut()
+                    .zip(values)
+                    .for_each(|(sum, value)| *sum += value);
             }
         });
         Ok(out)

@@ -73,10 +73,15 @@ impl Op for Multiply {
         let mut out = Array::row_major(a.dtype(), &a.sizes().with(rank - 1, n))?;
         let [a_starts, b_starts] = [a, b].map(|side| side.layout.walk(&Axes::in_order(rank - 2)));
         let cost = gemm::cost(a_starts.len() * m, k, n);
-        with_float!(a.dtype(), E => threads::try_for_each(out.dense_mut::<E>().chunks_mut((m * n).max(1)).enumerate(), cost, |(index, out)| {
-            let (a, b) = (a.matrix(a_starts.at(index).step()), b.matrix(b_starts.at(index).step()));
-            multiply(a, b, bias.as_ref().map(Array::dense), out)
-        }))?;
+        with_float!(a.dtype(), |E| threads::try_for_each(
+            out.dense_mut::<E>().chunks_mut((m * n).max(1)).enumerate(),
+            cost,
+            |(index, out)| {
+                let (a, b) =
+                    (a.matrix(a_starts.at(index).step()), b.matrix(b_starts.at(index).step()));
+                multiply(a, b, bias.as_ref().map(Array::dense), out)
+            }
+        ))?;
         Ok(out)
     }
 

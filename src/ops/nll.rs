@@ -62,7 +62,7 @@ impl Op for NllGradient {
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
         let (g, targets) = (&inputs[0], targets(&inputs[1], self.classes)?);
         let mut out = Array::row_major(g.dtype(), &[inputs[1].len(), self.classes])?.zeroed();
-        with_float!(g.dtype(), E => {
+        with_float!(g.dtype(), |E| {
             let (share, out) = (-g.strided::<E>()[0] / targets.len() as E, out.dense_mut());
             targets.iter().for_each(|[row, class]| out[row * self.classes + class] = share);
         });

@@ -63,7 +63,7 @@ impl Op for MaxPool {
             )?)),
             None => None,
         };
-        with_float!(x.dtype(), E => max_pool::<E>(&self.0, &x, &mut out, winners));
+        with_float!(x.dtype(), |E| max_pool::<E>(&self.0, &x, &mut out, winners));
         Ok(out)
     }
 
@@ -88,15 +88,20 @@ impl Op for Route {
         let (spatial, len) =
             if self.to_winners { (geometry.input, full) } else { (geometry.output, pooled) };
         let mut out = from.images_like(channels, spatial)?;
-        with_float!(from.dtype(), E => threads::for_each_item(out.dense_mut::<E>(), len, full + 4 * pooled, |image, out| {
-            let winners = &winners[image * pooled..][..pooled];
-            if self.to_winners {
-                out.fill(0.0);
-                pool::add_to_winners(channels, winners, &from.dense()[image * pooled..], out);
-            } else {
-                pool::read_winners(channels, winners, &from.dense()[image * full..], out);
+        with_float!(from.dtype(), |E| threads::for_each_item(
+            out.dense_mut::<E>(),
+            len,
+            full + 4 * pooled,
+            |image, out| {
+                let winners = &winners[image * pooled..][..pooled];
+                if self.to_winners {
+                    out.fill(0.0);
+                    pool::add_to_winners(channels, winners, &from.dense()[image * pooled..], out);
+                } else {
+                    pool::read_winners(channels, winners, &from.dense()[image * full..], out);
+                }
             }
-        }));
+        ));
         Ok(out)
     }
 
@@ -129,16 +134,33 @@ impl Op for AvgPool {
         let mut out = from
             .images_like(channels, if self.reversed { geometry.input } else { geometry.output })?;
         let cost = |pixels: usize| pixels.saturating_mul(pixel_cost(geometry, channels));
-        with_float!(from.dtype(), E => if self.reversed {
-            let (full, pooled) = (geometry.input_pixels() * channels, geometry.output_pixels() * channels);
-            threads::for_each_item(out.dense_mut::<E>(), full, cost(geometry.output_pixels()), |image, out| {
-                out.fill(0.0);
-                pool::add_shares(level(), geometry, channels, &from.dense()[image * pooled..][..pooled], out);
-            });
+        with_float!(from.dtype(), |E| if self.reversed {
+            let (full, pooled) =
+                (geometry.input_pixels() * channels, geometry.output_pixels() * channels);
+            threads::for_each_item(
+                out.dense_mut::<E>(),
+                full,
+                cost(geometry.output_pixels()),
+                |image, out| {
+                    out.fill(0.0);
+                    pool::add_shares(
+                        level(),
+                        geometry,
+                        channels,
+                        &from.dense()[image * pooled..][..pooled],
+                        out,
+                    );
+                },
+            );
         } else {
-            threads::for_each_chunk(out.dense_mut::<E>(), geometry.output[2] * channels, cost(geometry.output[2]), |lines, out| {
-                pool::average(level(), geometry, lines, channels, from.dense(), out);
-            });
+            threads::for_each_chunk(
+                out.dense_mut::<E>(),
+                geometry.output[2] * channels,
+                cost(geometry.output[2]),
+                |lines, out| {
+                    pool::average(level(), geometry, lines, channels, from.dense(), out);
+                },
+            );
         });
         Ok(out)
     }

@@ -18,7 +18,7 @@ enum Draw {
 fn draw(draw: Draw, dtype: DType, sizes: &[usize], rng: &mut dyn Rng) -> Result<RawTensor> {
     trace::forbid(if matches!(draw, Draw::Uniform) { "rand" } else { "randn" }, trace::DRAWS, None);
     let mut array = Array::row_major(dtype, &Axes::new("rand", sizes)?)?;
-    with_float!(dtype, E => match draw {
+    with_float!(dtype, |E| match draw {
         Draw::Uniform => array.dense_mut::<E>().fill_with(|| rng.random()),
         Draw::Normal => array.dense_mut::<E>().fill_with(|| rng.sample(StandardNormal)),
     });

@@ -88,7 +88,12 @@ impl Op for Reduce {
                     plain::fold_integers(self.fold, x.dense(), len, inner, out.dense_mut())
                 }
                 float => {
-                    with_float!(float, E => fold_floats::<E>(self.fold, x.dense(), inner, out.dense_mut())?)
+                    with_float!(float, |E| fold_floats::<E>(
+                        self.fold,
+                        x.dense(),
+                        inner,
+                        out.dense_mut()
+                    )?)
                 }
             }
             x = out;
@@ -132,7 +137,13 @@ impl Op for Locate {
         let x = inputs[0].arranged(&order)?;
         let mut out = Array::unwritten(DType::I64, x.sizes().with(self.axis, 1), &order)?;
         let (len, inner) = (x.sizes()[self.axis], out.layout.strides[self.axis]);
-        with_element!(x.dtype(), T => plain::locate::<T>(self.fold, x.dense(), len, inner, out.dense_mut()); F32 f32, F64 f64, I64 i64);
+        with_element!(x.dtype(), [(F32, f32), (F64, f64), (I64, i64)], |T| plain::locate::<T>(
+            self.fold,
+            x.dense(),
+            len,
+            inner,
+            out.dense_mut()
+        ));
         Ok(out)
     }
 

@@ -37,9 +37,14 @@ impl Op for Softmax {
         let x = inputs[0].arranged(&order)?;
         let (mut out, len) =
             (Array::unwritten(x.dtype(), x.sizes(), &order)?, x.sizes()[self.axis]);
-        with_float!(x.dtype(), E => threads::for_each_chunk(out.dense_mut::<E>(), len, 6 * len + 100, |rows, out| {
-            softmax(level(), self.log, len, &x.dense()[rows.start * len..], out);
-        }));
+        with_float!(x.dtype(), |E| threads::for_each_chunk(
+            out.dense_mut::<E>(),
+            len,
+            6 * len + 100,
+            |rows, out| {
+                softmax(level(), self.log, len, &x.dense()[rows.start * len..], out);
+            }
+        ));
         Ok(out)
     }
 

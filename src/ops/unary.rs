@@ -45,7 +45,7 @@ macro_rules! unary_ops {
 
             fn forward(&self, call: Call<'_>) -> Result<Array> {
                 let mut work = Elementwise::new(call.inputs)?;
-                with_float!(work.out.dtype(), E => work.run::<E, 1>(|[x], out| map(level(), *self, x, out)));
+                with_float!(work.out.dtype(), |E| work.run::<E, 1>(|[x], out| map(level(), *self, x, out)));
                 Ok(work.out)
             }
 

@@ -4,26 +4,44 @@ use bytemuck::Pod;
 
 use super::bytes;
 use super::program::{Form, Kernel, Program, Slot, Step};
-use crate::runtime::{Context, Operand, Rest, Value, split, values_of};
+use crate::runtime::{Context, Geometry, Operand, Rest, Value, split, values_of};
 use crate::tensor::{Axes, Call, Team, threads, with_element};
 use crate::{DType, Error, Result};
 
 /// Evaluates `$code` with `$name` as the type that stands for `$dtype` in an arena.
 macro_rules! with_number {
-    ($dtype:expr, $name:ident => $code:expr) => {
-        with_element!($dtype, $name => $code; F32 f32, F64 f64, I64 i64, I32 i32, I8 i8, U8 u8, Bool u8)
+    ($dtype:expr, |$name:ident| $code:expr) => {
+        with_element!(
+            $dtype,
+            [(F32, f32), (F64, f64), (I64, i64), (I32, i32), (I8, i8), (U8, u8), (Bool, u8)],
+            |$name| $code
+        )
     };
 }
 
 /// Evaluates `$code` with `$name` as a type of the size of `$dtype`, for steps that only move it.
 macro_rules! with_size {
-    ($dtype:expr, $name:ident => $code:expr) => {
-        with_element!($dtype, $name => $code; F32 i32, F64 i64, I64 i64, I32 i32, I8 u8, U8 u8, Bool u8, F16 u16, BF16 u16)
+    ($dtype:expr, |$name:ident| $code:expr) => {
+        with_element!(
+            $dtype,
+            [
+                (F32, i32),
+                (F64, i64),
+                (I64, i64),
+                (I32, i32),
+                (I8, u8),
+                (U8, u8),
+                (Bool, u8),
+                (F16, u16),
+                (BF16, u16)
+            ],
+            |$name| $code
+        )
     };
 }
 
 /// The bytes of each of the model's inputs.
-pub type Inputs<'a> = &'a dyn Fn(usize) -> &'a [u8];
+pub type Inputs<'a> = &'a (dyn Fn(usize) -> &'a [u8] + Sync);
 
 /// What a step reads.
 struct Arguments<'a> {
@@ -120,61 +138,47 @@ pub fn execute<'a>(
         cost: cost(step),
     };
     let (given, dtype) = (Arguments { program, step, inputs, rest }, step.arguments[0].dtype);
-    let layer = || (given.slice(0), given.slice(1), given.slice(2), given.operand(3));
-    macro_rules! share {
-        ($kernel:ident, $item_len:expr, $type:ty: $($name:ident),* = $arguments:expr) => {{
-            let ($($name,)*) = $arguments;
-            out.share::<$type>($item_len, |context, out| $kernel.run(context, $($name,)* out))
-        }};
+    // A closure that runs `$kernel` on the step's arguments, each in the form that it takes.
+    macro_rules! run {
+        ($kernel:ident $(::<$($type:ty),*>)?, $($form:ident($index:literal)),*) => {
+            |context, out| $kernel.run$(::<$($type),*>)?(context, $(given.$form($index),)* out)
+        };
     }
+    let line = |geometry: &Geometry, channels: usize| geometry.output[2] * channels;
     match &step.kernel {
-        Kernel::Product(kernel) => {
-            share!(kernel, TILE_ROWS * kernel.columns, f32: x, weight, bias, residual = layer())
+        Kernel::Product(k) => {
+            out.share(TILE_ROWS * k.columns, run!(k, slice(0), slice(1), slice(2), operand(3)))
         }
-        Kernel::VectorProduct(kernel) => {
-            share!(kernel, LINES, f32: x, weight, bias, residual = layer())
+        Kernel::VectorProduct(k) => {
+            out.share(LINES, run!(k, slice(0), slice(1), slice(2), operand(3)))
         }
-        Kernel::Depthwise(kernel) => {
-            share!(kernel, kernel.geometry.output[2] * kernel.channels, f32: x, weight, bias, residual = layer())
+        Kernel::Depthwise(k) => out.share(
+            line(&k.geometry, k.channels),
+            run!(k, slice(0), slice(1), slice(2), operand(3)),
+        ),
+        Kernel::Pack(k) => out.share(k.item_len(), run!(k, slice(0))),
+        Kernel::BatchedProduct(k) => {
+            out.share(TILE_ROWS * k.columns, run!(k, slice(0), slice(1), slice(2)))
         }
-        Kernel::Pack(kernel) => share!(kernel, kernel.item_len(), f32: x = (given.slice(0),)),
-        Kernel::BatchedProduct(kernel) => {
-            share!(kernel, TILE_ROWS * kernel.columns, f32: x, packed, bias = (given.slice(0), given.slice(1), given.slice(2)))
+        Kernel::Pad(k) => out.whole(run!(k, slice(0))),
+        Kernel::MaxPool(k) => out.share(line(&k.geometry, k.channels), run!(k, slice(0))),
+        Kernel::AvgPool(k) => out.share(line(&k.geometry, k.channels), run!(k, slice(0))),
+        Kernel::Map(k) => out.share(LINES, run!(k, operand(0))),
+        Kernel::Combine(k) => with_element!(dtype, [(F32, f32), (I64, i64)], |T| out
+            .share(LINES, run!(k::<T>, operand(0), operand(1)))),
+        Kernel::Compare(k) => {
+            with_number!(dtype, |T| out.whole(run!(k::<T>, operand(0), operand(1))))
         }
-        Kernel::Pad(kernel) => out.whole(|context, out| kernel.run(context, given.slice(0), out)),
-        Kernel::MaxPool(kernel) => {
-            share!(kernel, kernel.geometry.output[2] * kernel.channels, f32: x = (given.slice(0),))
-        }
-        Kernel::AvgPool(kernel) => {
-            share!(kernel, kernel.geometry.output[2] * kernel.channels, f32: x = (given.slice(0),))
-        }
-        Kernel::Map(kernel) => share!(kernel, LINES, f32: x = (given.operand(0),)),
-        Kernel::Combine(kernel) => {
-            with_element!(dtype, T => share!(kernel, LINES, T: a, b = (given.operand(0), given.operand(1))); F32 f32, I64 i64)
-        }
-        Kernel::Compare(kernel) => {
-            with_number!(dtype, T => out.whole(|context, out| kernel.run::<T>(context, given.operand(0), given.operand(1), out)))
-        }
-        Kernel::Cast(kernel) => with_number!(dtype, T => with_number!(step.port.dtype, U => {
-            out.whole(|context, out| kernel.run::<T, U>(context, given.slice(0), out))
-        })),
-        Kernel::Affine(kernel) => {
-            share!(kernel, kernel.channels, f32: x, centre, scale, shift = (given.slice(0), given.slice(1), given.slice(2), given.slice(3)))
-        }
-        Kernel::Reduce(kernel) => {
-            share!(kernel, kernel.inner, f32: x = (given.slice(0),))
-        }
-        Kernel::Locate(kernel) => {
-            with_number!(dtype, T => out.whole(|context, out| kernel.run::<T>(context, given.slice(0), out)))
-        }
-        Kernel::Softmax(kernel) => {
-            share!(kernel, kernel.len, f32: x = (given.slice(0),))
-        }
-        Kernel::Gather(kernel) => {
-            with_size!(dtype, T => out.whole(|context, out| kernel.run::<T>(context, given.slice(0), out)))
-        }
-        Kernel::IndexSelect(kernel) => {
-            with_size!(dtype, T => out.whole(|context, out| kernel.run::<T>(context, given.slice(0), given.slice(1), out))).map_err(Error::Index)?
+        Kernel::Cast(k) => with_number!(dtype, |T| with_number!(step.port.dtype, |U| out
+            .whole(run!(k::<T, U>, slice(0))))),
+        Kernel::Affine(k) => out.share(k.channels, run!(k, slice(0), slice(1), slice(2), slice(3))),
+        Kernel::Reduce(k) => out.share(k.inner, run!(k, slice(0))),
+        Kernel::Locate(k) => with_number!(dtype, |T| out.whole(run!(k::<T>, slice(0)))),
+        Kernel::Softmax(k) => out.share(k.len, run!(k, slice(0))),
+        Kernel::Gather(k) => with_size!(dtype, |T| out.whole(run!(k::<T>, slice(0)))),
+        Kernel::IndexSelect(k) => {
+            with_size!(dtype, |T| out.whole(run!(k::<T>, slice(0), slice(1))))
+                .map_err(Error::Index)?
         }
         Kernel::Eager(op) => {
             let load = |(index, sizes): (usize, &Axes)| {

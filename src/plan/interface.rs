@@ -48,7 +48,7 @@ pub(super) mod sealed {
         Bytes(&'a [u8]),
     }
 
-    pub trait Leaves<X> {
+    pub trait Leaves<X>: Sync {
         const COUNT: usize = 1;
         fn leaf(&self, index: usize) -> Leaf<'_>;
     }
@@ -72,8 +72,8 @@ impl<S: Shape, E: Element + Value> Tensors for Tensor<S, E> {
     }
 }
 
-impl<S, E> Feed<Tensor<S, E>> for &Tensor<S, E> {}
-impl<S, E> Leaves<Tensor<S, E>> for &Tensor<S, E> {
+impl<S: Shape, E: Element> Feed<Tensor<S, E>> for &Tensor<S, E> {}
+impl<S: Shape, E: Element> Leaves<Tensor<S, E>> for &Tensor<S, E> {
     fn leaf(&self, _: usize) -> Leaf<'_> {
         Leaf::Tensor(self.raw())
     }

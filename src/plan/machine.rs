@@ -13,8 +13,12 @@ use crate::tensor::{Array, Axes, Team, threads, with_element};
 use crate::{Error, Result};
 
 macro_rules! with_input {
-    ($dtype:expr, $name:ident => $code:expr) => {
-        with_element!($dtype, $name => $code; F32 f32, F64 f64, I64 i64, I32 i32, I8 i8, U8 u8, Bool bool)
+    ($dtype:expr, |$name:ident| $code:expr) => {
+        with_element!(
+            $dtype,
+            [(F32, f32), (F64, f64), (I64, i64), (I32, i32), (I8, i8), (U8, u8), (Bool, bool)],
+            |$name| $code
+        )
     };
 }
 
@@ -57,7 +61,7 @@ impl Machine {
     /// Runs every step and, if there are `times`, adds to each step's list.
     pub fn run<'a>(
         &mut self,
-        leaves: &dyn Fn(usize) -> Leaf<'a>,
+        leaves: &(dyn Fn(usize) -> Leaf<'a> + Sync),
         mut times: Option<&mut [Vec<Duration>]>,
     ) -> Result<()> {
         for (index, (port, staging)) in
@@ -69,7 +73,12 @@ impl Machine {
                 && !is_row_major(&tensor.array)
             {
                 let walk = tensor.array.layout.walk(&Axes::in_order(port.sizes.len()));
-                with_input!(port.dtype, T => gather::<T>(tensor.array.strided(), &walk, 0, staging.dense_mut()));
+                with_input!(port.dtype, |T| gather::<T>(
+                    tensor.array.strided(),
+                    &walk,
+                    0,
+                    staging.dense_mut()
+                ));
             }
         }
         let inputs = |index: usize| match leaves(index) {
@@ -77,7 +86,7 @@ impl Machine {
             Leaf::Tensor(tensor) => {
                 let array =
                     if is_row_major(&tensor.array) { &tensor.array } else { &self.staging[index] };
-                with_input!(array.dtype(), T => bytes_of(array.dense::<T>()))
+                with_input!(array.dtype(), |T| bytes_of(array.dense::<T>()))
             }
         };
         let mut index = 0;

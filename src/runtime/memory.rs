@@ -9,7 +9,7 @@ use bytemuck::{CheckedBitPattern, NoUninit, Pod};
     message = "a plan cannot take or return tensors of `{Self}`",
     note = "use f32, f64, i64, i32, i8, u8 or bool, and cast inside the model"
 )]
-pub trait Value: NoUninit + CheckedBitPattern {}
+pub trait Value: NoUninit + CheckedBitPattern + Sync {}
 impl Value for f32 {}
 impl Value for f64 {}
 impl Value for i64 {}

@@ -56,7 +56,7 @@ impl Array {
 
     /// A new array with `value` in every element.
     pub fn filled(mut self, value: Scalar) -> Self {
-        with_element!(self.dtype(), T => self.dense_mut().fill(T::from_scalar(value)));
+        with_element!(self.dtype(), |T| self.dense_mut().fill(T::from_scalar(value)));
         self
     }
 
@@ -143,7 +143,7 @@ impl Array {
             && (*rows).min(*columns) >= 4
         {
             let starts = Walk::new(outer);
-            with_float!(self.dtype(), E => {
+            with_float!(self.dtype(), |E| {
                 let matrix = |index| Matrix::<E> {
                     data: &self.strided()[starts.at(index).step()..],
                     rows: *rows,
@@ -151,14 +151,24 @@ impl Array {
                     row_step: 1,
                     column_step: *column_step,
                 };
-                threads::for_each_item(out.dense_mut(), rows * columns, rows * columns, |index, out| {
-                    copy::transpose(Level::best(), matrix(index), out, *columns);
-                });
+                threads::for_each_item(
+                    out.dense_mut(),
+                    rows * columns,
+                    rows * columns,
+                    |index, out| {
+                        copy::transpose(Level::best(), matrix(index), out, *columns);
+                    },
+                );
             });
         } else {
-            with_element!(self.dtype(), T => threads::for_each_chunk(out.dense_mut::<T>(), 1, 1, |range, out| {
-                copy::gather(self.strided(), &walk, range.start, out);
-            }));
+            with_element!(self.dtype(), |T| threads::for_each_chunk(
+                out.dense_mut::<T>(),
+                1,
+                1,
+                |range, out| {
+                    copy::gather(self.strided(), &walk, range.start, out);
+                }
+            ));
         }
         Ok(out)
     }
@@ -167,6 +177,6 @@ impl Array {
     pub fn scalar(&self, index: &[usize]) -> Scalar {
         let offset: usize =
             index.iter().zip(&*self.layout.strides).map(|(index, stride)| index * stride).sum();
-        with_element!(self.dtype(), T => self.strided::<T>()[offset].to_scalar())
+        with_element!(self.dtype(), |T| self.strided::<T>()[offset].to_scalar())
     }
 }

@@ -153,13 +153,21 @@ impl Display for DType {
     }
 }
 
-/// Evaluates `$code` with `$name` standing for the element type `$dtype`.
+/// Evaluates `$code` with `$name` standing for the element type `$dtype`: any, or one of a list.
+///
+/// It is written like a closure so that rustfmt formats it.
 macro_rules! with_element {
-    ($dtype:expr, $name:ident => $code:expr) => {
-        $crate::tensor::with_element!($dtype, $name => $code;
-            F32 f32, F64 f64, F16 half::f16, BF16 half::bf16, I64 i64, I32 i32, I8 i8, U8 u8, Bool bool)
+    ($dtype:expr, |$name:ident| $code:expr $(,)?) => {
+        $crate::tensor::with_element!(
+            $dtype,
+            [
+                (F32, f32), (F64, f64), (F16, half::f16), (BF16, half::bf16),
+                (I64, i64), (I32, i32), (I8, i8), (U8, u8), (Bool, bool),
+            ],
+            |$name| $code
+        )
     };
-    ($dtype:expr, $name:ident => $code:expr; $($variant:ident $type:ty),*) => {
+    ($dtype:expr, [$(($variant:ident, $type:ty)),* $(,)?], |$name:ident| $code:expr $(,)?) => {
         match $dtype {
             $($crate::DType::$variant => {
                 type $name = $type;
@@ -173,8 +181,8 @@ macro_rules! with_element {
 
 /// [`with_element`] where the type is known to be a [`Float`].
 macro_rules! with_float {
-    ($dtype:expr, $name:ident => $code:expr) => {
-        $crate::tensor::with_element!($dtype, $name => $code; F32 f32, F64 f64)
+    ($dtype:expr, |$name:ident| $code:expr $(,)?) => {
+        $crate::tensor::with_element!($dtype, [(F32, f32), (F64, f64)], |$name| $code)
     };
 }
 

@@ -29,7 +29,7 @@ impl Storage {
     pub fn allocate(dtype: DType, len: usize) -> Option<(Self, usize)> {
         let spare = if len > 16 { 2 * LINE / dtype.size() } else { 0 };
         let total = len.checked_add(spare)?;
-        with_element!(dtype, T => {
+        with_element!(dtype, |T| {
             let mut storage = match recycle::take(dtype, total) {
                 Some(storage) => storage,
                 None => {
@@ -64,7 +64,7 @@ impl Storage {
     }
 
     pub fn len(&self) -> usize {
-        with_element!(self.dtype(), T => T::stored(self).len())
+        with_element!(self.dtype(), |T| T::stored(self).len())
     }
 
     pub fn bytes(&self) -> usize {

@@ -66,9 +66,12 @@ impl Optimizer for Adam {
         let settings = self.settings;
         self.states.step(model, gradients, 2, |update| {
             let count = update.count;
-            with_float!(update.weights.dtype(), E => update.run::<E>(4, |weights, gradient, moments, out| {
-                adam(Level::best(), settings, count, weights, gradient, moments, out);
-            }));
+            with_float!(update.weights.dtype(), |E| update.run::<E>(
+                4,
+                |weights, gradient, moments, out| {
+                    adam(Level::best(), settings, count, weights, gradient, moments, out);
+                }
+            ));
         });
     }
 

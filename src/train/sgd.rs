@@ -68,9 +68,12 @@ impl Optimizer for Sgd {
     fn step(&mut self, model: &mut dyn Module, gradients: &Gradients) {
         let settings = self.settings;
         self.states.step(model, gradients, usize::from(settings.momentum != 0.0), |update| {
-            with_float!(update.weights.dtype(), E => update.run::<E>(2, |weights, gradient, [velocity], out| {
-                sgd(Level::best(), settings, weights, gradient, velocity, out);
-            }));
+            with_float!(update.weights.dtype(), |E| update.run::<E>(
+                2,
+                |weights, gradient, [velocity], out| {
+                    sgd(Level::best(), settings, weights, gradient, velocity, out);
+                }
+            ));
         });
     }
 
