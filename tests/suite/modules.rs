@@ -113,7 +113,8 @@ fn a_parameter_keeps_its_gradient_when_it_is_set() {
 fn a_parameter_trains_however_forward_uses_it() {
     let weight = Param::new(Tensor::from([1.0_f32, 2.0]));
     let mut gradients = (weight.clone().square() + &weight * 3.0).sum().backward();
-    assert!(gradients.get(&Clone::clone(&weight)).is_none());
+    let separate: Param<_> = Clone::clone(&weight);
+    assert!(gradients.get(&separate).is_none());
     assert_eq!(gradients.remove(&weight).unwrap().to_vec(), [5.0, 7.0]);
     assert!(gradients.is_empty());
 }
