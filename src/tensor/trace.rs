@@ -1,6 +1,6 @@
 //! Tracing a model for a plan, and catching whatever would make that plan wrong.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::sync::{Arc, OnceLock};
 
 use super::{Array, Backward, Call, Op, RawTensor};
@@ -22,7 +22,6 @@ impl Trace {
 
 thread_local! {
     static CURRENT: RefCell<Option<Arc<Trace>>> = const { RefCell::new(None) };
-    static FOLDING: Cell<bool> = const { Cell::new(false) };
 }
 
 /// The op that stands for a plan's input of this number.
@@ -46,22 +45,21 @@ impl Op for Source {
 /// Runs `code` with `trace` as this thread's.
 pub(super) fn within<R>(trace: Option<Arc<Trace>>, code: impl FnOnce() -> R) -> R {
     /// Restores the earlier one on a panic too.
-    struct Restore(Option<Arc<Trace>>, bool);
+    struct Restore(Option<Arc<Trace>>);
     impl Drop for Restore {
         fn drop(&mut self) {
             CURRENT.set(self.0.take());
-            FOLDING.set(self.1);
         }
     }
-    let was_folding = FOLDING.replace(trace.is_some());
-    let _restore = Restore(CURRENT.replace(trace), was_folding);
+    let _restore = Restore(CURRENT.replace(trace));
     code()
 }
 
 /// Whether what is computed now may become one of a plan's constants. Those are emitted, so they
 /// are computed on this thread and with scalar instructions, to be the same on every CPU.
 pub fn is_folding() -> bool {
-    FOLDING.get()
+    // An op may run in another thread-local's destructor, after this one is gone.
+    CURRENT.try_with(|current| current.borrow().is_some()).unwrap_or(false)
 }
 
 /// The instructions that an op should use.
