@@ -5,12 +5,14 @@
 //! The data is by E. Alpaydin and C. Kaynak: see `data/README.md`.
 
 mod common;
+#[path = "common/digits.rs"]
+mod digits;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use common::{Progress, Result, accuracy};
-use shapewise::io::read_idx;
+use digits::Digits;
 use shapewise::prelude::*;
 
 #[derive(Module, Sequential)]
@@ -29,19 +31,7 @@ struct Net {
     fc: Linear<512, 10>, // 32 channels of 4×4: try another number
 }
 
-type Digits = (Tensor<s![Dyn, 1, 8, 8]>, Tensor<s![Dyn], i64>);
-
 const EPOCHS: usize = 20;
-
-/// Four fifths of the digits to train on, and a random fifth that training never sees.
-fn read_digits(rng: &mut StdRng) -> Result<(Digits, Digits)> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/data");
-    let images: Tensor<s![Dyn, 8, 8]> = read_idx(folder.join("digits-images.idx.gz"))?.typed()?;
-    let labels: Tensor<s![Dyn], i64> = read_idx(folder.join("digits-labels.idx.gz"))?.typed()?;
-    let all = Dataset::new((images.unsqueeze::<1>() / 16.0, labels))?;
-    let mut parts = all.batches(Dyn(all.len() * 4 / 5)).shuffled(rng);
-    Ok(parts.next().zip(parts.next()).ok_or("there are too few digits")?)
-}
 
 fn train(digits: Digits, rng: &mut StdRng) -> Result<Net> {
     let data = Dataset::new(digits)?;
@@ -85,7 +75,7 @@ fn draw((images, labels): &Digits, guesses: &Tensor<s![Dyn], i64>) {
 fn run() -> Result<()> {
     let path = std::env::args_os().nth(1).map_or("digits.safetensors".into(), PathBuf::from);
     let mut rng = StdRng::seed_from_u64(0);
-    let (training, test) = read_digits(&mut rng)?;
+    let (training, test) = digits::read(&mut rng)?;
     println!("{} digits to train on, {} held out", training.1.len(), test.1.len());
 
     let trained = train(training, &mut rng)?;

@@ -106,6 +106,14 @@ impl Error {
         Self::Op { op, shapes, reason: reason.into() }
     }
 
+    /// The error of an inner op, as that of the op which the user called.
+    pub(crate) fn of_op(self, op: &'static str, shapes: &[&[usize]]) -> Self {
+        match self {
+            Self::Op { reason, .. } => Self::op(op, shapes, reason),
+            other => other,
+        }
+    }
+
     #[cold]
     pub(crate) fn too_large(shape: &[usize]) -> Self {
         Self::TooLarge { shape: shape.to_vec() }

@@ -62,7 +62,7 @@ pub use shapewise_macros::s;
 /// | `Arena` | the working memory, with a `const fn new()` |
 /// | `ARENA_BYTES`, `WEIGHT_BYTES` | the sizes of the arena and of the weights |
 ///
-/// If the model looks up indices, `run` returns a `Result` with an [`IndexError`].
+/// If the model looks up indices or unpools, `run` returns a `Result` with an [`IndexError`].
 #[macro_export]
 macro_rules! include_plan {
     ($name:literal) => {
@@ -74,6 +74,8 @@ macro_rules! with_std {
     ($($item:item)*) => { $(#[cfg(feature = "std")] $item)* };
 }
 
+#[cfg(feature = "std")]
+pub mod dynamic;
 #[cfg(feature = "std")]
 mod error;
 #[cfg(feature = "std")]
@@ -94,7 +96,9 @@ pub mod train;
 with_std! {
     pub use error::{Error, Mismatch, Misshapen, Result};
     pub use half::{bf16, f16};
-    pub use ops::{Concat, Gradients, Operand};
+    pub use kernel::pool::Divisor;
+    pub use kernel::stencil::GridPadding;
+    pub use ops::{Concat, Gradients, Interpolation, Operand, PadMode, PoolSamples};
     /// The version of `rand` whose generators this crate takes.
     pub use rand;
     pub use tensor::{DType, DynTensor, Element, Float, Number, Tensor, no_grad};
@@ -109,6 +113,10 @@ mod manual {
     struct Shapes;
     #[doc = include_str!("../docs/models.md")]
     struct Models;
+    #[doc = include_str!("../docs/windows.md")]
+    struct Windows;
+    #[doc = include_str!("../docs/dynamic.md")]
+    struct Dynamic;
     #[doc = include_str!("../docs/plans.md")]
     struct Plans;
     #[doc = include_str!("../docs/firmware.md")]

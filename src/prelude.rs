@@ -6,11 +6,25 @@ pub use rand::SeedableRng;
 pub use rand::rngs::StdRng;
 
 pub use crate::nn::{
-    AvgPool, AvgPool2d, BatchNorm2d, Buffer, Conv, Conv2d, Dropout, Flatten, Forward, Init, Linear,
-    MaxPool, MaxPool2d, Mode, Module, NoBias, Param, Relu, Sequential, Sigmoid, Tanh,
-    cross_entropy,
+    AdaptiveAvgPool, AdaptiveAvgPool1d, AdaptiveAvgPool2d, AdaptiveAvgPool3d, AdaptiveMaxPool,
+    AdaptiveMaxPool1d, AdaptiveMaxPool2d, AdaptiveMaxPool3d, AffineGrid, AvgPool, AvgPool1d,
+    AvgPool2d, AvgPool3d, BatchNorm2d, Buffer, Ceil, ChannelShuffle, Conv, Conv1d, Conv2d, Conv3d,
+    ConvTbc, ConvTranspose, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d, Dropout,
+    FeatureLpPool, Flatten, Fold, Forward, FractionalMaxPool, FractionalMaxPool2d,
+    FractionalMaxPool3d, GlobalAvgPool, GlobalAvgPool1d, GlobalAvgPool2d, GlobalAvgPool3d,
+    GlobalMaxPool, GlobalMaxPool1d, GlobalMaxPool2d, GlobalMaxPool3d, GridSample, Init, Linear,
+    LpPool, LpPool1d, LpPool2d, LpPool3d, MaxPool, MaxPool1d, MaxPool2d, MaxPool3d, MaxUnpool,
+    MaxUnpool1d, MaxUnpool2d, MaxUnpool3d, Mode, Module, NoBias, Pad, Pad1d, Pad2d, Pad3d, Param,
+    PixelShuffle, PixelUnshuffle, Relu, Same, Sequential, Sigmoid, Tanh, Unfold, Upsample,
+    Upsample1d, Upsample2d, Upsample3d, WithIndices, cross_entropy,
 };
 pub use crate::plan::Plan;
-pub use crate::shape::{Slid, Slide, Stride, Strided, Window};
+pub use crate::shape::{
+    CeilWindow, Extent, Margin, Resize, Resized, SameWindow, Scale, Slid, Slide, Stride, Strided,
+    TransposedWindow, UnevenWindow, Window, WindowSizes,
+};
 pub use crate::train::{Adam, Dataset, Optimizer, Sgd};
-pub use crate::{Concat, Const, Dim, Dyn, DynTensor, Float, Gradients, Shape, Tensor, no_grad, s};
+pub use crate::{
+    Concat, Const, Dim, Divisor, Dyn, DynTensor, Float, Gradients, GridPadding, Interpolation,
+    PadMode, Shape, Tensor, no_grad, s,
+};

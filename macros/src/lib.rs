@@ -35,3 +35,9 @@ pub fn derive_sequential(input: TokenStream) -> TokenStream {
 pub fn size_table(_: TokenStream) -> TokenStream {
     table::impls().into()
 }
+
+#[doc(hidden)]
+#[proc_macro]
+pub fn amount_table(_: TokenStream) -> TokenStream {
+    table::amounts().into()
+}

@@ -40,6 +40,20 @@ pub fn impls() -> TokenStream {
     source.parse().expect("the table is valid Rust")
 }
 
+/// One `Signed` impl per amount of padding. There are few, as this table costs build time too.
+pub fn amounts() -> TokenStream {
+    let is_listed = |&size: &usize| size <= 512 || size >> size.trailing_zeros() < 8;
+    let entry = |sign: &str, size: usize, [gain, loss]: [usize; 2]| {
+        format!(
+            "#[diagnostic::do_not_recommend] impl Signed for Amount<{sign}{size}> {{ \
+             type Parts = (Const<{gain}>, Const<{loss}>); }}"
+        )
+    };
+    let gains = (0..=LARGEST).filter(is_listed).map(|size| entry("", size, [size, 0]));
+    let losses = (1..=LARGEST).filter(is_listed).map(|size| entry("-", size, [0, size]));
+    gains.chain(losses).collect::<String>().parse().expect("the table is valid Rust")
+}
+
 fn typenum(size: usize) -> String {
     match size {
         0 => "UTerm".to_owned(),

@@ -6,37 +6,20 @@
 use core::ops::Range;
 
 use super::geometry::Geometry;
+use super::panels::Matrix;
 use super::product::Left;
 use super::walk::Walk;
 use crate::simd::{Level, MAX_LANES, Real, Vector, dispatch};
 
-/// Copies whole images into the middle of `out`'s, with zeros around them.
-pub fn pad<E: Real>(geometry: &Geometry, channels: usize, input: &[E], out: &mut [E]) {
-    let ([depth, height, width], [z, y, x]) =
-        (geometry.padded(), geometry.windows.map(|window| window.padding));
-    let inner = x * channels..(width - x) * channels;
-    let mut lines = input.chunks_exact(inner.len().max(1));
-    for (index, line) in out.chunks_exact_mut(width * channels).enumerate() {
-        let inside = (z..depth - z).contains(&(index / height % depth))
-            && (y..height - y).contains(&(index % height));
-        match inside.then(|| lines.next()).flatten() {
-            Some(source) => {
-                line[..inner.start].fill(E::zero());
-                line[inner.clone()].copy_from_slice(source);
-                line[inner.end..].fill(E::zero());
-            }
-            None => line.fill(E::zero()),
-        }
-    }
-}
-
-/// The matrix with a row per output pixel, and a column per tap and channel of `group`.
+/// The matrix with a row per output pixel, and a column per tap and channel of `group`, or per
+/// `lanes` such channels.
 pub fn patches<'a, E>(
     geometry: &Geometry,
     padded: &'a [E],
     batch: usize,
     channels: usize,
     group: Range<usize>,
+    lanes: usize,
 ) -> Left<'a, E> {
     let [depth, height, width] = geometry.padded();
     let pitch = [height * width * channels, width * channels, channels];
@@ -50,7 +33,8 @@ pub fn patches<'a, E>(
     Left {
         data: padded.get(group.start..).unwrap_or_default(),
         rows: Walk::new(&[(batch, depth * pitch[0]), positions(0), positions(1), positions(2)]),
-        depth: Walk::new(&[taps(0), taps(1), taps(2), (group.len(), 1)]),
+        depth: Walk::new(&[taps(0), taps(1), taps(2), (group.len() / lanes, lanes)]),
+        by_lane: lanes > 1,
     }
 }
 
@@ -59,7 +43,7 @@ pub fn add_patches<E: Real>(
     level: Level,
     geometry: &Geometry,
     lines: Range<usize>,
-    rows: &[E],
+    rows: Matrix<'_, E>,
     channels: usize,
     group: Range<usize>,
     out: &mut [E],
@@ -72,12 +56,12 @@ fn add_patches_with<V: Vector>(
     token: V::Token,
     geometry: &Geometry,
     lines: Range<usize>,
-    rows: &[V::Scalar],
+    rows: Matrix<'_, V::Scalar>,
     channels: usize,
     group: Range<usize>,
     out: &mut [V::Scalar],
 ) {
-    let (size, taps) = (group.len(), geometry.taps());
+    let size = group.len();
     let lanes =
         V::load(token, &core::array::from_fn::<_, MAX_LANES, _>(|lane| V::Scalar::of(lane as f64)));
     let rows_are_contiguous = size == channels && geometry.windows[2].dilation == 1;
@@ -85,7 +69,7 @@ fn add_patches_with<V: Vector>(
         lines,
         #[inline(always)]
         |position, patch| {
-            let row = &rows[position * taps * size..];
+            let row = &rows.data[position * rows.row_step..];
             if rows_are_contiguous {
                 patch.for_each_row(
                     #[inline(always)]
@@ -130,7 +114,8 @@ fn add<V: Vector>(lanes: V, from: &[V::Scalar], to: &mut [V::Scalar], len: usize
 mod tests {
     use super::*;
     use crate::kernel::finish::Finish;
-    use crate::kernel::panels::{Matrix, Panels, pack};
+    use crate::kernel::pad::pad;
+    use crate::kernel::panels::{Panels, pack};
     use crate::kernel::product::{Part, Product, multiply};
     use crate::kernel::testing::{for_all, plain_taps};
 
@@ -181,8 +166,8 @@ mod tests {
 
             let mut padded =
                 vec![f32::NAN; batch * geometry.padded().iter().product::<usize>() * channels];
-            pad(&geometry, channels, &x, &mut padded);
-            let patches = patches(&geometry, &padded, batch, channels, group.clone());
+            pad(&geometry.frame(channels), 0.0, &x, &mut padded);
+            let patches = patches(&geometry, &padded, batch, channels, group.clone(), 1);
             let (w, dy) =
                 (Matrix::row_major(&w, depth, outputs), Matrix::row_major(&dy, pixels, outputs));
             case.assert_close(&product(case.level, patches, w), &y);
@@ -194,7 +179,7 @@ mod tests {
                 case.level,
                 &geometry,
                 0..geometry.lines(batch),
-                &rows,
+                Matrix::row_major(&rows, pixels, depth),
                 channels,
                 group,
                 &mut out,

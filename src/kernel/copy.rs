@@ -4,8 +4,40 @@ use super::panels::Matrix;
 use super::walk::Walk;
 use crate::simd::{Level, Real, Vector, dispatch};
 
+/// The length of `walk`'s innermost loop, if [`gather`] does better to run the next one inside it.
+/// It can when it is given whole runs.
+pub fn short_run(walk: &Walk) -> Option<usize> {
+    let &[.., (rows, _), (columns, _)] = walk.loops() else { return None };
+    ((1..8).contains(&columns) && rows > columns).then_some(columns)
+}
+
+fn gather_short_runs<T: Copy>(from: &[T], walk: &Walk, first_run: usize, mut out: &mut [T]) {
+    /// Few enough that the output stays in the cache from one column to the next.
+    const ROWS: usize = 256;
+    let [outer @ .., (columns, step)] = walk.loops() else { return };
+    let outer = Walk::new(outer);
+    let mut cursor = outer.at(first_run);
+    while !out.is_empty() {
+        let (offset, rows) = cursor.run(ROWS.min(out.len() / columns));
+        let (block, rest) = out.split_at_mut(rows * columns);
+        for column in 0..*columns {
+            let from = &from[offset + column * step..];
+            for (row, to) in block.chunks_exact_mut(*columns).enumerate() {
+                to[column] = from[row * outer.step()];
+            }
+        }
+        out = rest;
+    }
+}
+
 /// Fills `out` with the elements of `from` that `walk` visits, from its `first` position on.
 pub fn gather<T: Copy>(from: &[T], walk: &Walk, first: usize, mut out: &mut [T]) {
+    if let Some(run) = short_run(walk)
+        && first.is_multiple_of(run)
+        && out.len().is_multiple_of(run)
+    {
+        return gather_short_runs(from, walk, first / run, out);
+    }
     let (mut cursor, step) = (walk.at(first), walk.step());
     while !out.is_empty() {
         let (offset, len) = cursor.run(out.len());
@@ -25,6 +57,40 @@ pub fn gather<T: Copy>(from: &[T], walk: &Walk, first: usize, mut out: &mut [T])
 /// Copies `from` to rows of `out` that are `out_step` apart. It is quick if `from` lies by columns.
 pub fn transpose<E: Real>(level: Level, from: Matrix<'_, E>, out: &mut [E], out_step: usize) {
     dispatch!(level, E, transpose_with(from, out, out_step));
+}
+
+/// Transposes as many row-major matrices of `sizes` as `out` holds.
+pub fn transpose_each<E: Real>(level: Level, sizes: [usize; 2], from: &[E], out: &mut [E]) {
+    dispatch!(level, E, transpose_each_with(sizes, from, out));
+}
+
+#[inline(always)]
+fn transpose_each_with<V: Vector>(
+    token: V::Token,
+    [rows, columns]: [usize; 2],
+    from: &[V::Scalar],
+    out: &mut [V::Scalar],
+) {
+    for (from, out) in from.chunks_exact(rows * columns).zip(out.chunks_exact_mut(rows * columns)) {
+        if !(rows | columns).is_multiple_of(4) {
+            transpose_with::<V>(
+                token,
+                Matrix::row_major(from, rows, columns).transposed(),
+                out,
+                rows,
+            );
+            continue;
+        }
+        let (fours, step) = (from.as_chunks::<4>().0, columns / 4);
+        for row in 0..rows / 4 {
+            for column in 0..step {
+                let at = 4 * row * step + column;
+                let block =
+                    [&fours[at], &fours[at + step], &fours[at + 2 * step], &fours[at + 3 * step]];
+                V::transpose4(token, block, &mut out[4 * (column * rows + row)..], rows);
+            }
+        }
+    }
 }
 
 #[inline(always)]
@@ -63,6 +129,20 @@ pub(super) fn transpose_with<V: Vector>(
 mod tests {
     use super::*;
     use crate::kernel::testing::for_all;
+
+    #[test]
+    fn each_matrix_is_transposed() {
+        for_all(20, |case| {
+            let [rows, columns] = [0; 2].map(|_| case.size(1, 5) * [1, 4, 4][case.size(0, 2)]);
+            let (len, from) = (rows * columns, case.values(3 * rows * columns));
+            let mut out = vec![f32::NAN; from.len()];
+            transpose_each(case.level, [rows, columns], &from, &mut out);
+            let at = |index: usize| {
+                from[index / len * len + index % rows * columns + index % len / rows]
+            };
+            assert_eq!(out, (0..from.len()).map(at).collect::<Vec<_>>());
+        });
+    }
 
     #[test]
     fn both_copies_match_plain_loops() {

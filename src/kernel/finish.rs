@@ -39,6 +39,29 @@ impl<'a, E: Real> Finish<'a, E> {
         Self { bias: self.bias.get(column..).unwrap_or_default(), addend, ..self }
     }
 
+    /// Writes the bias and the addend to whole rows of `out`, for a kernel that adds to them.
+    pub fn begin(&self, out: &mut [E]) {
+        match (self.addend, self.bias) {
+            (Addend::None, []) => return out.fill(E::zero()),
+            (Addend::None, bias) => {
+                // Doubling what is there makes long copies, however short the bias.
+                let mut done = bias.len().min(out.len());
+                out[..done].copy_from_slice(&bias[..done]);
+                while done < out.len() {
+                    let len = done.min(bias.len() * 256).min(out.len() - done);
+                    out.copy_within(..len, done);
+                    done += len;
+                }
+                return;
+            }
+            (Addend::Slice(values), _) => out.copy_from_slice(&values[..out.len()]),
+            (Addend::Output, _) => {}
+        }
+        for row in out.chunks_exact_mut(self.bias.len().max(1)) {
+            row.iter_mut().zip(self.bias).for_each(|(sum, &bias)| *sum += bias);
+        }
+    }
+
     /// Stores as many lanes of `sum` as fit in `out`, which starts at element `offset`. The bias,
     /// which callers keep in registers, must have been added.
     #[inline(always)]

@@ -115,6 +115,18 @@ macro_rules! binary_functions {
                 kept: true,
                 gradients: |g, a, b| [g.mul(b().share_against(a())?), g.mul(a().share_against(b())?)],
             }
+            // `a` to the power of `b`, which must be a constant.
+            Power power {
+                value: |a, b| a.power(b),
+                kept: true,
+                gradients: |g, a, b| [g.mul(a().power(b().shift(-1.0)?)?.mul(b())?), g.zeros_like()],
+            }
+            // `a`, or 0 where `b` is 0.
+            WhereNonzero where_nonzero {
+                value: |a, b| V::select(b.equals(a.constant(0.0)), a.constant(0.0), a),
+                kept: true,
+                gradients: |g, _a, b| [g.where_nonzero(b()), g.zeros_like()],
+            }
             // `a`, or 0 where `b` is at most 0: the gradient of `relu`.
             WherePositive where_positive {
                 value: |a, b| V::select(b.at_most(a.constant(0.0)), a.constant(0.0), a),

@@ -2,7 +2,33 @@
 
 use core::ops::Range;
 
+use super::pad::{Border, Frame, Surround};
 use crate::shape::WindowSizes;
+
+/// A window along one axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    pub kernel: usize,
+    pub stride: usize,
+    /// Before the axis and after it. The last window of a pool may hang over that.
+    pub padding: [usize; 2],
+    pub dilation: usize,
+}
+
+impl Span {
+    /// The distance from its first tap to its last.
+    #[inline(always)]
+    pub fn reach(&self) -> usize {
+        (self.kernel - 1) * self.dilation
+    }
+}
+
+/// `sizes` as the last of three axes, after sizes of 1.
+pub fn three_axes(sizes: &[usize]) -> [usize; 3] {
+    let mut all = [1; 3];
+    all[3 - sizes.len()..].copy_from_slice(sizes);
+    all
+}
 
 /// Windows over an image of three axes. Fewer axes are the last of the three, after sizes of 1.
 ///
@@ -11,17 +37,19 @@ use crate::shape::WindowSizes;
 pub struct Geometry {
     pub input: [usize; 3],
     pub output: [usize; 3],
-    pub windows: [WindowSizes; 3],
+    pub windows: [Span; 3],
 }
 
 impl Geometry {
     /// `None` if a window does not fit its axis.
     pub fn new(input: &[usize], windows: &[WindowSizes]) -> Option<Self> {
-        let mut all = Self { input: [1; 3], output: [1; 3], windows: [WindowSizes::new(1); 3] };
-        all.input[3 - input.len()..].copy_from_slice(input);
-        all.windows[3 - input.len()..].copy_from_slice(windows);
-        for axis in 0..3 {
-            all.output[axis] = all.windows[axis].output_size(all.input[axis])?;
+        let unit = Span { kernel: 1, stride: 1, padding: [0; 2], dilation: 1 };
+        let mut all = Self { input: three_axes(input), output: [1; 3], windows: [unit; 3] };
+        for (axis, window) in (3 - input.len()..).zip(windows) {
+            let (WindowSizes { kernel, stride, dilation, .. }, size) = (*window, all.input[axis]);
+            all.output[axis] = window.output_size(size)?;
+            all.windows[axis] =
+                Span { kernel, stride, padding: window.padding_for(size)?, dilation };
         }
         Some(all)
     }
@@ -46,15 +74,32 @@ impl Geometry {
 
     /// The input's sizes with its padding.
     pub fn padded(&self) -> [usize; 3] {
-        core::array::from_fn(|axis| self.input[axis] + 2 * self.windows[axis].padding)
+        core::array::from_fn(|axis| {
+            self.input[axis] + self.windows[axis].padding.iter().sum::<usize>()
+        })
+    }
+
+    /// What pads images of `channels` with zeros. Their padded sizes must fit in an `isize`.
+    pub fn frame(&self, channels: usize) -> Frame {
+        let border = |axis: usize| {
+            let [before, after] = self.windows[axis].padding.map(|amount| amount as isize);
+            Border { size: self.input[axis], before, after }
+        };
+        let channels = Border { size: channels, before: 0, after: 0 };
+        Frame::tight(&[border(0), border(1), border(2), channels], Surround::Fill)
+    }
+
+    /// Whether some window covers only padding.
+    pub fn has_empty_windows(&self) -> bool {
+        (0..3).any(|axis| (0..self.output[axis]).any(|at| self.clip(axis, at).0.is_empty()))
     }
 
     /// The taps along `axis` that fall inside the image, and where the first of them does.
     #[inline(always)]
     fn clip(&self, axis: usize, position: usize) -> (Range<usize>, usize) {
-        let WindowSizes { kernel, stride, padding, dilation } = self.windows[axis];
+        let span @ Span { kernel, stride, padding: [padding, _], dilation } = self.windows[axis];
         let (start, end) = (position * stride, padding + self.input[axis]);
-        if start >= padding && start + (kernel - 1) * dilation < end {
+        if start >= padding && start + span.reach() < end {
             return (0..kernel, start - padding);
         }
         let taps_before = |limit: usize| match limit.saturating_sub(start) {
@@ -75,9 +120,9 @@ impl Geometry {
         mut visit: impl FnMut(usize, usize, &Patch<'_>),
     ) {
         let ([depth, height, width], [_, input_height, input_width]) = (self.output, self.input);
-        let WindowSizes { kernel, stride, padding, dilation } = self.windows[2];
+        let span @ Span { kernel, stride, padding: [padding, _], .. } = self.windows[2];
         let last_whole =
-            (padding + input_width).saturating_sub((kernel - 1) * dilation + 1) / stride;
+            ((padding + input_width).saturating_sub(span.reach() + 1) / stride).min(width - 1);
         let mut at =
             [lines.start / height / depth, lines.start / height % depth, lines.start % height];
         for index in 0..lines.len() {
@@ -89,10 +134,11 @@ impl Geometry {
                 let (columns, x) = self.clip(2, position);
                 let count = if columns.len() == kernel { last_whole + 1 - position } else { 1 };
                 let taps = [planes.clone(), rows.clone(), columns];
+                let (first, window) = (line_start + x, [at[1], at[2], position]);
                 visit(
                     index * width + position,
                     count,
-                    &Patch { geometry: self, taps, first: line_start + x, image_start },
+                    &Patch { geometry: self, taps, window, first, image_start },
                 );
                 position += count;
             }
@@ -124,6 +170,8 @@ impl Geometry {
 pub struct Patch<'a> {
     geometry: &'a Geometry,
     taps: [Range<usize>; 3],
+    /// Which window of its image the first of its stretch is.
+    window: [usize; 3],
     /// The first pixel that it covers, counted through the batch.
     pub first: usize,
     /// The first pixel of its image.
@@ -146,6 +194,24 @@ impl Patch<'_> {
         self.first
             + (reach(0) * self.geometry.input[1] + reach(1)) * self.geometry.input[2]
             + reach(2)
+    }
+
+    /// How many taps lie inside the image.
+    #[inline(always)]
+    pub fn taps_inside(&self) -> usize {
+        self.taps[0].len() * self.taps[1].len() * self.taps[2].len()
+    }
+
+    /// How many taps lie inside the image or its padding.
+    #[inline(always)]
+    pub fn taps_padded(&self) -> usize {
+        let mut count = 1;
+        for (axis, span) in self.geometry.windows.iter().enumerate() {
+            let padded = self.geometry.input[axis] + span.padding[0] + span.padding[1];
+            let room = padded - self.window[axis] * span.stride;
+            count *= if room > span.reach() { span.kernel } else { room.div_ceil(span.dilation) };
+        }
+        count
     }
 
     /// Whether the window covers only padding.

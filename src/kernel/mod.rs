@@ -14,17 +14,23 @@ pub mod functions;
 #[cfg(feature = "std")]
 pub mod general;
 pub mod geometry;
+pub mod grid;
 pub mod matvec;
 pub mod norm;
+pub mod pad;
 pub mod panels;
 pub mod plain;
 pub mod pool;
 pub mod product;
 pub mod reduce;
+pub mod resample;
 pub mod softmax;
+pub mod stencil;
 mod sweep;
 #[cfg(test)]
 mod testing;
 mod tile;
+pub mod unfold;
 pub mod update;
 pub mod walk;
+pub mod winners;

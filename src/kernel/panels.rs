@@ -82,6 +82,17 @@ impl<'a, E: Real> Panels<'a, E> {
         Self { data, depth, columns, row_step: None }
     }
 
+    /// The matrix of group `index`, if this is the first of several. Packed ones follow each other,
+    /// and others lie side by side.
+    pub fn group(self, index: usize) -> Self {
+        let step = if self.row_step.is_some() {
+            self.columns
+        } else {
+            Self::packed_len(self.depth, self.columns)
+        };
+        Self { data: self.data.get(index * step..).unwrap_or_default(), ..self }
+    }
+
     /// The strip that starts at `column`, from `row` on, and the step between its rows.
     #[inline(always)]
     pub fn strip(&self, column: usize, width: usize, row: usize) -> (&'a [E], usize) {

@@ -2,12 +2,10 @@
 
 use core::ops::Range;
 
-use super::geometry::Geometry;
+use super::geometry::{Geometry, Patch};
 use super::sweep::{Place, WindowFold, sweep};
+use super::winners::NO_WINNER;
 use crate::simd::{Level, Real, Vector, dispatch};
-
-/// The winner of a window that covers only padding.
-pub const NO_WINNER: i32 = -1;
 
 /// Writes `lines` of the output. NaN wins.
 pub fn max<E: Real>(
@@ -22,9 +20,7 @@ pub fn max<E: Real>(
     dispatch!(level, E, max_with::<false>(geometry, lines, input, fold));
 }
 
-/// [`max`], with the pixel of its image that each maximum came from.
-///
-/// As in PyTorch, the first of equal numbers wins, and so does the last NaN.
+/// [`max`], with each window's [winner](super::winners). For those alone, `out` is empty.
 pub fn max_and_winners<E: Real>(
     level: Level,
     geometry: &Geometry,
@@ -88,7 +84,9 @@ impl<V: Vector, const WINNERS: bool> WindowFold<V> for Max<'_, V::Scalar, WINNER
         position: usize,
         channel: usize,
     ) {
-        best.store_some(from_on::<V, _, WHOLE>(self.out, position * self.channels + channel));
+        if !WINNERS || !self.out.is_empty() {
+            best.store_some(from_on::<V, _, WHOLE>(self.out, position * self.channels + channel));
+        }
         if WINNERS {
             V::store_some_indices(
                 at,
@@ -98,60 +96,72 @@ impl<V: Vector, const WINNERS: bool> WindowFold<V> for Max<'_, V::Scalar, WINNER
     }
 }
 
-/// The gradient of [`max`] for one image: adds each number of `upstream` to its winner in `out`.
-pub fn add_to_winners<E: Real>(channels: usize, winners: &[i32], upstream: &[E], out: &mut [E]) {
-    for (winners, upstream) in winners.chunks_exact(channels).zip(upstream.chunks_exact(channels)) {
-        for (channel, (&winner, &value)) in winners.iter().zip(upstream).enumerate() {
-            if winner != NO_WINNER {
-                out[winner as usize * channels + channel] += value;
-            }
-        }
+/// What an average pool divides each window's sum by.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[doc(alias = "count_include_pad", alias = "divisor_override")]
+pub enum Divisor {
+    /// The taps in the input or its padding. In ceil mode, those past the padding do not count.
+    #[default]
+    WithPadding,
+    /// The taps in the input: PyTorch's `count_include_pad=False`.
+    WithoutPadding,
+    /// This number, which must not be 0: PyTorch's `divisor_override`.
+    Fixed(usize),
+}
+
+impl Divisor {
+    #[inline(always)]
+    fn of(self, patch: &Patch<'_>) -> f64 {
+        (match self {
+            Self::WithPadding => patch.taps_padded(),
+            Self::WithoutPadding => patch.taps_inside().max(1),
+            Self::Fixed(divisor) => divisor,
+        }) as f64
     }
 }
 
-/// The reverse of [`add_to_winners`], for one image: reads `input` at each winner.
-pub fn read_winners<E: Real>(channels: usize, winners: &[i32], input: &[E], out: &mut [E]) {
-    for (index, (&winner, out)) in winners.iter().zip(out).enumerate() {
-        *out = match winner {
-            NO_WINNER => E::zero(),
-            _ => input[winner as usize * channels + index % channels],
-        };
-    }
-}
-
-/// Writes `lines` of the output. Padding counts as zeros.
+/// Writes `lines` of the output.
 pub fn average<E: Real>(
     level: Level,
     geometry: &Geometry,
+    divisor: Divisor,
     lines: Range<usize>,
     channels: usize,
     input: &[E],
     out: &mut [E],
 ) {
-    dispatch!(level, E, average_with(geometry, lines, channels, input, out));
+    dispatch!(level, E, average_with(geometry, divisor, lines, channels, input, out));
 }
 
 #[inline(always)]
 fn average_with<V: Vector>(
     token: V::Token,
     geometry: &Geometry,
+    divisor: Divisor,
     lines: Range<usize>,
     channels: usize,
     input: &[V::Scalar],
     out: &mut [V::Scalar],
 ) {
-    let taps = V::zero(token).constant(geometry.taps() as f64);
-    sweep(token, geometry, lines, channels, input, &mut Average { channels, taps, out });
+    let fold = &mut Average { channels, divisor, taps: V::zero(token), out };
+    sweep(token, geometry, lines, channels, input, fold);
 }
 
 struct Average<'a, V: Vector> {
     channels: usize,
+    divisor: Divisor,
     taps: V,
     out: &'a mut [V::Scalar],
 }
 
 impl<V: Vector> WindowFold<V> for Average<'_, V> {
     type State = V;
+
+    #[inline(always)]
+    fn enter(&mut self, patch: &Patch<'_>) {
+        self.taps = self.taps.constant(self.divisor.of(patch));
+    }
 
     #[inline(always)]
     fn start(&self, token: V::Token, _: Place) -> V {
@@ -174,26 +184,28 @@ impl<V: Vector> WindowFold<V> for Average<'_, V> {
 pub fn add_shares<E: Real>(
     level: Level,
     geometry: &Geometry,
+    divisor: Divisor,
     channels: usize,
     upstream: &[E],
     out: &mut [E],
 ) {
-    dispatch!(level, E, add_shares_with(geometry, channels, upstream, out));
+    dispatch!(level, E, add_shares_with(geometry, divisor, channels, upstream, out));
 }
 
 #[inline(always)]
 fn add_shares_with<V: Vector>(
     token: V::Token,
     geometry: &Geometry,
+    divisor: Divisor,
     channels: usize,
     upstream: &[V::Scalar],
     out: &mut [V::Scalar],
 ) {
-    let taps = V::zero(token).constant(geometry.taps() as f64);
     geometry.for_each_window(
         0..upstream.len() / channels / geometry.output[2],
         #[inline(always)]
         |position, patch| {
+            let taps = V::zero(token).constant(divisor.of(patch));
             for channel in (0..channels).step_by(V::LANES) {
                 let share = V::load_some(token, &upstream[position * channels + channel..]) / taps;
                 patch.for_each_tap(
@@ -248,16 +260,6 @@ mod tests {
     }
 
     #[test]
-    fn overlapping_windows_add_up_at_their_winner() {
-        let (winners, mut out) = ([2, 0, 2, NO_WINNER], [0.0; 6]);
-        add_to_winners(2, &winners, &[1.0, 2.0, 3.0, 4.0], &mut out);
-        assert_eq!(out, [0.0, 2.0, 0.0, 0.0, 4.0, 0.0]);
-        let mut back = [7.0; 4];
-        read_winners(2, &winners, &out, &mut back);
-        assert_eq!(back, [4.0, 2.0, 4.0, 0.0]);
-    }
-
-    #[test]
     fn average_and_its_gradient_match_plain_loops() {
         for_all(100, |case| {
             let (geometry, batch, channels) = (
@@ -268,15 +270,33 @@ mod tests {
             let x = case.values(batch * geometry.input_pixels() * channels);
             let dy = case.values(batch * geometry.output_pixels() * channels);
             let (mut y, mut dx) = (vec![0.0; dy.len()], vec![0.0; x.len()]);
+            let divisor =
+                [Divisor::WithPadding, Divisor::WithoutPadding, Divisor::Fixed(3)][case.size(0, 2)];
+            let mut counted = geometry;
+            if divisor == Divisor::WithPadding {
+                counted.input = geometry.padded();
+                counted.windows.iter_mut().for_each(|window| window.padding = [0; 2]);
+            }
+            let mut counts = vec![0.0; batch * geometry.output_pixels()];
+            plain_taps(&counted, batch).into_iter().for_each(|(output, ..)| counts[output] += 1.0);
             for (output, _, input) in plain_taps(&geometry, batch) {
+                let count = if divisor == Divisor::Fixed(3) { 3.0 } else { counts[output] };
                 for (xi, yi) in (input * channels..).zip(output * channels..).take(channels) {
-                    y[yi] += f64::from(x[xi]) / geometry.taps() as f64;
-                    dx[xi] += f64::from(dy[yi]) / geometry.taps() as f64;
+                    y[yi] += f64::from(x[xi]) / count;
+                    dx[xi] += f64::from(dy[yi]) / count;
                 }
             }
             let (mut out, mut back) = (vec![f32::NAN; y.len()], vec![0.0; x.len()]);
-            average(case.level, &geometry, 0..geometry.lines(batch), channels, &x, &mut out);
-            add_shares(case.level, &geometry, channels, &dy, &mut back);
+            average(
+                case.level,
+                &geometry,
+                divisor,
+                0..geometry.lines(batch),
+                channels,
+                &x,
+                &mut out,
+            );
+            add_shares(case.level, &geometry, divisor, channels, &dy, &mut back);
             case.assert_close(&out, &y);
             case.assert_close(&back, &dx);
         });

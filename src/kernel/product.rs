@@ -23,6 +23,9 @@ pub struct Left<'a, E> {
     pub data: &'a [E],
     pub rows: Walk,
     pub depth: Walk,
+    /// Whether each element is a whole vector, with a factor for each lane of the right side's. That
+    /// side must then lie by rows.
+    pub by_lane: bool,
 }
 
 impl<'a, E> From<Matrix<'a, E>> for Left<'a, E> {
@@ -31,6 +34,7 @@ impl<'a, E> From<Matrix<'a, E>> for Left<'a, E> {
             data: matrix.data,
             rows: Walk::line(matrix.rows, matrix.row_step),
             depth: Walk::line(matrix.columns, matrix.column_step),
+            by_lane: false,
         }
     }
 }
@@ -72,9 +76,49 @@ pub fn multiply<E: Real>(
     assert!(part.rows.end <= left.rows.len() && part.depth.end <= left.depth.len());
     assert_eq!(part.depth.len(), right.depth);
     let reads = !part.rows.is_empty() && !part.depth.is_empty();
-    assert!(!reads || left.rows.reach().saturating_add(left.depth.reach()) < left.data.len());
+    let last = left.rows.reach().saturating_add(left.depth.reach());
+    let spare = if left.by_lane { level.lanes::<E>() - 1 } else { 0 };
+    assert!(!reads || last.saturating_add(spare) < left.data.len(), "the walks reach too far");
     // The tiles rely on the assertions above.
     dispatch!(level, E, blocks(product, &part, out, out_step));
+}
+
+/// Products that lie side by side in one output, as those of a grouped convolution do.
+#[derive(Clone, Copy, Debug)]
+pub struct Groups {
+    pub count: usize,
+    /// The distance from one group's left side to the next's.
+    pub step: usize,
+}
+
+impl Groups {
+    pub const ONE: Self = Self { count: 1, step: 0 };
+}
+
+/// [`multiply`] for each of `groups`, of which `first` is the first. Rows of `out` are as long as
+/// all of theirs together.
+pub fn multiply_groups<E: Real>(
+    level: Level,
+    first: &Product<'_, E>,
+    groups: Groups,
+    part: Part,
+    out: &mut [E],
+) {
+    let (width, rows) = (first.right.columns, part.rows);
+    // Groups share cache lines, so all of them take their turn on a few rows.
+    let block = if groups.count == 1 { rows.len().max(1) } else { BLOCK_ROWS };
+    for start in rows.clone().step_by(block) {
+        for group in 0..groups.count {
+            let at = ((start - rows.start) * groups.count + group) * width;
+            let product = Product {
+                left: Left { data: &first.left.data[group * groups.step..], ..first.left },
+                right: first.right.group(group),
+                finish: first.finish.skip(group * width, at),
+            };
+            let part = Part { rows: start..rows.end.min(start + block), depth: part.depth.clone() };
+            multiply(level, &product, part, &mut out[at..], groups.count * width);
+        }
+    }
 }
 
 #[inline(always)]
@@ -107,7 +151,8 @@ fn blocks<V: Vector>(
 
             let mut column = 0;
             while column < right.columns {
-                let vectors = strip_vectors::<V>(right.columns - column);
+                let vectors =
+                    if left.by_lane { 1 } else { strip_vectors::<V>(right.columns - column) };
                 let (width, at) = (vectors * V::LANES, first_row * out_step + column);
                 let (strip_rows, right_step) = right.strip(column, width, depth.start);
                 let last_row =
@@ -133,10 +178,13 @@ fn blocks<V: Vector>(
                 // SAFETY: `multiply` checked the walks' reach, and the strip is checked above.
                 unsafe {
                     match (vectors, V::REGISTERS) {
-                        (1, _) => tile::strip::<V, 8, 1>(token, &factors, target),
-                        (2, ..32) => tile::strip::<V, 6, 2>(token, &factors, target),
-                        (2, _) => tile::strip::<V, 8, 2>(token, &factors, target),
-                        (_, 32..) => tile::strip::<V, 6, 4>(token, &factors, target),
+                        _ if V::LANES > 1 && left.by_lane => {
+                            tile::strip::<V, 8, 1, true>(token, &factors, target)
+                        }
+                        (1, _) => tile::strip::<V, 8, 1, false>(token, &factors, target),
+                        (2, ..32) => tile::strip::<V, 6, 2, false>(token, &factors, target),
+                        (2, _) => tile::strip::<V, 8, 2, false>(token, &factors, target),
+                        (_, 32..) => tile::strip::<V, 6, 4, false>(token, &factors, target),
                         _ => unreachable!("only 32 registers allow a wider strip"),
                     }
                 }
@@ -207,6 +255,43 @@ mod tests {
             };
             let expected: Vec<_> = (0..out.len()).map(element).collect();
             case.assert_close(&out, &expected);
+        });
+    }
+
+    #[test]
+    fn groups_match_plain_loops_also_by_lane() {
+        for_all(30, |case| {
+            let (m, k, count) = (case.size(1, 200), case.size(1, 12), case.size(1, 3));
+            let (by_lane, lanes) = [(false, 1), (true, case.level.lanes::<f32>())][case.size(0, 1)];
+            let (width, step) = (case.size(1, 3) * lanes, k * lanes);
+            let n = count * width;
+            let (a, b, bias) =
+                (case.values(m * count * step), case.values(k * n + 32), case.values(n));
+            let left = Left {
+                data: &a,
+                rows: Walk::line(m, count * step),
+                depth: Walk::line(k, lanes),
+                by_lane,
+            };
+            let first = Product {
+                left,
+                right: Panels::by_rows(&b, k, width, n),
+                finish: Finish::bias(&bias),
+            };
+            let mut out = vec![f32::NAN; m * n];
+            multiply_groups(
+                case.level,
+                &first,
+                Groups { count, step },
+                Part { rows: 0..m, depth: 0..k },
+                &mut out,
+            );
+            let element = |index: usize| {
+                let (start, j) = (index / width * step + index % lanes, index % n);
+                let term = |p: usize| f64::from(a[start + p * lanes]) * f64::from(b[p * n + j]);
+                (0..k).map(term).sum::<f64>() + f64::from(bias[j])
+            };
+            case.assert_close(&out, &(0..m * n).map(element).collect::<Vec<_>>());
         });
     }
 

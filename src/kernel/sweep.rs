@@ -11,6 +11,9 @@ pub trait WindowFold<V: Vector> {
     /// Whether twice the usual bundle of states fits in the registers.
     const IS_SMALL: bool = true;
 
+    /// Is told of each stretch of windows that are clipped alike, before they are folded.
+    #[inline(always)]
+    fn enter(&mut self, _: &Patch<'_>) {}
     fn start(&self, token: V::Token, place: Place) -> Self::State;
     fn step(&self, state: Self::State, value: V, place: Place) -> Self::State;
     /// Stores the result of output pixel `position`. Spare lanes may land on the next pixel: it is
@@ -79,6 +82,7 @@ pub fn sweep<V: Vector, F: WindowFold<V>>(
         lines,
         #[inline(always)]
         |first, count, patch| {
+            fold.enter(patch);
             let mut done = 0;
             while done < count {
                 let (position, patch) = (first + done, patch.moved(done * stride));

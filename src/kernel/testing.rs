@@ -33,15 +33,17 @@ impl Case {
         (0..len).map(|_| self.rng.random_range(-1.0..1.0)).collect()
     }
 
-    /// One to three axes of windows that fit, padded by at most half the kernel if `pool`.
+    /// One to three axes of windows that fit, and that suit a pool if `pool`.
     pub fn geometry(&mut self, pool: bool) -> Geometry {
         let (mut input, mut windows) = (Vec::new(), Vec::new());
         let axes = self.size(1, 3);
         while input.len() < axes {
             let kernel = self.size(1, 4);
+            let [before, after] = [0; 2].map(|_| self.size(0, if pool { kernel / 2 } else { 3 }));
             let window = WindowSizes::new(kernel)
                 .with_stride(self.size(1, 3))
-                .with_padding(self.size(0, if pool { kernel / 2 } else { 3 }))
+                .with_uneven_padding(before, after)
+                .with_ceil_mode(pool && self.size(0, 1) == 1)
                 .with_dilation(self.size(1, 2));
             let size = self.size(1, 18 / axes);
             if window.output_size(size).is_some() {
@@ -89,10 +91,11 @@ pub fn plain_taps(geometry: &Geometry, batch: usize) -> Vec<(usize, usize, usize
             let mut input = output / geometry.output_pixels();
             for (axis, window) in geometry.windows.iter().enumerate() {
                 let padded = position[axis] * window.stride + within[axis] * window.dilation;
-                if !(window.padding..window.padding + geometry.input[axis]).contains(&padded) {
+                let before = window.padding[0];
+                if !(before..before + geometry.input[axis]).contains(&padded) {
                     continue 'taps;
                 }
-                input = input * geometry.input[axis] + padded - window.padding;
+                input = input * geometry.input[axis] + padded - before;
             }
             all.push((output, tap, input));
         }

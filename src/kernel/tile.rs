@@ -29,9 +29,10 @@ pub struct Factors<'a, E> {
 ///
 /// # Safety
 /// `left` has an element at `row + run.offset + term * left_step` for every row, run and term.
-/// `right` has `WIDTH` vectors at `term * right_step` for every term of all runs together.
+/// If `BY_LANE`, it has a vector there. `right` has `WIDTH` vectors at `term * right_step` for every
+/// term of all runs together.
 #[inline(always)]
-unsafe fn sums<V: Vector, const ROWS: usize, const WIDTH: usize>(
+unsafe fn sums<V: Vector, const ROWS: usize, const WIDTH: usize, const BY_LANE: bool>(
     token: V::Token,
     factors: &Factors<'_, V::Scalar>,
     rows: &[usize; ROWS],
@@ -54,7 +55,14 @@ unsafe fn sums<V: Vector, const ROWS: usize, const WIDTH: usize>(
             }
             for row in 0..ROWS {
                 // SAFETY: the caller vouches for this row's term.
-                let factor = V::splat(token, unsafe { *starts[row].add(at) });
+                let factor = unsafe {
+                    match BY_LANE {
+                        true => {
+                            V::load(token, slice::from_raw_parts(starts[row].add(at), V::LANES))
+                        }
+                        false => V::splat(token, *starts[row].add(at)),
+                    }
+                };
                 for vector in 0..WIDTH {
                     sums[row][vector] = factor.mul_add(columns[vector], sums[row][vector]);
                 }
@@ -81,7 +89,7 @@ pub struct Target<'a, E> {
 /// # Safety
 /// That of [`sums`], for each of `factors.rows`.
 #[inline(always)]
-pub unsafe fn strip<V: Vector, const ROWS: usize, const WIDTH: usize>(
+pub unsafe fn strip<V: Vector, const ROWS: usize, const WIDTH: usize, const BY_LANE: bool>(
     token: V::Token,
     factors: &Factors<'_, V::Scalar>,
     target: Target<'_, V::Scalar>,
@@ -117,7 +125,7 @@ pub unsafe fn strip<V: Vector, const ROWS: usize, const WIDTH: usize>(
                     }
                 }
                 // SAFETY: passed on to the caller.
-                let mut sums = unsafe { sums::<V, ROWS, WIDTH>(token, factors, offsets) };
+                let mut sums = unsafe { sums::<V, ROWS, WIDTH, BY_LANE>(token, factors, offsets) };
                 for sums in &mut sums {
                     for vector in 0..WIDTH {
                         sums[vector] = sums[vector] + bias[vector];

@@ -5,35 +5,52 @@ use rand::Rng;
 use super::no_bias::sealed::Sealed;
 use super::param::fan_in_uniform;
 use super::{Forward, HasBias, Module, NoBias, Param};
+use crate::kernel::geometry::Span;
 use crate::ops::conv::weight_order;
-use crate::shape::{Const, ConvInput, Quotient, Window, Windows};
-use crate::{Float, Tensor};
+use crate::ops::windows::Role;
+use crate::shape::{Const, ConvInput, Quotient, Window, WindowSizes, Windows};
+use crate::tensor::{Few, RawTensor};
+use crate::{Float, PadMode, Result, Tensor};
 
-/// A 2d convolution from `I` channels to `O`, with the same window along height and width.
-///
-/// The parameters after those are the kernel size, stride, padding, dilation and groups. It takes
-/// `[batch, I, height, width]`, with or without the batch.
-///
-/// ```
-/// use shapewise::prelude::*;
-///
-/// let conv = Conv2d::<3, 16, 7, 2, 3>::init(&mut StdRng::seed_from_u64(0));
-/// let y: Tensor<s![1, 16, 16, 32]> = conv.forward(Tensor::<s![1, 3, 32, 64]>::zeros());
-/// ```
-pub type Conv2d<
-    const I: usize,
-    const O: usize,
-    const K: usize,
-    const S: usize = 1,
-    const P: usize = 0,
-    const D: usize = 1,
-    const G: usize = 1,
-    E = f32,
-> = Conv<I, O, (Window<K, S, P, D>, Window<K, S, P, D>), G, E>;
+macro_rules! aliases {
+    ($($(#[$doc:meta])* $name:ident $count:literal)*) => {$(
+        $(#[$doc])*
+        pub type $name<
+            const I: usize,
+            const O: usize,
+            const K: usize,
+            const S: usize = 1,
+            const P: usize = 0,
+            const D: usize = 1,
+            const G: usize = 1,
+            E = f32,
+        > = Conv<I, O, [Window<K, S, P, D>; $count], G, E>;
+    )*};
+}
 
-/// A convolution from `I` channels to `O` in `G` groups, with one [`Window`] per axis in `W`.
+aliases! {
+    /// [`Conv2d`] along one axis: it takes `[batch, I, length]`.
+    Conv1d 1
+    /// A 2d convolution from `I` channels to `O`, with the same window along height and width.
+    ///
+    /// The parameters after those are the kernel size, stride, padding, dilation and groups. It takes
+    /// `[batch, I, height, width]`, with or without the batch.
+    ///
+    /// ```
+    /// use shapewise::prelude::*;
+    ///
+    /// let conv = Conv2d::<3, 16, 7, 2, 3>::init(&mut StdRng::seed_from_u64(0));
+    /// let y: Tensor<s![1, 16, 16, 32]> = conv.forward(Tensor::<s![1, 3, 32, 64]>::zeros());
+    /// ```
+    Conv2d 2
+    /// [`Conv2d`] along three axes: it takes `[batch, I, depth, height, width]`.
+    Conv3d 3
+}
+
+/// A convolution from `I` channels to `O` in `G` groups, with one window per axis in `W`.
 ///
-/// [`Conv2d`] is short for the usual case.
+/// A window is a [`Window`], a [`SameWindow`](crate::shape::SameWindow) or an [`UnevenWindow`](crate::shape::UnevenWindow).
+/// [`Conv1d`], [`Conv2d`] and [`Conv3d`] are short for the usual cases.
 ///
 /// ```
 /// use shapewise::prelude::*;
@@ -51,6 +68,8 @@ pub struct Conv<const I: usize, const O: usize, W: Windows, const G: usize = 1, 
     /// One number per output channel.
     #[module(init = |rng| Param::new(fan_in_uniform(Self::fan_in(), rng)))]
     pub bias: Param<(Const<O>,), E>,
+    #[module(skip)]
+    padding_mode: PadMode,
 }
 
 type Weight<const I: usize, const O: usize, W, const G: usize> =
@@ -60,6 +79,41 @@ impl<const I: usize, const O: usize, W: Windows, const G: usize, E: Float> Conv<
     fn fan_in() -> usize {
         W::SIZES.iter().map(|window| window.kernel).product::<usize>() * I / G.max(1)
     }
+
+    /// Sets what its padding is made of. The default is zeros.
+    #[must_use]
+    pub fn with_padding_mode(self, padding_mode: PadMode) -> Self {
+        Self { padding_mode, ..self }
+    }
+}
+
+impl<const I: usize, const O: usize, W: Windows, const G: usize, E: Float>
+    NoBias<Conv<I, O, W, G, E>>
+{
+    /// Sets what its padding is made of. The default is zeros.
+    #[must_use]
+    pub fn with_padding_mode(self, padding_mode: PadMode) -> Self {
+        Self { settings: padding_mode, ..self }
+    }
+}
+
+fn convolve(
+    x: RawTensor,
+    (weight, bias): (&RawTensor, Option<&RawTensor>),
+    (windows, groups): (&[WindowSizes], usize),
+    mode: PadMode,
+) -> Result<RawTensor> {
+    let (weight, bias) = (weight.clone(), bias.cloned());
+    if mode == PadMode::ZEROS {
+        return x.conv(weight, bias, windows, groups);
+    }
+    let geometry = x.geometry("conv", Role::Conv, windows)?;
+    let margin = |span: &Span| {
+        span.padding.map(|amount| isize::try_from(amount).unwrap_or(isize::MAX)).into()
+    };
+    let margins: Few<_> = geometry.windows[3 - windows.len()..].iter().map(margin).collect();
+    let windows: Few<_> = windows.iter().map(|window| window.with_padding(0)).collect();
+    x.pad(&margins, mode)?.conv(weight, bias, &windows, groups)
 }
 
 impl<const I: usize, const O: usize, W: Windows, const G: usize, E: Float> Sealed
@@ -71,6 +125,7 @@ impl<const I: usize, const O: usize, W: Windows, const G: usize, E: Float> HasBi
 {
     type Shape = Weight<I, O, W, G>;
     type Element = E;
+    type Settings = PadMode;
 
     fn init_weight<R: Rng + ?Sized>(rng: &mut R) -> Param<Self::Shape, E> {
         Param::stored_in(&fan_in_uniform(Self::fan_in(), rng), &weight_order(W::SIZES.len() + 2))
@@ -86,12 +141,8 @@ where
 
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         let () = S::CHECK;
-        Tensor::from_op(x.into_raw().conv(
-            self.weight.raw().clone(),
-            Some(self.bias.raw().clone()),
-            W::SIZES,
-            G,
-        ))
+        let parameters = (self.weight.raw(), Some(self.bias.raw()));
+        Tensor::from_op(convolve(x.into_raw(), parameters, (W::SIZES, G), self.padding_mode))
     }
 }
 
@@ -104,6 +155,11 @@ where
 
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         let () = S::CHECK;
-        Tensor::from_op(x.into_raw().conv(self.weight.raw().clone(), None, W::SIZES, G))
+        Tensor::from_op(convolve(
+            x.into_raw(),
+            (self.weight.raw(), None),
+            (W::SIZES, G),
+            self.settings,
+        ))
     }
 }

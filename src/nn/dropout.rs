@@ -1,9 +1,7 @@
 //! The dropout layer.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-
+use super::stream::Stream;
 use super::{Forward, Mode, Module};
-use crate::kernel::dropout::random_bits;
 use crate::tensor::trace;
 use crate::{Float, Shape, Tensor};
 
@@ -15,21 +13,9 @@ use crate::{Float, Shape, Tensor};
 pub struct Dropout {
     #[module(skip, init = 0.5)]
     rate: f64,
-    #[module(skip, init = |rng| Stream { seed: rng.next_u64(), drawn: AtomicU64::new(0) })]
+    #[module(skip, init = |rng| Stream::new(rng.next_u64()))]
     stream: Stream,
     mode: Mode,
-}
-
-#[derive(Debug)]
-struct Stream {
-    seed: u64,
-    drawn: AtomicU64,
-}
-
-impl Clone for Stream {
-    fn clone(&self) -> Self {
-        Self { seed: self.seed, drawn: AtomicU64::new(self.drawn.load(Ordering::Relaxed)) }
-    }
 }
 
 impl Dropout {
@@ -56,7 +42,6 @@ impl<S: Shape, E: Float> Forward<Tensor<S, E>> for Dropout {
         {
             return x;
         }
-        let key = random_bits(self.stream.seed, self.stream.drawn.fetch_add(1, Ordering::Relaxed));
-        Tensor::from_op(x.into_raw().dropout(key, self.rate))
+        Tensor::from_op(x.into_raw().dropout(self.stream.next_key(), self.rate))
     }
 }

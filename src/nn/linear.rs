@@ -31,6 +31,7 @@ impl<const I: usize, const O: usize, E: Float> Sealed for Linear<I, O, E> {}
 impl<const I: usize, const O: usize, E: Float> HasBias for Linear<I, O, E> {
     type Shape = (Const<O>, Const<I>);
     type Element = E;
+    type Settings = ();
 
     fn init_weight<R: Rng + ?Sized>(rng: &mut R) -> Param<Self::Shape, E> {
         Param::new(fan_in_uniform(I, rng))

@@ -5,34 +5,61 @@
 //! topology, implement [`Forward`] by hand.
 
 mod activation;
+mod adaptive_pool;
 mod batch_norm;
 mod buffer;
 mod conv;
+mod conv_tbc;
+mod conv_transpose;
 mod dropout;
 mod flatten;
+mod fold;
+mod fractional_pool;
+mod grid;
+mod indices;
 mod linear;
 mod list;
 mod loss;
+mod lp_pool;
 mod module;
 mod no_bias;
+mod pad;
 mod param;
 mod pool;
+mod shuffle;
 mod state;
+mod stream;
 mod tuple;
+mod upsample;
+mod variants;
 mod visit;
 
 pub use activation::{Relu, Sigmoid, Tanh};
+pub use adaptive_pool::*;
 pub use batch_norm::{BatchNorm, BatchNorm2d};
 pub use buffer::Buffer;
-pub use conv::{Conv, Conv2d};
+pub use conv::{Conv, Conv1d, Conv2d, Conv3d};
+pub use conv_tbc::ConvTbc;
+pub use conv_transpose::{ConvTranspose, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d};
 pub use dropout::Dropout;
 pub use flatten::Flatten;
+pub use fold::{Fold, Unfold};
+pub use fractional_pool::{FractionalMaxPool, FractionalMaxPool2d, FractionalMaxPool3d};
+pub use grid::{AffineGrid, GridSample};
+pub use indices::{MaxUnpool, MaxUnpool1d, MaxUnpool2d, MaxUnpool3d, WithIndices};
 pub use linear::Linear;
 pub use loss::cross_entropy;
+pub use lp_pool::{FeatureLpPool, LpPool, LpPool1d, LpPool2d, LpPool3d};
 pub use module::{Forward, Init, Mode, Module};
 pub use no_bias::{HasBias, NoBias};
+pub use pad::{Pad, Pad1d, Pad2d, Pad3d};
 pub use param::Param;
-pub use pool::{AvgPool, AvgPool2d, MaxPool, MaxPool2d};
+pub use pool::{
+    AvgPool, AvgPool1d, AvgPool2d, AvgPool3d, MaxPool, MaxPool1d, MaxPool2d, MaxPool3d,
+};
+pub use shuffle::{ChannelShuffle, PixelShuffle, PixelUnshuffle};
+pub use upsample::{Upsample, Upsample1d, Upsample2d, Upsample3d};
+pub use variants::{Ceil, HasCeilMode, HasSamePadding, Same};
 pub(crate) use visit::{EntryMut, visit_mut};
 pub use visit::{Visitor, VisitorMut};
 

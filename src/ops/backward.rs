@@ -15,13 +15,20 @@ impl RawTensor {
             return self
                 .refuse("backward", "the tensor must have one element; take its `sum` or `mean`");
         }
+        self.backward_with(self.constant_like(1.0)?, record)
+    }
+
+    fn backward_with(&self, upstream: Self, record: bool) -> Result<Gradients> {
+        if upstream.sizes() != self.sizes() {
+            return self.refuse_with(&upstream, "backward_with", "the shapes must be equal");
+        }
         let Some(root) = self.node.clone().filter(|node| node.tracked) else {
             let reason = "it depends on no parameter or `tracked` tensor; was it computed under `no_grad`, or detached?";
             return self.refuse("backward", reason);
         };
         // An op is newer than its inputs. So the newest node that waits has all of its gradient,
         // and a loop can visit a graph of any depth.
-        let mut waiting = BTreeMap::from([(root.id, (root, self.constant_like(1.0)?))]);
+        let mut waiting = BTreeMap::from([(root.id, (root, upstream))]);
         let mut watched = BTreeMap::new();
         with_recording(record, || {
             while let Some((id, (node, gradient))) = waiting.pop_last() {
@@ -83,6 +90,14 @@ impl<E: Float> DynTensor<E> {
         self.raw.backward(false)
     }
 
+    /// [`backward`](Self::backward) from a tensor of any shape, whose own gradient is `upstream`.
+    ///
+    /// # Errors
+    /// If the shapes differ, or the tensor is not tracked.
+    pub fn backward_with(&self, upstream: &Self) -> Result<Gradients> {
+        self.raw.backward_with(upstream.raw.clone().detach(), false)
+    }
+
     /// As [`Tensor::backward_tracked`].
     ///
     /// # Errors
@@ -137,6 +152,25 @@ impl<S: Shape, E: Float> Tensor<S, E> {
         S: OneElement,
     {
         or_panic(self.raw().backward(false))
+    }
+
+    /// [`backward`](Self::backward) from a tensor of any shape, whose own gradient is `upstream`.
+    ///
+    /// ```
+    /// use shapewise::prelude::*;
+    ///
+    /// let x = Tensor::from([1.0_f32, 2.0]).tracked();
+    /// let gradients = x.clone().square().backward_with(&Tensor::from([1.0, 10.0]));
+    /// assert_eq!(gradients.get(&x).unwrap().to_vec(), [2.0, 40.0]);
+    /// ```
+    ///
+    /// # Panics
+    /// If `Dyn` sizes differ, or the tensor is not tracked.
+    #[track_caller]
+    #[must_use = "the gradients are returned, not stored in the parameters"]
+    #[doc(alias = "vjp")]
+    pub fn backward_with(&self, upstream: &Self) -> Gradients {
+        or_panic(self.as_dyn().backward_with(upstream.as_dyn()))
     }
 
     /// [`backward`](Self::backward), with gradients that can be differentiated in turn.

@@ -5,24 +5,24 @@ use crate::kernel::functions::binary_functions;
 use crate::kernel::plain::combine_integers;
 use crate::simd::Operand;
 use crate::tensor::trace::level;
-use crate::tensor::{Array, Backward, Call, Keeps, Op, RawTensor, threads, with_float};
+use crate::tensor::{Array, Backward, Call, Few, Keeps, Op, RawTensor, threads, with_float};
 use crate::{DType, Element, Result};
 
 /// The arguments of an elementwise op, laid out alike so that one flat loop serves.
 pub(super) struct Elementwise {
     /// `None` for the one whose memory became the output.
-    inputs: Vec<Option<Array>>,
+    inputs: Few<Option<Array>>,
     pub out: Array,
 }
 
 impl Elementwise {
-    pub fn new(inputs: Vec<Array>) -> Result<Self> {
+    pub fn new(inputs: Few<Array>) -> Result<Self> {
         let (dtype, sizes) = (inputs[0].dtype(), inputs[0].sizes());
         let order = inputs
             .iter()
             .find_map(|input| input.layout.dense_order())
             .unwrap_or_else(|| inputs[0].layout.order());
-        let mut inputs: Vec<_> = inputs.into_iter().map(Some).collect();
+        let mut inputs: Few<_> = inputs.into_iter().map(Some).collect();
         let mut reused = None;
         for slot in &mut inputs {
             let Some(input) =

@@ -1,7 +1,7 @@
 //! Converting between element types.
 
 use crate::shape::Shape;
-use crate::tensor::{Array, Backward, Call, Op, RawTensor, Stored, with_element};
+use crate::tensor::{Array, Backward, Call, Op, RawTensor, Scalar, Stored, with_element};
 use crate::{DType, DynTensor, Element, Result, Tensor};
 
 #[derive(Debug)]
@@ -18,11 +18,18 @@ impl Op for Cast {
         let order = inputs[0].layout.order();
         let x = inputs[0].arranged(&order)?;
         let mut out = Array::unwritten(self.0, x.sizes(), &order)?;
-        let mut scalars = Vec::with_capacity(BLOCK.min(x.len()));
+        if (x.dtype(), self.0) == (DType::I32, DType::I64) {
+            let pairs = out.dense_mut::<i64>().iter_mut().zip(x.dense::<i32>());
+            pairs.for_each(|(out, &x)| *out = x.into());
+            return Ok(out);
+        }
+        let mut scalars = [Scalar::Int(0); BLOCK];
         for start in (0..x.len()).step_by(BLOCK) {
-            scalars.clear();
-            with_element!(x.dtype(), |T| scalars
-                .extend(x.dense::<T>()[start..].iter().take(BLOCK).map(|x| x.to_scalar())));
+            with_element!(x.dtype(), |T| for (scalar, x) in
+                scalars.iter_mut().zip(&x.dense::<T>()[start..])
+            {
+                *scalar = x.to_scalar();
+            });
             with_element!(self.0, |T| for (out, &scalar) in
                 out.dense_mut()[start..].iter_mut().zip(&scalars)
             {

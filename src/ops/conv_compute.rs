@@ -4,17 +4,18 @@ use std::ops::Range;
 
 use super::conv::{Conv, weight_order};
 use super::gemm::{self, Packed};
-use crate::kernel::conv::{add_patches, pad, patches};
+use crate::kernel::conv::{add_patches, patches};
+use crate::kernel::copy::transpose;
 use crate::kernel::depthwise::{self, Gradient};
 use crate::kernel::finish::Finish;
 use crate::kernel::geometry::Geometry;
+use crate::kernel::pad::pad;
 use crate::kernel::panels::Matrix;
-use crate::kernel::product::{Part, Product, multiply};
+use crate::kernel::product::{Groups, Left, Part, Product, multiply, multiply_groups};
 use crate::kernel::reduce::{self, Fold};
-use crate::shape::WindowSizes;
 use crate::simd::Real;
 use crate::tensor::trace::level;
-use crate::tensor::{Array, Axes, threads};
+use crate::tensor::{Array, Axes, Few, threads};
 use crate::{Element, Result};
 
 impl Conv {
@@ -32,7 +33,13 @@ impl Conv {
 
     /// The terms in each output's sum.
     fn depth(&self) -> usize {
-        self.geometry.taps() * (self.inputs / self.groups)
+        self.geometry.taps() * (self.inputs / self.groups / self.lanes)
+    }
+
+    /// The first group's patches of a padded batch, and the way to the others.
+    pub fn patches<'a, E>(&self, padded: &'a [E], batch: usize) -> (Left<'a, E>, Groups) {
+        let groups = Groups { count: self.groups, step: self.inputs / self.groups };
+        (patches(&self.geometry, padded, batch, self.inputs, 0..groups.step, self.lanes), groups)
     }
 
     fn padded<E: Real + Element>(&self, x: &Array) -> Result<Array> {
@@ -41,27 +48,101 @@ impl Conv {
             return Ok(x);
         }
         let mut out = x.images_like(self.inputs, geometry.padded())?;
-        let (from, to) = (geometry.input_pixels() * self.inputs, out.len() / x.sizes()[0]);
-        threads::for_each_chunk(out.dense_mut::<E>(), to, to, |images, out| {
-            pad(geometry, self.inputs, &x.dense()[images.start * from..images.end * from], out);
+        let frame = geometry.frame(self.inputs);
+        let (from, to) = frame.lens();
+        threads::for_each_chunk(out.dense_mut::<E>(), to, to, |items, out| {
+            pad(&frame, E::zero(), &x.dense()[items.start * from..], out);
         });
         Ok(out)
     }
 
-    /// The convolution that gives this one's input gradient, from the flipped weight.
+    /// Pads and convolves a few images at a time, so that they are still in the cache. It returns
+    /// false, and does nothing, if the batch is too small for that to pay. The bits are the same.
+    fn by_bands<E: Real + Element>(
+        &self,
+        x: &Array,
+        weight: Matrix<'_, E>,
+        bias: &[E],
+        out: &mut [E],
+    ) -> Result<bool> {
+        /// About a quarter of a second-level cache.
+        const BAND: usize = 64 << 10;
+        let (geometry, batch) = (&self.geometry, x.sizes()[0]);
+        let padded = geometry.padded().into_iter().fold(self.inputs, usize::saturating_mul);
+        let (images, pixels) = ((BAND / padded).max(1), geometry.output_pixels());
+        let cost = gemm::cost(batch * pixels, self.depth(), self.outputs);
+        if geometry.padded() == geometry.input
+            || batch / images < 4 * threads::count_for(cost)
+            || gemm::parts(batch * pixels, self.depth()) > 1
+        {
+            return Ok(false);
+        }
+        let (weight, frame) = (
+            Packed::beside(&self.patches(&[], 0).0, weight, self.groups)?,
+            geometry.frame(self.inputs),
+        );
+        let inputs = x.dense::<E>().chunks(images * (x.len() / batch));
+        threads::try_for_each(
+            out.chunks_mut(images * pixels * self.outputs).zip(inputs),
+            cost,
+            |(out, input)| {
+                let count = out.len() / pixels / self.outputs;
+                let mut band = Array::row_major(E::DTYPE, &[images, padded])?;
+                pad(&frame, E::zero(), input, &mut band.dense_mut()[..count * padded]);
+                let (left, groups) = self.patches(band.dense(), count);
+                let first = Product { left, right: weight.panels(), finish: Finish::bias(bias) };
+                multiply_groups(
+                    level(),
+                    &first,
+                    groups,
+                    Part { rows: 0..count * pixels, depth: 0..self.depth() },
+                    out,
+                );
+                Ok(())
+            },
+        )?;
+        Ok(true)
+    }
+
+    /// The convolution that gives this one's input gradient, from the [flipped] weight.
     ///
     /// There is one only for stride 1, and it is worth using only if it is not mostly padding.
-    fn reversed(&self) -> Option<Self> {
-        let mut windows = self.geometry.windows;
-        for window in &mut windows {
-            let WindowSizes { kernel, stride: 1, padding, dilation } = *window else { return None };
-            window.padding = ((kernel - 1) * dilation).checked_sub(padding)?;
+    pub fn reversed(&self) -> Option<Self> {
+        let Geometry { input, output, mut windows } = self.geometry;
+        for (axis, window) in windows.iter_mut().enumerate() {
+            let before = window.padding[0];
+            let after = (input[axis] + before).checked_sub(output[axis]);
+            window.padding =
+                [window.reach().checked_sub(before)?, after.filter(|_| window.stride == 1)?];
         }
-        let geometry = Geometry::new(&self.geometry.output, &windows)?;
-        let worth_it =
-            self.groups == 1 && 4 * geometry.output_pixels() <= 5 * geometry.input_pixels();
-        worth_it.then_some(Self { geometry, inputs: self.outputs, outputs: self.inputs, groups: 1 })
+        let geometry = Geometry { input: output, output: input, windows };
+        let pixels = |sizes: [usize; 3]| sizes.iter().map(|&size| size as f64).product::<f64>();
+        let worth_it = self.is_depthwise() || pixels(input) <= 1.25 * pixels(output);
+        worth_it.then_some(Self { geometry, inputs: self.outputs, outputs: self.inputs, ..*self })
     }
+}
+
+/// The weight of [`Conv::reversed`]: the taps backwards, and in each group inputs for outputs.
+pub fn flipped<E: Real + Element>(conv: &Conv, weight: &Array) -> Result<Array> {
+    let (order, groups) = (weight_order(weight.sizes().len()), conv.groups);
+    let (inputs, outputs) = (conv.inputs / groups, conv.outputs / groups);
+    let weight = weight.arranged(&order)?;
+    let mut out =
+        Array::unwritten(E::DTYPE, weight.sizes().with(0, conv.inputs).with(1, outputs), &order)?;
+    let tap = inputs * conv.outputs;
+    for (from, to) in
+        weight.dense::<E>().chunks(tap).rev().zip(out.dense_mut::<E>().chunks_mut(tap))
+    {
+        if conv.is_depthwise() {
+            to.copy_from_slice(from);
+            continue;
+        }
+        for (columns, rows) in conv.group_channels() {
+            let block = Matrix::row_major(from, inputs, conv.outputs).column_range(rows);
+            transpose(level(), block.transposed(), &mut to[columns.start..], conv.inputs);
+        }
+    }
+    Ok(out)
 }
 
 pub fn output<E: Real + Element>(
@@ -71,16 +152,28 @@ pub fn output<E: Real + Element>(
     bias: Option<&Array>,
 ) -> Result<Array> {
     let (geometry, batch) = (&conv.geometry, x.sizes()[0]);
-    let mut out = x.images_like(conv.outputs, geometry.output)?;
     if batch == 0 {
-        return Ok(out);
+        return x.images_like(conv.outputs, geometry.output);
     }
     let weight = weight.arranged(&weight_order(weight.sizes().len()))?;
-    let bias = bias.map(Array::contiguous).transpose()?;
+    let (x, bias) = (x.channels_last()?, bias.map(Array::contiguous).transpose()?);
+    if let Some(conv) = conv.interleaved::<E>() {
+        let interleave = |array: &Array| conv.reorder::<E>(array, conv.outputs, false);
+        let (x, bias) = (
+            conv.reorder::<E>(&x, conv.inputs, false)?,
+            bias.as_ref().map(interleave).transpose()?,
+        );
+        return conv.reorder::<E>(
+            &output::<E>(&conv, &x, &interleave(&weight)?, bias.as_ref())?,
+            conv.outputs,
+            true,
+        );
+    }
+    let mut out = x.images_like(conv.outputs, geometry.output)?;
     let bias = bias.as_ref().map(Array::dense::<E>).unwrap_or_default();
 
     if conv.is_depthwise() {
-        let (x, line) = (x.channels_last()?, geometry.output[2] * conv.outputs);
+        let line = geometry.output[2] * conv.outputs;
         threads::for_each_chunk(out.dense_mut(), line, line * geometry.taps() / 2, |lines, out| {
             depthwise::forward(
                 level(),
@@ -95,21 +188,25 @@ pub fn output<E: Real + Element>(
         return Ok(out);
     }
 
-    let padded = conv.padded::<E>(x)?;
     let weight = Matrix::row_major(weight.strided(), conv.depth(), conv.outputs);
-    for (inputs, outputs) in conv.group_channels() {
-        let left = patches(geometry, padded.dense(), batch, conv.inputs, inputs);
-        let (bias, out) =
-            (bias.get(outputs.clone()).unwrap_or_default(), &mut out.dense_mut()[outputs.start..]);
-        gemm::product(left, weight.column_range(outputs), bias, out, conv.outputs)?;
+    if !conv.by_bands::<E>(&x, weight, bias, out.dense_mut())? {
+        let padded = conv.padded::<E>(&x)?;
+        let (left, groups) = conv.patches(padded.dense(), batch);
+        gemm::product(left, weight, groups, bias, out.dense_mut())?;
     }
     Ok(out)
 }
 
 pub fn weight_gradient<E: Real + Element>(conv: &Conv, x: &Array, g: &Array) -> Result<Array> {
+    if let Some(conv) = conv.interleaved::<E>() {
+        let x = conv.reorder::<E>(&x.channels_last()?, conv.inputs, false)?;
+        let g = conv.reorder::<E>(&g.channels_last()?, conv.outputs, false)?;
+        return conv.reorder::<E>(&weight_gradient::<E>(&conv, &x, &g)?, conv.outputs, true);
+    }
     let (geometry, batch, rank) = (&conv.geometry, x.sizes()[0], x.sizes().len());
     let kernel = geometry.windows[5 - rank..].iter().map(|window| window.kernel);
-    let sizes: Axes = [conv.outputs, conv.inputs / conv.groups].into_iter().chain(kernel).collect();
+    let sizes: Axes =
+        [conv.outputs, conv.inputs / conv.groups / conv.lanes].into_iter().chain(kernel).collect();
     let (mut out, g) =
         (Array::unwritten(x.dtype(), sizes, &weight_order(rank))?, g.channels_last()?);
     if batch == 0 {
@@ -142,33 +239,34 @@ pub fn weight_gradient<E: Real + Element>(conv: &Conv, x: &Array, g: &Array) -> 
 
     let padded = conv.padded::<E>(x)?;
     let g = Matrix::row_major(g.strided::<E>(), batch * geometry.output_pixels(), conv.outputs);
-    for (inputs, outputs) in conv.group_channels() {
-        let left = patches(geometry, padded.dense(), batch, conv.inputs, inputs).transposed();
-        let out = &mut out.dense_mut()[outputs.start..];
-        gemm::product(left, g.column_range(outputs), &[], out, conv.outputs)?;
-    }
+    let (left, groups) = conv.patches(padded.dense(), batch);
+    gemm::product(left.transposed(), g, groups, &[], out.dense_mut())?;
     Ok(out)
 }
 
-pub fn input_gradient<E: Real + Element>(conv: &Conv, g: &Array, weight: &Array) -> Result<Array> {
+pub fn input_gradient<E: Real + Element>(
+    conv: &Conv,
+    g: &Array,
+    weight: &Array,
+    bias: Option<&Array>,
+) -> Result<Array> {
     let (geometry, rank) = (&conv.geometry, weight.sizes().len());
     if let Some(reversed) = conv.reversed() {
-        let swapped =
-            weight.view(weight.layout.permuted(&Axes::in_order(rank).with(0, 1).with(1, 0)));
-        let mut flipped = swapped.copied(&weight_order(rank))?;
-        // Reversing it all, and then each tap's block again, reverses the order of the taps.
-        flipped.dense_mut::<E>().reverse();
-        flipped.dense_mut::<E>().chunks_mut(conv.inputs * conv.outputs).for_each(<[E]>::reverse);
-        return output::<E>(&reversed, g, &flipped, None);
+        return output::<E>(&reversed, g, &flipped::<E>(conv, weight)?, bias);
     }
 
-    let (g, weight) = (g.channels_last()?, weight.arranged(&weight_order(rank))?);
     let mut out = g.images_like(conv.inputs, geometry.input)?;
+    if out.len() == 0 {
+        return Ok(out);
+    }
+    let (g, weight) = (g.channels_last()?, weight.arranged(&weight_order(rank))?);
+    let bias = bias.map(Array::contiguous).transpose()?;
+    let start = Finish::bias(bias.as_ref().map(Array::dense::<E>).unwrap_or_default());
     let (x_len, g_len) =
         (geometry.input_pixels() * conv.inputs, geometry.output_pixels() * conv.outputs);
     if conv.is_depthwise() {
         threads::for_each_item(out.dense_mut(), x_len, g_len * geometry.taps(), |image, out| {
-            out.fill(E::zero());
+            start.begin(out);
             let of = Gradient::Input { weight: weight.dense() };
             depthwise::add_gradient(
                 level(),
@@ -185,9 +283,9 @@ pub fn input_gradient<E: Real + Element>(conv: &Conv, g: &Array, weight: &Array)
     // Each output pixel's gradient times the weight is a patch, to be added where it came from.
     let weight = Matrix::row_major(weight.strided::<E>(), conv.depth(), conv.outputs).transposed();
     let group = |(inputs, outputs): (_, Range<usize>)| {
-        Ok((inputs, outputs.clone(), Packed::new(weight.row_range(outputs))?))
+        Ok((inputs, outputs.clone(), Packed::new(weight.row_range(outputs), 1)?))
     };
-    let groups = conv.group_channels().map(group).collect::<Result<Vec<_>>>()?;
+    let groups = conv.group_channels().map(group).collect::<Result<Few<_>>>()?;
     let (batch, width, depth) = (g.sizes()[0], geometry.output[2], conv.depth());
     // Enough lines for several tiles, but few enough that their patches stay in the cache.
     let band = 96_usize.div_ceil(width);
@@ -198,7 +296,7 @@ pub fn input_gradient<E: Real + Element>(conv: &Conv, g: &Array, weight: &Array)
         let mut rows = Array::row_major(E::DTYPE, &[band * width, depth])?;
         let (rows, g) =
             (rows.dense_mut(), Matrix::row_major(g, g.len() / conv.outputs, conv.outputs));
-        out.fill(E::zero());
+        start.begin(out);
         for first in (0..g.rows / width).step_by(band) {
             let lines = first..(first + band).min(g.rows / width);
             for (inputs, outputs, weight) in &groups {
@@ -214,7 +312,7 @@ pub fn input_gradient<E: Real + Element>(conv: &Conv, g: &Array, weight: &Array)
                     level(),
                     geometry,
                     lines.clone(),
-                    rows,
+                    Matrix::row_major(rows, lines.len() * width, depth),
                     conv.inputs,
                     inputs.clone(),
                     out,

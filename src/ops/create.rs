@@ -77,6 +77,13 @@ impl<E: Element> DynTensor<E> {
 }
 
 /// Each constructor has a `_shaped` twin that takes the shape as a value, for `Dyn` sizes.
+impl<E: Element> Default for DynTensor<E> {
+    /// A vector with no elements, such as a buffer that is yet to be filled.
+    fn default() -> Self {
+        or_panic(Self::zeros(&[0]))
+    }
+}
+
 impl<S: Shape, E: Element> Tensor<S, E> {
     /// Takes over `values`, which are in row-major order, without copying them.
     ///

@@ -2,7 +2,7 @@
 
 use crate::kernel::finish::Finish;
 use crate::kernel::panels::{Matrix, Panels, pack};
-use crate::kernel::product::{Left, Part, Product, multiply};
+use crate::kernel::product::{Groups, Left, Part, Product, multiply_groups};
 use crate::kernel::reduce::{self, Fold};
 use crate::simd::Real;
 use crate::tensor::Array;
@@ -15,73 +15,99 @@ pub fn cost(m: usize, k: usize, n: usize) -> usize {
     m.saturating_mul(k).saturating_mul(n.next_multiple_of(8)) / MULTIPLY_ADDS_PER_TOUCH
 }
 
-/// A matrix in a form that the tiles can read.
+/// Into how many parts each sum is split. With few rows and long sums, as in a weight's gradient,
+/// it is those that threads share.
+pub fn parts(m: usize, k: usize) -> usize {
+    (k / m.max(192)).clamp(1, 16)
+}
+
+/// A matrix in a form that the tiles can read, with its columns in groups.
 pub struct Packed<'a, E> {
     matrix: Matrix<'a, E>,
+    /// The columns of a group.
+    width: usize,
     copy: Option<Array>,
 }
 
 impl<'a, E: Real + Element> Packed<'a, E> {
-    pub fn new(matrix: Matrix<'a, E>) -> Result<Self> {
+    pub fn new(matrix: Matrix<'a, E>, groups: usize) -> Result<Self> {
         /// Columns per task: a whole number of strips at every level.
         const BAND: usize = 64;
-        if Panels::in_place(matrix).is_some() {
-            return Ok(Self { matrix, copy: None });
+        let width = matrix.columns / groups;
+        if Panels::in_place(matrix.column_range(matrix.columns - width..matrix.columns)).is_some() {
+            return Ok(Self { matrix, width, copy: None });
         }
-        let len = Panels::<E>::packed_len(matrix.rows, matrix.columns);
-        let mut copy = Array::row_major(E::DTYPE, &[len])?;
+        let len = Panels::<E>::packed_len(matrix.rows, width);
+        let mut copy = Array::row_major(E::DTYPE, &[groups, len])?;
+        // With groups, each is one task.
+        let (band, band_len) = if groups == 1 { (BAND, BAND * matrix.rows) } else { (width, len) };
         threads::for_each(
-            copy.dense_mut().chunks_mut((BAND * matrix.rows).max(1)).enumerate(),
-            len,
-            |(band, out)| {
+            copy.dense_mut().chunks_mut(band_len.max(1)).enumerate(),
+            groups * len,
+            |(index, out)| {
                 pack(
                     level(),
-                    matrix.column_range(band * BAND..matrix.columns.min((band + 1) * BAND)),
+                    matrix.column_range(index * band..matrix.columns.min((index + 1) * band)),
                     out,
                 );
             },
         );
-        Ok(Self { matrix, copy: Some(copy) })
+        Ok(Self { matrix, width, copy: Some(copy) })
     }
 
+    /// `matrix` as the right side of a product with `left`.
+    pub fn beside(left: &Left<'_, E>, matrix: Matrix<'a, E>, groups: usize) -> Result<Self> {
+        if left.by_lane {
+            Ok(Self { matrix, width: matrix.columns / groups, copy: None })
+        } else {
+            Self::new(matrix, groups)
+        }
+    }
+
+    /// Those of the first group.
     pub fn panels(&self) -> Panels<'_, E> {
+        let Matrix { data, rows, row_step, .. } = self.matrix;
         match &self.copy {
-            Some(copy) => Panels::packed(copy.dense(), self.matrix.rows, self.matrix.columns),
-            None => Panels::in_place(self.matrix).expect("it was not copied"),
+            Some(copy) => Panels::packed(copy.dense(), rows, self.width),
+            None => Panels::by_rows(data, rows, self.width, row_step),
         }
     }
 }
 
-/// Writes `left * right + bias` to rows of `out` that are `out_step` apart. `bias` may be empty.
+/// Writes `left * right + bias` to the rows of `out`. `bias` may be empty.
 pub fn product<E: Real + Element>(
     left: Left<'_, E>,
     right: Matrix<'_, E>,
+    groups: Groups,
     bias: &[E],
     out: &mut [E],
-    out_step: usize,
 ) -> Result<()> {
     let (m, k, n) = (left.rows.len(), right.rows, right.columns);
     if m == 0 || n == 0 {
         return Ok(());
     }
-    // With few rows and long sums, as in a weight's gradient, it is the sums that are split. Each
-    // part of the right side is then packed by the thread that uses it, and stays in its cache.
-    let parts = (k / m.max(192)).min(16);
-    if parts >= 2 && out_step == n {
+    let cost = cost(m, k, n / groups.count).saturating_mul(groups.count);
+    // Each part of the right side is packed by the thread that uses it, and stays in its cache.
+    let parts = parts(m, k);
+    if parts >= 2 {
+        /// Terms at a time: few enough that both sides stay in the cache for all rows and groups.
+        const BLOCK: usize = 256;
         let len = k.div_ceil(parts);
         let mut sums = Array::row_major(E::DTYPE, &[k.div_ceil(len), m * n])?;
         threads::try_for_each(
             sums.dense_mut().chunks_mut(m * n).enumerate(),
-            cost(m, k, n),
+            cost,
             |(index, out)| {
-                let depth = index * len..k.min((index + 1) * len);
-                let right = Packed::new(right.row_range(depth.clone()))?;
-                let product = Product {
-                    left,
-                    right: right.panels(),
-                    finish: Finish::bias(if index == 0 { bias } else { &[] }),
-                };
-                multiply(level(), &product, Part { rows: 0..m, depth }, out, n);
+                let (end, block) = (k.min((index + 1) * len), len.div_ceil(len.div_ceil(BLOCK)));
+                let mut finish = Finish::bias(if index == 0 { bias } else { &[] });
+                for start in (index * len..end).step_by(block) {
+                    let depth = start..end.min(start + block);
+                    let right =
+                        Packed::beside(&left, right.row_range(depth.clone()), groups.count)?;
+                    let first = Product { left, right: right.panels(), finish };
+                    multiply_groups(level(), &first, groups, Part { rows: 0..m, depth }, out);
+                    finish = Finish::ADD_TO_OUTPUT;
+                }
                 Ok(())
             },
         )?;
@@ -89,22 +115,18 @@ pub fn product<E: Real + Element>(
         return Ok(());
     }
 
-    let right = Packed::new(right)?;
+    let right = Packed::beside(&left, right, groups.count)?;
     let product = Product { left, right: right.panels(), finish: Finish::bias(bias) };
     // A whole number of tiles at every level.
-    let rows = threads::share(m, cost(m, k, n)).next_multiple_of(24);
-    threads::for_each(
-        out.chunks_mut(rows * out_step).zip((0..m).step_by(rows)),
-        cost(m, k, n),
-        |(out, first)| {
-            multiply(
-                level(),
-                &product,
-                Part { rows: first..m.min(first + rows), depth: 0..k },
-                out,
-                out_step,
-            );
-        },
-    );
+    let rows = threads::share(m, cost).next_multiple_of(24);
+    threads::for_each(out.chunks_mut(rows * n).zip((0..m).step_by(rows)), cost, |(out, first)| {
+        multiply_groups(
+            level(),
+            &product,
+            groups,
+            Part { rows: first..m.min(first + rows), depth: 0..k },
+            out,
+        );
+    });
     Ok(())
 }

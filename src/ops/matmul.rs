@@ -5,10 +5,11 @@ use crate::kernel::finish::Finish;
 use crate::kernel::general::{General, add_product};
 use crate::kernel::matvec::{combine_rows, dot_rows};
 use crate::kernel::panels::Matrix;
+use crate::kernel::product::Groups;
 use crate::shape::{MatMul, Shape};
 use crate::tensor::trace::level;
 use crate::tensor::{
-    Array, Axes, Backward, Call, Keeps, Op, RawTensor, threads, trace, with_float,
+    Array, Axes, Backward, Call, Keeps, Op, RawTensor, threads, trace, uses_own_buffers, with_float,
 };
 use crate::{DType, DynTensor, Element, Float, Result, Tensor};
 
@@ -47,8 +48,9 @@ fn multiply<E: General + Element>(
     // The tiles read the left side in place, so they need one of its axes to be contiguous.
     let suits_tiles =
         E::DTYPE == DType::F32 && (a.row_step.min(a.column_step) <= 1 || m.min(k) <= 1);
-    if suits_tiles || trace::is_folding() {
-        return gemm::product(a.into(), b, bias.unwrap_or_default(), out, n);
+    // The general product allocates, and its bits depend on the CPU.
+    if suits_tiles || uses_own_buffers() || trace::is_folding() {
+        return gemm::product(a.into(), b, Groups::ONE, bias.unwrap_or_default(), out);
     }
     threads::for_each_chunk(out, n, gemm::cost(1, k, n), |rows, out| {
         match bias {
@@ -165,8 +167,7 @@ impl RawTensor {
         let (sizes, last) = (self.sizes(), self.rank() - 1);
         let out = sizes.with(last, matrix.sizes()[1]);
         let rows = self.reshape(&[sizes[..last].iter().product(), sizes[last]])?;
-        Self::apply(Multiply, [rows, matrix].into_iter().chain(bias).collect::<Vec<_>>())?
-            .reshape(&out)
+        Self::apply(Multiply, [rows, matrix].into_iter().chain(bias))?.reshape(&out)
     }
 }
 

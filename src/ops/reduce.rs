@@ -6,7 +6,8 @@ use crate::shape::{Const, HasAxis, Shape};
 use crate::simd::Real;
 use crate::tensor::trace::level;
 use crate::tensor::{
-    Array, Axes, Backward, Call, Keeps, Layout, Op, RawTensor, threads, with_element, with_float,
+    Array, Axes, Backward, Call, Few, Keeps, Layout, Op, RawTensor, threads, with_element,
+    with_float,
 };
 use crate::{DType, DynTensor, Element, Float, Number, Result, Tensor};
 
@@ -56,7 +57,7 @@ pub(crate) struct Pass {
 
 impl Reduce {
     /// One pass for each run of axes that are neighbours in a tensor that is dense in `order`.
-    pub fn passes(&self, mut sizes: Axes, order: Axes) -> Result<Vec<Pass>> {
+    pub fn passes(&self, mut sizes: Axes, order: Axes) -> Result<Few<Pass>> {
         let spanned: Axes = order.iter().copied().filter(|&axis| sizes[axis] != 1).collect();
         let runs = spanned.chunk_by(|a, b| self.axes.contains(a) == self.axes.contains(b));
         let pass = |run: &[usize]| {

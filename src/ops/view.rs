@@ -50,7 +50,10 @@ impl Op for View {
         match (self, self.of(&x.layout)?) {
             (Self::Arrange(order), _) => return x.arranged(order),
             (_, Some(layout)) => x.layout = layout,
-            (_, None) => return self.forward(Call { inputs: vec![x.contiguous()?], ..call }),
+            (_, None) => {
+                call.inputs.push(x.contiguous()?);
+                return self.forward(call);
+            }
         }
         Ok(x)
     }

@@ -4,9 +4,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::graph::{Graph, Id, Kind, Layer, Node, Norm};
+use super::graph::{Graph, Id, Kind, Layer, Node, Norm, Sums};
 use crate::ops::batch_norm::Normalise;
-use crate::ops::conv::{Conv, weight_order};
+use crate::ops::conv::{Conv, InputGradient, weight_order};
+use crate::ops::conv_compute::flipped;
 use crate::ops::matmul::Multiply;
 use crate::ops::view::View;
 use crate::tensor::trace::{self, Source};
@@ -105,19 +106,19 @@ fn add(
 /// The ops that later passes merge, given all their inputs but the first as `constants`.
 fn with_weights(recorded: &tensor::Node, constants: &[&Array]) -> Result<Option<Kind>> {
     let values = |array: &Array| Ok(array.contiguous()?.dense::<f32>().to_vec());
-    let layer = |conv, weight, name: &str| {
+    let layer = |sums, weight, name: &str| {
         let bias = constants.get(1).map_or(Ok(Vec::new()), |bias| values(bias))?;
-        Ok(Some(Kind::Layer(Layer { conv, weight, bias, relu: false, name: name.to_owned() })))
+        Ok(Some(Kind::Layer(Layer { sums, weight, bias, relu: false, name: name.to_owned() })))
     };
     if let Some(conv) = recorded.op.downcast::<Conv>() {
         let weight = constants[0].arranged(&weight_order(constants[0].sizes().len()))?;
-        layer(
-            Some(*conv),
-            weight.dense().to_vec(),
-            if conv.is_depthwise() { "depthwise" } else { "conv" },
-        )
+        let name = if conv.is_depthwise() { "depthwise" } else { "conv" };
+        layer(Sums::Conv(*conv), weight.dense().to_vec(), name)
+    } else if let Some(InputGradient(conv)) = recorded.op.downcast() {
+        let sums = conv.reversed().map_or(Sums::Transposed(*conv), Sums::Conv);
+        layer(sums, flipped::<f32>(conv, constants[0])?.dense().to_vec(), "conv_transpose")
     } else if recorded.op.downcast::<Multiply>().is_some() && constants[0].sizes().len() == 2 {
-        layer(None, values(constants[0])?, "linear")
+        layer(Sums::Linear, values(constants[0])?, "linear")
     } else if let Some(norm) = recorded.op.downcast::<Normalise>() {
         let [_, scale] = norm.scales(constants[0], constants[3])?;
         Ok(Some(Kind::Norm(Norm {

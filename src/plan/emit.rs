@@ -179,7 +179,7 @@ impl Emitter<'_> {
             .map(|index| format!("        {},\n", self.argument(step, index)))
             .collect();
         let rest = if arguments.contains("rest.") { "rest" } else { "_" };
-        let check = if matches!(kernel, Kernel::IndexSelect(_)) { "?" } else { "" };
+        let check = if kernel.checks_indices() { "?" } else { "" };
         let (out, range) = (stored_as(step.port.dtype), self.program.range(step.out));
         push_line!(
             self.body,
@@ -241,7 +241,7 @@ impl Emitter<'_> {
             values.push(format!("&{name}{nested}[0]"));
         }
         let (types, values) = (one_or_tuple(types), one_or_tuple(values));
-        match program.steps.iter().any(|step| matches!(step.kernel, Kernel::IndexSelect(_))) {
+        match program.steps.iter().any(|step| step.kernel.checks_indices()) {
             true => (
                 format!("Result<{types}, ::shapewise::IndexError>"),
                 format!("{statements}    Ok({values})"),

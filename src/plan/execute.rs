@@ -4,6 +4,7 @@ use bytemuck::Pod;
 
 use super::bytes;
 use super::program::{Form, Kernel, Program, Slot, Step};
+use crate::ops::grid_sample::point_cost;
 use crate::runtime::{Context, Geometry, Operand, Rest, Value, split, values_of};
 use crate::tensor::{Axes, Call, Team, threads, with_element};
 use crate::{DType, Error, Result};
@@ -83,9 +84,16 @@ const COST_PER_THREAD: usize = 12_000;
 pub fn cost(step: &Step) -> usize {
     let elements = step.port.len();
     match &step.kernel {
-        Kernel::Depthwise(_) => step.multiply_adds / 2,
+        Kernel::Depthwise(_) | Kernel::DepthwiseSpread(_) => step.multiply_adds / 2,
         Kernel::MaxPool(pool) => elements.saturating_mul(pool.geometry.taps()),
         Kernel::AvgPool(pool) => elements.saturating_mul(pool.geometry.taps()),
+        Kernel::Winners(pool) => elements.saturating_mul(pool.geometry.taps()),
+        Kernel::AdaptiveWinners(_) | Kernel::FractionalWinners(_) | Kernel::Resample(_) => {
+            elements.saturating_add(step.input_sizes[0].iter().product())
+        }
+        Kernel::GridSample(k) => {
+            (elements / k.sampler.channels).saturating_mul(point_cost(&k.sampler))
+        }
         Kernel::Reduce(reduce) => elements.saturating_mul(reduce.len) / 2,
         Kernel::Softmax(_) => elements.saturating_mul(6),
         _ => elements.saturating_add(step.multiply_adds / threads::MULTIPLY_ADDS_PER_TOUCH),
@@ -145,6 +153,7 @@ pub fn execute<'a>(
         };
     }
     let line = |geometry: &Geometry, channels: usize| geometry.output[2] * channels;
+    let image = |geometry: &Geometry, channels: usize| geometry.input_pixels() * channels;
     match &step.kernel {
         Kernel::Product(k) => {
             out.share(TILE_ROWS * k.columns, run!(k, slice(0), slice(1), slice(2), operand(3)))
@@ -160,7 +169,28 @@ pub fn execute<'a>(
         Kernel::BatchedProduct(k) => {
             out.share(TILE_ROWS * k.columns, run!(k, slice(0), slice(1), slice(2)))
         }
-        Kernel::Pad(k) => out.whole(run!(k, slice(0))),
+        Kernel::Spread(k) => {
+            out.share(image(&k.geometry, k.channels), run!(k, slice(0), slice(1), operand(2)))
+        }
+        Kernel::DepthwiseSpread(k) => out.share(
+            image(&k.geometry, k.channels),
+            run!(k, slice(0), slice(1), slice(2), operand(3)),
+        ),
+        Kernel::Pad(k) => {
+            with_size!(dtype, |T| out.share(k.frame.lens().1, run!(k::<T>, slice(0), slice(1))))
+        }
+        Kernel::Resample(k) => out.share(k.inner, run!(k, slice(0), slice(1), slice(2), slice(3))),
+        Kernel::Unfold(k) => out.share(k.lens().1, run!(k, slice(0))),
+        Kernel::GridSample(k) => out.share(k.sampler.channels, run!(k, slice(0), slice(1))),
+        Kernel::Winners(k) => out.share(line(&k.geometry, k.channels), run!(k, slice(0))),
+        Kernel::AdaptiveWinners(k) => {
+            out.share(k.regions.output[2] * k.channels, run!(k, slice(0)))
+        }
+        Kernel::FractionalWinners(k) => {
+            out.share(k.regions.output_pixels(), run!(k, slice(0), slice(1)))
+        }
+        Kernel::Pick(k) => out.share(k.pooled * k.channels, run!(k, slice(0), slice(1))),
+        Kernel::Unpool(k) => out.whole(run!(k, slice(0), slice(1))).map_err(Error::Index)?,
         Kernel::MaxPool(k) => out.share(line(&k.geometry, k.channels), run!(k, slice(0))),
         Kernel::AvgPool(k) => out.share(line(&k.geometry, k.channels), run!(k, slice(0))),
         Kernel::Map(k) => out.share(LINES, run!(k, operand(0))),

@@ -40,8 +40,7 @@ pub enum Kind {
 /// A convolution or matrix product with constant `f32` weights. Its channels are axis 1.
 #[derive(Debug)]
 pub struct Layer {
-    /// `None` for a matrix product.
-    pub conv: Option<Conv>,
+    pub sums: Sums,
     /// A row for each term of the sums, and a column for each output channel.
     pub weight: Vec<f32>,
     /// One number per output channel, or none.
@@ -49,6 +48,15 @@ pub struct Layer {
     pub relu: bool,
     /// The ops that it stands for.
     pub name: String,
+}
+
+/// Which products a layer adds up.
+#[derive(Clone, Copy, Debug)]
+pub enum Sums {
+    Linear,
+    Conv(Conv),
+    /// The input gradient of this convolution. The weight has its taps backwards.
+    Transposed(Conv),
 }
 
 /// Batch norm with constant statistics: `(x - centre) * scale + shift`, channel by channel.

@@ -82,7 +82,7 @@ impl Program {
             Port { sizes: out.sizes(), dtype: out.dtype },
             inputs.iter().map(Value::sizes).collect(),
         );
-        if port.len() > 0 || matches!(kernel, Kernel::IndexSelect(_)) {
+        if port.len() > 0 || kernel.checks_indices() {
             self.steps.push(Step {
                 kernel,
                 arguments,
@@ -149,15 +149,16 @@ impl Program {
 
     /// `value` in a buffer of its own, dense in `order`.
     pub fn copied(&mut self, value: &Value, order: &[usize]) -> Result<Value> {
+        self.copied_as("copy", value, order)
+    }
+
+    /// [`copied`](Self::copied), as a step of this name.
+    pub fn copied_as(&mut self, name: &str, value: &Value, order: &[usize]) -> Result<Value> {
         let (argument, layout) = self.strided(value, order)?;
         let gather =
             Gather { from: layout.walk(order), block: layout.len(), start: 0, row: layout.len() };
         let port = Port { sizes: value.sizes(), dtype: value.dtype };
-        self.compute(
-            Call::new("copy", gather, [argument], std::slice::from_ref(value)),
-            port,
-            order,
-        )
+        self.compute(Call::new(name, gather, [argument], std::slice::from_ref(value)), port, order)
     }
 
     /// `value` dense in `order`, after a copy if it must be.

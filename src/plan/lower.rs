@@ -71,6 +71,10 @@ impl Program {
                 runtime::IndexSelect { size: x.sizes()[axis], count: port.sizes[axis], inner };
             let arguments = [self.dense(x, &order)?, self.dense(&inputs[1], &[0])?];
             self.compute(Call::new(name, step, arguments, inputs), port, &order)
+        } else if let Some(pad @ ops::pad::Pad { reversed: false, .. }) = op.downcast() {
+            self.pad(pad, x, port)
+        } else if let Some(shuffle) = op.downcast() {
+            self.shuffle(shuffle, x)
         } else if has_halves {
             return Ok(None);
         } else if let Some(&comparison) = op.downcast::<Comparison>() {
@@ -111,16 +115,10 @@ impl Program {
                 port,
                 &softmax.order(&x.layout),
             )
-        } else if let Some(&ops::pool::MaxPool(geometry)) = op.downcast() {
-            let step = runtime::MaxPool { geometry, channels: port.sizes[1] };
-            self.unary(name, step.into(), x, port, &Axes::channels_last(port.sizes.len()))
-        } else if let Some(&ops::pool::AvgPool { geometry, reversed: false }) = op.downcast() {
-            let step = runtime::AvgPool { geometry, channels: port.sizes[1] };
-            self.unary(name, step.into(), x, port, &Axes::channels_last(port.sizes.len()))
         } else if op.downcast::<ops::matmul::Multiply>().is_some() {
             self.matmul(inputs, port)
         } else {
-            return Ok(None);
+            return self.on_images(op, inputs, port);
         };
         value.map(Some)
     }

@@ -12,6 +12,7 @@ mod fuse;
 
 mod layout;
 mod lower;
+mod lower_images;
 mod lower_products;
 mod program;
 

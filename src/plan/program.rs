@@ -97,9 +97,19 @@ macro_rules! kernels {
             Pack { starts rows columns row_step column_step }
             BatchedProduct { starts rows depth columns }
             Depthwise { geometry channels relu }
-            Pad { geometry channels }
+            Spread { geometry channels groups relu }
+            DepthwiseSpread { geometry channels relu }
             MaxPool { geometry channels }
-            AvgPool { geometry channels }
+            AvgPool { geometry channels divisor }
+            Winners { geometry channels }
+            AdaptiveWinners { regions channels }
+            FractionalWinners { regions kernel axes }
+            Pick { channels full pooled }
+            Unpool { channels full pooled }
+            Pad { frame }
+            Resample { inputs outputs inner }
+            Unfold { geometry reversed }
+            GridSample { sampler points }
             Map { function }
             Combine { function }
             Compare { comparison }
@@ -132,6 +142,13 @@ macro_rules! kernel_enum {
     };
 }
 kernels!(kernel_enum);
+
+impl Kernel {
+    /// Whether it returns an error for an index that is out of range.
+    pub fn checks_indices(&self) -> bool {
+        matches!(self, Self::IndexSelect(_) | Self::Unpool(_))
+    }
+}
 
 impl Program {
     pub fn range(&self, buffer: usize) -> Range<usize> {

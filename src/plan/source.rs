@@ -17,7 +17,45 @@ macro_rules! as_debug {
         }
     )*};
 }
-as_debug!(usize "", bool "", Unary "rt::Unary::", Binary "rt::Binary::", Comparison "rt::Comparison::", Fold "rt::Fold::");
+as_debug!(usize "", isize "", u8 "", bool "");
+as_debug!(Unary "rt::Unary::", Binary "rt::Binary::", Comparison "rt::Comparison::", Fold "rt::Fold::");
+as_debug!(Divisor "rt::Divisor::", Filter "rt::Filter::", GridPadding "rt::GridPadding::", Surround "rt::Surround::");
+
+macro_rules! by_fields {
+    ($($type:ident { $($field:ident)* })*) => {$(
+        impl Source for $type {
+            fn source(&self) -> String {
+                let fields = [$(format!("{}: {}", stringify!($field), self.$field.source())),*];
+                format!("rt::{} {{ {} }}", stringify!($type), fields.join(", "))
+            }
+        }
+    )*};
+}
+
+by_fields! {
+    Span { kernel stride padding dilation }
+    Border { size before after }
+    Regions { input output }
+    Sampling { filter padding align_corners }
+    Sampler { input axes channels sampling orders }
+}
+
+impl<T: Source> Source for [T] {
+    fn source(&self) -> String {
+        format!("[{}]", self.iter().map(T::source).collect::<Vec<_>>().join(", "))
+    }
+}
+
+impl Source for Frame {
+    fn source(&self) -> String {
+        format!(
+            "rt::Frame::new(&{}, {}, {})",
+            self.borders().source(),
+            self.inner,
+            self.surround.source()
+        )
+    }
+}
 
 impl Source for Walk {
     fn source(&self) -> String {
@@ -25,21 +63,6 @@ impl Source for Walk {
             "rt::Walk::new(&{:?})",
             self.loops().iter().filter(|(count, _)| *count != 1).collect::<Vec<_>>()
         )
-    }
-}
-
-impl Source for WindowSizes {
-    fn source(&self) -> String {
-        let settings = [
-            ("stride", self.stride, 1),
-            ("padding", self.padding, 0),
-            ("dilation", self.dilation, 1),
-        ];
-        let changed = settings.iter().filter(|(_, value, default)| value != default);
-        changed
-            .fold(format!("rt::WindowSizes::new({})", self.kernel), |source, (name, value, _)| {
-                format!("{source}.with_{name}({value})")
-            })
     }
 }
 

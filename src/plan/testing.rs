@@ -13,10 +13,10 @@ use super::interface::sealed::Leaf;
 use super::machine::Machine;
 use super::program::{Kernel, Program};
 use crate::runtime::values_of;
-use crate::shape::WindowSizes;
+use crate::shape::{Extent, WindowSizes};
 use crate::simd::Level;
 use crate::tensor::{RawTensor, trace};
-use crate::{DynTensor, Result, no_grad};
+use crate::{DynTensor, GridPadding, Interpolation, PadMode, Result, no_grad};
 
 /// The same numbers for the same sizes, so that a model gives the same result each time.
 pub fn random(sizes: &[usize]) -> DynTensor {
@@ -128,12 +128,52 @@ pub fn assert_faithful(sizes: &[usize], model: impl Fn(DynTensor) -> Result<DynT
     check(sizes, Level::best(), "the model", |x| Ok(vec![model(x)?]));
 }
 
+/// One of the ops that resize images, or that pool them in other ways.
+fn random_image_op(rng: &mut StdRng, x: DynTensor) -> Result<DynTensor> {
+    let &[batch, channels, height, width] = x.sizes() else { unreachable!("it has four axes") };
+    let extents = [(); 2].map(|()| Extent::Size(rng.random_range(1..9)));
+    let windows = [WindowSizes::new(3).with_padding(1).with_stride(rng.random_range(1..3)); 2];
+    let transposed = |groups: usize, per_group: usize| {
+        let weight =
+            weights(&[channels, per_group, 3, 3], (groups as f32 / channels as f32).sqrt())?;
+        x.conv_transpose(&weight, Some(&weights(&[groups * per_group], 0.5)?), &windows, groups)
+    };
+    match rng.random_range(0..14) {
+        0 | 1 => transposed(1, rng.random_range(1..20)),
+        2 => transposed(2 - channels % 2, 3),
+        3 => transposed(channels, 1),
+        4 => x.pad(&[(1, 0), (-1, 2), (2, 1)][rng.random_range(0..3)..], PadMode::Replicate),
+        5 => x.pad(&[(1, 1), (0, 0), (0, 1)], PadMode::Constant(0.5)),
+        6 => x.interpolate(&extents, Interpolation::CUBIC)? + x.adaptive_avg_pool(&extents)?,
+        7 => x.adaptive_max_pool(&extents),
+        8 => Ok(x.max_pool_with_indices(&windows)?.0),
+        9 if height > 1 => {
+            let (extents, samples) =
+                ([height / 2, width].map(Extent::Size), weights(&[channels, 2], 1.0)?.abs()?);
+            x.fractional_max_pool(&[2, 1], &extents, &samples)
+        }
+        10 => x.max_unpool(
+            &DynTensor::from_fn(x.sizes(), |at| at as i64 * 7 % 20)?,
+            &[4, 5].map(Extent::Size),
+        ),
+        11 => x.unfold(&windows)?.fold(&[height, width], &windows),
+        12 => x.grid_sample(
+            &weights(&[batch, 3, 5, 2], 1.2)?,
+            Interpolation::LINEAR,
+            GridPadding::Zeros,
+        ),
+        _ if channels % 4 == 0 => x.pixel_shuffle(2),
+        _ if height % 2 + width % 2 == 0 => x.pixel_unshuffle(2),
+        _ => x.channel_shuffle(2 - channels % 2),
+    }
+}
+
 /// One random op on `x`, and on an earlier tensor `other` of the same shape. Both have four axes.
 fn random_op(rng: &mut StdRng, x: DynTensor, other: &DynTensor) -> Result<DynTensor> {
     let (sizes, axis) = (x.sizes().to_vec(), rng.random_range(0..4_usize));
     let (channels, index) = (sizes[1], axis as isize);
     let window = WindowSizes::new(3).with_padding(1).with_stride(rng.random_range(1..3));
-    match rng.random_range(0..32) {
+    match rng.random_range(0..42) {
         0..3 => conv(&x, channels, 1),
         3 => conv_with(&x, rng.random_range(1..20), 1, window),
         4 => conv_with(&x, channels, channels, window),
@@ -164,6 +204,7 @@ fn random_op(rng: &mut StdRng, x: DynTensor, other: &DynTensor) -> Result<DynTen
                 .index_select(index, &DynTensor::from_vec(&[2], vec![sizes[axis] as i64 - 1, 0])?)
         }),
         30 => x.cast::<f64>()?.sigmoid()?.cast(),
+        32.. if x.len() < 3000 => random_image_op(rng, x),
         _ => x.reshape(&[sizes[0], sizes[2], channels, sizes[3]]),
     }
 }
@@ -196,7 +237,7 @@ fn random_graphs_match_eager_ops() {
         );
     }
     // Every kind of step but those for truth values and positions, which rounding would flip.
-    assert_eq!(kinds.len(), 17);
+    assert_eq!(kinds.len(), 27);
 }
 
 #[test]
@@ -209,6 +250,31 @@ fn large_steps_are_the_same_on_several_threads() {
         let row = scores.flatten()?.narrow(0, 0, 4000)?.matmul(&weights(&[4000, 400], 1.0)?)?;
         Ok(vec![DynTensor::concat([&y, &y], 0)?.sum_axis(2)?, scores, row])
     });
+}
+
+#[test]
+fn large_steps_on_images_are_the_same_on_several_threads() {
+    check(&[3, 16, 40, 40], Level::best(), "the model", |x| {
+        let mut rng = StdRng::seed_from_u64(0);
+        (0..60).map(|_| random_image_op(&mut rng, x.clone())).collect()
+    });
+}
+
+#[test]
+fn what_follows_a_transposed_convolution_is_fused_into_it() {
+    for (groups, expected) in [(1, &["patches"][..]), (4, &[])] {
+        let model = |x: DynTensor| {
+            let (weight, windows) =
+                (weights(&[4, 4 / groups, 2, 2], 0.5)?, [WindowSizes::new(2).with_stride(2); 2]);
+            let skip = x.interpolate(&[Extent::Factor(2.0); 2], Interpolation::NEAREST)?;
+            (norm(x.conv_transpose(&weight, None, &windows, groups)?)? + skip)?.relu()
+        };
+        assert_faithful(&[2, 4, 3, 3], model);
+        let program = program_of(&[2, 4, 3, 3], model);
+        let fused =
+            [expected, &["copy", "conv_transpose + batch_norm + add + relu", "copy"]].concat();
+        assert!(steps(&program).ends_with(&fused), "{:?}", steps(&program));
+    }
 }
 
 #[test]

@@ -4,26 +4,34 @@
 //! emitted code can name them: that code is written anew by each build, and nothing here is stable.
 #![allow(missing_docs)]
 
+mod convolutions;
 mod elementwise;
 mod memory;
 mod movement;
+mod pools;
 mod products;
 mod reductions;
-mod windows;
+mod resizing;
 
+pub use convolutions::{Depthwise, DepthwiseSpread, Spread};
 pub use elementwise::{Affine, Cast, Combine, Compare, Map};
 pub use memory::{Aligned, Rest, Value, Weights, bytes_of, split, values_of};
 pub use movement::{Gather, IndexSelect};
+pub use pools::{AdaptiveWinners, AvgPool, FractionalWinners, MaxPool, Pick, Unpool, Winners};
 pub use products::{BatchedProduct, Pack, Product, VectorProduct};
 pub use reductions::{Locate, Reduce, Softmax};
-pub use windows::{AvgPool, Depthwise, MaxPool, Pad};
+pub use resizing::{GridSample, Pad, Resample, Unfold};
 
 pub use crate::kernel::elementwise::{Binary, Unary};
-pub use crate::kernel::geometry::Geometry;
+pub use crate::kernel::geometry::{Geometry, Span};
+pub use crate::kernel::grid::Sampler;
+pub use crate::kernel::pad::{Border, Frame, Surround};
 pub use crate::kernel::plain::Comparison;
+pub use crate::kernel::pool::Divisor;
 pub use crate::kernel::reduce::Fold;
+pub use crate::kernel::stencil::{Filter, GridPadding, Sampling};
 pub use crate::kernel::walk::Walk;
-pub use crate::shape::WindowSizes;
+pub use crate::kernel::winners::Regions;
 use crate::simd::Level;
 pub use crate::simd::Operand;
 

@@ -4,7 +4,7 @@ use super::{Context, Operand, Walk};
 use crate::kernel::finish::{Addend, Finish};
 use crate::kernel::matvec::combine_rows;
 use crate::kernel::panels::{Matrix, Panels, pack};
-use crate::kernel::product::{self, Left, Part, multiply};
+use crate::kernel::product::{self, Groups, Left, Part, multiply, multiply_groups};
 
 /// What follows a layer's sums. A `residual` with no elements is none.
 #[inline]
@@ -51,27 +51,16 @@ impl Product {
         let (depth, width) = (self.depth.len(), self.columns / self.groups);
         let (rows, finish) =
             (context.items(out, self.columns), finish(context, bias, residual, self.relu));
-        for group in 0..self.groups {
-            let first = group * width;
-            let right = match self.packed {
-                true => Panels::packed(
-                    &matrix[group * Panels::<f32>::packed_len(depth, width)..],
-                    depth,
-                    width,
-                ),
-                false => Panels::by_rows(&matrix[first..], depth, width, self.columns),
-            };
-            let left =
-                Left { data: &x[group * self.group_step..], rows: self.rows, depth: self.depth };
-            let product = product::Product { left, right, finish: finish.skip(first, first) };
-            multiply(
-                context.level,
-                &product,
-                Part { rows: rows.clone(), depth: 0..depth },
-                &mut out[first..],
-                self.columns,
-            );
-        }
+        let right = match self.packed {
+            true => Panels::packed(matrix, depth, width),
+            false => Panels::by_rows(matrix, depth, width, self.columns),
+        };
+        let left = Left { data: x, rows: self.rows, depth: self.depth, by_lane: false };
+        let (first, groups) = (
+            product::Product { left, right, finish },
+            Groups { count: self.groups, step: self.group_step },
+        );
+        multiply_groups(context.level, &first, groups, Part { rows, depth: 0..depth }, out);
     }
 }
 
@@ -158,7 +147,7 @@ impl BatchedProduct {
                 columns,
             );
             let product = product::Product {
-                left: Left { data, rows: self.rows, depth: self.depth },
+                left: Left { data, rows: self.rows, depth: self.depth, by_lane: false },
                 right,
                 finish: Finish::bias(bias),
             };

@@ -158,3 +158,13 @@ pub const fn elementwise(a: Sizes, b: Sizes) {
         same_shape(a, b);
     }
 }
+
+#[track_caller]
+pub const fn not_empty(sizes: Sizes) {
+    if count(sizes).0 == 0 {
+        Message::new("cannot resize to ")
+            .shape(sizes)
+            .text(": each size must be at least 1")
+            .fail();
+    }
+}

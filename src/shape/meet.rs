@@ -65,6 +65,14 @@ roles! {
         "cannot concatenate tensors whose sizes on another axis are {A} and {B}",
         "only the axis that they are joined along may differ";
     Labels, LabelsAgree: "there are scores for {A} samples, but labels for {B}";
+    KernelSizes, KernelsAgree: "the weight has a kernel size of {A}, but its window has {B}";
+    Columns, ColumnsAgree: "this fold takes {B} columns, one per window, but its input has {A}";
+    Indices, IndicesAgree: "the values have size {A} where their indices have {B}";
+    Grids, GridsAgree: "there are {A} images, but grids for {B}";
+    Coordinates, CoordinatesAgree:
+        "the points of this grid have {A} coordinates, but the images have {B} spatial axes";
+    Affine, MatricesAgree: "these affine matrices have size {A} where the grid needs {B}",
+        "they are [batch, 2, 3] for a 2d grid, and [batch, 3, 4] for a 3d one";
     Only, HasOneElement: "this needs a tensor of one element, but it has an axis of size {A}",
         "reduce it first, with `.sum()` or `.mean()`";
     Squeezed, SizeIsOne: "cannot squeeze an axis of size {A}: only one of size {B}";

@@ -9,6 +9,8 @@
 //! | keep a size (a 3×3 window with padding 1) | none | `H` |
 //! | downsample with any centred window | `H: Stride<2>` | [`Strided<H, 2>`](Strided) |
 //! | slide any other window | `H: Slide<Window<2, 2>>` | [`Slid<H, Window<2, 2>>`](Slid) |
+//! | upsample, also by a transposed convolution | `H: Resize<Scale<2>>` | [`Resized<H, Scale<2>>`](Resized) |
+//! | pad | `H: Lengthen<Margin<1>>` | [`Lengthened<H, Margin<1>>`](Lengthened) |
 //! | add or multiply sizes | `A: Plus<B>`, `A: Times<B>` | `A::Out` |
 //! | split or merge axes with `reshape` | none | `s![{D} / {H}]` |
 //!
@@ -30,25 +32,53 @@ mod arithmetic;
 pub(crate) mod assert;
 mod axis;
 mod concat;
+mod conv_input;
 mod dim;
+mod formula;
 mod layer;
+mod margin;
 mod matmul;
 mod meet;
 mod number;
+mod per_axis;
 mod planes;
+mod pool_input;
+mod resize;
+mod resize_input;
+mod split;
+mod suffix;
+mod transposed;
 mod tuple;
 mod window;
+mod window_sizes;
 
 pub use arithmetic::{Count, Plus, Times};
 pub use axis::{FlattenFrom, HasAxis, Squeeze, Transpose, Unsqueeze};
 pub use concat::ConcatShapes;
+pub use conv_input::{
+    ConvInput, ConvTbcInput, ConvTransposeInput, Convolve, ConvolveTransposed, DivisibleBy,
+    FoldInput, UnfoldInput,
+};
 pub use dim::{Const, Dim, Dyn, Product, Quotient, StaticDim, Sum, Wide};
-pub use layer::{ConvInput, DivisibleBy, Labelled, LinearInput, NormInput, PoolInput};
+pub use layer::{Labelled, LinearInput, NormInput};
+pub use margin::{Lengthen, Lengthened, Margin};
 pub use matmul::MatMul;
 pub use meet::{Meet, OneElement, SameShape};
-pub use planes::Windows;
+pub use per_axis::{Extents, Margins, Windows};
+pub use pool_input::{
+    FeaturePoolInput, FractionalPoolInput, GlobalPoolInput, Indexed, PoolInput, UnpoolInput,
+};
+pub use resize::{Extent, Resize, Resized, Scale};
+pub use resize_input::{
+    AffineInput, ChannelShuffleInput, GridInput, PadInput, PixelShuffleInput, PixelUnshuffleInput,
+    ResizeInput,
+};
+pub use transposed::TransposedWindow;
 pub use tuple::{MAX_RANK, Shape, StaticShape};
-pub use window::{Slid, Slide, Stride, Strided, Window, WindowSizes};
+#[cfg(feature = "std")]
+pub(crate) use window::OneWindow;
+pub use window::{CeilWindow, SameWindow, Slid, Slide, Stride, Strided, UnevenWindow, Window};
+pub use window_sizes::WindowSizes;
 
 mod sealed {
     pub trait Sealed {}

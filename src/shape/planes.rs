@@ -1,46 +1,41 @@
-//! Windows over all the spatial axes of a `[batch,] channels, ..` shape.
+//! The parts of a `[batch,] channels, ..` shape, and putting them together again.
 
-use core::fmt::Debug;
-
+use super::layer::Known;
 use super::meet::Given;
-use super::sealed::Sealed;
-use super::window::Pools;
-use super::{Const, Dim, Shape, Slid, Slide, StaticDim, StaticShape, Window, WindowSizes};
+use super::per_axis::{PerAxis, ResizeEach, SlideEach};
+use super::{Const, Dim, Shape};
 
-/// One [`Window`] per spatial axis, as a tuple of one to three.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a tuple of one to three windows",
-    note = "write one per axis: `(Window<10, 2, 5>, Window<4, 2, 1>)`"
-)]
-pub trait Windows: Sealed + Copy + Debug + Default + Send + Sync + 'static {
-    /// The windows as values.
-    const SIZES: &'static [WindowSizes];
-
-    /// The shape of a convolution's weight: `Out`, `In`, and then each kernel size.
-    type Weight<Out: StaticDim, In: StaticDim>: StaticShape;
+/// The sizes of one to three spatial axes.
+pub trait Plane: Shape {
+    type Single<C: Dim>: Shape;
+    type Batched<B: Dim, C: Dim>: Shape;
 }
 
-pub trait OneWindow: Copy + Debug + Default + Send + Sync + 'static {
-    const SIZES: WindowSizes;
-    type Kernel: StaticDim;
+/// `(B,)`, or `()` for a single sample.
+pub trait Batch: Shape {
+    type Images<C: Dim, P: Plane>: Shape;
+    type With<C: Dim>: Shape;
 }
-impl<const K: usize, const S: usize, const P: usize, const D: usize> OneWindow
-    for Window<K, S, P, D>
-{
-    const SIZES: WindowSizes = WindowSizes { kernel: K, stride: S, padding: P, dilation: D };
-    type Kernel = Const<K>;
+impl Batch for () {
+    type Images<C: Dim, P: Plane> = P::Single<C>;
+    type With<C: Dim> = (C,);
+}
+impl<B: Dim> Batch for (B,) {
+    type Images<C: Dim, P: Plane> = P::Batched<B, C>;
+    type With<C: Dim> = (B, C);
 }
 
-/// A shape over whose last axes the windows `W` slide.
-pub trait Planes<W> {
-    type Channels: Dim;
-    type Out<Channels: Dim>: Shape;
+pub type Images<B, C, P> = <B as Batch>::Images<C, P>;
+
+/// A shape with `N` spatial axes. `Parts` is its batch, its channels and its plane.
+pub trait Planes<const N: usize> {
+    type Parts;
 }
 
 #[diagnostic::on_unimplemented(
     message = "a {SPATIAL}d layer takes {BATCHED} axes, or {SINGLE} without the batch, but its input has {RANK}",
     label = "wrong number of axes",
-    note = "the axes are batch, channels, and then one per window; `.unsqueeze()` adds one"
+    note = "the axes are batch, channels, and then the spatial ones; `.unsqueeze()` adds one"
 )]
 pub trait RankHasPlanes<
     const RANK: usize,
@@ -52,50 +47,73 @@ pub trait RankHasPlanes<
     type Checked<S>;
 }
 
-pub trait SlideEach<W> {
-    type Channels: Dim;
-    type Out<Channels: Dim>: Shape;
+pub trait Cut<const N: usize> {
+    type Parts;
 }
 
 macro_rules! planes {
-    ($spatial:literal $single:literal $batched:literal: $($window:ident $dim:ident),*) => {
-        impl<$($window: OneWindow),*> Windows for ($($window,)*) {
-            const SIZES: &'static [WindowSizes] = &[$($window::SIZES),*];
-            type Weight<Out: StaticDim, In: StaticDim> = (Out, In, $($window::Kernel),*);
+    ($spatial:literal $single:literal $batched:literal: $($dim:ident),*) => {
+        impl<$($dim: Dim),*> Plane for ($($dim,)*) {
+            type Single<C: Dim> = (C, $($dim),*);
+            type Batched<B: Dim, C: Dim> = (B, C, $($dim),*);
         }
 
-        impl<$($window: Pools),*> Pools for ($($window,)*) {}
-
-        impl<S, Checked, const RANK: usize, $($window),*> Planes<($($window,)*)> for S
+        impl<S, Checked, const RANK: usize> Planes<$spatial> for S
         where
             S: Shape<Rank = Const<RANK>>,
             Given<RANK, $spatial>: RankHasPlanes<RANK, $spatial, $single, $batched, Checked<S> = Checked>,
-            Checked: SlideEach<($($window,)*)>,
+            Checked: Cut<$spatial>,
         {
-            type Channels = Checked::Channels;
-            type Out<Channels: Dim> = Checked::Out<Channels>;
+            type Parts = Checked::Parts;
         }
 
-        planes!(@ $single $spatial $single $batched [] $($window $dim),*);
-        planes!(@ $batched $spatial $single $batched [B] $($window $dim),*);
+        planes!(@ $single $spatial $single $batched [] $($dim),*);
+        planes!(@ $batched $spatial $single $batched [B] $($dim),*);
     };
-    (@ $rank:literal $spatial:literal $single:literal $batched:literal [$($batch:ident)?]
-        $($window:ident $dim:ident),*
-    ) => {
+    (@ $rank:literal $spatial:literal $single:literal $batched:literal [$($batch:ident)?] $($dim:ident),*) => {
         #[diagnostic::do_not_recommend]
         impl RankHasPlanes<$rank, $spatial, $single, $batched> for Given<$rank, $spatial> {
             type Checked<S> = S;
         }
 
-        impl<$($batch: Dim,)? C: Dim, $($window, $dim: Slide<$window>),*> SlideEach<($($window,)*)>
-            for ($($batch,)? C, $($dim),*)
-        {
-            type Channels = C;
-            type Out<Channels: Dim> = ($($batch,)? Channels, $(Slid<$dim, $window>),*);
+        impl<$($batch,)? C, $($dim),*> Cut<$spatial> for ($($batch,)? C, $($dim),*) {
+            type Parts = (($($batch,)?), C, ($($dim,)*));
         }
     };
 }
 
-planes!(1 2 3: W0 D0);
-planes!(2 3 4: W0 D0, W1 D1);
-planes!(3 4 5: W0 D0, W1 D1, W2 D2);
+planes!(1 2 3: X);
+planes!(2 3 4: Y, X);
+planes!(3 4 5: Z, Y, X);
+
+macro_rules! changed {
+    ($($(#[$doc:meta])* $name:ident $each:ident;)*) => {$(
+        $(#[$doc])*
+        pub trait $name<R> {
+            type Batch: Batch;
+            type Channels: Dim;
+            /// The spatial sizes afterwards.
+            type Plane: Plane;
+            type Out<Channels: Dim>: Shape;
+        }
+
+        impl<S, R, Input, B: Batch, C: Dim, Before, After: Plane, const N: usize> $name<R> for S
+        where
+            R: PerAxis<Count = Const<N>> + Known<Then<S> = Input>,
+            Input: Planes<N, Parts = (B, C, Before)>,
+            Before: $each<R::Tuple, Out = After>,
+        {
+            type Batch = B;
+            type Channels = C;
+            type Plane = After;
+            type Out<Channels: Dim> = Images<B, Channels, After>;
+        }
+    )*};
+}
+
+changed! {
+    /// A shape over whose spatial axes the windows `R` slide.
+    Swept SlideEach;
+    /// A shape whose spatial axes get the new sizes `R`.
+    Stretched ResizeEach;
+}

@@ -1,80 +1,74 @@
-//! A window that slides along one axis.
+//! Windows that slide along one axis.
 
-use core::ops::{Add, Div, Mul, Sub};
+use core::fmt::Debug;
+use core::ops::{Add, Mul, Sub};
 
-use typenum::{Diff, Eq, Gr, IsEqual, IsGreater, Prod, Quot, Sum, U1, U2};
+use typenum::{Diff, Gr, IsGreater, Min, Minimum, Prod, Sum, U1, U2};
 
-use super::number::{
-    Answer, ClassOf, HasClass, No, Of, One, Several, Spelled, ToAnswer, ToDim, ToNumber, Yes,
+use super::formula::{
+    Balance, Centring, Pace, ValidDilation, ValidKernel, ValidStride, evaluation, refusal,
 };
-use super::{Const, Dim, Dyn};
+use super::number::{Answer, ClassOf, HasClass, No, Of, One, Several, ToAnswer, ToNumber, Yes};
+use super::{Const, Dim, StaticDim, WindowSizes};
 
 /// A convolution's or pool's window along one axis: kernel size, stride, padding and dilation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Window<const K: usize, const S: usize = 1, const P: usize = 0, const D: usize = 1>;
 
-/// A [`Window`] as a run-time value.
+/// A pool's [`Window`] in ceil mode: the last one may hang over the end, but must start within the
+/// input.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[doc(alias = "ceil_mode")]
+pub struct CeilWindow<const K: usize, const S: usize = 1, const P: usize = 0, const D: usize = 1>;
+
+/// A window with `B` of padding before the axis and `A` after it: kernel size, stride, `B`, `A` and
+/// dilation. A causal convolution has all its padding before.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct UnevenWindow<
+    const K: usize,
+    const S: usize,
+    const B: usize,
+    const A: usize,
+    const D: usize = 1,
+>;
+
+/// A window with "same" padding: kernel size, stride and dilation.
 ///
-/// ```
-/// use shapewise::shape::WindowSizes;
-///
-/// let window = WindowSizes::new(3).with_stride(2).with_padding(1);
-/// assert_eq!(window.output_size(28), Some(14));
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct WindowSizes {
-    /// How many inputs the window reads.
-    pub kernel: usize,
-    /// How far it moves for each output.
-    pub stride: usize,
-    /// How much is added at each end of the axis.
-    pub padding: usize,
-    /// The distance between the inputs that it reads.
-    pub dilation: usize,
+/// It is padded just enough to give the input's size over the stride, rounded up. An odd one out
+/// goes at the end. With stride 1 that is PyTorch's rule, and with others TensorFlow's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct SameWindow<const K: usize, const S: usize = 1, const D: usize = 1>;
+
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a window")]
+pub trait OneWindow: Copy + Debug + Default + Send + Sync + 'static {
+    const SIZES: WindowSizes;
+    type Kernel: StaticDim;
 }
 
-impl WindowSizes {
-    /// A window with stride 1, no padding and dilation 1.
-    pub const fn new(kernel: usize) -> Self {
-        Self { kernel, stride: 1, padding: 0, dilation: 1 }
-    }
+macro_rules! one_window {
+    ($($window:ident<$($size:ident),*> = $($setting:ident($($value:expr),*)).*;)*) => {$(
+        impl<$(const $size: usize),*> OneWindow for $window<$($size),*> {
+            const SIZES: WindowSizes =
+                WindowSizes::new(K).with_stride(S).with_dilation(D)$(.$setting($($value),*))*;
+            type Kernel = Const<K>;
+        }
+    )*};
+}
+pub(super) use one_window;
 
-    /// Sets the stride.
-    #[must_use]
-    pub const fn with_stride(self, stride: usize) -> Self {
-        Self { stride, ..self }
-    }
-
-    /// Sets the padding.
-    #[must_use]
-    pub const fn with_padding(self, padding: usize) -> Self {
-        Self { padding, ..self }
-    }
-
-    /// Sets the dilation.
-    #[must_use]
-    pub const fn with_dilation(self, dilation: usize) -> Self {
-        Self { dilation, ..self }
-    }
-
-    /// How many positions the window takes on an axis of size `input`.
-    ///
-    /// `None` if it does not fit even once, or its kernel, stride or dilation is 0.
-    pub fn output_size(self, input: usize) -> Option<usize> {
-        let padded = self.padding.checked_mul(2)?.checked_add(input)?;
-        let reach = self.kernel.checked_sub(1)?.checked_mul(self.dilation)?;
-        let slack = padded.checked_sub(reach)?.checked_sub(1)?;
-        Some(slack.checked_div(self.stride)? + 1).filter(|_| self.dilation > 0)
-    }
+one_window! {
+    Window<K, S, P, D> = with_padding(P);
+    CeilWindow<K, S, P, D> = with_padding(P).with_ceil_mode(true);
+    UnevenWindow<K, S, B, A, D> = with_uneven_padding(B, A);
+    SameWindow<K, S, D> = with_same_padding();
 }
 
 /// A dim along which the window `W` can slide.
 ///
-/// A *centred* window, whose padding makes up for its reach (`K = 2P + 1` without dilation), needs
-/// only the simpler [`Stride`], and with stride 1 no bound at all.
+/// A *centred* window, whose padding makes up for its reach (`K = 2P + 1` without dilation, or a
+/// [`SameWindow`]), needs only the simpler [`Stride`], and with stride 1 no bound at all.
 pub trait Slide<W>: Dim {
-    /// The number of positions that the window takes.
+    /// The size of the output.
     type Out: Dim;
 }
 
@@ -93,76 +87,90 @@ pub trait Stride<const S: usize>: Dim {
 /// The size of the axis `In` after any centred window of stride `S`.
 pub type Strided<In, const S: usize> = <In as Stride<S>>::Out;
 
-macro_rules! at_least_one {
-    ($($name:ident: $message:literal;)*) => {$(
-        #[diagnostic::on_unimplemented(message = $message, label = "in this layer's window")]
-        pub trait $name<const N: usize> {
-            type Checked<T>;
-        }
-        #[diagnostic::do_not_recommend]
-        impl<const N: usize> $name<N> for One {
-            type Checked<T> = T;
-        }
-        #[diagnostic::do_not_recommend]
-        impl<const N: usize> $name<N> for Several {
-            type Checked<T> = T;
-        }
-    )*};
+// A window reaches `D * K - D` past its first input.
+impl<const K: usize, const S: usize, const B: usize, const A: usize, const D: usize> Balance
+    for UnevenWindow<K, S, B, A, D>
+where
+    Const<K>: ToNumber<Number: Mul<Of<D>>>,
+    Const<B>: ToNumber<Number: Add<Of<A>, Output: Add<Of<D>>>>,
+    Const<A>: ToNumber,
+    Const<D>: ToNumber,
+{
+    type Gain = Sum<Sum<Of<B>, Of<A>>, Of<D>>;
+    type Loss = Prod<Of<K>, Of<D>>;
 }
 
-at_least_one! {
-    ValidKernel: "a kernel size of {N} is not allowed: it must be at least 1";
-    ValidStride: "a stride of {N} is not allowed: it must be at least 1";
-    ValidDilation: "a dilation of {N} is not allowed: it must be at least 1";
-}
-
-/// A window reaches `D * K - D` past its first input. Both sides of that difference are kept, as
-/// typenum cannot go below zero.
-pub trait Balance {
-    /// `2 * P + D`
-    type Gain;
-    /// `D * K`
-    type Loss;
-    type IsCentred;
-}
-impl<const K: usize, const S: usize, const P: usize, const D: usize, Gain, Loss> Balance
+impl<Gain, Loss, const K: usize, const S: usize, const P: usize, const D: usize> Balance
     for Window<K, S, P, D>
 where
-    Const<K>: ToNumber<Number: Mul<Of<D>, Output = Loss>>,
-    Const<P>: ToNumber<Number: Mul<U2, Output: Add<Of<D>, Output = Gain>>>,
-    Const<D>: ToNumber,
-    Gain: IsEqual<Loss, Output: ToAnswer>,
+    UnevenWindow<K, S, P, P, D>: Balance<Gain = Gain, Loss = Loss>,
 {
     type Gain = Gain;
     type Loss = Loss;
-    type IsCentred = Answer<Eq<Gain, Loss>>;
 }
 
-impl<In: Dim, Centred, Case, const K: usize, const S: usize, const P: usize, const D: usize>
-    Slide<Window<K, S, P, D>> for In
+// As if padded by `S - 1` more, but not by so much that a window would start past the input.
+impl<Gain, Loss, Most, const K: usize, const S: usize, const P: usize, const D: usize> Balance
+    for CeilWindow<K, S, P, D>
 where
-    Const<K>: HasClass<Class: ValidKernel<K>>,
-    Const<D>: HasClass<Class: ValidDilation<D>>,
-    Window<K, S, P, D>: Balance<IsCentred = Centred>,
-    ClassOf<D>: ValidDilation<D, Checked<<ClassOf<K> as ValidKernel<K>>::Checked<Centred>> = Case>,
-    Case: SlideCase<In, Window<K, S, P, D>>,
+    Window<K, S, P, D>: Balance<Gain = Gain, Loss = Loss>,
+    Const<S>: ToNumber,
+    Const<P>: ToNumber,
+    Loss: Add<Of<P>, Output: Add<U1, Output = Most>>,
+    Gain: Add<Of<S>, Output: Min<Most, Output: Sub<U1>>>,
 {
-    type Out = Case::Out;
+    type Gain = Diff<Minimum<Sum<Gain, Of<S>>, Most>, U1>;
+    type Loss = Loss;
 }
 
-pub trait SlideCase<In, W> {
+impl<const K: usize, const S: usize, const D: usize> Balance for SameWindow<K, S, D> {
+    type Gain = U1;
+    type Loss = U1;
+}
+
+/// Implements [`Slide`] by checking the window and leaving the rest to the trait `$case`.
+macro_rules! slides {
+    ($case:ident: $($window:ident<$($size:ident),*>),*) => {$(
+        impl<In: Dim, Centred, Case, $(const $size: usize),*> Slide<$window<$($size),*>> for In
+        where
+            Const<K>: HasClass<Class: ValidKernel<K>>,
+            Const<D>: HasClass<Class: ValidDilation<D>>,
+            $window<$($size),*>: Centring<IsCentred = Centred>,
+            ClassOf<D>:
+                ValidDilation<D, Checked<<ClassOf<K> as ValidKernel<K>>::Checked<Centred>> = Case>,
+            Case: $case<In, $window<$($size),*>, S>,
+        {
+            type Out = Case::Out;
+        }
+    )*};
+}
+pub(super) use slides;
+
+slides!(SlideCase: Window<K, S, P, D>, CeilWindow<K, S, P, D>, UnevenWindow<K, S, B, A, D>, SameWindow<K, S, D>);
+
+macro_rules! paced {
+    ($($window:ident<$($size:ident),*>),*) => {$(
+        impl<$(const $size: usize),*> Pace for $window<$($size),*>
+        where
+            Const<S>: ToNumber,
+        {
+            type Factor = U1;
+            type Divisor = Of<S>;
+        }
+    )*};
+}
+paced!(Window<K, S, P, D>, CeilWindow<K, S, P, D>, UnevenWindow<K, S, B, A, D>);
+
+pub trait SlideCase<In, W, const S: usize> {
     type Out: Dim;
 }
-impl<In: Stride<S>, const K: usize, const S: usize, const P: usize, const D: usize>
-    SlideCase<In, Window<K, S, P, D>> for Yes
-{
+impl<In: Stride<S>, W, const S: usize> SlideCase<In, W, S> for Yes {
     type Out = Strided<In, S>;
 }
-impl<In: Dim, Kind, const K: usize, const S: usize, const P: usize, const D: usize>
-    SlideCase<In, Window<K, S, P, D>> for No
+impl<In: Dim, W, Kind, const S: usize> SlideCase<In, W, S> for No
 where
     Const<S>: HasClass<Class: ValidStride<S, Checked<(In::IsNumber,)> = Kind>>,
-    Kind: Positions<In, Window<K, S, P, D>>,
+    Kind: Positions<In, W>,
 {
     type Out = Kind::Out;
 }
@@ -188,85 +196,59 @@ where
     type Out = <(In::IsNumber,) as Positions<In, Window<1, S>>>::Out;
 }
 
-/// The general formula, on `(In::IsNumber,)`. The tuple stops rustc from suggesting this bound.
+evaluation!(Positions:
+    "this window changes the generic size `{In}`, which needs a bound",
+    "add `{In}: Stride<S>` if dilation × (kernel - 1) is twice the padding, else `{In}: Slide<{R}>`"
+);
+refusal!(WindowFits<K, P, D> for Window<K, S, P, D>, CeilWindow<K, S, P, D>; usize:
+    "a kernel of size {K} (padding {P}, dilation {D}) does not fit in an input of size {N}"
+);
+refusal!(UnevenFits<K, B, A, D> for UnevenWindow<K, S, B, A, D>; usize:
+    "a kernel of size {K} (padding {B} and {A}, dilation {D}) does not fit in an input of size {N}"
+);
+
 #[diagnostic::on_unimplemented(
-    message = "this window changes the generic size `{In}`, which needs a bound",
-    label = "the compiler must work out the output size here",
-    note = "add `{In}: Stride<S>` if dilation × (kernel - 1) is twice the padding, else `{In}: Slide<{W}>`"
+    message = "a convolution cannot have the window `{Self}`",
+    label = "in this layer's window",
+    note = "use `Window`, `SameWindow` or `UnevenWindow`"
 )]
-pub trait Positions<In, W> {
-    type Out: Dim;
-}
-impl<In, W> Positions<In, W> for (No,) {
-    type Out = Dyn;
-}
-impl<In, W, Checked> Positions<In, W> for (Yes,)
-where
-    In: Measure<W> + Holds<W, In::Fits, Checked = Checked>,
-    Checked: Steps<W>,
+pub trait ForConv {}
+impl<const K: usize, const S: usize, const P: usize, const D: usize> ForConv
+    for Window<K, S, P, D>
 {
-    type Out = Checked::Out;
+}
+impl<const K: usize, const S: usize, const D: usize> ForConv for SameWindow<K, S, D> {}
+impl<const K: usize, const S: usize, const B: usize, const A: usize, const D: usize> ForConv
+    for UnevenWindow<K, S, B, A, D>
+{
 }
 
-pub trait Measure<W> {
-    /// The size, plus the window's gain.
-    type Room;
-    type Fits;
-}
-impl<In, W: Balance> Measure<W> for In
-where
-    In: ToNumber<Number: Add<W::Gain, Output: IsGreater<W::Loss, Output: ToAnswer>>>,
-{
-    type Room = Sum<In::Number, W::Gain>;
-    type Fits = Answer<Gr<Self::Room, W::Loss>>;
-}
-
-#[diagnostic::on_unimplemented(message = "`{W}` does not fit in an axis of size `{Self}`")]
-pub trait Holds<W, Fits> {
-    type Checked;
-}
-impl<In, W> Holds<W, Yes> for In {
-    type Checked = In;
-}
-impl<const N: usize, const K: usize, const S: usize, const P: usize, const D: usize>
-    Holds<Window<K, S, P, D>, No> for Const<N>
-where
-    No: WindowFits<N, K, P, D>,
-{
-    type Checked = <No as WindowFits<N, K, P, D>>::Checked;
-}
-
-/// Never implemented: it is asked for only when the window does not fit.
 #[diagnostic::on_unimplemented(
-    message = "a kernel of size {K} (padding {P}, dilation {D}) does not fit in an input of size {N}",
-    label = "the input is too small here"
+    message = "a pool cannot have the window `{Self}`",
+    label = "in this layer's window",
+    note = "use `Window`, `CeilWindow`, `UnevenWindow`, or `SameWindow` with no dilation"
 )]
-pub trait WindowFits<const N: usize, const K: usize, const P: usize, const D: usize> {
-    type Checked;
+pub trait ForPool {}
+impl<const K: usize, const S: usize> ForPool for SameWindow<K, S> {}
+
+macro_rules! pools {
+    ($($window:ident<$($size:ident),*>: $($padding:ident)*;)*) => {$(
+        impl<$(const $size: usize),*> ForPool for $window<$($size),*>
+        where
+            Const<K>: ToNumber,
+            $(
+                Const<$padding>: ToNumber<Number: Mul<U2, Output: IsGreater<Of<K>, Output: ToAnswer>>>,
+                Answer<Gr<Prod<Of<$padding>, U2>, Of<K>>>: PaddingAllowed<K, $padding>,
+            )*
+        {
+        }
+    )*};
 }
 
-pub trait Steps<W> {
-    type Out: Dim;
-}
-impl<In, Room, Loss, const K: usize, const S: usize, const P: usize, const D: usize>
-    Steps<Window<K, S, P, D>> for In
-where
-    In: Measure<Window<K, S, P, D>, Room = Room>,
-    Window<K, S, P, D>: Balance<Loss = Loss>,
-    Const<S>: ToNumber,
-    Room: Sub<Loss, Output: Sub<U1, Output: Div<Of<S>, Output: Add<U1, Output: ToDim>>>>,
-{
-    type Out = Spelled<Sum<Quot<Diff<Diff<Room, Loss>, U1>, Of<S>>, U1>>;
-}
-
-/// A window whose padding is at most half its kernel, as pools require.
-pub trait Pools {}
-impl<const K: usize, const S: usize, const P: usize, const D: usize> Pools for Window<K, S, P, D>
-where
-    Const<K>: ToNumber,
-    Const<P>: ToNumber<Number: Mul<U2, Output: IsGreater<Of<K>, Output: ToAnswer>>>,
-    Answer<Gr<Prod<Of<P>, U2>, Of<K>>>: PaddingAllowed<K, P>,
-{
+pools! {
+    Window<K, S, P, D>: P;
+    CeilWindow<K, S, P, D>: P;
+    UnevenWindow<K, S, B, A, D>: B A;
 }
 
 #[diagnostic::on_unimplemented(

@@ -1,5 +1,7 @@
 //! Which instructions the kernels use.
 
+use super::{Real, Vector, dispatch};
+
 /// An instruction set that this CPU has.
 #[derive(Clone, Copy, Debug)]
 pub enum Level {
@@ -77,6 +79,20 @@ impl Level {
             return level;
         }
         target::baseline(cpu).map_or(Self::Scalar, Self::Bits128)
+    }
+
+    /// The level of this CPU's shortest vectors.
+    #[inline]
+    pub fn shortest() -> Self {
+        target::baseline(fearless_simd::Level::baseline()).map_or(Self::Scalar, Self::Bits128)
+    }
+
+    /// How many numbers of type `E` a vector holds.
+    pub fn lanes<E: Real>(self) -> usize {
+        fn lanes<V: Vector>(_: V::Token) -> usize {
+            V::LANES
+        }
+        dispatch!(self, E, lanes())
     }
 
     /// Every level that this CPU can run.

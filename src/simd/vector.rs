@@ -25,6 +25,8 @@ pub trait Real: num_traits::Float + AddAssign + Default + Debug + Send + Sync + 
     const TANH: fn(Self) -> Self;
 
     fn of(value: f64) -> Self;
+    /// `self as i32`
+    fn truncate(self) -> i32;
 }
 
 impl Real for f32 {
@@ -42,6 +44,11 @@ impl Real for f32 {
     fn of(value: f64) -> Self {
         value as f32
     }
+
+    #[inline(always)]
+    fn truncate(self) -> i32 {
+        self as i32
+    }
 }
 
 impl Real for f64 {
@@ -58,6 +65,11 @@ impl Real for f64 {
     #[inline(always)]
     fn of(value: f64) -> Self {
         value
+    }
+
+    #[inline(always)]
+    fn truncate(self) -> i32 {
+        self as i32
     }
 }
 
@@ -187,6 +199,23 @@ pub trait Vector:
     #[inline(always)]
     fn relu(self) -> Self {
         Self::select(self.less(self.constant(0.0)), self.constant(0.0), self)
+    }
+
+    /// `self` to the power of `exponent`. The error grows with the logarithm of the result.
+    #[inline(always)]
+    fn power(self, exponent: Self) -> Self {
+        let (zero, one) = (self.constant(0.0), self.constant(1.0));
+        // Adding this much and taking it off again rounds to a whole number.
+        let big = one / Self::splat(self.token(), <Self::Scalar as num_traits::Float>::epsilon());
+        let (whole, half) = (exponent.abs(), exponent.abs() * self.constant(0.5));
+        let odd = Self::select((whole + big - big).equals(whole), -one, self.constant(f64::NAN));
+        let negative = Self::select((half + big - big).equals(half), one, odd);
+        let size = (self.abs().ln() * exponent).exp();
+        Self::select(
+            exponent.equals(zero),
+            one,
+            Self::select(self.less(zero), negative * size, size),
+        )
     }
 
     #[inline(always)]

@@ -1,7 +1,5 @@
 //! A tensor's values, without its history.
 
-use std::sync::Arc;
-
 use super::storage::{Buffer, Storage};
 use super::{Axes, DType, Element, Layout, Scalar, Stored, threads, with_element, with_float};
 use crate::kernel::copy;
@@ -13,7 +11,7 @@ use crate::{Error, Result};
 /// A view of shared storage. It is written only while nothing else shares that storage.
 #[derive(Clone, Debug)]
 pub struct Array {
-    buffer: Arc<Buffer>,
+    buffer: Buffer,
     pub layout: Layout,
 }
 
@@ -21,12 +19,21 @@ impl Array {
     /// A new array, dense in `order`, whose every element the caller must write.
     pub fn unwritten(dtype: DType, sizes: Axes, order: &[usize]) -> Result<Self> {
         let layout = Layout::dense(sizes, order)?;
-        let (storage, offset) =
-            Storage::allocate(dtype, layout.len()).ok_or_else(|| Error::too_large(&sizes))?;
-        Ok(Self {
-            buffer: Arc::new(Buffer { storage, reusable: true }),
-            layout: Layout { offset, ..layout },
-        })
+        let (buffer, offset) =
+            Buffer::allocate(dtype, layout.len()).ok_or_else(|| Error::too_large(&sizes))?;
+        Ok(Self { buffer, layout: Layout { offset, ..layout } })
+    }
+
+    /// Fails if an array of `sizes` could not be allocated, and touches no memory.
+    pub fn check_room(dtype: DType, sizes: Axes) -> Result<()> {
+        /// Any system has this much, so it is not worth asking.
+        const SURE: usize = 1 << 28;
+        let bytes = Layout::row_major(sizes)?.len() * dtype.size();
+        let mut trial = Vec::<u8>::new();
+        let has_room = bytes <= SURE || trial.try_reserve_exact(bytes).is_ok();
+        // An allocation that nothing uses may be optimised away.
+        std::hint::black_box(trial);
+        if has_room { Ok(()) } else { Err(Error::too_large(&sizes)) }
     }
 
     /// An unwritten row-major array.
@@ -45,7 +52,7 @@ impl Array {
             );
             return Err(Error::op("from_vec", &[&sizes], reason));
         }
-        Ok(Self { buffer: Arc::new(Buffer { storage, reusable: false }), layout })
+        Ok(Self { buffer: Buffer::of(storage), layout })
     }
 
     /// One stored number that stands for every element.
@@ -65,11 +72,11 @@ impl Array {
     }
 
     pub fn view(&self, layout: Layout) -> Self {
-        Self { buffer: Arc::clone(&self.buffer), layout }
+        Self { buffer: self.buffer.clone(), layout }
     }
 
     pub fn dtype(&self) -> DType {
-        self.buffer.storage.dtype()
+        self.buffer.get().dtype()
     }
 
     pub fn sizes(&self) -> Axes {
@@ -82,7 +89,7 @@ impl Array {
 
     /// The storage from the first element on, to be read through the strides.
     pub fn strided<T: Element>(&self) -> &[T] {
-        &T::stored(&self.buffer.storage)[self.layout.offset..]
+        &T::stored(self.buffer.get())[self.layout.offset..]
     }
 
     /// The elements of a dense array, in their order in memory.
@@ -97,12 +104,23 @@ impl Array {
     /// If the storage is shared.
     pub fn dense_mut<T: Element>(&mut self) -> &mut [T] {
         debug_assert!(self.layout.dense_order().is_some());
-        let buffer = Arc::get_mut(&mut self.buffer).expect("only unshared storage is written");
-        &mut T::stored_mut(&mut buffer.storage)[self.layout.offset..][..self.layout.len()]
+        let storage = self.buffer.get_mut().expect("only unshared storage is written");
+        &mut T::stored_mut(storage)[self.layout.offset..][..self.layout.len()]
     }
 
     pub fn is_unshared(&mut self) -> bool {
-        Arc::get_mut(&mut self.buffer).is_some()
+        self.buffer.get_mut().is_some()
+    }
+
+    /// Whether its storage can be written, and has room for `len` elements.
+    pub fn can_hold(&mut self, len: usize) -> bool {
+        self.layout.offset + len <= self.buffer.get().len() && self.is_unshared()
+    }
+
+    /// Copies the dense `other`, sizes and all, into storage that [can hold](Self::can_hold) it.
+    pub fn overwrite(&mut self, other: &Self) {
+        self.layout = Layout { offset: self.layout.offset, ..other.layout };
+        with_element!(self.dtype(), |T| self.dense_mut::<T>().copy_from_slice(other.dense()));
     }
 
     /// The last two axes as a matrix, `offset` past the first element.
@@ -161,12 +179,13 @@ impl Array {
                 );
             });
         } else {
+            let run = copy::short_run(&walk).unwrap_or(1);
             with_element!(self.dtype(), |T| threads::for_each_chunk(
                 out.dense_mut::<T>(),
-                1,
-                1,
+                run,
+                run,
                 |range, out| {
-                    copy::gather(self.strided(), &walk, range.start, out);
+                    copy::gather(self.strided(), &walk, range.start * run, out);
                 }
             ));
         }

@@ -44,6 +44,13 @@ impl Axes {
         self[..axis].iter().chain(&self[axis + 1..]).copied().collect()
     }
 
+    /// These items, with the last ones replaced by `items`.
+    pub fn ending_in(mut self, items: &[usize]) -> Self {
+        let start = self.len() - items.len();
+        self[start..].copy_from_slice(items);
+        self
+    }
+
     /// The items at the positions that `order` lists.
     pub fn pick(self, order: &[usize]) -> Self {
         order.iter().map(|&axis| self[axis]).collect()

@@ -66,7 +66,19 @@ impl Layout {
 
     /// The order in which to compute something of this shape with the least copying.
     pub fn order(&self) -> Axes {
-        self.dense_order().unwrap_or_else(|| Axes::in_order(self.sizes.len()))
+        self.dense_order().unwrap_or_else(|| {
+            let mut order = Axes::in_order(self.sizes.len());
+            // Gaps leave the order plain to see, but repeats do not.
+            if !self.strides.contains(&0) {
+                order.sort_by_key(|&axis| Reverse(self.strides[axis]));
+            }
+            order
+        })
+    }
+
+    /// For images: whether to work on them channels last, rather than plane by plane.
+    pub fn suits_channels_last(&self) -> bool {
+        self.sizes[1] > 1 && self.strides[1] == 1
     }
 
     /// Whether all elements are one and the same.

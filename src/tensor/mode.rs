@@ -1,6 +1,7 @@
 //! Whether this thread records ops for differentiation.
 
 use std::cell::Cell;
+use std::thread::LocalKey;
 
 thread_local! {
     static RECORDING: Cell<bool> = const { Cell::new(true) };
@@ -27,13 +28,22 @@ pub fn is_recording() -> bool {
 }
 
 pub fn with_recording<R>(recording: bool, code: impl FnOnce() -> R) -> R {
-    /// Restores the mode on a panic too.
-    struct Restore(bool);
+    with_flag(&RECORDING, recording, code)
+}
+
+/// Runs `code` with `flag` set to `value`.
+pub(super) fn with_flag<R>(
+    flag: &'static LocalKey<Cell<bool>>,
+    value: bool,
+    code: impl FnOnce() -> R,
+) -> R {
+    /// Restores the flag on a panic too.
+    struct Restore(&'static LocalKey<Cell<bool>>, bool);
     impl Drop for Restore {
         fn drop(&mut self) {
-            RECORDING.set(self.0);
+            self.0.set(self.1);
         }
     }
-    let _restore = Restore(RECORDING.replace(recording));
+    let _restore = Restore(flag, flag.replace(value));
     code()
 }

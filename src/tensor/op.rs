@@ -4,6 +4,8 @@ use std::any::Any;
 use std::fmt::Debug;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::{Array, Axes, DType, Node, RawTensor};
 use crate::Result;
 
@@ -43,11 +45,14 @@ pub enum Keeps {
     Both,
 }
 
+/// A list that is off the heap for as many inputs as most ops have.
+pub type Few<T> = SmallVec<[T; 3]>;
+
 /// The arguments of [`Op::forward`].
 #[derive(Debug)]
 pub struct Call<'a> {
     /// The op owns them, so it may overwrite one whose storage is unshared.
-    pub inputs: Vec<Array>,
+    pub inputs: Few<Array>,
     /// A place for a by-product that `backward` needs, if there may be a backward pass.
     pub extra: Option<&'a mut Option<Array>>,
 }

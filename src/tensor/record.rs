@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::trace::{self, Trace};
-use super::{Array, Axes, Backward, Call, DType, Keeps, Op, RawTensor, is_recording};
+use super::{Array, Axes, Backward, Call, DType, Few, Keeps, Op, RawTensor, is_recording};
 use crate::Result;
 
 /// Unique, and larger than that of each node that this one was computed from.
@@ -78,8 +78,8 @@ impl Drop for Node {
 
 impl RawTensor {
     /// Runs `op`, and records it if an input carries a mark.
-    pub(crate) fn apply(op: impl Op, inputs: impl Into<Vec<Self>>) -> Result<Self> {
-        let inputs = inputs.into();
+    pub(crate) fn apply(op: impl Op, inputs: impl IntoIterator<Item = Self>) -> Result<Self> {
+        let inputs: Few<_> = inputs.into_iter().collect();
         let tracked =
             op.is_differentiable() && inputs.iter().any(Self::is_tracked) && is_recording();
         if tracked || inputs.iter().any(Self::is_traced) {
@@ -93,7 +93,8 @@ impl RawTensor {
         if self.watch_id().is_some() {
             return self;
         }
-        Self::record(Arc::new(Watch), vec![self], true).expect("the identity cannot fail")
+        Self::record(Arc::new(Watch), Few::from_iter([self]), true)
+            .expect("the identity cannot fail")
     }
 
     /// The key of this tensor's gradient, if it is watched.
@@ -116,11 +117,11 @@ impl RawTensor {
         Self { array, node: Some(Arc::new(node)) }
     }
 
-    fn arrays(tensors: Vec<Self>) -> Vec<Array> {
+    fn arrays(tensors: Few<Self>) -> Few<Array> {
         tensors.into_iter().map(|tensor| tensor.array).collect()
     }
 
-    fn record(op: Arc<dyn Op>, inputs: Vec<Self>, tracked: bool) -> Result<Self> {
+    fn record(op: Arc<dyn Op>, inputs: Few<Self>, tracked: bool) -> Result<Self> {
         let trace = inputs.iter().find_map(Self::trace).cloned();
         let traced = trace.is_some();
         if inputs

@@ -3,42 +3,50 @@
 //! A training step asks for the same sizes every time. The system allocator would hand them back
 //! to the kernel, and each would cost page faults and zeroing again.
 
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::DType;
+use super::mode::with_flag;
 use super::storage::Storage;
 
 /// Below this, the allocator is as quick as the lock.
 const MIN_BYTES: usize = 8 << 10;
 /// The most idle memory that is held.
 const MAX_BYTES: usize = 256 << 20;
-/// A buffer is freed once this many others have been given back after it.
-const MAX_AGE: u64 = 1024;
+/// The most buffers that are held. A shared one is also freed once this many have come after it.
+const MAX_COUNT: u64 = 1024;
 
-#[derive(Default)]
 struct Idle {
     /// Oldest first, each with the value of `given` when it came.
-    buffers: VecDeque<(u64, Storage)>,
+    buffers: VecDeque<(u64, Arc<Storage>)>,
     bytes: usize,
     given: u64,
+    never_ages: bool,
 }
 
 impl Idle {
-    fn take(&mut self, dtype: DType, len: usize) -> Option<Storage> {
+    const fn new(never_ages: bool) -> Self {
+        Self { buffers: VecDeque::new(), bytes: 0, given: 0, never_ages }
+    }
+
+    fn take(&mut self, dtype: DType, len: usize) -> Option<Arc<Storage>> {
         // The newest is the likeliest to be in the cache.
-        let fits = |(_, storage): &(u64, Storage)| storage.dtype() == dtype && storage.len() == len;
+        let fits =
+            |(_, storage): &(u64, Arc<Storage>)| storage.dtype() == dtype && storage.len() == len;
         let (_, storage) = self.buffers.remove(self.buffers.iter().rposition(fits)?)?;
         self.bytes -= storage.bytes();
         Some(storage)
     }
 
-    fn give(&mut self, storage: Storage) {
-        self.given += 1;
+    fn give(&mut self, storage: Arc<Storage>) {
+        self.given += u64::from(!self.never_ages);
         self.bytes += storage.bytes();
         self.buffers.push_back((self.given, storage));
         while let Some((given, oldest)) = self.buffers.front()
-            && (self.bytes > MAX_BYTES || self.given - given >= MAX_AGE)
+            && (self.bytes > MAX_BYTES
+                || (self.given - given).max(self.buffers.len() as u64 - 1) >= MAX_COUNT)
         {
             self.bytes -= oldest.bytes();
             self.buffers.pop_front();
@@ -47,7 +55,7 @@ impl Idle {
 }
 
 fn idle() -> MutexGuard<'static, Idle> {
-    static IDLE: Mutex<Idle> = Mutex::new(Idle { buffers: VecDeque::new(), bytes: 0, given: 0 });
+    static IDLE: Mutex<Idle> = Mutex::new(Idle::new(false));
     IDLE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -55,14 +63,35 @@ fn worth_keeping(bytes: usize) -> bool {
     (MIN_BYTES..=MAX_BYTES).contains(&bytes)
 }
 
-pub fn take(dtype: DType, len: usize) -> Option<Storage> {
-    worth_keeping(len.saturating_mul(dtype.size())).then(|| idle().take(dtype, len)).flatten()
+thread_local! {
+    static OWN: RefCell<Idle> = const { RefCell::new(Idle::new(true)) };
+    static USES_OWN: Cell<bool> = const { Cell::new(false) };
 }
 
-pub fn give(storage: Storage) {
-    if worth_keeping(storage.bytes()) {
-        idle().give(storage);
+/// Runs `code` and, if `own`, has it use buffers that this thread keeps for itself, however small.
+/// Code that has run once then runs again with no allocation.
+pub fn with_own_buffers<R>(own: bool, code: impl FnOnce() -> R) -> R {
+    with_flag(&USES_OWN, own, code)
+}
+
+pub fn uses_own_buffers() -> bool {
+    USES_OWN.get()
+}
+
+fn with_idle<R>(bytes: usize, action: impl FnOnce(&mut Idle) -> R) -> Option<R> {
+    match USES_OWN.get() {
+        true => OWN.try_with(|own| action(&mut own.borrow_mut())).ok(),
+        false => worth_keeping(bytes).then(|| action(&mut idle())),
     }
+}
+
+pub fn take(dtype: DType, len: usize) -> Option<Arc<Storage>> {
+    with_idle(len.saturating_mul(dtype.size()), |idle| idle.take(dtype, len)).flatten()
+}
+
+/// Nothing else may share `storage`.
+pub fn give(storage: Arc<Storage>) {
+    with_idle(storage.bytes(), |idle| idle.give(storage));
 }
 
 #[cfg(test)]
@@ -71,8 +100,8 @@ mod tests {
 
     #[test]
     fn gives_back_only_the_same_type_and_size() {
-        let mut idle = Idle::default();
-        idle.give(Storage::F32(vec![0.0; 10]));
+        let mut idle = Idle::new(false);
+        idle.give(Arc::new(Storage::F32(vec![0.0; 10])));
         assert!(idle.take(DType::I32, 10).is_none() && idle.take(DType::F32, 9).is_none());
         assert!(idle.take(DType::F32, 10).is_some() && idle.take(DType::F32, 10).is_none());
         assert_eq!(idle.bytes, 0);
@@ -80,10 +109,10 @@ mod tests {
 
     #[test]
     fn frees_what_is_old_or_over_the_limit() {
-        let mut idle = Idle::default();
-        (0..2000).for_each(|len| idle.give(Storage::U8(vec![0; len])));
-        assert_eq!(idle.buffers.len() as u64, MAX_AGE);
-        (0..3).for_each(|_| idle.give(Storage::U8(vec![0; MAX_BYTES / 2])));
+        let mut idle = Idle::new(false);
+        (0..2000).for_each(|len| idle.give(Arc::new(Storage::U8(vec![0; len]))));
+        assert_eq!(idle.buffers.len() as u64, MAX_COUNT);
+        (0..3).for_each(|_| idle.give(Arc::new(Storage::U8(vec![0; MAX_BYTES / 2]))));
         assert_eq!((idle.buffers.len(), idle.bytes), (2, MAX_BYTES));
     }
 }

@@ -1,5 +1,7 @@
 //! The memory behind tensors.
 
+use std::sync::Arc;
+
 use half::{bf16, f16};
 
 use super::{DType, Stored, recycle, with_element};
@@ -22,33 +24,6 @@ pub enum Storage {
 const LINE: usize = 64;
 
 impl Storage {
-    /// Room for `len` elements of unspecified value, and the offset at which they start.
-    ///
-    /// Unless they are few, they start on a cache line and have a spare one after them, so that
-    /// kernels can read whole vectors to the end. `None` if there is not enough memory.
-    pub fn allocate(dtype: DType, len: usize) -> Option<(Self, usize)> {
-        let spare = if len > 16 { 2 * LINE / dtype.size() } else { 0 };
-        let total = len.checked_add(spare)?;
-        with_element!(dtype, |T| {
-            let mut storage = match recycle::take(dtype, total) {
-                Some(storage) => storage,
-                None => {
-                    let mut values = Vec::new();
-                    values.try_reserve_exact(total).ok()?;
-                    values.resize(total, T::default());
-                    T::store(values)
-                }
-            };
-            let values = T::stored_mut(&mut storage);
-            if cfg!(test) {
-                // An op that leaves an element unwritten must not get away with it.
-                values.fill(T::from_scalar(super::Scalar::Float(f64::NAN)));
-            }
-            let offset = values.as_ptr().align_offset(LINE).min(spare / 2);
-            Some((storage, offset))
-        })
-    }
-
     pub fn dtype(&self) -> DType {
         match self {
             Self::F32(_) => DType::F32,
@@ -72,18 +47,65 @@ impl Storage {
     }
 }
 
-/// Storage that is offered for reuse when its last tensor goes.
-#[derive(Debug)]
+/// Shared storage, which is offered for reuse when its last tensor goes.
+#[derive(Clone, Debug)]
 pub struct Buffer {
-    pub storage: Storage,
+    /// `None` only while it is dropped.
+    storage: Option<Arc<Storage>>,
     /// False for a user's vector: no op would ask for its size again.
-    pub reusable: bool,
+    reusable: bool,
+}
+
+impl Buffer {
+    pub fn of(storage: Storage) -> Self {
+        Self { storage: Some(Arc::new(storage)), reusable: false }
+    }
+
+    /// Room for `len` elements of unspecified value, and the offset at which they start.
+    ///
+    /// Unless they are few, they start on a cache line and have a spare one after them, so that
+    /// kernels can read whole vectors to the end. `None` if there is not enough memory.
+    pub fn allocate(dtype: DType, len: usize) -> Option<(Self, usize)> {
+        let spare = if len > 16 { 2 * LINE / dtype.size() } else { 0 };
+        let total = len.checked_add(spare)?;
+        with_element!(dtype, |T| {
+            let mut storage = match recycle::take(dtype, total) {
+                Some(storage) => storage,
+                None => {
+                    let mut values = Vec::new();
+                    values.try_reserve_exact(total).ok()?;
+                    values.resize(total, T::default());
+                    Arc::new(T::store(values))
+                }
+            };
+            if cfg!(test) {
+                // An op that leaves an element unwritten must not get away with it.
+                let values = T::stored_mut(Arc::get_mut(&mut storage)?);
+                values.fill(T::from_scalar(super::Scalar::Float(f64::NAN)));
+            }
+            let offset = T::stored(&storage).as_ptr().align_offset(LINE).min(spare / 2);
+            Some((Self { storage: Some(storage), reusable: true }, offset))
+        })
+    }
+
+    #[inline]
+    pub fn get(&self) -> &Storage {
+        self.storage.as_ref().expect("it is not being dropped")
+    }
+
+    /// `None` if it is shared.
+    #[inline]
+    pub fn get_mut(&mut self) -> Option<&mut Storage> {
+        self.storage.as_mut().and_then(Arc::get_mut)
+    }
 }
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        if self.reusable {
-            recycle::give(std::mem::replace(&mut self.storage, Storage::U8(Vec::new())));
+        if self.reusable
+            && let Some(storage) = self.storage.take().filter(|own| Arc::strong_count(own) == 1)
+        {
+            recycle::give(storage);
         }
     }
 }

@@ -7,6 +7,8 @@ use shapewise::prelude::*;
 fn main() -> shapewise::Result<()> {
     let net = models::Net::new();
     Plan::from_fn(|image| net.scores(image), Tensor::zeros())?.emit("net")?;
+    let resizer = models::Resizer::init(&mut StdRng::seed_from_u64(0));
+    Plan::from_fn(|image| resizer.warped(image), Tensor::zeros())?.emit("resizer")?;
     let example = (Tensor::zeros(), Tensor::zeros(), Tensor::zeros(), Tensor::zeros());
     Plan::from_fn(models::look_up, example)?.emit("look_up")?;
 

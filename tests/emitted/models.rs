@@ -35,6 +35,31 @@ impl Net {
     }
 }
 
+/// The steps that resize images, or that pool them in other ways.
+#[derive(Module, Sequential)]
+pub struct Resizer {
+    #[module(mode = PadMode::Reflect)]
+    pad: Pad2d<1, -1, 2, 0>,
+    up: (ConvTranspose2d<3, 4, 3, 2, 1, 1>, Relu, ConvTranspose2d<4, 4, 2, 2, 0, 0, 1, 4>),
+    #[module(divisor = Divisor::Fixed(3))]
+    mean: Ceil<AvgPool2d<3, 2>>,
+    peaks: (WithIndices<MaxPool2d<2>>, MaxUnpool2d<2>),
+    #[module(mode = Interpolation::CUBIC)]
+    resize: Upsample2d<3, 4>,
+    #[module(samples = Tensor::scalar(0.5))]
+    fractional: FractionalMaxPool2d<2, 9, 7>,
+    adaptive: AdaptiveMaxPool2d<4, 3>,
+    patches: (Unfold<[Window<2>; 2]>, Fold<s![4, 3], [Window<2>; 2]>, PixelShuffle<2>),
+}
+
+impl Resizer {
+    pub fn warped(&self, image: Tensor<s![1, 3, 8, 8]>) -> Tensor<s![1, 1, 3, 5]> {
+        let turn = Tensor::from([[[0.8, -0.6, 0.1], [0.6, 0.8, 0.0]]]);
+        let grid = turn.affine_grid((Const::<3>, Const::<5>), false);
+        self.forward(image).grid_sample(&grid, Interpolation::LINEAR, GridPadding::Reflection)
+    }
+}
+
 pub type Question = (Tensor<s![2, 3]>, Tensor<s![2], i64>, Tensor<s![], bool>, Tensor<s![4]>);
 pub type Answer = (Tensor<s![2, 2]>, Tensor<s![3], bool>, Tensor<s![2], i64>);
 

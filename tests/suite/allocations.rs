@@ -34,7 +34,7 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-fn allocator_calls(code: impl FnOnce()) -> usize {
+pub fn allocator_calls(code: impl FnOnce()) -> usize {
     let before = CALLS.get();
     code();
     CALLS.get() - before

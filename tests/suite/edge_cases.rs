@@ -5,8 +5,10 @@ use shapewise::prelude::*;
 use crate::common::{assert_close, counting, rng, widen};
 
 fn conv1d<const I: usize, const O: usize, const K: usize, const S: usize, const G: usize>()
--> NoBias<Conv<I, O, (Window<K, S>,), G>> {
-    NoBias { weight: Param::new(counting()) }
+-> NoBias<Conv1d<I, O, K, S, 0, 1, G>> {
+    let mut conv = NoBias::<Conv1d<I, O, K, S, 0, 1, G>>::init(&mut rng());
+    conv.weight.set(counting());
+    conv
 }
 
 #[test]
@@ -25,10 +27,43 @@ fn input_left_over_by_the_stride_adds_no_gradient() {
 }
 
 #[test]
+fn the_options_of_a_transposed_convolution_work_together() {
+    let (x, weight) = (counting::<s![1, 4, 2]>(), counting::<s![4, 1, 3]>());
+    let y: Tensor<s![1, 2, 4]> =
+        x.conv_transpose(&weight, None, [TransposedWindow::<3, 2, 1, 1>], Const::<2>);
+    assert_eq!(y.to_vec(), [8.0, 19.0, 13.0, 17.0, 88.0, 191.0, 105.0, 117.0]);
+}
+
+#[test]
+fn ceil_mode_adds_no_window_of_padding_only() {
+    let y: Tensor<s![1, 1, 3]> =
+        Ceil::<MaxPool1d<2, 2, 1>>::default().forward(counting::<s![1, 1, 5]>());
+    assert_eq!(y.to_vec(), [0.0, 2.0, 4.0]);
+}
+
+#[test]
+fn a_dilated_window_may_miss_the_input() {
+    let x = Tensor::from([[1.0_f32, 2.0]]).tracked();
+    let (values, indices) = x.max_pool_with_indices([Window::<2, 1, 1, 3>]);
+    assert_eq!((values.item(), indices.item()), (f32::NEG_INFINITY, -1));
+    assert_eq!(values.backward().get(&x).unwrap().to_vec(), [0.0; 2]);
+}
+
+#[test]
+fn an_empty_batch_is_shuffled() {
+    let y = Tensor::<s![0, 8, 2, 3]>::zeros().pixel_shuffle::<2>();
+    assert_eq!(
+        (y.sizes(), y.pixel_unshuffle::<2>().sizes()),
+        (&[0, 2, 4, 6][..], &[0, 8, 2, 3][..])
+    );
+}
+
+#[test]
 fn max_pool_keeps_nan() {
     let x = Tensor::from([[2.0, f32::NAN, 7.0]]).tracked();
     let pooled = MaxPool::<(Window<3>,)>::default().forward(x.clone());
     assert!(pooled.item().is_nan());
+    assert_eq!(x.max_pool_with_indices([Window::<3>]).1.item(), 1);
     assert_eq!(pooled.backward().get(&x).unwrap().to_vec(), [0.0, 1.0, 0.0]);
 }
 
@@ -115,4 +150,39 @@ fn a_large_layer_needs_no_stack() {
         std::thread::Builder::new().stack_size(256 << 10).spawn(run).unwrap().join().unwrap(),
         2048
     );
+}
+
+/// These shapes take paths of their own: interleaved groups, and a few images at a time. `f64` has
+/// no vectors, and so takes neither the first nor, at batch 1, the second.
+#[test]
+fn narrow_groups_and_large_batches_give_what_plain_ones_do() -> shapewise::Result<()> {
+    for (inputs, outputs, stride, size) in [(4, 4, 1, 30), (3, 2, 2, 7), (2, 1, 1, 5)] {
+        let windows = [WindowSizes::new(3).with_padding(1).with_stride(stride); 2];
+        let random = |sizes: &[usize]| DynTensor::<f32>::randn(sizes, &mut rng());
+        let given = [
+            random(&[9, 32 * inputs, size, size])?,
+            random(&[32 * outputs, inputs, 3, 3])?,
+            random(&[32 * outputs])?,
+        ];
+        let [x, weight, bias] = given.map(DynTensor::tracked);
+        let y = x.conv(&weight, Some(&bias), &windows, 32)?;
+        let one = |image| {
+            x.narrow(0, image, 1)?.cast::<f64>()?.conv(
+                &weight.cast()?,
+                Some(&bias.cast()?),
+                &windows,
+                32,
+            )
+        };
+        let plain = DynTensor::concat(&(0..9).map(one).collect::<shapewise::Result<Vec<_>>>()?, 0)?;
+        assert_close("output", &widen(&y), &plain.to_vec(), 1e-5);
+
+        let upstream = (random(y.sizes())? / size as f32)?;
+        let (fast, slow) = (y.backward_with(&upstream)?, plain.backward_with(&upstream.cast()?)?);
+        for input in [&x, &weight, &bias] {
+            let [fast, slow] = [&fast, &slow].map(|all| widen(&all.get_dyn(input).unwrap()));
+            assert_close("gradient", &fast, &slow, 1e-5);
+        }
+    }
+    Ok(())
 }

@@ -81,8 +81,8 @@ fn wrong_windows_are_errors() {
         "the bias must be [6], not [5]",
     );
     assert_error(x.conv(&weight, None, &[WindowSizes::new(2)], 1), "the weight must be");
-    assert_error(x.conv(&weight, None, &[], 1), "1 to 3 windows");
-    assert_error(x.max_pool(&[window; 3]), "3 windows need 5 axes");
+    assert_error(x.conv(&weight, None, &[], 1), "1 to 3 spatial axes");
+    assert_error(x.max_pool(&[window; 3]), "a 3d input needs 5 axes");
     assert_error(
         x.avg_pool(&[window.with_padding(2)]),
         "a padding of 2 is more than half the kernel size of 3",

@@ -3,7 +3,12 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs, clippy::pedantic)]
 
-/// Every step on floats.
+/// The steps that resize images.
+pub mod resizer {
+    shapewise::include_plan!("resizer");
+}
+
+/// Every other step on floats.
 pub mod net {
     shapewise::include_plan!("net");
 }

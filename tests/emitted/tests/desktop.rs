@@ -3,7 +3,7 @@
 #[path = "../models.rs"]
 mod models;
 
-use emitted::{loaded, look_up, net};
+use emitted::{loaded, look_up, net, resizer};
 use shapewise::prelude::*;
 
 #[test]
@@ -23,6 +23,10 @@ fn floats_match() {
     let expected = models::Net::new().scores(image.into());
     let scores = Tensor::from(*net::run(&mut net::Arena::new(), &image));
     assert!((scores - &expected).abs().max().item() <= 1e-4 * expected.abs().max().item());
+
+    let expected = models::Resizer::init(&mut StdRng::seed_from_u64(0)).warped(image.into());
+    let warped = Tensor::from(*resizer::run(&mut resizer::Arena::new(), &image).unwrap());
+    assert!((warped - &expected).abs().max().item() <= 1e-4 * expected.abs().max().item());
 }
 
 #[test]

@@ -1,0 +1,88 @@
+//! A layer's type with other windows: ceil mode, and "same" padding.
+
+use super::{AvgPool, Conv, LpPool, MaxPool};
+use crate::Float;
+use crate::shape::{CeilWindow, SameWindow, Window, Windows};
+
+/// The pool `L` in ceil mode, with a [`CeilWindow`] for each axis.
+///
+/// ```
+/// use shapewise::prelude::*;
+///
+/// let pool = Ceil::<MaxPool2d<3, 2>>::default();
+/// let y: Tensor<s![64, 56, 56]> = pool.forward(Tensor::<s![64, 112, 112]>::zeros());
+/// ```
+#[doc(alias = "ceil_mode")]
+pub type Ceil<L> = <L as HasCeilMode>::Layer;
+
+/// The convolution or pool `L` with "same" padding, with a [`SameWindow`] for each axis.
+///
+/// ```
+/// use shapewise::prelude::*;
+///
+/// let conv = Same::<Conv2d<3, 8, 4>>::init(&mut StdRng::seed_from_u64(0));
+/// let y: Tensor<s![8, 15, 20]> = conv.forward(Tensor::<s![3, 15, 20]>::zeros());
+/// ```
+pub type Same<L> = <L as HasSamePadding>::Layer;
+
+/// A layer that [`Ceil`] can take.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no ceil mode",
+    note = "`Ceil` takes a pool such as `MaxPool2d<3, 2>`; for windows that differ, write each as a `CeilWindow`"
+)]
+pub trait HasCeilMode: sealed::Sealed {
+    /// The layer in ceil mode.
+    type Layer;
+}
+
+/// A layer that [`Same`] can take.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot have \"same\" padding",
+    note = "`Same` takes a layer with no padding, such as `Conv2d<3, 8, 4>`; for windows that differ, write each as a `SameWindow`"
+)]
+pub trait HasSamePadding: sealed::Sealed {
+    /// The layer with that padding.
+    type Layer;
+}
+
+mod sealed {
+    pub trait Sealed {}
+}
+
+macro_rules! variants {
+    ($count:literal) => {
+        variants!($count: MaxPool AvgPool LpPool);
+
+        #[diagnostic::do_not_recommend]
+        impl<const I: usize, const O: usize, const K: usize, const S: usize, const D: usize, const G: usize, E: Float>
+            HasSamePadding for Conv<I, O, [Window<K, S, 0, D>; $count], G, E>
+        {
+            type Layer = Conv<I, O, [SameWindow<K, S, D>; $count], G, E>;
+        }
+    };
+    ($count:literal: $($pool:ident)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<const K: usize, const S: usize, const P: usize, const D: usize> HasCeilMode
+            for $pool<[Window<K, S, P, D>; $count]>
+        {
+            type Layer = $pool<[CeilWindow<K, S, P, D>; $count]>;
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<const K: usize, const S: usize> HasSamePadding for $pool<[Window<K, S>; $count]> {
+            type Layer = $pool<[SameWindow<K, S>; $count]>;
+        }
+    )*};
+}
+
+variants!(1);
+variants!(2);
+variants!(3);
+
+impl<W: Windows> sealed::Sealed for MaxPool<W> {}
+impl<W: Windows> sealed::Sealed for AvgPool<W> {}
+impl<W: Windows> sealed::Sealed for LpPool<W> {}
+impl<const I: usize, const O: usize, W: Windows, const G: usize, E: Float> sealed::Sealed
+    for Conv<I, O, W, G, E>
+{
+}

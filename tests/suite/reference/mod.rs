@@ -1,0 +1,137 @@
+//! Every op against PyTorch, and its first and second derivatives against finite differences.
+
+mod basic;
+mod case;
+mod thnn;
+mod windows;
+
+use case::{Case, load, stored};
+use shapewise::Result;
+use shapewise::prelude::*;
+
+use crate::common::{assert_close, widen};
+
+fn cases() -> Vec<Case> {
+    let cases: Vec<_> =
+        ["ops.safetensors", "windows.safetensors"].into_iter().flat_map(load).collect();
+    assert!(cases.len() > 700);
+    cases
+}
+
+type Run<E> = (Vec<DynTensor<E>>, [DynTensor<E>; 2]);
+
+impl Case {
+    /// The tracked inputs, the output, and the loss whose gradient at the output is `upstream`.
+    fn run<E: Float>(&self, inputs: &[DynTensor<E>], upstream: &DynTensor<E>) -> Result<Run<E>> {
+        let mut inputs: Vec<_> = inputs.iter().map(|input| input.detach().tracked()).collect();
+        let output = match windows::apply(self.op(), &self.options, &inputs) {
+            Some(output) => output?,
+            None => basic::apply(self.op(), &self.options, &mut inputs)?,
+        };
+        let loss = (&output * upstream)?.sum()?;
+        Ok((inputs, [output, loss]))
+    }
+}
+
+fn match_pytorch<E: Float>(tolerance: f64) -> Result<()> {
+    for case in cases() {
+        for layout in 0..4 {
+            let what = format!("{} in layout {layout}", case.name);
+            let inputs = case
+                .inputs
+                .iter()
+                .map(|input| stored::<E>(input, layout))
+                .collect::<Result<Vec<_>>>()?;
+            let (inputs, [output, loss]) =
+                case.run(&inputs, &stored(&case.upstream, layout)?).expect(&what);
+            assert_eq!(output.is_tracked(), case.results.len() > 1, "{what}");
+            let mut results = vec![output];
+            if loss.is_tracked() {
+                let gradients = loss.backward()?;
+                results.extend(inputs.iter().map(|input| gradients.get_dyn(input).unwrap()));
+            }
+            assert_eq!(results.len(), case.results.len(), "{what}");
+            for (index, (actual, expected)) in results.iter().zip(&case.results).enumerate() {
+                assert_eq!(actual.sizes(), expected.sizes(), "result {index} of {what}");
+                assert_close(
+                    &format!("result {index} of {what}"),
+                    &widen(actual),
+                    &widen(expected),
+                    tolerance,
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn values_and_gradients_match_pytorch_in_f32() -> Result<()> {
+    match_pytorch::<f32>(1e-5)
+}
+
+#[test]
+fn values_and_gradients_match_pytorch_in_f64() -> Result<()> {
+    match_pytorch::<f64>(1e-12)
+}
+
+/// Checks the gradient that `function` returns beside its value against central differences.
+fn check_numerically(
+    what: &str,
+    inputs: &[DynTensor<f64>],
+    function: impl Fn(&[DynTensor<f64>]) -> Result<(Vec<DynTensor<f64>>, DynTensor<f64>)>,
+) -> Result<()> {
+    const STEP: f64 = 1e-6;
+    let (tracked, value) = function(inputs)?;
+    let gradients = if value.is_tracked() { value.backward()? } else { Gradients::default() };
+    for (index, input) in inputs.iter().enumerate() {
+        let moved = |position: usize, step: f64| {
+            let (mut inputs, mut values) = (inputs.to_vec(), input.to_vec());
+            values[position] += step;
+            inputs[index] = DynTensor::from_vec(input.sizes(), values)?;
+            function(&inputs)?.1.item()
+        };
+        let slope =
+            |position| Ok((moved(position, STEP)? - moved(position, -STEP)?) / (2.0 * STEP));
+        let slopes = (0..input.len()).map(slope).collect::<Result<Vec<_>>>()?;
+        let gradient =
+            gradients.get_dyn(&tracked[index]).map_or(vec![0.0; input.len()], |x| x.to_vec());
+        assert_close(&format!("{what}, input {index}"), &gradient, &slopes, 1e-6);
+    }
+    Ok(())
+}
+
+/// Differences mean nothing at a tie or a non-number, and `detach` is meant to disagree with them.
+fn smooth_cases() -> impl Iterator<Item = Case> {
+    cases().into_iter().filter(|case| {
+        case.results.len() > 1 && !case.name.ends_with(":special") && case.name != "detach"
+    })
+}
+
+#[test]
+fn gradients_match_finite_differences() -> Result<()> {
+    smooth_cases().try_for_each(|case| {
+        check_numerically(&case.name, &case.inputs, |inputs| {
+            let (inputs, [_, loss]) = case.run(inputs, &case.upstream)?;
+            Ok((inputs, loss))
+        })
+    })
+}
+
+#[test]
+fn gradients_of_gradients_match_finite_differences() -> Result<()> {
+    smooth_cases().try_for_each(|case| {
+        check_numerically(&case.name, &case.inputs, |inputs| {
+            // The sigmoid makes the gradient at the output depend on the inputs too.
+            let (inputs, [output, _]) = case.run(inputs, &case.upstream)?;
+            let gradients = (output.sigmoid()? * &case.upstream)?.sum()?.backward_tracked()?;
+            let mut total = DynTensor::zeros(&[])?;
+            for input in &inputs {
+                let weights =
+                    DynTensor::from_fn(input.sizes(), |position| (position as f64 + 1.0).sin())?;
+                total = (total + (gradients.get_dyn(input).unwrap() * weights)?.sum()?)?;
+            }
+            Ok((inputs, total))
+        })
+    })
+}

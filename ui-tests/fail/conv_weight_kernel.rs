@@ -1,0 +1,7 @@
+// The first line of the error must state: 5 3
+use shapewise::prelude::*;
+
+fn main() {
+    let weight = Tensor::<s![8, 2, 5]>::zeros();
+    let _ = Tensor::<s![1, 4, 20]>::zeros().conv(&weight, None, [Window::<3>], Const::<2>);
+}

@@ -1,0 +1,7 @@
+// The first line of the error must state: 3 4
+use shapewise::prelude::*;
+
+fn main() {
+    let weight = Tensor::<s![8, 4, 3, 3]>::zeros();
+    let _ = Tensor::<s![1, 4, 20]>::zeros().conv(&weight, None, [Window::<3>], Const::<1>);
+}

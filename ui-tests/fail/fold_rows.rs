@@ -1,0 +1,7 @@
+// The first line of the error must state: 4 10
+use shapewise::prelude::*;
+
+fn main() {
+    let columns = Tensor::<s![1, 10, 16]>::zeros();
+    let _ = Fold::<s![8, 8], [Window<2, 2>; 2]>::default().forward(columns);
+}

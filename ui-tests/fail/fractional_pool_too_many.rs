@@ -1,0 +1,8 @@
+// The first line of the error must state: 9 3 10
+use shapewise::prelude::*;
+
+fn main() {
+    let mut rng = StdRng::seed_from_u64(0);
+    let layer = FractionalMaxPool2d::<3, 9>::init(&mut rng);
+    let _ = layer.forward(Tensor::<s![1, 3, 10, 20]>::zeros());
+}

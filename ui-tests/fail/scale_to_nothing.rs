@@ -1,0 +1,7 @@
+// The first line of the error must state: 1 8 7
+use shapewise::prelude::*;
+
+fn main() {
+    let layer = Upsample2d::<1, 8>::default();
+    let _ = layer.forward(Tensor::<s![1, 3, 7, 32]>::zeros());
+}

@@ -1,0 +1,6 @@
+use shapewise::prelude::*;
+
+fn main() {
+    let weight = Tensor::<s![8, 4, 3]>::zeros();
+    let _ = Tensor::<s![1, 4, 20]>::zeros().conv(&weight, None, [Window::<3>], Const::<1>);
+}

@@ -1,0 +1,9 @@
+use shapewise::prelude::*;
+
+fn double<L: Resize<Scale<2>>>(x: Tensor<s![4, L]>) {
+    Upsample1d::<2>::default().forward(x);
+}
+
+fn main() {
+    double(Tensor::<s![4, 8]>::zeros());
+}
