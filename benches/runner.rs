@@ -6,6 +6,7 @@
 //!
 //! Inference runs as a plan, unless `SHAPEWISE_EAGER` is set. `SHAPEWISE_PROFILE` prints its steps.
 
+mod families;
 mod models;
 
 use std::hint::black_box;
@@ -91,11 +92,38 @@ fn training<M: Init + Forward<Tensor<S>, Output = Tensor<s![B, 10]>>, S: Shape, 
     serve(folder, &results, &mut || drop(black_box(step(&mut model, &mut sgd))))
 }
 
+/// One op of `families.py`, forward or forward and backward, as the data file says.
+fn family(name: &str, folder: &Path) -> Result<()> {
+    let data = StateDict::load(folder.join("data.safetensors"))?;
+    let (channels_last, backward): (bool, bool) =
+        (data.get("channels_last")?.item()?, data.get("backward")?.item()?);
+    let (inputs, upstream) = families::tensors(&data, channels_last)?;
+    let op = families::op(name, &data, channels_last)?;
+    let step = || -> shapewise::Result<_> {
+        if !backward {
+            return Ok((no_grad(|| op(&inputs))?, Gradients::default()));
+        }
+        let output = op(&inputs)?;
+        output.backward_with(&upstream).map(|gradients| (output, gradients))
+    };
+
+    let (mut results, (output, gradients)) = (StateDict::new(), step()?);
+    results.insert("output", output);
+    for (index, gradient) in inputs.iter().filter_map(|input| gradients.get_dyn(input)).enumerate()
+    {
+        results.insert(format!("gradient{index}"), gradient);
+    }
+    serve(folder, &results, &mut || assert!(black_box(step()).is_ok()))
+}
+
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let [workload, folder] = arguments.as_slice() else {
         return Err("this program is started by benches/compare".into());
     };
+    if let Some(name) = workload.strip_prefix("family:") {
+        return family(name, Path::new(folder));
+    }
     let run = match workload.as_str() {
         "mlp_tiny" => inference::<MlpTiny, s![1, 16], _>,
         "lenet5" => inference::<LeNet5, s![1, 1, 28, 28], _>,

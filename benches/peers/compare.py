@@ -10,6 +10,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from contenders import Contender, ours, peers
+from families import FAMILIES, family_contenders
 from workloads import WORKLOADS
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -33,22 +34,31 @@ def build_runner() -> Path:
     return Path(next(message["executable"] for message in messages if message.get("executable")))
 
 
-def race(runner: Path, name: str, threads: int, rounds: int, seconds: float) -> dict[str, float]:
+def take_turns(contenders: list[Contender], rounds: int, seconds: float) -> dict[str, float]:
     """Each contender's best median, less the best of its overhead, in microseconds."""
-    workload = WORKLOADS[name]
     times: dict[str, list[float]] = defaultdict(list)
     overheads: dict[str, list[float]] = defaultdict(list)
+    for _ in range(rounds):
+        for contender in contenders:
+            time.sleep(min(PAUSE_SECONDS, seconds))
+            times[contender.name].append(contender.timer(seconds))
+            overheads[contender.name].append(contender.overhead(seconds / 5))
+    return {who: max(min(times[who]) - min(overheads[who]), 0.0) for who in times}
+
+
+def race(runner: Path, name: str, threads: int, rounds: int, seconds: float) -> dict[str, float]:
+    if name not in WORKLOADS:
+        family, _, direction = name.partition("/")
+        with family_contenders(runner, family, direction == "both", threads) as contenders:
+            return take_turns(contenders, rounds, seconds)
+    workload = WORKLOADS[name]
     with (
         tempfile.TemporaryDirectory() as folder,
         ours(runner, name, workload, threads, Path(folder)) as our_timer,
     ):
-        contenders = [Contender("ours", our_timer), *peers(workload, threads)]
-        for _ in range(rounds):
-            for contender in contenders:
-                time.sleep(PAUSE_SECONDS)
-                times[contender.name].append(contender.timer(seconds))
-                overheads[contender.name].append(contender.overhead(seconds / 5))
-    return {who: max(min(times[who]) - min(overheads[who]), 0.0) for who in times}
+        return take_turns(
+            [Contender("ours", our_timer), *peers(workload, threads)], rounds, seconds
+        )
 
 
 def positive(text: str) -> int:
@@ -60,6 +70,11 @@ def positive(text: str) -> int:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="benches/compare", description=__doc__)
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
+    parser.add_argument(
+        "--families",
+        action="store_true",
+        help=f"time single ops, not models: {', '.join(FAMILIES)}",
+    )
     parser.add_argument("--json", action="store_true", help="print JSON lines, not a table")
     parser.add_argument("--threads", type=positive, action="append", help="default: 1 and 2")
     parser.add_argument("--rounds", type=positive, default=11, help="turns for each contender")
@@ -67,13 +82,18 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--eager", action="store_true", help="time eager inference, not plans")
     parser.add_argument("--profile", action="store_true", help="print each plan's steps")
     arguments = parser.parse_intermixed_args()
-    if unknown := [name for name in arguments.workloads if name not in WORKLOADS]:
-        parser.error(f"no workload {', '.join(unknown)}; choose from {', '.join(WORKLOADS)}")
+    known = FAMILIES if arguments.families else WORKLOADS
+    if unknown := [name for name in arguments.workloads if name not in known]:
+        parser.error(f"no workload {', '.join(unknown)}; choose from {', '.join(known)}")
+    arguments.workloads = arguments.workloads or list(known)
+    if arguments.families:
+        ways = ("forward", "both")
+        arguments.workloads = [f"{name}/{way}" for name in arguments.workloads for way in ways]
     return arguments
 
 
 def table_row(name: str, *cells: object) -> str:
-    return f"{name:<14}" + "".join(f"{cell:>16}" for cell in cells)
+    return f"{name:<28}" + "".join(f"{cell:>16}" for cell in cells)
 
 
 def main() -> None:
@@ -85,7 +105,7 @@ def main() -> None:
         print(
             table_row("workload", "threads", *(f"{who} µs" for who in ("ours", *PEERS)), "speed-up")
         )
-    for name in arguments.workloads or WORKLOADS:
+    for name in arguments.workloads:
         for threads in arguments.threads or range(1, min(2, os.cpu_count() or 1) + 1):
             best = race(runner, name, threads, arguments.rounds, arguments.seconds)
             peer_us, peer = min((best[who], who) for who in PEERS if who in best)

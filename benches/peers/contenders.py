@@ -84,11 +84,8 @@ def check_ours(workload: Workload, results: dict[str, Tensor]) -> None:
 
 
 @contextmanager
-def ours(runner: Path, name: str, workload: Workload, threads: int, at: Path) -> Iterator[Timer]:
-    """Starts the Rust side with its files in the folder `at`, and checks what it computes."""
-    model, x, labels = workload.build()
-    save_file(model.state_dict(), at / "weights.safetensors")
-    save_file({"input": x, "labels": labels}, at / "data.safetensors")
+def started(runner: Path, name: str, threads: int, at: Path) -> Iterator[Timer]:
+    """Starts the Rust side on the files in the folder `at`, and waits for it to write its own."""
     environment = os.environ | {"RAYON_NUM_THREADS": str(threads)}
     pipe = subprocess.PIPE
     command = [str(runner), name, str(at)]
@@ -97,12 +94,22 @@ def ours(runner: Path, name: str, workload: Workload, threads: int, at: Path) ->
         assert requests is not None and answers is not None
         if answers.readline() != "ready\n":
             raise SystemExit(f"shapewise could not run {name}")
-        check_ours(workload, load_file(at / "ours.safetensors"))
 
         def timer(seconds: float) -> float:
             print(seconds, file=requests, flush=True)
             return float(answers.readline())
 
+        yield timer
+
+
+@contextmanager
+def ours(runner: Path, name: str, workload: Workload, threads: int, at: Path) -> Iterator[Timer]:
+    """Starts the Rust side with its files in the folder `at`, and checks what it computes."""
+    model, x, labels = workload.build()
+    save_file(model.state_dict(), at / "weights.safetensors")
+    save_file({"input": x, "labels": labels}, at / "data.safetensors")
+    with started(runner, name, threads, at) as timer:
+        check_ours(workload, load_file(at / "ours.safetensors"))
         yield timer
 
 
