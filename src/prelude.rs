@@ -8,9 +8,9 @@ pub use rand::rngs::StdRng;
 pub use crate::nn::{
     AdaptiveAvgPool, AdaptiveAvgPool1d, AdaptiveAvgPool2d, AdaptiveAvgPool3d, AdaptiveMaxPool,
     AdaptiveMaxPool1d, AdaptiveMaxPool2d, AdaptiveMaxPool3d, AffineGrid, AvgPool, AvgPool1d,
-    AvgPool2d, AvgPool3d, BatchNorm2d, Buffer, Ceil, ChannelShuffle, Conv, Conv1d, Conv2d, Conv3d,
-    ConvTbc, ConvTranspose, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d, Dropout,
-    FeatureLpPool, Flatten, Fold, Forward, FractionalMaxPool, FractionalMaxPool2d,
+    AvgPool2d, AvgPool3d, BatchNorm, BatchNorm2d, Buffer, Ceil, ChannelShuffle, Conv, Conv1d,
+    Conv2d, Conv3d, ConvTbc, ConvTranspose, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d,
+    Dropout, FeatureLpPool, Flatten, Fold, Forward, FractionalMaxPool, FractionalMaxPool2d,
     FractionalMaxPool3d, GlobalAvgPool, GlobalAvgPool1d, GlobalAvgPool2d, GlobalAvgPool3d,
     GlobalMaxPool, GlobalMaxPool1d, GlobalMaxPool2d, GlobalMaxPool3d, GridSample, Init, Linear,
     LpPool, LpPool1d, LpPool2d, LpPool3d, MaxPool, MaxPool1d, MaxPool2d, MaxPool3d, MaxUnpool,
@@ -20,8 +20,8 @@ pub use crate::nn::{
 };
 pub use crate::plan::Plan;
 pub use crate::shape::{
-    CeilWindow, Extent, Margin, Resize, Resized, SameWindow, Scale, Slid, Slide, Stride, Strided,
-    TransposedWindow, UnevenWindow, Window, WindowSizes,
+    CeilWindow, Extent, Lengthen, Lengthened, Margin, Resize, Resized, SameWindow, Scale, Slid,
+    Slide, Stride, Strided, TransposedWindow, UnevenWindow, Window, WindowSizes,
 };
 pub use crate::train::{Adam, Dataset, Optimizer, Sgd};
 pub use crate::{

@@ -6,7 +6,7 @@ use crate::ops::conv::{Conv, InputGradient, WeightGradient};
 use crate::ops::windows::Role;
 use crate::shape::WindowSizes;
 use crate::tensor::{Axes, RawTensor};
-use crate::{DynTensor, Error, Result};
+use crate::{DynTensor, Result};
 
 /// With one window it is temporal: its tensors have the frames before the features.
 pub struct Convolution<'a> {
@@ -27,28 +27,39 @@ impl Convolution<'_> {
         name: &str,
         weight: &DynTensor<E>,
     ) -> Result<(Conv, RawTensor)> {
-        let taps = x.geometry("", self.role, self.windows)?.taps();
-        let (given, kernel) =
-            (read(name, weight)?, self.windows.iter().map(|window| window.kernel));
-        let weight = match (&*given.sizes(), self.windows.len()) {
-            (&[rows, columns], 1) if columns.is_multiple_of(taps) => {
-                given.reshape(&[rows, taps, columns / taps])?.transpose(1, 2)?
-            }
-            (sizes, 1) => {
-                return refuse(format!(
-                    "`{name}` must be a matrix with {taps} frames in a row, not {sizes:?}"
-                ));
-            }
-            (&[rows, columns], _) if columns.is_multiple_of(taps) => given
-                .reshape(&[rows, columns / taps].into_iter().chain(kernel).collect::<Axes>())?,
-            _ => given,
+        let (taps, count) = (x.geometry("", self.role, self.windows)?.taps(), self.windows.len());
+        let (given, channels) = (read(name, weight)?, x.sizes()[x.rank() - count - 1]);
+        let kernel: Axes = self.windows.iter().map(|window| window.kernel).collect();
+        let pair = match *given.sizes() {
+            [rows, columns] if columns.is_multiple_of(taps) => Some([rows, columns / taps]),
+            [a, b, ref rest @ ..] if count > 1 && *rest == *kernel => Some([a, b]),
+            _ => None,
         };
-        match Conv::checked("", self.role, [x, &weight], None, self.windows, 1) {
-            Err(Error::Op { reason, .. }) => {
-                refuse(format!("`{name}` is {:?}, but {reason}", weight.sizes()))
-            }
-            conv => Ok((conv?, weight)),
-        }
+        let is_full = self.role == Role::Transposed;
+        let Some([a, b]) =
+            pair.filter(|pair| !pair.contains(&0) && pair[usize::from(!is_full)] == channels)
+        else {
+            let (pair, matrix) = match is_full {
+                true => {
+                    (format!("[{channels}, outputs]"), format!("[{channels}, {taps} × outputs]"))
+                }
+                false => (
+                    format!("[outputs, {channels}]"),
+                    format!("[outputs, {}]", taps.saturating_mul(channels)),
+                ),
+            };
+            let forms = if count == 1 {
+                matrix
+            } else {
+                format!("{pair} and then {kernel:?}, or {matrix}")
+            };
+            return refuse(format!("`{name}` must be {forms}, not {:?}", given.sizes()));
+        };
+        let weight = match count {
+            1 => given.reshape(&[a, taps, b])?.transpose(1, 2)?,
+            _ => given.reshape(&[a, b].iter().chain(&*kernel).copied().collect::<Axes>())?,
+        };
+        Ok((Conv::checked("", self.role, [x, &weight], None, self.windows, 1)?, weight))
     }
 
     /// `grad_output`, if it has the shape of the output for `x`.

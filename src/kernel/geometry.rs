@@ -108,7 +108,9 @@ impl Geometry {
             distance => distance.div_ceil(dilation).min(kernel),
         };
         let taps = taps_before(padding)..taps_before(end);
-        (taps.clone(), (start + taps.start * dilation).saturating_sub(padding))
+        // Padding may be huge, and a window that is all padding has no place in the image.
+        let first = if taps.is_empty() { 0 } else { start + taps.start * dilation - padding };
+        (taps, first)
     }
 
     /// Calls `visit` with each stretch of neighbouring windows in `lines` that are clipped alike:

@@ -1,6 +1,6 @@
 //! A layer's type with other windows: ceil mode, and "same" padding.
 
-use super::{AvgPool, Conv, LpPool, MaxPool};
+use super::{AvgPool, Conv, HasBias, LpPool, MaxPool, NoBias, WithIndices};
 use crate::Float;
 use crate::shape::{CeilWindow, SameWindow, Window, Windows};
 
@@ -85,4 +85,20 @@ impl<W: Windows> sealed::Sealed for LpPool<W> {}
 impl<const I: usize, const O: usize, W: Windows, const G: usize, E: Float> sealed::Sealed
     for Conv<I, O, W, G, E>
 {
+}
+
+// The wrappers nest in any order.
+impl<L: HasBias + HasSamePadding> sealed::Sealed for NoBias<L> {}
+#[diagnostic::do_not_recommend]
+impl<L: HasBias + HasSamePadding<Layer: HasBias>> HasSamePadding for NoBias<L> {
+    type Layer = NoBias<L::Layer>;
+}
+impl<L> sealed::Sealed for WithIndices<L> {}
+#[diagnostic::do_not_recommend]
+impl<L: HasSamePadding> HasSamePadding for WithIndices<L> {
+    type Layer = WithIndices<L::Layer>;
+}
+#[diagnostic::do_not_recommend]
+impl<L: HasCeilMode> HasCeilMode for WithIndices<L> {
+    type Layer = WithIndices<L::Layer>;
 }

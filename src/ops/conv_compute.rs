@@ -15,7 +15,7 @@ use crate::kernel::product::{Groups, Left, Part, Product, multiply, multiply_gro
 use crate::kernel::reduce::{self, Fold};
 use crate::simd::Real;
 use crate::tensor::trace::level;
-use crate::tensor::{Array, Axes, Few, threads};
+use crate::tensor::{Array, Axes, Few, Layout, threads};
 use crate::{Element, Result};
 
 impl Conv {
@@ -68,7 +68,8 @@ impl Conv {
         /// About a quarter of a second-level cache.
         const BAND: usize = 64 << 10;
         let (geometry, batch) = (&self.geometry, x.sizes()[0]);
-        let padded = geometry.padded().into_iter().fold(self.inputs, usize::saturating_mul);
+        let padded =
+            Layout::row_major(geometry.padded().into_iter().chain([self.inputs]).collect())?.len();
         let (images, pixels) = ((BAND / padded).max(1), geometry.output_pixels());
         let cost = gemm::cost(batch * pixels, self.depth(), self.outputs);
         if geometry.padded() == geometry.input

@@ -61,8 +61,8 @@ impl Op for Pad {
         let size = |border: &Border| if self.reversed { border.size } else { border.padded() };
         let mut out =
             Array::unwritten(inputs[0].dtype(), self.borders.iter().map(size).collect(), &order)?;
-        if out.len() == 0 {
-            return Ok(out);
+        if out.len() == 0 || (self.reversed && inputs[0].len() == 0) {
+            return Ok(out.zeroed());
         }
         let (x, frame) = (inputs[0].arranged(&order)?, self.frame(&order));
         let (plain, padded) = frame.lens();

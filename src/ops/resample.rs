@@ -42,8 +42,8 @@ impl Rule {
     }
 
     fn is_identity(&self) -> bool {
-        let is_smooth = self.kind == Kind::Cubic || self.antialias;
-        self.input == self.output && !(is_smooth && self.step::<f64>() != 1.0)
+        let is_curved = self.kind == Kind::Cubic && !self.antialias;
+        self.input == self.output && !(is_curved && self.step::<f64>() != 1.0)
     }
 
     /// The distance between outputs, in inputs. Like PyTorch, this works in the tensor's precision:

@@ -70,7 +70,10 @@ impl RawTensor {
     }
 
     pub(crate) fn fold(self, sizes: &[usize], windows: &[WindowSizes]) -> Result<Self> {
-        let (op, count) = ("fold", self.spatial_sizes("fold", 1)?[0]);
+        let op = "fold";
+        let Ok(count) = self.spatial_sizes(op, 1).map(|sizes| sizes[0]) else {
+            return self.refuse(op, "the input must be `[batch,] channels × taps, windows`");
+        };
         if sizes.len() != windows.len() || !(1..=3).contains(&sizes.len()) || sizes.contains(&0) {
             let reason = format!(
                 "the output sizes {sizes:?} must be at least 1, and one for each of 1 to 3 windows"

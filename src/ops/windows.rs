@@ -46,6 +46,8 @@ fn fault(role: Role, window: &WindowSizes, size: usize) -> Option<String> {
         "output padding is only for transposed convolutions".to_owned()
     } else if role == Role::Pool && before.max(after) > kernel / 2 {
         format!("a padding of {} is more than half the kernel size of {kernel}", padding())
+    } else if size.checked_add(before).and_then(|size| size.checked_add(after)).is_none() {
+        format!("a padding of {} is too large", padding())
     } else if window.output_size(size).is_none() {
         format!(
             "a kernel of size {kernel} (padding {}, dilation {dilation}) does not fit in an input of size {size}",

@@ -207,7 +207,7 @@ where
 
 #[diagnostic::on_unimplemented(
     message = "{N} channels do not split into {G} equal groups",
-    label = "in this convolution",
+    label = "in this layer",
     note = "the number of groups must divide both the input and the output channels"
 )]
 pub trait GroupsDivide<const N: usize, const G: usize> {}

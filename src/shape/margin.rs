@@ -18,7 +18,7 @@ pub struct Margin<const BEFORE: isize, const AFTER: isize = BEFORE>;
 
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a margin",
-    note = "use `Margin::<BEFORE, AFTER>`, or a pair of `isize`"
+    note = "give one for each axis, as in `[Margin::<1, 2>]` or `[(1, 2)]`"
 )]
 pub trait OneMargin: Copy + Debug + Default + Send + Sync + 'static {
     fn amounts(self) -> (isize, isize);

@@ -35,7 +35,7 @@ pub trait Planes<const N: usize> {
 #[diagnostic::on_unimplemented(
     message = "a {SPATIAL}d layer takes {BATCHED} axes, or {SINGLE} without the batch, but its input has {RANK}",
     label = "wrong number of axes",
-    note = "the axes are batch, channels, and then the spatial ones; `.unsqueeze()` adds one"
+    note = "the axes are batch, channels, and then the spatial ones; `.unsqueeze()` adds an axis, `.squeeze()` removes one"
 )]
 pub trait RankHasPlanes<
     const RANK: usize,

@@ -6,9 +6,12 @@ use super::meet::{Affine, Coordinates, Given, Grids};
 use super::number::HasClass;
 use super::per_axis::{LengthenEach, PerAxis};
 use super::planes::Stretched;
-use super::split::{IntoBlocks, IntoGroups, IntoPixels, Split};
+use super::split::{IntoBlocks, IntoPixels, Split};
 use super::suffix::{Join, Suffix};
-use super::{Const, Dim, HasAxis, Meet, Resize, SameShape, Scale, Shape, Times, assert};
+use super::{
+    Const, Dim, DivisibleBy, Dyn, HasAxis, Meet, Product, Quotient, Resize, SameShape, Scale,
+    Shape, Sum, Times, Wide, assert,
+};
 
 /// A shape `[batch,] channels, ..` whose last axes can be given the new sizes `T`.
 pub trait ResizeInput<T>: Shape {
@@ -81,7 +84,16 @@ where
 /// A shape `batch, channels, ..` whose channels split into `G` equal groups.
 pub trait ChannelShuffleInput<const G: usize>: Shape {}
 
-impl<S: HasAxis<1, Dim: Split<G, IntoGroups>>, const G: usize> ChannelShuffleInput<G> for S {}
+impl<S: HasAxis<1, Dim: Grouped<G>>, const G: usize> ChannelShuffleInput<G> for S {}
+
+/// A `Const` needs the same bound as in a grouped convolution. Other dims are checked at run time.
+pub trait Grouped<const G: usize> {}
+impl<const N: usize, const G: usize> Grouped<G> for Const<N> where Self: DivisibleBy<G> {}
+impl<const G: usize> Grouped<G> for Dyn {}
+impl<const T: usize, const R: usize, const G: usize> Grouped<G> for Wide<T, R> {}
+impl<A, B, const G: usize> Grouped<G> for Sum<A, B> {}
+impl<A, B, const G: usize> Grouped<G> for Product<A, B> {}
+impl<A, B, const G: usize> Grouped<G> for Quotient<A, B> {}
 
 /// A shape of 2d or 3d images that `grid_sample` can read at a grid of shape `G`.
 pub trait GridInput<G>: Shape {

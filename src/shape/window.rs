@@ -48,8 +48,10 @@ pub trait OneWindow: Copy + Debug + Default + Send + Sync + 'static {
 macro_rules! one_window {
     ($($window:ident<$($size:ident),*> = $($setting:ident($($value:expr),*)).*;)*) => {$(
         impl<$(const $size: usize),*> OneWindow for $window<$($size),*> {
-            const SIZES: WindowSizes =
-                WindowSizes::new(K).with_stride(S).with_dilation(D)$(.$setting($($value),*))*;
+            const SIZES: WindowSizes = {
+                assert!(K > 0 && D > 0, "a window's kernel size and dilation must be at least 1");
+                WindowSizes::new(K).with_stride(S).with_dilation(D)$(.$setting($($value),*))*
+            };
             type Kernel = Const<K>;
         }
     )*};
@@ -123,9 +125,11 @@ where
     type Loss = Loss;
 }
 
-impl<const K: usize, const S: usize, const D: usize> Balance for SameWindow<K, S, D> {
-    type Gain = U1;
-    type Loss = U1;
+// It asks nothing of `K` and `D`, so that they can be generic.
+impl<In: Stride<S>, const K: usize, const S: usize, const D: usize> Slide<SameWindow<K, S, D>>
+    for In
+{
+    type Out = Strided<In, S>;
 }
 
 /// Implements [`Slide`] by checking the window and leaving the rest to the trait `$case`.
@@ -146,7 +150,7 @@ macro_rules! slides {
 }
 pub(super) use slides;
 
-slides!(SlideCase: Window<K, S, P, D>, CeilWindow<K, S, P, D>, UnevenWindow<K, S, B, A, D>, SameWindow<K, S, D>);
+slides!(SlideCase: Window<K, S, P, D>, CeilWindow<K, S, P, D>, UnevenWindow<K, S, B, A, D>);
 
 macro_rules! paced {
     ($($window:ident<$($size:ident),*>),*) => {$(

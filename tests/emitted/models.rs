@@ -49,7 +49,9 @@ pub struct Resizer {
     #[module(samples = Tensor::scalar(0.5))]
     fractional: FractionalMaxPool2d<2, 9, 7>,
     adaptive: AdaptiveMaxPool2d<4, 3>,
-    patches: (Unfold<[Window<2>; 2]>, Fold<s![4, 3], [Window<2>; 2]>, PixelShuffle<2>),
+    unfold: Unfold<[Window<2>; 2]>,
+    fold: Fold<s![4, 3], [Window<2>; 2]>,
+    shuffle: PixelShuffle<2>,
 }
 
 impl Resizer {

@@ -47,7 +47,7 @@ fn a_bad_window_is_named() {
     pool("a kernel size of 0", ZERO, ONE, ZERO);
     pool("a padding of 2 is more than half the kernel size of 2", TWO, ONE, TWO);
     pool("a kernel of size 6", Spatial::all(6), ONE, ZERO);
-    pool("a kernel", Spatial::all(usize::MAX), ONE, Spatial::all(usize::MAX / 2));
+    pool("a padding", Spatial::all(usize::MAX), ONE, Spatial::all(usize::MAX / 2));
     refuses(
         "spatial_dilated_max_pooling_update_output of [2, 4, 4]: a dilation of 0",
         |y, _, at| {
@@ -169,9 +169,12 @@ fn a_window_of_padding_only_has_no_gradient() -> Result<()> {
 #[test]
 fn a_bad_weight_is_named_and_neither_sum_changes() {
     let (x, g) = (random(&[2, 4, 4]), random(&[3, 3, 3]));
-    refuses("`weight` is [3, 5, 2, 2], but the weight takes 5 channels", |y, _, _| {
-        spatial_convolution_update_output(&x, y, &random(&[3, 5, 2, 2]), None, TWO, ONE, ZERO)
-    });
+    refuses(
+        "`weight` must be [outputs, 2] and then [2, 2], or [outputs, 8], not [3, 5, 2, 2]",
+        |y, _, _| {
+            spatial_convolution_update_output(&x, y, &random(&[3, 5, 2, 2]), None, TWO, ONE, ZERO)
+        },
+    );
     refuses("the bias must be [3], not [2]", |y, _, _| {
         spatial_convolution_update_output(
             &x,
@@ -186,7 +189,7 @@ fn a_bad_weight_is_named_and_neither_sum_changes() {
     refuses("`weight` must be [outputs, 4]", |y, _, _| {
         linear_update_output(&x, y, &random(&[3, 5]), None)
     });
-    refuses("`weight` must be a matrix", |y, _, _| {
+    refuses("`weight` must be [outputs, 8], not [3, 9]", |y, _, _| {
         temporal_convolution_update_output(&x, y, &random(&[3, 9]), None, 2, 1)
     });
     refuses("`grad_output` must be [3, 3, 3]", |dw, db, _| {

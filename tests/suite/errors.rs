@@ -68,7 +68,7 @@ fn wrong_windows_are_errors() {
         x.conv(&weight, None, &[window.with_dilation(3)], 1),
         "does not fit in an input of size 5",
     );
-    assert_error(x.conv(&weight, None, &[window.with_padding(usize::MAX)], 1), "does not fit");
+    assert_error(x.conv(&weight, None, &[window.with_padding(usize::MAX)], 1), "is too large");
     assert_error(
         x.conv(&weight, None, &[window.with_padding(1 << 62)], 1),
         "does not fit in memory",

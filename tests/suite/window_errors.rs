@@ -161,3 +161,24 @@ fn a_bad_index_is_an_error_in_a_plan_too() -> Result<()> {
     assert_error(plan.run((&[1.0, 2.0], &[3, -1])), "index -1 is out of range");
     Ok(())
 }
+
+#[test]
+fn huge_steps_over_padding_neither_overflow_nor_hang() -> Result<()> {
+    let one = WindowSizes::new(1);
+    let far = [WindowSizes::new(2).with_stride(1 << 62).with_padding(1 << 62), WindowSizes::new(2)];
+    let (x, weight) = (DynTensor::ones(&[1, 3, 4])?, DynTensor::<f32>::ones(&[1, 1, 2, 2])?);
+    assert_eq!(x.conv_transpose(&weight, None, &far, 1)?.sizes(), [1, 2, 5]);
+    let sparse = [one.with_dilation(usize::MAX).with_padding(1); 2];
+    assert_eq!(x.conv_transpose(&DynTensor::ones(&[1; 4])?, None, &sparse, 1)?.to_vec(), [1.0; 2]);
+    let same =
+        [WindowSizes::new(2).with_stride(1 << 32).with_dilation(1 << 63).with_same_padding()];
+    assert_error(
+        zeros(&[4, 2, 1]).conv(&zeros(&[1, 2, 2]), None, &same, 1),
+        "does not fit in memory",
+    );
+
+    let x = zeros(&[1, 4, 2]).tracked();
+    let empty = x.pad(&[(0, 1 << 40), (-1, -1)], PadMode::Replicate)?;
+    assert_eq!(empty.sum()?.backward()?.get_dyn(&x).unwrap().to_vec(), [0.0; 8]);
+    Ok(())
+}
