@@ -53,7 +53,7 @@ impl Bytes for bool {
     }
 }
 
-/// Fills the row-major `array` from `source`.
+/// Fills the dense `array` from `source`, in its order in memory.
 pub fn read_into(array: &mut Array, source: &mut dyn Read, endian: Endian) -> io::Result<()> {
     let mut block = vec![0; BLOCK.min(array.len() * array.dtype().size())];
     with_element!(array.dtype(), |T| for values in

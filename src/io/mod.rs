@@ -1,4 +1,4 @@
-//! Files: safetensors for weights, and IDX for data sets such as MNIST.
+//! Files: safetensors for weights, NumPy's `.npy` and `.npz`, and IDX for data sets such as MNIST.
 //!
 //! A reader trusts nothing in a file, and allocates no more than the file really holds.
 
@@ -6,8 +6,13 @@ pub(crate) mod atomic;
 pub(crate) mod build_inputs;
 pub(crate) mod bytes;
 mod idx;
+mod npy;
+mod npy_header;
+mod npz;
 mod safetensors;
 mod state_dict;
 
 pub use idx::{IDX_MAX_BYTES, read_idx};
+pub use npy::{read_npy, write_npy};
+pub use npz::NPZ_MAX_EXPANSION;
 pub use state_dict::StateDict;

@@ -13,6 +13,7 @@ mod idx;
 #[expect(dead_code, reason = "some are only benchmarked")]
 mod models;
 mod modules;
+mod numpy;
 mod output_shapes;
 mod plans;
 mod printing;
