@@ -98,7 +98,7 @@ with_std! {
     pub use half::{bf16, f16};
     pub use kernel::pool::Divisor;
     pub use kernel::stencil::GridPadding;
-    pub use ops::{Concat, Gradients, Interpolation, Operand, PadMode, PoolSamples};
+    pub use ops::{Concat, Gradients, Interpolation, Operand, PadMode, PoolSamples, Tolerance};
     /// The version of `rand` whose generators this crate takes.
     pub use rand;
     pub use tensor::{DType, DynTensor, Element, Float, Number, Tensor, no_grad};
@@ -113,6 +113,8 @@ mod manual {
     struct Shapes;
     #[doc = include_str!("../docs/models.md")]
     struct Models;
+    #[doc = include_str!("../docs/operations.md")]
+    struct Operations;
     #[doc = include_str!("../docs/windows.md")]
     struct Windows;
     #[doc = include_str!("../docs/dynamic.md")]

@@ -1,5 +1,7 @@
 //! The kernels of the functions in [`functions`](super::functions).
 
+use core::f64::consts::PI;
+
 use super::functions::{binary_functions, unary_functions};
 use crate::simd::{Level, Operand, Real, Vector, dispatch, zip};
 
@@ -11,11 +13,22 @@ macro_rules! unary_kernels {
             $($name,)*
         }
 
+        /// Fills `out` with `function` of `x`. Inlining lets a constant `function` drop all the others.
         #[inline(always)]
-        fn map_with<V: Vector>(token: V::Token, function: Unary, x: Operand<'_, V::Scalar>, out: &mut [V::Scalar]) {
-            match function {
-                $(Unary::$name => zip::<V, 1>(token, [x], out, #[inline(always)] |[$x]| $value),)*
-            }
+        pub fn map<E: Real>(level: Level, function: Unary, x: Operand<'_, E>, out: &mut [E]) {
+            match function {$(
+                Unary::$name => {
+                    // Not inlined, so that all callers share one copy.
+                    fn kernel<E: Real>(level: Level, x: Operand<'_, E>, out: &mut [E]) {
+                        dispatch!(level, E, with(x, out));
+                    }
+                    #[inline(always)]
+                    fn with<V: Vector>(token: V::Token, x: Operand<'_, V::Scalar>, out: &mut [V::Scalar]) {
+                        zip::<V, 1>(token, [x], out, #[inline(always)] |[$x]| $value);
+                    }
+                    kernel(level, x, out);
+                }
+            )*}
         }
     };
 }
@@ -29,32 +42,25 @@ macro_rules! binary_kernels {
             $($name,)*
         }
 
+        /// [`map`] for two operands.
         #[inline(always)]
-        fn combine_with<V: Vector>(token: V::Token, function: Binary, operands: [Operand<'_, V::Scalar>; 2], out: &mut [V::Scalar]) {
-            match function {
-                $(Binary::$name => zip::<V, 2>(token, operands, out, #[inline(always)] |[$a, $b]| $value),)*
-            }
+        pub fn combine<E: Real>(level: Level, function: Binary, operands: [Operand<'_, E>; 2], out: &mut [E]) {
+            match function {$(
+                Binary::$name => {
+                    fn kernel<E: Real>(level: Level, operands: [Operand<'_, E>; 2], out: &mut [E]) {
+                        dispatch!(level, E, with(operands, out));
+                    }
+                    #[inline(always)]
+                    fn with<V: Vector>(token: V::Token, operands: [Operand<'_, V::Scalar>; 2], out: &mut [V::Scalar]) {
+                        zip::<V, 2>(token, operands, out, #[inline(always)] |[$a, $b]| $value);
+                    }
+                    kernel(level, operands, out);
+                }
+            )*}
         }
     };
 }
 binary_functions!(binary_kernels);
-
-/// Fills `out` with `function` of `x`. Inlining lets a constant `function` drop all the others.
-#[inline(always)]
-pub fn map<E: Real>(level: Level, function: Unary, x: Operand<'_, E>, out: &mut [E]) {
-    dispatch!(level, E, map_with(function, x, out));
-}
-
-/// Fills `out` with `function` of the two operands.
-#[inline(always)]
-pub fn combine<E: Real>(
-    level: Level,
-    function: Binary,
-    operands: [Operand<'_, E>; 2],
-    out: &mut [E],
-) {
-    dispatch!(level, E, combine_with(function, operands, out));
-}
 
 #[cfg(test)]
 mod tests {

@@ -6,7 +6,7 @@
 /// Passes the functions of one argument to the macro `$then`.
 ///
 /// A gradient gets the upstream gradient and the one tensor that it names: `input`, `output` or
-/// `nothing`. Only that tensor is kept for it.
+/// `nothing`. Only that tensor is kept for it. An example is an argument and its result.
 macro_rules! unary_functions {
     ($then:ident) => {
         $then! {
@@ -14,6 +14,7 @@ macro_rules! unary_functions {
             Abs pub abs {
                 value: |x| x.abs(),
                 gradient: |g, x: input| g.mul(x.sign()?),
+                example: -2.0 => 2.0,
             }
             /// -1, 0 or 1 for each element, by its sign; 0 for NaN.
             Sign pub sign {
@@ -22,6 +23,7 @@ macro_rules! unary_functions {
                     V::select(zero.less(x), one, V::select(x.less(zero), -one, zero))
                 },
                 gradient: |g, _: nothing| g.zeros_like(),
+                example: -3.0 => -1.0,
             }
             /// Each element with its sign flipped.
             Negate pub(crate) negate {
@@ -33,47 +35,202 @@ macro_rules! unary_functions {
             Recip pub recip {
                 value: |x| x.constant(1.0) / x,
                 gradient: |g, y: output| g.mul(y.square()?)?.negate(),
+                example: 4.0 => 0.25,
             }
             /// Each element times itself.
             Square pub square {
                 value: |x| x * x,
                 gradient: |g, x: input| g.mul(x)?.scale(2.0),
+                example: -3.0 => 9.0,
             }
             /// The square root of each element.
             Sqrt pub sqrt {
                 value: |x| x.sqrt(),
                 gradient: |g, y: output| g.div(y)?.scale(0.5),
+                example: 9.0 => 3.0,
             }
             /// One over the square root of each element.
             Rsqrt pub rsqrt {
                 value: |x| x.constant(1.0) / x.sqrt(),
                 gradient: |g, y: output| g.mul(y.clone().square()?.mul(y)?)?.scale(-0.5),
+                example: 4.0 => 0.5,
             }
             /// e to the power of each element.
             Exp pub exp {
                 value: |x| x.exp(),
                 gradient: |g, y: output| g.mul(y),
+                example: 1.0 => 2.7183,
             }
             /// The natural logarithm of each element.
             #[doc(alias = "log")]
             Ln pub ln {
                 value: |x| x.ln(),
                 gradient: |g, x: input| g.div(x),
+                example: 10.0 => 2.3026,
             }
             /// The hyperbolic tangent of each element.
             Tanh pub tanh {
                 value: |x| x.tanh(),
                 gradient: |g, y: output| g.mul(y.square()?.subtract_from(1.0)?),
+                example: 0.5 => 0.4621,
             }
             /// `1 / (1 + exp(-x))` for each element.
             Sigmoid pub sigmoid {
                 value: |x| x.sigmoid(),
                 gradient: |g, y: output| g.mul(y.clone().subtract_from(1.0)?.mul(y)?),
+                example: 0.0 => 0.5,
+            }
+            /// The largest whole number that is at most each element.
+            Floor pub floor {
+                value: |x| x.floor(),
+                gradient: |g, _: nothing| g.zeros_like(),
+                example: -1.5 => -2.0,
+            }
+            /// The smallest whole number that is at least each element.
+            Ceil pub ceil {
+                value: |x| x.ceil(),
+                gradient: |g, _: nothing| g.zeros_like(),
+                example: -1.5 => -1.0,
+            }
+            /// The whole number nearest to each element. Unlike `f32::round`, halves go to the even one.
+            Round pub round {
+                value: |x| x.round(),
+                gradient: |g, _: nothing| g.zeros_like(),
+                example: 2.5 => 2.0,
+            }
+            /// The cube root of each element, with its sign.
+            Cbrt pub cbrt {
+                value: |x| x.cbrt(),
+                gradient: |g, y: output| g.div(y.square()?.scale(3.0)?),
+                example: -8.0 => -2.0,
+            }
+            /// `exp(x) - 1` for each element, accurate near 0.
+            #[doc(alias = "expm1")]
+            ExpM1 pub exp_m1 {
+                value: |x| x.exp_m1(),
+                gradient: |g, y: output| g.mul(y.shift(1.0)?),
+                example: 1.0 => 1.7183,
+            }
+            /// `ln(1 + x)` for each element, accurate near 0.
+            #[doc(alias = "log1p")]
+            Ln1p pub ln_1p {
+                value: |x| x.ln_1p(),
+                gradient: |g, x: input| g.div(x.shift(1.0)?),
+                example: 1.0 => 0.6931,
+            }
+            /// The logarithm of each element to base 2.
+            Log2 pub log2 {
+                value: |x| x.log2(),
+                gradient: |g, x: input| g.div(x.scale(LN_2)?),
+                example: 8.0 => 3.0,
+            }
+            /// The logarithm of each element to base 10.
+            Log10 pub log10 {
+                value: |x| x.log10(),
+                gradient: |g, x: input| g.div(x.scale(LN_10)?),
+                example: 1000.0 => 3.0,
+            }
+            /// The error function of each element.
+            Erf pub erf {
+                value: |x| x.erf(),
+                gradient: |g, x: input| g.mul(x.square()?.negate()?.exp()?.scale(FRAC_2_SQRT_PI)?),
+                example: 1.0 => 0.8427,
+            }
+            /// The sine of each element, which is in radians.
+            Sin pub sin {
+                value: |x| x.sin(),
+                gradient: |g, x: input| g.mul(x.cos()?),
+                example: 1.0 => 0.8415,
+            }
+            /// The cosine of each element, which is in radians.
+            Cos pub cos {
+                value: |x| x.cos(),
+                gradient: |g, x: input| g.mul(x.sin()?)?.negate(),
+                example: 1.0 => 0.5403,
+            }
+            /// The tangent of each element, which is in radians.
+            Tan pub tan {
+                value: |x| x.tan(),
+                gradient: |g, y: output| g.mul(y.square()?.shift(1.0)?),
+                example: 1.0 => 1.5574,
+            }
+            /// The arcsine of each element, from -π/2 to π/2.
+            #[doc(alias = "arcsin")]
+            Asin pub asin {
+                value: |x| x.asin(),
+                gradient: |g, x: input| g.mul(x.one_less_square()?.rsqrt()?),
+                example: 0.5 => 0.5236,
+            }
+            /// The arccosine of each element, from 0 to π.
+            #[doc(alias = "arccos")]
+            Acos pub acos {
+                value: |x| x.acos(),
+                gradient: |g, x: input| g.mul(x.one_less_square()?.rsqrt()?)?.negate(),
+                example: 0.5 => 1.0472,
+            }
+            /// The arctangent of each element, from -π/2 to π/2.
+            #[doc(alias = "arctan")]
+            Atan pub atan {
+                value: |x| x.atan(),
+                gradient: |g, x: input| g.div(x.square()?.shift(1.0)?),
+                example: 2.0 => 1.1071,
+            }
+            /// The hyperbolic sine of each element.
+            Sinh pub sinh {
+                value: |x| x.sinh(),
+                gradient: |g, x: input| g.mul(x.cosh()?),
+                example: 1.0 => 1.1752,
+            }
+            /// The hyperbolic cosine of each element.
+            Cosh pub cosh {
+                value: |x| x.cosh(),
+                gradient: |g, x: input| g.mul(x.sinh()?),
+                example: 1.0 => 1.5431,
+            }
+            /// The inverse hyperbolic sine of each element.
+            #[doc(alias = "arcsinh")]
+            Asinh pub asinh {
+                value: |x| x.asinh(),
+                gradient: |g, x: input| g.mul(x.square()?.shift(1.0)?.rsqrt()?),
+                example: 1.0 => 0.8814,
+            }
+            /// The inverse hyperbolic cosine of each element.
+            #[doc(alias = "arccosh")]
+            Acosh pub acosh {
+                value: |x| x.acosh(),
+                gradient: |g, x: input| g.mul(x.one_less_square()?.subtract_from(0.0)?.rsqrt()?),
+                example: 2.0 => 1.3170,
+            }
+            /// The inverse hyperbolic tangent of each element.
+            #[doc(alias = "arctanh")]
+            Atanh pub atanh {
+                value: |x| x.atanh(),
+                gradient: |g, x: input| g.div(x.one_less_square()?),
+                example: 0.5 => 0.5493,
+            }
+            /// `sin(πx) / πx` for each element, and 1 for 0.
+            Sinc pub sinc {
+                value: |x| {
+                    let angle = x * x.constant(PI);
+                    V::select(x.equals(x.constant(0.0)), x.constant(1.0), angle.sin() / angle)
+                },
+                gradient: |g, x: input| g.mul(x.slope_of_sinc()?),
+                example: 0.5 => 0.6366,
+            }
+            /// `ln(x / (1 - x))` for each element: the inverse of `sigmoid`. For PyTorch's `eps`, `clamp` first.
+            Logit pub logit {
+                value: |x| (x / (x.constant(1.0) - x)).ln(),
+                gradient: |g, x: input| {
+                    // The root makes it NaN outside 0 to 1, as the value is.
+                    g.div(x.clone().subtract_from(1.0)?.mul(x)?.sqrt()?.square()?)
+                },
+                example: 0.75 => 1.0986,
             }
             /// Each element, or 0 if it is negative.
             Relu pub relu {
                 value: |x| x.relu(),
                 gradient: |g, y: output| g.where_positive(y),
+                example: -2.0 => 0.0,
             }
         }
     };
@@ -115,11 +272,30 @@ macro_rules! binary_functions {
                 kept: true,
                 gradients: |g, a, b| [g.mul(b().share_against(a())?), g.mul(a().share_against(b())?)],
             }
-            // `a` to the power of `b`, which must be a constant.
-            Power power {
-                value: |a, b| a.power(b),
+            // As in PyTorch, where the base or the exponent is 0 a slope may be 0 rather than NaN.
+            Pow power {
+                value: |a, b| a.pow(b),
                 kept: true,
-                gradients: |g, a, b| [g.mul(a().power(b().shift(-1.0)?)?.mul(b())?), g.zeros_like()],
+                gradients: |g, a, b| [
+                    g.mul(a().base_of_slope(b())?.power(b().shift(-1.0)?)?.mul(b())?),
+                    g.mul(a().power(b())?.mul(a().one_for_zero(b(), Comparison::Ge)?.ln()?)?)
+                ],
+            }
+            Atan2 atan2 {
+                value: |a, b| a.atan2(b),
+                kept: true,
+                gradients: |g, a, b| [g.mul(b().over_squares(a())?), g.mul(a().over_squares(b())?)?.negate()],
+            }
+            // `maximum` and `minimum`, but at a tie all the gradient goes to `a`.
+            AtLeast at_least {
+                value: |a, b| a.maximum(b),
+                kept: true,
+                gradients: |g, a, b| [g.only_where(a(), Comparison::Ge, b()), g.only_where(a(), Comparison::Lt, b())],
+            }
+            AtMost at_most {
+                value: |a, b| a.minimum(b),
+                kept: true,
+                gradients: |g, a, b| [g.only_where(a(), Comparison::Le, b()), g.only_where(a(), Comparison::Gt, b())],
             }
             // `a`, or 0 where `b` is 0.
             WhereNonzero where_nonzero {

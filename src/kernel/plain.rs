@@ -55,8 +55,8 @@ pub fn combine_integers(function: Binary, operands: [Operand<'_, i64>; 2], out: 
             Binary::Add => a.wrapping_add(b),
             Binary::Sub => a.wrapping_sub(b),
             Binary::Mul => a.wrapping_mul(b),
-            Binary::Maximum => a.max(b),
-            Binary::Minimum => a.min(b),
+            Binary::Maximum | Binary::AtLeast => a.max(b),
+            Binary::Minimum | Binary::AtMost => a.min(b),
             _ => unreachable!("the function is offered only for floats"),
         };
     }

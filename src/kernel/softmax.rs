@@ -3,7 +3,7 @@
 use num_traits::Float;
 
 use super::reduce::{Fold, fold_row};
-use crate::simd::{Level, Operand, Real, Vector, dispatch, zip};
+use crate::simd::{Level, Operand, Real, Single, Vector, dispatch, zip};
 
 /// Writes the softmax of each row of `len` numbers, or its logarithm.
 pub fn softmax<E: Real>(level: Level, log: bool, len: usize, input: &[E], out: &mut [E]) {
@@ -29,7 +29,7 @@ fn softmax_with<V: Vector>(
         );
         let total = fold_row::<V>(token, Fold::Sum, out);
         if log {
-            let log_total = V::splat(token, V::Scalar::LN(total));
+            let log_total = V::splat(token, Single(total).ln().0);
             zip::<V, 1>(
                 token,
                 [Operand::Slice(row)],

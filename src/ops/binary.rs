@@ -2,7 +2,7 @@
 
 use crate::kernel::elementwise::{Binary, combine};
 use crate::kernel::functions::binary_functions;
-use crate::kernel::plain::combine_integers;
+use crate::kernel::plain::{Comparison, combine_integers};
 use crate::simd::Operand;
 use crate::tensor::trace::level;
 use crate::tensor::{Array, Backward, Call, Few, Keeps, Op, RawTensor, threads, with_float};

@@ -6,18 +6,6 @@ use crate::tensor::RawTensor;
 use crate::{Divisor, DynTensor, Float, Result, Tensor};
 
 impl RawTensor {
-    /// Each element to the power of `exponent`.
-    pub(crate) fn raise(self, exponent: f64) -> Result<Self> {
-        match exponent {
-            0.0 => self.constant_like(1.0),
-            1.0 => Ok(self),
-            2.0 => self.square(),
-            0.5 => self.sqrt(),
-            -1.0 => self.recip(),
-            _ => self.constant_like(exponent).and_then(|exponent| self.power(exponent)),
-        }
-    }
-
     pub(crate) fn lp_pool(self, windows: &[WindowSizes], power: f64) -> Result<Self> {
         let taps = self.geometry("lp_pool", Role::Pool, windows)?.taps();
         match power {

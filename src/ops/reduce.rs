@@ -172,6 +172,15 @@ impl RawTensor {
         sum.div(count)
     }
 
+    pub(super) fn sum_over(
+        self,
+        op: &'static str,
+        axes: Option<&[isize]>,
+        keep: bool,
+    ) -> Result<Self> {
+        self.reduce(op, Reduction::Fold(Fold::Sum), axes, keep)
+    }
+
     /// Reduces `axes`, or all if there is no list.
     fn reduce(
         self,

@@ -1,5 +1,7 @@
 //! Elementwise functions of one tensor, from the table in `kernel::functions`.
 
+use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LN_10};
+
 use super::binary::Elementwise;
 use crate::kernel::elementwise::{Unary, map};
 use crate::kernel::functions::unary_functions;
@@ -34,6 +36,7 @@ macro_rules! unary_ops {
         $(#[$doc:meta])* $name:ident $vis:vis $method:ident {
             value: $value:expr,
             gradient: |$g:ident, $argument:tt: $kept:ident| $gradient:expr,
+            $(example: $given:literal => $result:literal,)?
         }
     )*) => {
         impl Op for Unary {
@@ -83,6 +86,13 @@ macro_rules! unary_ops {
 
         impl<S: Shape, E: Float> Tensor<S, E> {$(
             $(#[$doc])*
+            $(
+                ///
+                /// ```
+                #[doc = concat!("let y = shapewise::Tensor::scalar(", stringify!($given), "_f32).", stringify!($method), "();")]
+                #[doc = concat!("assert!((y - ", stringify!($result), ").abs().item() < 1e-4);")]
+                /// ```
+            )?
             #[track_caller]
             #[must_use]
             $vis fn $method(self) -> Self {

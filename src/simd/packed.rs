@@ -6,8 +6,17 @@ use fearless_simd::prelude::*;
 use fearless_simd::{self as fs, f32x4};
 
 use super::level::{BASELINE_REGISTERS, Baseline};
-use super::math::{self, Binary32};
+use super::math::{self, Binary32, elementary_functions};
 use super::{Level, Vector};
+
+macro_rules! from_math {
+    ($($name:ident($($other:ident)?) $narrow:ident $wide:ident;)*) => {$(
+        #[inline(always)]
+        fn $name(self $(, $other: Self)?) -> Self {
+            math::$name(self $(, $other)?)
+        }
+    )*};
+}
 
 macro_rules! packed {
     ($name:ident: $level:ident($token:ty), $lanes:literal x $registers:expr, $floats:ident $bits:ident $mask:ident) => {
@@ -76,17 +85,22 @@ macro_rules! packed {
                 Self(self.0.sqrt())
             }
             #[inline(always)]
-            fn exp(self) -> Self {
-                math::exp(self)
+            fn floor(self) -> Self {
+                Self(self.0.floor())
             }
             #[inline(always)]
-            fn ln(self) -> Self {
-                math::ln(self)
+            fn ceil(self) -> Self {
+                Self(self.0.ceil())
             }
             #[inline(always)]
-            fn tanh(self) -> Self {
-                math::tanh(self)
+            fn round(self) -> Self {
+                Self(self.0.round_ties_even())
             }
+            #[inline(always)]
+            fn copysign(self, sign: Self) -> Self {
+                Self(self.0.copysign(sign.0))
+            }
+            elementary_functions!(from_math);
             #[inline(always)]
             fn sum(self) -> f32 {
                 self.0.reduce_sum()
@@ -130,6 +144,10 @@ macro_rules! packed {
         }
 
         impl Binary32 for $name {
+            #[inline(always)]
+            fn any(mask: Self::Mask) -> bool {
+                mask.any_true()
+            }
             #[inline(always)]
             fn power_of_two(self) -> Self {
                 // Adding 2^23 leaves the biased exponent in the low bits.

@@ -2,6 +2,7 @@
 
 use core::ops::{Add, Div, Mul, Neg, Sub};
 
+use super::math::elementary_functions;
 use super::{Level, Real, Vector};
 
 /// A vector of one lane.
@@ -29,11 +30,16 @@ impl<E: Real> Neg for Single<E> {
     }
 }
 
-macro_rules! forward {
-    ($($method:ident $function:ident),*) => {$(
+// These come from `libm`: the results of the system's library vary with the CPU.
+macro_rules! from_libm {
+    ($($name:ident($($other:ident)?) $narrow:ident $wide:ident;)*) => {$(
         #[inline(always)]
-        fn $method(self) -> Self {
-            Self(E::$function(self.0))
+        fn $name(self $(, $other: Self)?) -> Self {
+            Self(E::either(
+                [self.0 $(, $other.0)?],
+                |[own $(, $other)?]| libm::$narrow(own $(, $other)?),
+                |[own $(, $other)?]| libm::$wide(own $(, $other)?),
+            ))
         }
     )*};
 }
@@ -47,8 +53,22 @@ impl<E: Real> Vector for Single<E> {
     const LANES: usize = 1;
     const REGISTERS: usize = 32;
 
-    forward!(abs abs, sqrt sqrt, exp EXP, ln LN, tanh TANH);
+    elementary_functions!(from_libm);
+    from_libm! {
+        floor() floorf floor;
+        ceil() ceilf ceil;
+        round() rintf rint;
+        copysign(sign) copysignf copysign;
+    }
 
+    #[inline(always)]
+    fn abs(self) -> Self {
+        Self(self.0.abs())
+    }
+    #[inline(always)]
+    fn sqrt(self) -> Self {
+        Self(self.0.sqrt())
+    }
     /// It is what is left when no level's vector is selected.
     #[inline(always)]
     fn select_at(_: Level) -> Option<()> {

@@ -3,6 +3,7 @@
 use core::fmt::Debug;
 use core::ops::{Add, AddAssign, BitOr, Div, Mul, Neg, Sub};
 
+use super::math::elementary_functions;
 use super::{Level, Single, packed};
 
 /// The most lanes that any vector has.
@@ -19,10 +20,12 @@ pub trait Real: num_traits::Float + AddAssign + Default + Debug + Send + Sync + 
     #[cfg(test)]
     type Emulated: Vector<Scalar = Self>;
 
-    // These come from `libm`: the results of the system's library vary with the CPU.
-    const EXP: fn(Self) -> Self;
-    const LN: fn(Self) -> Self;
-    const TANH: fn(Self) -> Self;
+    /// The result of whichever function is for this type, on `arguments`.
+    fn either<const N: usize>(
+        arguments: [Self; N],
+        narrow: fn([f32; N]) -> f32,
+        wide: fn([f64; N]) -> f64,
+    ) -> Self;
 
     fn of(value: f64) -> Self;
     /// `self as i32`
@@ -36,9 +39,14 @@ impl Real for f32 {
     #[cfg(test)]
     type Emulated = packed::Emulated;
 
-    const EXP: fn(f32) -> f32 = libm::expf;
-    const LN: fn(f32) -> f32 = libm::logf;
-    const TANH: fn(f32) -> f32 = libm::tanhf;
+    #[inline(always)]
+    fn either<const N: usize>(
+        arguments: [f32; N],
+        narrow: fn([f32; N]) -> f32,
+        _: fn([f64; N]) -> f64,
+    ) -> f32 {
+        narrow(arguments)
+    }
 
     #[inline(always)]
     fn of(value: f64) -> Self {
@@ -58,9 +66,14 @@ impl Real for f64 {
     #[cfg(test)]
     type Emulated = Single<f64>;
 
-    const EXP: fn(f64) -> f64 = libm::exp;
-    const LN: fn(f64) -> f64 = libm::log;
-    const TANH: fn(f64) -> f64 = libm::tanh;
+    #[inline(always)]
+    fn either<const N: usize>(
+        arguments: [f64; N],
+        _: fn([f32; N]) -> f32,
+        wide: fn([f64; N]) -> f64,
+    ) -> f64 {
+        wide(arguments)
+    }
 
     #[inline(always)]
     fn of(value: f64) -> Self {
@@ -71,6 +84,12 @@ impl Real for f64 {
     fn truncate(self) -> i32 {
         self as i32
     }
+}
+
+macro_rules! declare {
+    ($($name:ident($($other:ident)?) $narrow:ident $wide:ident;)*) => {
+        $(fn $name(self $(, $other: Self)?) -> Self;)*
+    };
 }
 
 /// `LANES` numbers that are worked on together.
@@ -110,9 +129,12 @@ pub trait Vector:
     fn mul_add(self, factor: Self, term: Self) -> Self;
     fn abs(self) -> Self;
     fn sqrt(self) -> Self;
-    fn exp(self) -> Self;
-    fn ln(self) -> Self;
-    fn tanh(self) -> Self;
+    fn floor(self) -> Self;
+    fn ceil(self) -> Self;
+    /// Halves go to the even neighbour.
+    fn round(self) -> Self;
+    fn copysign(self, sign: Self) -> Self;
+    elementary_functions!(declare);
     fn sum(self) -> Self::Scalar;
 
     fn less(self, other: Self) -> Self::Mask;
@@ -199,23 +221,6 @@ pub trait Vector:
     #[inline(always)]
     fn relu(self) -> Self {
         Self::select(self.less(self.constant(0.0)), self.constant(0.0), self)
-    }
-
-    /// `self` to the power of `exponent`. The error grows with the logarithm of the result.
-    #[inline(always)]
-    fn power(self, exponent: Self) -> Self {
-        let (zero, one) = (self.constant(0.0), self.constant(1.0));
-        // Adding this much and taking it off again rounds to a whole number.
-        let big = one / Self::splat(self.token(), <Self::Scalar as num_traits::Float>::epsilon());
-        let (whole, half) = (exponent.abs(), exponent.abs() * self.constant(0.5));
-        let odd = Self::select((whole + big - big).equals(whole), -one, self.constant(f64::NAN));
-        let negative = Self::select((half + big - big).equals(half), one, odd);
-        let size = (self.abs().ln() * exponent).exp();
-        Self::select(
-            exponent.equals(zero),
-            one,
-            Self::select(self.less(zero), negative * size, size),
-        )
     }
 
     #[inline(always)]

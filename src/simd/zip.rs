@@ -53,27 +53,38 @@ pub fn zip<V: Vector, const N: usize>(
         }
     }
 
-    macro_rules! step {
-        ($at:expr, $count:expr) => {{
+    // What is left after the whole vectors is padded to one more, and goes through the same loop:
+    // a second copy of `function` would double the code.
+    let whole = len - len % V::LANES;
+    let mut rests = [[V::Scalar::default(); MAX_LANES]; N];
+    let mut last = [V::Scalar::default(); MAX_LANES];
+    let (mut target, mut count) = (to, whole);
+    loop {
+        let mut at = 0;
+        while at < count {
             let mut values = [V::zero(token); N];
             for (value, (from, step)) in values.iter_mut().zip(sources) {
-                // SAFETY: `at + count <= len` and `count <= MAX_LANES`. A source has `len` numbers
-                // if its step is 1, and `MAX_LANES` if it is 0.
-                *value = V::load_some(token, unsafe {
-                    slice::from_raw_parts(from.add($at * step), $count)
-                });
+                // SAFETY: a source has `count` numbers if its step is 1, and a vector if it is 0.
+                *value =
+                    V::load(token, unsafe { slice::from_raw_parts(from.add(at * step), V::LANES) });
             }
-            // SAFETY: the range is within `out`, and the slices that were read are gone.
-            function(values).store_some(unsafe { slice::from_raw_parts_mut(to.add($at), $count) });
-        }};
-    }
-    let whole = len - len % V::LANES;
-    let mut at = 0;
-    while at < whole {
-        step!(at, V::LANES);
-        at += V::LANES;
-    }
-    if whole < len {
-        step!(whole, len - whole);
+            // SAFETY: `target` has `count` numbers, and the slices that were read are gone.
+            function(values).store(unsafe { slice::from_raw_parts_mut(target.add(at), V::LANES) });
+            at += V::LANES;
+        }
+        if whole == len {
+            return;
+        }
+        if target != to {
+            return V::load(token, &last).store_some(&mut out[whole..]);
+        }
+        for (rest, source) in rests.iter_mut().zip(&mut sources).filter(|(_, (_, step))| *step == 1)
+        {
+            // SAFETY: this source has `len` numbers.
+            V::load_some(token, unsafe { slice::from_raw_parts(source.0.add(whole), len - whole) })
+                .store(rest);
+            source.0 = rest.as_ptr();
+        }
+        (target, count) = (last.as_mut_ptr(), V::LANES);
     }
 }

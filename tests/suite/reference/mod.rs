@@ -2,8 +2,11 @@
 
 mod basic;
 mod case;
+mod functions;
 mod thnn;
 mod windows;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use case::{Case, load, stored};
 use shapewise::Result;
@@ -12,8 +15,10 @@ use shapewise::prelude::*;
 use crate::common::{assert_close, widen};
 
 fn cases() -> Vec<Case> {
-    let cases: Vec<_> =
-        ["ops.safetensors", "windows.safetensors"].into_iter().flat_map(load).collect();
+    let cases: Vec<_> = ["ops.safetensors", "windows.safetensors", "functions.safetensors"]
+        .into_iter()
+        .flat_map(load)
+        .collect();
     assert!(cases.len() > 700);
     cases
 }
@@ -24,55 +29,63 @@ impl Case {
     /// The tracked inputs, the output, and the loss whose gradient at the output is `upstream`.
     fn run<E: Float>(&self, inputs: &[DynTensor<E>], upstream: &DynTensor<E>) -> Result<Run<E>> {
         let mut inputs: Vec<_> = inputs.iter().map(|input| input.detach().tracked()).collect();
-        let output = match windows::apply(self.op(), &self.options, &inputs) {
+        let (op, options) = (self.op(), &self.options);
+        let output = match windows::apply(op, options, &inputs)
+            .or_else(|| functions::apply(op, options, &inputs))
+        {
             Some(output) => output?,
-            None => basic::apply(self.op(), &self.options, &mut inputs)?,
+            None => basic::apply(op, options, &mut inputs)?,
         };
         let loss = (&output * upstream)?.sum()?;
         Ok((inputs, [output, loss]))
     }
 }
 
-fn match_pytorch<E: Float>(tolerance: f64) -> Result<()> {
-    for case in cases() {
-        for layout in 0..4 {
-            let what = format!("{} in layout {layout}", case.name);
-            let inputs = case
-                .inputs
-                .iter()
-                .map(|input| stored::<E>(input, layout))
-                .collect::<Result<Vec<_>>>()?;
-            let (inputs, [output, loss]) =
-                case.run(&inputs, &stored(&case.upstream, layout)?).expect(&what);
-            assert_eq!(output.is_tracked(), case.results.len() > 1, "{what}");
-            let mut results = vec![output];
-            if loss.is_tracked() {
-                let gradients = loss.backward()?;
-                results.extend(inputs.iter().map(|input| gradients.get_dyn(input).unwrap()));
-            }
-            assert_eq!(results.len(), case.results.len(), "{what}");
-            for (index, (actual, expected)) in results.iter().zip(&case.results).enumerate() {
-                assert_eq!(actual.sizes(), expected.sizes(), "result {index} of {what}");
-                assert_close(
-                    &format!("result {index} of {what}"),
-                    &widen(actual),
-                    &widen(expected),
-                    tolerance,
-                );
-            }
+fn match_pytorch<E: Float>(case: &Case, tolerance: f64) -> Result<()> {
+    for layout in 0..4 {
+        let what = format!("{} in layout {layout}", case.name);
+        let inputs = case
+            .inputs
+            .iter()
+            .map(|input| stored::<E>(input, layout))
+            .collect::<Result<Vec<_>>>()?;
+        let (inputs, [output, loss]) =
+            case.run(&inputs, &stored(&case.upstream, layout)?).expect(&what);
+        assert_eq!(output.is_tracked(), case.results.len() > 1, "{what}");
+        let mut results = vec![output];
+        if loss.is_tracked() {
+            let gradients = loss.backward()?;
+            results.extend(inputs.iter().map(|input| gradients.get_dyn(input).unwrap()));
+        }
+        assert_eq!(results.len(), case.results.len(), "{what}");
+        for (index, (actual, expected)) in results.iter().zip(&case.results).enumerate() {
+            assert_eq!(actual.sizes(), expected.sizes(), "result {index} of {what}");
+            assert_close(
+                &format!("result {index} of {what}"),
+                &widen(actual),
+                &widen(expected),
+                tolerance,
+            );
         }
     }
     Ok(())
 }
 
-#[test]
-fn values_and_gradients_match_pytorch_in_f32() -> Result<()> {
-    match_pytorch::<f32>(1e-5)
+/// Goes on after a case that fails, so that one run shows them all.
+fn check_all(cases: impl IntoIterator<Item = Case>, check: impl Fn(&Case) -> Result<()>) {
+    let fails = |case: &Case| catch_unwind(AssertUnwindSafe(|| check(case).unwrap())).is_err();
+    let failed: Vec<_> = cases.into_iter().filter(fails).map(|case| case.name).collect();
+    assert!(failed.is_empty(), "{failed:?}");
 }
 
 #[test]
-fn values_and_gradients_match_pytorch_in_f64() -> Result<()> {
-    match_pytorch::<f64>(1e-12)
+fn values_and_gradients_match_pytorch_in_f32() {
+    check_all(cases(), |case| match_pytorch::<f32>(case, 1e-5));
+}
+
+#[test]
+fn values_and_gradients_match_pytorch_in_f64() {
+    check_all(cases(), |case| match_pytorch::<f64>(case, 1e-12));
 }
 
 /// Checks the gradient that `function` returns beside its value against central differences.
@@ -109,8 +122,8 @@ fn smooth_cases() -> impl Iterator<Item = Case> {
 }
 
 #[test]
-fn gradients_match_finite_differences() -> Result<()> {
-    smooth_cases().try_for_each(|case| {
+fn gradients_match_finite_differences() {
+    check_all(smooth_cases(), |case| {
         check_numerically(&case.name, &case.inputs, |inputs| {
             let (inputs, [_, loss]) = case.run(inputs, &case.upstream)?;
             Ok((inputs, loss))
@@ -119,8 +132,8 @@ fn gradients_match_finite_differences() -> Result<()> {
 }
 
 #[test]
-fn gradients_of_gradients_match_finite_differences() -> Result<()> {
-    smooth_cases().try_for_each(|case| {
+fn gradients_of_gradients_match_finite_differences() {
+    check_all(smooth_cases(), |case| {
         check_numerically(&case.name, &case.inputs, |inputs| {
             // The sigmoid makes the gradient at the output depend on the inputs too.
             let (inputs, [output, _]) = case.run(inputs, &case.upstream)?;

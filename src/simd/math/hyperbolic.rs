@@ -1,0 +1,89 @@
+//! The hyperbolic functions, their inverses, and the error function.
+
+use core::f64::consts::LN_2;
+
+use super::exponential::{exp, exp_parts, ln_1p, scaled};
+use super::{Binary32, clamp, polynomial};
+
+/// Half of `exp(|x|)`, which overflows later than that.
+#[inline(always)]
+fn half_exp<V: Binary32>(x: V) -> V {
+    let (n, p) = exp_parts(clamp(x.abs(), 0.0, 90.0));
+    scaled(p + x.constant(1.0), n - x.constant(1.0))
+}
+
+#[inline(always)]
+pub fn sinh<V: Binary32>(x: V) -> V {
+    let series = [1.0 / 6.0, 1.0 / 120.0, 1.0 / 5040.0, 1.0 / 362_880.0, 1.0 / 39_916_800.0];
+    let (small, large) = ((x * x * x).mul_add(polynomial(x * x, series), x), half_exp(x));
+    V::select(x.abs().less(x.constant(1.0)), small, large - x.constant(0.25) / large).copysign(x)
+}
+
+#[inline(always)]
+pub fn cosh<V: Binary32>(x: V) -> V {
+    let large = half_exp(x);
+    large + x.constant(0.25) / large
+}
+
+#[inline(always)]
+pub fn tanh<V: Binary32>(x: V) -> V {
+    let (n, p) = exp_parts(clamp(x.abs() + x.abs(), 0.0, 20.0));
+    let scale = n.power_of_two();
+    let exp_minus_one = scale.mul_add(p, scale - x.constant(1.0));
+    (exp_minus_one / (exp_minus_one + x.constant(2.0))).copysign(x)
+}
+
+/// `ln(1 + excess)` or, if `x` is so large that its square would overflow, `ln(2x)`.
+#[inline(always)]
+fn area<V: Binary32>(x: V, excess: V) -> V {
+    let is_large = x.constant(1e10).less(x);
+    ln_1p(V::select(is_large, x, excess)) + V::select(is_large, x.constant(LN_2), x.constant(0.0))
+}
+
+#[inline(always)]
+pub fn asinh<V: Binary32>(x: V) -> V {
+    let (size, one) = (x.abs(), x.constant(1.0));
+    area(size, size + x * x / (one + x.mul_add(x, one).sqrt())).copysign(x)
+}
+
+#[inline(always)]
+pub fn acosh<V: Binary32>(x: V) -> V {
+    let over = x - x.constant(1.0);
+    // The first root makes NaN of all that is under 1.
+    area(x, over.sqrt().mul_add((x + x.constant(1.0)).sqrt(), over))
+}
+
+#[inline(always)]
+pub fn atanh<V: Binary32>(x: V) -> V {
+    let size = x.abs();
+    (ln_1p((size + size) / (x.constant(1.0) - size)) * x.constant(0.5)).copysign(x)
+}
+
+#[inline(always)]
+pub fn erf<V: Binary32>(x: V) -> V {
+    // erf(x) / x - 1, in x², up to 1.
+    const NEAR: [f64; 7] = [
+        0.128_379_165_8,
+        -0.376_126_266_7,
+        0.112_835_947_2,
+        -0.026_854_212_01,
+        0.005_189_087_423,
+        -0.000_801_686_428_1,
+        7.875_875_045e-5,
+    ];
+    // ln(1 - erf(x)), in x - 1, from 1 to 4.
+    const TAIL: [f64; 9] = [
+        -1.849_605_507,
+        -2.638_967_7,
+        -0.843_104_741_6,
+        -0.041_575_740_36,
+        0.010_077_808_04,
+        -0.002_054_300_961,
+        0.000_320_239_568_4,
+        -3.296_083_179e-5,
+        1.637_151_451e-6,
+    ];
+    let one = x.constant(1.0);
+    let far = one - exp(polynomial(clamp(x.abs(), 1.0, 4.0) - one, TAIL));
+    V::select(x.abs().less(one), x.mul_add(polynomial(x * x, NEAR), x), far).copysign(x)
+}
