@@ -144,6 +144,23 @@ fn an_op_with_no_step_runs_eagerly_and_cannot_be_emitted() -> Result<()> {
 }
 
 #[test]
+fn truth_values_and_elementary_functions_have_steps() -> Result<()> {
+    let function = |x: Tensor<s![2, 3]>| {
+        let (positive, large) = (x.gt(0.0), x.clone().pow(1.5).is_nan() | x.gt(1.0));
+        let mixed = positive.eq(&large) ^ (!large & x.is_close(0.5, Default::default()));
+        (x.clone().clamp(-1.0, 1.0).asin().atan2(x.erf() + 2.0), mixed.any_axis::<0>(), mixed)
+    };
+    let mut plan = Plan::from_fn(function, Tensor::zeros())?;
+    assert!(plan.summary().steps.iter().all(|step| !step.is_eager));
+    let x = Tensor::from([[-2.0, 0.5, 0.7], [-1.0, 3.0, 0.2]]);
+    let (angles, any, mixed) = plan.run(&x)?;
+    assert_eq!(angles.as_slice(), function(x.clone()).0.to_vec());
+    assert_eq!(mixed.as_slice(), [false, true, false, false, true, false]);
+    assert_eq!(any.as_slice(), [false, true, false]);
+    Ok(())
+}
+
+#[test]
 fn a_gradient_can_be_planned() -> Result<()> {
     let slope = |x: Tensor<s![2]>| {
         let x = x.tracked();
