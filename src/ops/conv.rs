@@ -4,9 +4,9 @@
 //! output gradient for one of them, so the derivatives of each are the other two. The input's
 //! gradient is also the transposed convolution.
 
-use super::conv_compute;
 use super::view::View;
 use super::windows::Role;
+use super::{conv_compute, conv_gradients};
 use crate::Result;
 use crate::kernel::geometry::Geometry;
 use crate::shape::WindowSizes;
@@ -68,7 +68,7 @@ impl Op for InputGradient {
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
-        with_float!(inputs[0].dtype(), |E| conv_compute::input_gradient::<E>(
+        with_float!(inputs[0].dtype(), |E| conv_gradients::input_gradient::<E>(
             &self.0,
             &inputs[0],
             &inputs[1],
@@ -94,7 +94,7 @@ impl Op for WeightGradient {
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
-        with_float!(inputs[0].dtype(), |E| conv_compute::weight_gradient::<E>(
+        with_float!(inputs[0].dtype(), |E| conv_gradients::weight_gradient::<E>(
             &self.0, &inputs[0], &inputs[1]
         ))
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::graph::{Graph, Id, Kind, Layer, Node, Norm, Sums};
 use crate::ops::batch_norm::Normalise;
 use crate::ops::conv::{Conv, InputGradient, weight_order};
-use crate::ops::conv_compute::flipped;
+use crate::ops::conv_gradients::flipped;
 use crate::ops::matmul::Multiply;
 use crate::ops::view::View;
 use crate::tensor::trace::{self, Source};
