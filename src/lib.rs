@@ -9,8 +9,10 @@
 //! | --- | --- | --- |
 //! | `std` | yes | tensors, differentiation, layers, training, files and plans |
 //! | `threads` | yes | large ops run on rayon's threads; `RAYON_NUM_THREADS` sets how many |
+//! | `linalg` | no | `inverse`, `det`, `solve`, `eig` and `eigh`, on [faer](https://docs.rs/faer) |
+//! | `ndarray` | no | conversions to and from [ndarray](https://docs.rs/ndarray)'s arrays |
 //!
-//! With neither, the crate has only shapes and what emitted plans use, and needs no `std` and no allocator.
+//! With none, the crate has only shapes and what emitted plans use, and needs no `std` and no allocator.
 #![cfg_attr(not(feature = "std"), no_std)]
 
 // The macros name this crate by its public name.
@@ -25,7 +27,9 @@ pub mod shape;
 #[cfg_attr(not(feature = "std"), allow(dead_code, unused_imports))]
 mod simd;
 
-pub use kernel::plain::IndexError;
+pub use kernel::indexing::IndexError;
+/// A complex number, from `num-complex`.
+pub use num_complex::Complex;
 pub use shape::{Const, Dim, Dyn, Shape};
 
 /// A shape as a type: `s![2, 3]` is `(Const<2>, Const<3>)`.
@@ -50,6 +54,20 @@ pub use shape::{Const, Dim, Dyn, Shape};
 /// assert_eq!(format!("{shape:?}"), "(Dyn(64), 3, 10)");
 /// ```
 pub use shapewise_macros::s;
+
+/// Several axes as a type: `axes![0, -1]` is the first and the last.
+///
+/// ```
+/// use shapewise::prelude::*;
+///
+/// let images = Tensor::<s![8, 3, 4, 5]>::ones();
+/// let per_channel: Tensor<s![3]> = images.mean_axes::<axes![0, 2, 3]>();
+/// let channels_last: Tensor<s![8, 4, 5, 3]> = images.permute::<axes![0, 2, 3, 1]>();
+/// ```
+#[macro_export]
+macro_rules! axes {
+    ($($axis:expr),* $(,)?) => { ($($crate::shape::Axis<{ $axis }>,)*) };
+}
 
 /// Includes the code that `Plan::emit(name)` wrote from this crate's build script.
 ///
@@ -98,11 +116,18 @@ with_std! {
     pub use half::{bf16, f16};
     pub use kernel::pool::Divisor;
     pub use kernel::stencil::GridPadding;
-    pub use ops::{Concat, Gradients, Interpolation, Operand, PadMode, PoolSamples, Tolerance};
+    pub use ops::{
+        AnyTensor, Bundle, Concat, Correction, CustomOp, Gradients, Interpolation, Operand,
+        OuterIndices, PadMode, Parts, PoolSamples, SortOrder, Stats, Tolerance, Unique,
+        check_gradients,
+    };
     /// The version of `rand` whose generators this crate takes.
     pub use rand;
-    pub use tensor::{DType, DynTensor, Element, Float, Number, Tensor, no_grad};
+    pub use tensor::{DType, DynTensor, Element, Float, Inexact, Number, Ordered, Printed, Tensor, no_grad};
 }
+
+#[cfg(feature = "linalg")]
+pub use ops::Triangle;
 
 /// Makes the examples in the README and in `docs/` doctests.
 #[cfg(all(doctest, feature = "std"))]

@@ -25,6 +25,6 @@ pub use crate::shape::{
 };
 pub use crate::train::{Adam, Dataset, Optimizer, Sgd};
 pub use crate::{
-    Concat, Const, Dim, Divisor, Dyn, DynTensor, Float, Gradients, GridPadding, Interpolation,
-    PadMode, Shape, Tensor, no_grad, s,
+    Complex, Concat, Const, Correction, Dim, Divisor, Dyn, DynTensor, Float, Gradients,
+    GridPadding, Interpolation, PadMode, Shape, SortOrder, Tensor, axes, no_grad, s,
 };

@@ -4,6 +4,7 @@ use std::io::{self, Read, Write};
 
 use half::{bf16, f16};
 
+use crate::Complex;
 use crate::tensor::{Array, with_element};
 
 /// Bytes converted at a time, so that no second copy of a tensor is needed.
@@ -42,6 +43,19 @@ macro_rules! numbers {
     )*};
 }
 numbers!(f32 f64 f16 bf16 i64 i32 i8 u8);
+
+impl<E: Bytes> Bytes for Complex<E> {
+    fn read(bytes: &[u8], endian: Endian) -> Self {
+        let (real, imaginary) = bytes.split_at(size_of::<E>());
+        Self::new(E::read(real, endian), E::read(imaginary, endian))
+    }
+
+    fn write(self, bytes: &mut [u8], endian: Endian) {
+        let (real, imaginary) = bytes.split_at_mut(size_of::<E>());
+        self.re.write(real, endian);
+        self.im.write(imaginary, endian);
+    }
+}
 
 impl Bytes for bool {
     fn read(bytes: &[u8], _: Endian) -> Self {

@@ -5,7 +5,7 @@ use crate::DType;
 use crate::shape::MAX_RANK;
 use crate::tensor::Axes;
 
-const CODES: [(&str, DType); 8] = [
+const CODES: [(&str, DType); 10] = [
     ("f2", DType::F16),
     ("f4", DType::F32),
     ("f8", DType::F64),
@@ -14,6 +14,8 @@ const CODES: [(&str, DType); 8] = [
     ("i8", DType::I64),
     ("u1", DType::U8),
     ("b1", DType::Bool),
+    ("c8", DType::ComplexF32),
+    ("c16", DType::ComplexF64),
 ];
 
 /// The elements of a file.
@@ -58,7 +60,6 @@ impl Stored {
             [b'O', ..] => "pickled Python objects, as a ragged list or a dict becomes",
             [b'U' | b'S', ..] => "strings",
             [b'M' | b'm', ..] => "dates or times",
-            [b'c', ..] => "complex numbers",
             _ => "elements of another type",
         };
         Err(format!("it holds {kind} ({code:?}), which a tensor cannot"))

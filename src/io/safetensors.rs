@@ -22,7 +22,7 @@ use crate::{DType, Error, Result};
 const MAX_HEADER_BYTES: u64 = 100_000_000;
 const RESERVED_KEY: &str = "__metadata__";
 
-const DTYPES: [(DType, Dtype); 9] = [
+const DTYPES: [(DType, Dtype); 10] = [
     (DType::F32, Dtype::F32),
     (DType::F64, Dtype::F64),
     (DType::F16, Dtype::F16),
@@ -32,6 +32,7 @@ const DTYPES: [(DType, Dtype); 9] = [
     (DType::I8, Dtype::I8),
     (DType::U8, Dtype::U8),
     (DType::Bool, Dtype::BOOL),
+    (DType::ComplexF32, Dtype::C64),
 ];
 
 /// What a file that starts with these bytes is instead, and what to do about it.
@@ -131,8 +132,13 @@ fn header(entries: &[(&String, &Array)]) -> Result<Vec<u8>, Box<dyn std::error::
         if key == RESERVED_KEY {
             return Err(format!("the format reserves the key {RESERVED_KEY:?}").into());
         }
-        let &(_, dtype) =
-            DTYPES.iter().find(|(ours, _)| *ours == array.dtype()).expect("every type is listed");
+        let Some(&(_, dtype)) = DTYPES.iter().find(|(ours, _)| *ours == array.dtype()) else {
+            return Err(format!(
+                "{key:?} holds {}, which the format lacks; use `save_npz`",
+                array.dtype()
+            )
+            .into());
+        };
         let start = end;
         end = end
             .checked_add(array.len() * array.dtype().size())

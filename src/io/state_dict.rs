@@ -29,9 +29,11 @@ pub struct StateDict {
 impl DType {
     /// Whether stored elements of this type may be converted to `wanted` without being asked to.
     pub(crate) fn can_stand_for(self, wanted: Self) -> bool {
-        let is_narrow_integer =
-            !self.is_float() && self != Self::Bool && self.size() < wanted.size();
-        self == wanted || if wanted.is_float() { self.is_float() } else { is_narrow_integer }
+        let is_integer = |dtype: Self| !dtype.part().is_float() && dtype != Self::Bool;
+        self == wanted
+            || (self.is_float() && wanted.is_float())
+            || (self.is_complex() && wanted.is_complex())
+            || (is_integer(self) && is_integer(wanted) && self.size() < wanted.size())
     }
 }
 
@@ -54,7 +56,8 @@ impl StateDict {
     /// Writes a safetensors file. A file already there is replaced all at once or not at all.
     ///
     /// # Errors
-    /// If it cannot be written, or a key is `__metadata__`, which the format reserves.
+    /// If it cannot be written, a key is `__metadata__`, which the format reserves, or a tensor
+    /// holds `Complex<f64>`, which it lacks.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         safetensors::write(path.as_ref(), &self.arrays)
     }

@@ -1,12 +1,12 @@
 //! The kernels of the functions in [`functions`](super::functions).
 
-use core::f64::consts::PI;
+use core::f64::consts::{LN_2, PI};
 
 use super::functions::{binary_functions, unary_functions};
 use crate::simd::{Level, Operand, Real, Vector, dispatch, zip};
 
 macro_rules! unary_kernels {
-    ($($(#[$doc:meta])* $name:ident $vis:vis $method:ident { value: |$x:ident| $value:expr, $($rest:tt)* })*) => {
+    ($($(#[$doc:meta])* $name:ident $vis:vis $method:ident: $bound:ident { value: |$x:ident| $value:expr, $($rest:tt)* })*) => {
         /// An elementwise function of one argument.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Unary {
@@ -81,7 +81,7 @@ mod tests {
     // The plain loop is the same formula on one `f64` at a time. PyTorch vouches for the formulas.
 
     macro_rules! check_unary {
-        ($($(#[$doc:meta])* $name:ident $vis:vis $method:ident $body:tt)*) => {
+        ($($(#[$doc:meta])* $name:ident $vis:vis $method:ident: $bound:ident $body:tt)*) => {
             #[test]
             fn unary_functions_match_plain_loops() {
                 for_all(40, |case| {

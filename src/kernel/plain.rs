@@ -1,49 +1,16 @@
-//! Plain loops for integers, truth values and indices.
-
-use core::cmp::Ordering::{Equal, Greater, Less};
+//! Plain loops for integers, complex numbers and truth values.
 
 use super::elementwise::Binary;
 use super::reduce::Fold;
-use crate::simd::Operand;
+use crate::Complex;
+use crate::simd::{Operand, Real};
 
-/// An index that is out of range for its axis.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct IndexError {
-    /// The index.
-    pub index: i64,
-    /// The size of the axis.
-    pub size: usize,
-}
-
-impl core::fmt::Display for IndexError {
-    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-        write!(f, "index {} is out of range for an axis of size {}", self.index, self.size)
-    }
-}
-
-impl core::error::Error for IndexError {}
-
-pub fn check_indices(indices: &[i64], size: usize) -> Result<(), IndexError> {
-    let wrong =
-        indices.iter().find(|&&index| !usize::try_from(index).is_ok_and(|index| index < size));
-    wrong.map_or(Ok(()), |&index| Err(IndexError { index, size }))
-}
-
-/// Picks items of `inner` elements from `input`, which is `[outer, size, inner]`. `out` starts at
-/// item `first` of the result.
-pub fn index_select<T: Copy>(
-    input: &[T],
-    indices: &[i64],
-    size: usize,
-    inner: usize,
-    first: usize,
-    out: &mut [T],
-) {
-    for (item, out) in (first..).zip(out.chunks_exact_mut(inner)) {
-        let source = item / indices.len() * size + indices[item % indices.len()] as usize;
-        out.copy_from_slice(&input[source * inner..][..inner]);
-    }
+/// A negative power is rounded towards 0.
+fn integer_power(base: i64, exponent: i64) -> i64 {
+    let bits = (0..u64::BITS - exponent.leading_zeros()).rev().map(|bit| exponent >> bit & 1);
+    let step =
+        |power: i64, bit| power.wrapping_mul(power).wrapping_mul(if bit == 1 { base } else { 1 });
+    if exponent < 0 && base.unsigned_abs() != 1 { 0 } else { bits.fold(1, step) }
 }
 
 /// Integers wrap around.
@@ -57,7 +24,38 @@ pub fn combine_integers(function: Binary, operands: [Operand<'_, i64>; 2], out: 
             Binary::Mul => a.wrapping_mul(b),
             Binary::Maximum | Binary::AtLeast => a.max(b),
             Binary::Minimum | Binary::AtMost => a.min(b),
+            Binary::Pow => integer_power(a, b),
             _ => unreachable!("the function is offered only for floats"),
+        };
+    }
+}
+
+/// Smith's method: the plain formula overflows on the squares of large parts.
+#[inline(always)]
+fn complex_quotient<E: Real>(a: Complex<E>, b: Complex<E>) -> Complex<E> {
+    let turn = |z: Complex<E>| Complex::new(z.im, -z.re);
+    let (a, b) = if b.re.abs() >= b.im.abs() { (a, b) } else { (turn(a), turn(b)) };
+    if b.re.is_zero() {
+        return a.unscale(E::zero());
+    }
+    let ratio = b.im / b.re;
+    (a + turn(a).scale(ratio)).unscale(b.re + b.im * ratio)
+}
+
+#[inline(always)]
+pub fn combine_complex<E: Real>(
+    function: Binary,
+    operands: [Operand<'_, Complex<E>>; 2],
+    out: &mut [Complex<E>],
+) {
+    for (index, out) in out.iter_mut().enumerate() {
+        let [a, b] = operands.map(|operand| operand.get(index).unwrap_or(*out));
+        *out = match function {
+            Binary::Add => a + b,
+            Binary::Sub => a - b,
+            Binary::Mul => a * b,
+            Binary::Div => complex_quotient(a, b),
+            _ => unreachable!("the function is offered only for real numbers"),
         };
     }
 }
@@ -72,24 +70,47 @@ pub enum Comparison {
     Ge,
 }
 
-/// Neither operand may be the output.
+/// Calls `write` with each of `slots` and its two operands, neither of which may be the output.
+/// Each form of the operands has a loop of its own, which the compiler can vectorise.
+#[inline(always)]
+fn for_pairs<T: Copy, Slot>(
+    operands: [Operand<'_, T>; 2],
+    slots: impl Iterator<Item = Slot>,
+    write: impl Fn(Slot, T, T),
+) {
+    use Operand::{Scalar, Slice};
+    match operands {
+        [Slice(a), Slice(b)] => slots.zip(a).zip(b).for_each(|((slot, &a), &b)| write(slot, a, b)),
+        [Slice(a), Scalar(b)] => slots.zip(a).for_each(|(slot, &a)| write(slot, a, b)),
+        [Scalar(a), Slice(b)] => slots.zip(b).for_each(|(slot, &b)| write(slot, a, b)),
+        [Scalar(a), Scalar(b)] => slots.for_each(|slot| write(slot, a, b)),
+        _ => unreachable!("these kernels do not work in place"),
+    }
+}
+
 #[inline(always)]
 pub fn compare<T: PartialOrd + Copy, Truth: From<bool>>(
     comparison: Comparison,
     [a, b]: [Operand<'_, T>; 2],
     out: &mut [Truth],
 ) {
-    for (index, out) in out.iter_mut().enumerate() {
-        let outcome = a.get(index).partial_cmp(&b.get(index));
-        *out = Truth::from(match comparison {
-            Comparison::Eq => outcome == Some(Equal),
-            Comparison::Ne => outcome != Some(Equal),
-            Comparison::Lt => outcome == Some(Less),
-            Comparison::Le => matches!(outcome, Some(Less | Equal)),
-            Comparison::Gt => outcome == Some(Greater),
-            Comparison::Ge => matches!(outcome, Some(Greater | Equal)),
-        });
+    use Comparison::{Eq, Ge, Gt, Le, Lt, Ne};
+    let (operands, out) =
+        (if matches!(comparison, Gt | Ge) { [b, a] } else { [a, b] }, out.iter_mut());
+    match comparison {
+        Eq | Ne => {
+            for_pairs(operands, out, |out, a, b| *out = ((a == b) == (comparison == Eq)).into())
+        }
+        Lt | Gt => for_pairs(operands, out, |out, a, b| *out = (a < b).into()),
+        Le | Ge => for_pairs(operands, out, |out, a, b| *out = (a <= b).into()),
     }
+}
+
+/// The first operand where `mask` is not 0, and the second where it is.
+pub fn choose<T: Copy>(mask: &[u8], operands: [Operand<'_, T>; 2], out: &mut [T]) {
+    for_pairs(operands, out.iter_mut().zip(mask), |(out, &mask), yes, no| {
+        *out = core::hint::select_unpredictable(mask != 0, yes, no);
+    });
 }
 
 /// The line along the middle axis of `input`, which is `[outer, len, inner]`, for output `index`.
@@ -104,6 +125,7 @@ pub fn fold_integers(fold: Fold, input: &[i64], len: usize, inner: usize, out: &
         let line = line(input, len, inner, index);
         *out = match fold {
             Fold::Sum => line.fold(0, i64::wrapping_add),
+            Fold::Product => line.fold(1, i64::wrapping_mul),
             Fold::Max => line.fold(i64::MIN, i64::max),
             Fold::Min => line.fold(i64::MAX, i64::min),
         };

@@ -1,4 +1,4 @@
-//! Sums, maxima and minima along the rows or down the columns of a matrix.
+//! Sums, products, maxima and minima along the rows or down the columns of a matrix.
 
 use crate::simd::{Level, MAX_LANES, Real, Single, Vector, dispatch};
 
@@ -6,6 +6,7 @@ use crate::simd::{Level, MAX_LANES, Real, Single, Vector, dispatch};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fold {
     Sum,
+    Product,
     Max,
     Min,
 }
@@ -13,18 +14,20 @@ pub enum Fold {
 impl Fold {
     /// The result for no numbers.
     #[inline(always)]
-    fn identity(self) -> f64 {
+    pub(super) fn identity(self) -> f64 {
         match self {
             Self::Sum => 0.0,
+            Self::Product => 1.0,
             Self::Max => f64::NEG_INFINITY,
             Self::Min => f64::INFINITY,
         }
     }
 
     #[inline(always)]
-    fn apply<V: Vector>(self, a: V, b: V) -> V {
+    pub(super) fn apply<V: Vector>(self, a: V, b: V) -> V {
         match self {
             Self::Sum => a + b,
+            Self::Product => a * b,
             Self::Max => a.maximum(b),
             Self::Min => a.minimum(b),
         }
@@ -37,6 +40,10 @@ macro_rules! specialise {
         match $fold {
             Fold::Sum => {
                 let $fold = Fold::Sum;
+                $code
+            }
+            Fold::Product => {
+                let $fold = Fold::Product;
                 $code
             }
             Fold::Max => {
@@ -199,6 +206,7 @@ mod tests {
         values.map(f64::from).fold(fold.identity(), |a, b| match fold {
             _ if a.is_nan() || b.is_nan() => f64::NAN,
             Fold::Sum => a + b,
+            Fold::Product => a * b,
             Fold::Max => a.max(b),
             Fold::Min => a.min(b),
         })
@@ -213,7 +221,7 @@ mod tests {
             let mut input = case.values(height * width);
             input.iter_mut().for_each(|value| *value += 0.25);
             input[case.size(0, height * width - 1)] = f32::NAN;
-            for fold in [Fold::Sum, Fold::Max, Fold::Min] {
+            for fold in [Fold::Sum, Fold::Product, Fold::Max, Fold::Min] {
                 let (mut by_row, mut by_column) = (vec![7.0; height], vec![7.0; width]);
                 rows(case.level, fold, &input, &mut by_row);
                 columns(case.level, fold, &input, &mut by_column);

@@ -10,9 +10,10 @@ use super::visit::{Entry, EntryMut};
 use super::{Module, Visitor, VisitorMut};
 use crate::error::or_panic;
 use crate::ops::IntoRaw;
+use crate::ops::autograd::bundle::sealed::Leaves;
 use crate::shape::{SameShape, Shape, StaticShape};
 use crate::tensor::RawTensor;
-use crate::{Float, Operand, Tensor};
+use crate::{Bundle, Float, Operand, Tensor};
 
 /// A tensor that training changes.
 ///
@@ -124,3 +125,17 @@ macro_rules! operators {
     )*};
 }
 operators!(Add add, Sub sub, Mul mul, Div div);
+
+impl<S: Shape, E: Float> Leaves for Param<S, E> {
+    fn push_leaves(&self, leaves: &mut Vec<RawTensor>) {
+        self.tensor.push_leaves(leaves);
+    }
+}
+
+impl<S: Shape, E: Float> Bundle for Param<S, E> {
+    type Owned = Tensor<S, E>;
+
+    fn refill(&self, leaves: &mut dyn Iterator<Item = RawTensor>) -> Tensor<S, E> {
+        self.tensor.refill(leaves)
+    }
+}

@@ -1,11 +1,13 @@
 //! Elementwise functions of two tensors, from the table in `kernel::functions`.
 
+use std::ops::Range;
+
 use crate::kernel::elementwise::{Binary, combine};
 use crate::kernel::functions::binary_functions;
-use crate::kernel::plain::{Comparison, combine_integers};
+use crate::kernel::plain::{Comparison, combine_complex, combine_integers};
 use crate::simd::Operand;
 use crate::tensor::trace::level;
-use crate::tensor::{Array, Backward, Call, Few, Keeps, Op, RawTensor, threads, with_float};
+use crate::tensor::{Array, Axes, Backward, Call, Few, Keeps, Op, RawTensor, threads, with_float};
 use crate::{DType, Element, Result};
 
 /// The arguments of an elementwise op, laid out alike so that one flat loop serves.
@@ -18,10 +20,7 @@ pub(super) struct Elementwise {
 impl Elementwise {
     pub fn new(inputs: Few<Array>) -> Result<Self> {
         let (dtype, sizes) = (inputs[0].dtype(), inputs[0].sizes());
-        let order = inputs
-            .iter()
-            .find_map(|input| input.layout.dense_order())
-            .unwrap_or_else(|| inputs[0].layout.order());
+        let order = common_order(&inputs);
         let mut inputs: Few<_> = inputs.into_iter().map(Some).collect();
         let mut reused = None;
         for slot in &mut inputs {
@@ -45,12 +44,9 @@ impl Elementwise {
         kernel: impl Fn([Operand<'_, E>; N], &mut [E]) + Sync,
     ) {
         threads::for_each_chunk(self.out.dense_mut(), 1, 1, |range, out| {
-            let operand = |index: usize| match &self.inputs[index] {
-                None => Operand::Output,
-                Some(input) if input.layout.is_repeated() => Operand::Scalar(input.strided()[0]),
-                Some(input) => Operand::Slice(&input.strided()[range.clone()]),
-            };
-            kernel(std::array::from_fn(operand), out);
+            let given =
+                |index: usize| self.inputs[index].as_ref().map(|x| operand(x, range.clone()));
+            kernel(std::array::from_fn(|index| given(index).unwrap_or(Operand::Output)), out);
         });
     }
 }
@@ -74,6 +70,9 @@ macro_rules! binary_ops {
                 let mut work = Elementwise::new(call.inputs)?;
                 match work.out.dtype() {
                     DType::I64 => work.run(|operands, out| combine_integers(*self, operands, out)),
+                    complex if complex.is_complex() => with_float!(complex.part(), |E| {
+                        work.run(|operands, out| combine_complex::<E>(*self, operands, out))
+                    }),
                     float => with_float!(float, |E| work.run::<E, 2>(|operands, out| combine(level(), *self, operands, out))),
                 }
                 Ok(work.out)
@@ -87,15 +86,18 @@ macro_rules! binary_ops {
             }
 
             fn backward(&self, upstream: RawTensor, pass: &mut Backward<'_>) -> Result<()> {
-                let gradient = |first: bool, upstream: RawTensor, pass: &Backward<'_>| match self {
+                // The gradient of a complex function has the conjugate of its slope.
+                let kept = (self.keeps() == Keeps::Inputs).then(|| [0, 1].map(|index| pass.input(index).conj()));
+                let kept = kept.into_iter().flatten().collect::<Result<Few<_>>>()?;
+                let gradient = |first: bool, upstream: RawTensor| match self {
                     $(Self::$name => {
-                        let ($g, $a, $b) = (upstream, || pass.input(0), || pass.input(1));
+                        let ($g, $a, $b) = (upstream, || kept[0].clone(), || kept[1].clone());
                         if first { $first } else { $second }
                     })*
                 };
                 // The last to use the upstream gradient owns it, and so can overwrite it.
-                pass.give(1, |pass| gradient(false, upstream.clone(), pass))?;
-                pass.give(0, |pass| gradient(true, upstream, pass))
+                pass.give(1, |_| gradient(false, upstream.clone()))?;
+                pass.give(0, |_| gradient(true, upstream))
             }
         }
 
@@ -108,6 +110,36 @@ macro_rules! binary_ops {
 }
 
 binary_functions!(binary_ops);
+
+/// An array as the operand of a kernel that does not work in place.
+pub(super) struct Aligned(Array);
+
+impl Aligned {
+    pub fn new(x: &Array, order: &[usize]) -> Result<Self> {
+        Ok(Self(if x.layout.is_repeated() { x.clone() } else { x.arranged(order)? }))
+    }
+
+    pub fn operand<T: Element>(&self, range: Range<usize>) -> Operand<'_, T> {
+        operand(&self.0, range)
+    }
+}
+
+/// The part `range` of a dense array, or the one element of a repeated one.
+fn operand<T: Element>(x: &Array, range: Range<usize>) -> Operand<'_, T> {
+    if x.layout.is_repeated() {
+        Operand::Scalar(x.strided()[0])
+    } else {
+        Operand::Slice(&x.strided()[range])
+    }
+}
+
+/// The order in which an elementwise op on `inputs` copies least.
+pub(super) fn common_order(inputs: &[Array]) -> Axes {
+    inputs
+        .iter()
+        .find_map(|input| input.layout.dense_order())
+        .unwrap_or_else(|| inputs[0].layout.order())
+}
 
 impl RawTensor {
     /// Both tensors in one shape: they have it already, or one is a scalar.

@@ -1,5 +1,6 @@
 //! Converting between element types.
 
+use crate::kernel::plain::Comparison;
 use crate::shape::Shape;
 use crate::tensor::{Array, Backward, Call, Op, RawTensor, Scalar, Stored, with_element};
 use crate::{DType, DynTensor, Element, Result, Tensor};
@@ -46,7 +47,41 @@ impl Op for Cast {
 
 impl RawTensor {
     pub(crate) fn cast(self, dtype: DType) -> Result<Self> {
-        if self.dtype() == dtype { Ok(self) } else { Self::apply(Cast(dtype), [self]) }
+        match (self.dtype().is_complex(), dtype) {
+            _ if self.dtype() == dtype => Ok(self),
+            (true, DType::Bool) => self.compare_with(Comparison::Ne, 0.0),
+            (true, _) if dtype.is_complex() => {
+                Self::in_floats([self], &|[part]| part.cast(dtype.part()))
+            }
+            (true, _) => self.real()?.cast(dtype),
+            (false, _) if dtype.is_complex() => {
+                let real = self.cast(dtype.part())?;
+                real.zeros_like().and_then(|zeros| Self::from_parts(real, zeros))
+            }
+            (false, _) => Self::apply(Cast(dtype), [self]),
+        }
+    }
+
+    /// Runs `linear`, which only moves and adds elements, on types that have no kernel for that:
+    /// on each part of complex numbers, and on half precision as `f32`.
+    pub(crate) fn in_floats<const N: usize>(
+        inputs: [Self; N],
+        linear: &dyn Fn([Self; N]) -> Result<Self>,
+    ) -> Result<Self> {
+        let converted = |convert: fn(Self) -> Result<Self>| {
+            let mut inputs = inputs.clone();
+            for input in &mut inputs {
+                *input = convert(input.clone())?;
+            }
+            linear(inputs)
+        };
+        match inputs[0].dtype() {
+            complex if complex.is_complex() => {
+                Self::from_parts(converted(Self::real)?, converted(Self::imag)?)
+            }
+            half @ (DType::F16 | DType::BF16) => converted(|x| x.cast(DType::F32))?.cast(half),
+            _ => linear(inputs),
+        }
     }
 }
 
@@ -64,7 +99,11 @@ impl<E: Element> DynTensor<E> {
 impl<S: Shape, E: Element> Tensor<S, E> {
     /// Converts each element as Rust's `as` does. Any number but 0 becomes `true`.
     ///
-    /// Gradients flow through a cast between floating-point types.
+    /// A complex number becomes its real part. Gradients flow between floating-point and complex types.
+    ///
+    /// ```
+    /// assert_eq!(shapewise::Tensor::from([1.9_f32, -2.9]).cast::<i64>().to_vec(), [1, -2]);
+    /// ```
     #[track_caller]
     #[doc(alias = "to", alias = "astype")]
     pub fn cast<T: Element>(&self) -> Tensor<S, T> {

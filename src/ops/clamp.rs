@@ -3,11 +3,11 @@
 use super::Operand;
 use crate::shape::Shape;
 use crate::tensor::RawTensor;
-use crate::{DynTensor, Float, Number, Result, Tensor};
+use crate::{DynTensor, Float, Ordered, Result, Tensor};
 
 macro_rules! one_sided {
     ($($(#[$doc:meta])* $method:ident $raw:ident $example:literal;)*) => {
-        impl<E: Number> DynTensor<E> {$(
+        impl<E: Ordered> DynTensor<E> {$(
             $(#[$doc])*
             ///
             /// # Errors
@@ -18,7 +18,7 @@ macro_rules! one_sided {
             }
         )*}
 
-        impl<S: Shape, E: Number> Tensor<S, E> {$(
+        impl<S: Shape, E: Ordered> Tensor<S, E> {$(
             $(#[$doc])*
             ///
             /// ```
@@ -45,7 +45,7 @@ one_sided! {
     clamp_max at_most "[-1, 0]";
 }
 
-impl<E: Number> DynTensor<E> {
+impl<E: Ordered> DynTensor<E> {
     /// [`clamp_min`](Self::clamp_min) and then [`clamp_max`](Self::clamp_max).
     ///
     /// # Errors
@@ -56,7 +56,7 @@ impl<E: Number> DynTensor<E> {
     }
 }
 
-impl<S: Shape, E: Number> Tensor<S, E> {
+impl<S: Shape, E: Ordered> Tensor<S, E> {
     /// [`clamp_min`](Self::clamp_min) and then [`clamp_max`](Self::clamp_max). NaN stays NaN.
     ///
     /// ```

@@ -1,14 +1,14 @@
 //! Elementwise comparisons.
 
 use super::Operand;
+use super::binary::{Aligned, common_order};
 use crate::kernel::plain::{Comparison, compare};
 use crate::shape::Shape;
-use crate::simd::Operand::Slice;
-use crate::tensor::{Array, Backward, Call, Op, RawTensor, with_element};
+use crate::tensor::{Array, Backward, Call, Op, RawTensor, threads, with_element};
 use crate::{DType, DynTensor, Element, Result, Tensor};
 
 macro_rules! comparisons {
-    ($($(#[$doc:meta])* $name:ident $method:ident,)*) => {
+    ($($(#[$doc:meta])* $name:ident $method:ident: $bound:ident $example:tt,)*) => {
         impl Comparison {
             fn method(self) -> &'static str {
                 match self {
@@ -22,7 +22,7 @@ macro_rules! comparisons {
             ///
             /// # Errors
             /// If the shapes differ and neither is a scalar.
-            pub fn $method(&self, other: impl Operand<Self>) -> Result<DynTensor<bool>> {
+            pub fn $method(&self, other: impl Operand<Self>) -> Result<DynTensor<bool>> where E: $bound {
                 self.raw.clone().compare(Comparison::$name, other.into_operand()).map(DynTensor::from_raw)
             }
         )*}
@@ -30,10 +30,15 @@ macro_rules! comparisons {
         impl<S: Shape, E: Element> Tensor<S, E> {$(
             $(#[$doc])*
             ///
+            /// ```
+            #[doc = concat!("let y = shapewise::Tensor::from([1_i64, 2, 3]).", stringify!($method), "(2);")]
+            #[doc = concat!("assert_eq!(y.to_vec(), ", stringify!($example), ");")]
+            /// ```
+            ///
             /// # Panics
             /// If `Dyn` sizes differ.
             #[track_caller]
-            pub fn $method<R: Operand<Self>>(&self, other: R) -> Tensor<R::Shape, bool> {
+            pub fn $method<R: Operand<Self>>(&self, other: R) -> Tensor<R::Shape, bool> where E: $bound {
                 let () = R::CHECK;
                 Tensor::from_op(self.raw().clone().compare(Comparison::$name, other.into_operand()))
             }
@@ -43,17 +48,17 @@ macro_rules! comparisons {
 
 comparisons! {
     /// Whether each element equals `other`'s. NaN equals nothing.
-    Eq eq,
+    Eq eq: PartialEq [false, true, false],
     /// Whether each element differs from `other`'s. NaN differs from everything.
-    Ne ne,
+    Ne ne: PartialEq [true, false, true],
     /// Whether each element is less than `other`'s.
-    Lt lt,
+    Lt lt: PartialOrd [true, false, false],
     /// Whether each element is at most `other`'s.
-    Le le,
+    Le le: PartialOrd [true, true, false],
     /// Whether each element is greater than `other`'s.
-    Gt gt,
+    Gt gt: PartialOrd [false, false, true],
     /// Whether each element is at least `other`'s.
-    Ge ge,
+    Ge ge: PartialOrd [false, true, true],
 }
 
 impl Op for Comparison {
@@ -62,14 +67,16 @@ impl Op for Comparison {
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
-        let order = inputs[0].layout.order();
-        let (a, b) = (inputs[0].arranged(&order)?, inputs[1].arranged(&order)?);
-        let mut out = Array::unwritten(DType::Bool, a.sizes(), &order)?;
-        with_element!(a.dtype(), |T| compare::<T, bool>(
-            *self,
-            [Slice(a.dense()), Slice(b.dense())],
-            out.dense_mut()
-        ));
+        let order = common_order(&inputs);
+        let (a, b) = (Aligned::new(&inputs[0], &order)?, Aligned::new(&inputs[1], &order)?);
+        let mut out = Array::unwritten(DType::Bool, inputs[0].sizes(), &order)?;
+        with_element!(
+            inputs[0].dtype(),
+            [(F32, f32), (F64, f64), (I64, i64), (U8, u8), (Bool, bool)],
+            |T| threads::for_each_chunk(out.dense_mut::<bool>(), 1, 1, |range, out| {
+                compare::<T, _>(*self, [a.operand(range.clone()), b.operand(range)], out);
+            })
+        );
         Ok(out)
     }
 
@@ -80,6 +87,21 @@ impl Op for Comparison {
 
 impl RawTensor {
     pub(super) fn compare(self, comparison: Comparison, other: Self) -> Result<Self> {
-        Self::apply(comparison, self.paired(other, comparison.method())?)
+        let [a, b] = self.paired(other, comparison.method())?;
+        let wide = match a.dtype() {
+            DType::F16 | DType::BF16 => DType::F32,
+            DType::I8 | DType::I32 => DType::I64,
+            complex if complex.is_complex() => {
+                let real = a.clone().real()?.compare(comparison, b.clone().real()?)?;
+                let imaginary = a.imag()?.compare(comparison, b.imag()?)?;
+                return if comparison == Comparison::Eq {
+                    real.bitand(imaginary)
+                } else {
+                    real.bitor(imaginary)
+                };
+            }
+            own => own,
+        };
+        Self::apply(comparison, [a.cast(wide)?, b.cast(wide)?])
     }
 }

@@ -1,7 +1,7 @@
 //! Making tensors.
 
 use crate::error::or_panic;
-use crate::shape::{Const, Shape, StaticShape, assert};
+use crate::shape::{Shape, StaticShape, assert};
 use crate::tensor::{Array, Axes, RawTensor, Scalar};
 use crate::{DType, DynTensor, Element, Error, Result, Tensor};
 
@@ -37,6 +37,14 @@ impl<E: Element> DynTensor<E> {
     pub fn from_vec(sizes: &[usize], values: Vec<E>) -> Result<Self> {
         let array = Array::from_storage(E::store(values), Axes::new("from_vec", sizes)?)?;
         Ok(Self::from_raw(array.into()))
+    }
+
+    /// [`from_vec`](Self::from_vec) with a copy of `values`.
+    ///
+    /// # Errors
+    /// As for [`from_vec`](Self::from_vec).
+    pub fn from_slice(sizes: &[usize], values: &[E]) -> Result<Self> {
+        Self::from_vec(sizes, values.to_vec()).map_err(|error| error.of_op("from_slice", &[sizes]))
     }
 
     /// Calls `element` with each position in row-major order: 0, 1, 2 and so on.
@@ -76,7 +84,6 @@ impl<E: Element> DynTensor<E> {
     }
 }
 
-/// Each constructor has a `_shaped` twin that takes the shape as a value, for `Dyn` sizes.
 impl<E: Element> Default for DynTensor<E> {
     /// A vector with no elements, such as a buffer that is yet to be filled.
     fn default() -> Self {
@@ -84,6 +91,7 @@ impl<E: Element> Default for DynTensor<E> {
     }
 }
 
+/// Each constructor has a `_shaped` twin that takes the shape as a value, for `Dyn` sizes.
 impl<S: Shape, E: Element> Tensor<S, E> {
     /// Takes over `values`, which are in row-major order, without copying them.
     ///
@@ -112,7 +120,28 @@ impl<S: Shape, E: Element> Tensor<S, E> {
         DynTensor::from_vec(shape.sizes().as_ref(), values)?.typed()
     }
 
+    /// [`from_vec`](Self::from_vec) with a copy of `values`.
+    ///
+    /// ```
+    /// use shapewise::prelude::*;
+    ///
+    /// assert_eq!(Tensor::<s![2, 1], i64>::from_slice(&[1, 2])?.to_array(), [[1], [2]]);
+    /// # Ok::<(), shapewise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If their number does not fit `S`.
+    pub fn from_slice(values: &[E]) -> Result<Self> {
+        Self::from_vec(values.to_vec())
+    }
+
     /// Calls `element` with each position in row-major order: 0, 1, 2 and so on.
+    ///
+    /// ```
+    /// use shapewise::prelude::*;
+    ///
+    /// assert_eq!(Tensor::<s![2, 2], i64>::from_fn(|at| at as i64).to_array(), [[0, 1], [2, 3]]);
+    /// ```
     #[track_caller]
     pub fn from_fn(element: impl FnMut(usize) -> E) -> Self
     where
@@ -138,12 +167,12 @@ impl<S: Shape, E: Element> Tensor<S, E> {
 
     /// [`full`](Self::full) with the shape as a value.
     #[track_caller]
-    #[doc(alias = "full_like")]
     pub fn full_shaped(shape: S, value: E) -> Self {
         Self::from_op(RawTensor::full(E::DTYPE, shape.sizes().as_ref(), value.to_scalar()))
     }
 
     /// A tensor of zeros.
+    #[doc(alias = "empty")]
     #[track_caller]
     pub fn zeros() -> Self
     where
@@ -161,7 +190,6 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// assert_eq!(x.sizes(), [5, 3, 7]);
     /// ```
     #[track_caller]
-    #[doc(alias = "zeros_like")]
     pub fn zeros_shaped(shape: S) -> Self {
         Self::full_shaped(shape, E::default())
     }
@@ -177,7 +205,6 @@ impl<S: Shape, E: Element> Tensor<S, E> {
 
     /// [`ones`](Self::ones) with the shape as a value.
     #[track_caller]
-    #[doc(alias = "ones_like")]
     pub fn ones_shaped(shape: S) -> Self {
         Self::full_shaped(shape, E::from_scalar(Scalar::Int(1)))
     }
@@ -190,20 +217,40 @@ impl<E: Element> Tensor<(), E> {
     }
 }
 
-macro_rules! from_nested_arrays {
-    ($($array:ty: $($size:ident)* => $($flatten:ident)*;)*) => {$(
-        impl<E: Element, $(const $size: usize),*> From<$array> for Tensor<($(Const<$size>,)*), E> {
-            fn from(values: $array) -> Self {
-                let values = values.as_slice()$(.$flatten())*;
-                Self::from_fn(|position| values[position])
+macro_rules! likes {
+    ($($(#[$doc:meta])* $like:ident($($value:ident)?) = $make:ident, $example:literal => $result:literal;)*) => {
+        impl<E: Element> DynTensor<E> {$(
+            $(#[$doc])*
+            ///
+            /// # Errors
+            /// If it does not fit in memory.
+            pub fn $like(&self $(, $value: E)?) -> Result<Self> {
+                Self::$make(self.sizes() $(, $value)?)
             }
-        }
-    )*};
+        )*}
+
+        impl<S: Shape, E: Element> Tensor<S, E> {$(
+            $(#[$doc])*
+            ///
+            /// ```
+            #[doc = concat!("let y = shapewise::Tensor::from([3_i64, 4]).", stringify!($like), "(", $example, ");")]
+            #[doc = concat!("assert_eq!(y.to_array(), ", $result, ");")]
+            /// ```
+            #[track_caller]
+            #[must_use]
+            pub fn $like(&self $(, $value: E)?) -> Self {
+                Self::of(self.as_dyn().$like($($value)?))
+            }
+        )*}
+    };
 }
 
-from_nested_arrays! {
-    [E; A]: A =>;
-    [[E; B]; A]: A B => as_flattened;
-    [[[E; C]; B]; A]: A B C => as_flattened as_flattened;
-    [[[[E; D]; C]; B]; A]: A B C D => as_flattened as_flattened as_flattened;
+likes! {
+    /// A tensor of this shape with `value` in every element.
+    full_like(value) = full, "7" => "[7, 7]";
+    /// A tensor of zeros of this shape.
+    #[doc(alias = "empty_like")]
+    zeros_like() = zeros, "" => "[0, 0]";
+    /// A tensor of ones of this shape.
+    ones_like() = ones, "" => "[1, 1]";
 }

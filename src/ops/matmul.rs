@@ -11,7 +11,7 @@ use crate::tensor::trace::level;
 use crate::tensor::{
     Array, Axes, Backward, Call, Keeps, Op, RawTensor, threads, trace, uses_own_buffers, with_float,
 };
-use crate::{DType, DynTensor, Element, Float, Result, Tensor};
+use crate::{DType, DynTensor, Element, Inexact, Result, Tensor};
 
 /// `a * b`, for two matrices or two equal batches of them, plus a row if there is a third input.
 #[derive(Debug)]
@@ -110,6 +110,9 @@ impl Op for Multiply {
 
 impl RawTensor {
     pub(crate) fn matmul(self, other: Self) -> Result<Self> {
+        if self.dtype().is_complex() {
+            return self.complex_matmul(other);
+        }
         let (a, b) = (self.sizes(), other.sizes());
         let (Some(&columns), &[rows] | &[.., rows, _]) = (a.last(), &*b) else {
             return self.refuse_with(&other, "matmul", "a scalar is not a matrix");
@@ -122,31 +125,29 @@ impl RawTensor {
             (_, 1) => self.times_matrix(other.unsqueeze(1)?, None)?.squeeze(-1),
             (_, 2) => self.times_matrix(other, None),
             (1, _) => self.unsqueeze(0)?.matmul(other)?.squeeze(-2),
-            (left, right) => {
-                let rank = left.max(right);
-                let size = |sizes: Axes, axis: usize| {
-                    (axis + sizes.len()).checked_sub(rank).map_or(1, |axis| sizes[axis])
+            _ => {
+                let batch = self.common_batch(&other, "matmul")?;
+                let stacked = |x: Self| {
+                    let sizes = batch.followed_by(&x.sizes()[x.rank() - 2..]);
+                    x.broadcast(&sizes)
                 };
-                let mut batch = Axes::default();
-                for axis in 0..rank - 2 {
-                    match (size(a, axis), size(b, axis)) {
-                        (1, size) | (size, 1) => batch.push(size),
-                        (x, y) if x == y => batch.push(x),
-                        (x, y) => {
-                            return self.refuse_with(
-                                &other,
-                                "matmul",
-                                format!("batches of {x} and {y} do not match"),
-                            );
-                        }
-                    }
-                }
-                let stacked = |sizes: Axes| {
-                    batch.iter().chain(&sizes[sizes.len() - 2..]).copied().collect::<Axes>()
-                };
-                Self::apply(Multiply, [self.broadcast(&stacked(a))?, other.broadcast(&stacked(b))?])
+                Self::apply(Multiply, [stacked(self)?, stacked(other)?])
             }
         }
+    }
+
+    /// The batch to which those of two tensors of matrices broadcast.
+    pub(super) fn common_batch(&self, other: &Self, op: &'static str) -> Result<Axes> {
+        let rank = self.rank().max(other.rank());
+        let size = |x: &Self, axis: usize| {
+            (axis + x.rank()).checked_sub(rank).map_or(1, |axis| x.sizes()[axis])
+        };
+        let common = |axis| match (size(self, axis), size(other, axis)) {
+            (1, size) | (size, 1) => Ok(size),
+            (a, b) if a == b => Ok(a),
+            (a, b) => self.refuse_with(other, op, format!("batches of {a} and {b} do not match")),
+        };
+        (0..rank - 2).map(common).collect()
     }
 
     /// `self * weightᵀ + bias`, over the last axis.
@@ -171,19 +172,21 @@ impl RawTensor {
     }
 }
 
-impl<E: Float> DynTensor<E> {
+impl<E: Inexact> DynTensor<E> {
     /// The matrix product, as PyTorch's: vectors count as matrices, and batches broadcast.
     ///
     /// # Errors
     /// If the inner sizes differ, the batches do not broadcast, or one side is a scalar.
-    #[doc(alias = "bmm", alias = "mm", alias = "dot")]
+    #[doc(alias = "bmm", alias = "mm")]
     pub fn matmul(&self, other: &Self) -> Result<Self> {
         self.raw.clone().matmul(other.raw.clone()).map(Self::from_raw)
     }
 }
 
-impl<S: Shape, E: Float> Tensor<S, E> {
-    /// The matrix product with a vector, a matrix, or a batch of as many matrices.
+impl<S: Shape, E: Inexact> Tensor<S, E> {
+    /// The matrix product with a vector, a matrix, or a batch of matrices.
+    ///
+    /// One side may lack leading axes of the other's batch. To repeat an axis of size 1, `broadcast` it.
     ///
     /// ```
     /// use shapewise::prelude::*;
@@ -196,7 +199,7 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     /// # Panics
     /// If `Dyn` sizes do not match.
     #[track_caller]
-    #[doc(alias = "bmm", alias = "mm", alias = "dot")]
+    #[doc(alias = "bmm", alias = "mm")]
     pub fn matmul<T: Shape>(&self, other: &Tensor<T, E>) -> Tensor<<S as MatMul<T>>::Out, E>
     where
         S: MatMul<T>,
@@ -204,13 +207,12 @@ impl<S: Shape, E: Float> Tensor<S, E> {
         let () = S::CHECK;
         // The type promises equal batches, so a `Dyn` size of 1 must not broadcast.
         let (a, b) = (self.raw(), other.raw());
-        Tensor::from_op(
-            match b.rank() > 2 && a.sizes()[..a.rank() - 2] != b.sizes()[..b.rank() - 2] {
-                true => {
-                    a.refuse_with(b, "matmul", "the batches must be equal; `broadcast` one of them")
-                }
-                false => a.clone().matmul(b.clone()),
-            },
-        )
+        let mut batches = self.sizes().iter().rev().zip(other.sizes().iter().rev()).skip(2);
+        Tensor::from_op(match batches.all(|(a, b)| a == b) {
+            true => a.clone().matmul(b.clone()),
+            false => {
+                a.refuse_with(b, "matmul", "the batches must be equal; `broadcast` one of them")
+            }
+        })
     }
 }

@@ -1,18 +1,21 @@
 //! The ops, one family to a file, and the backward pass.
 //!
 //! A file has the op with its derivative, a method on `RawTensor` that checks the arguments, and
-//! then the public methods, which only work out types.
+//! then the public methods, which only work out types. An op that is made of others is a method on
+//! `DynTensor`, and so is compiled only for the programs that use it.
 
 pub(crate) mod adaptive_pool;
 mod affine_grid;
+pub(crate) mod autograd;
 pub(crate) mod avg_pool;
-mod backward;
+mod axis_views;
 pub(crate) mod batch_norm;
 mod binary;
 pub(crate) mod cast;
 mod clamp;
 mod closeness;
 mod compare;
+pub(crate) mod complex;
 pub(crate) mod concat;
 pub(crate) mod conv;
 mod conv_compute;
@@ -20,39 +23,72 @@ pub(crate) mod conv_gradients;
 mod conv_groups;
 mod conv_methods;
 mod create;
+mod diagonal;
+mod distance;
 mod dropout;
 pub(crate) mod fractional_pool;
 mod gemm;
-mod gradients;
 pub(crate) mod grid_sample;
-pub(crate) mod index;
+pub(crate) mod indexing;
 mod interpolate;
+mod kmeans;
+#[cfg(feature = "linalg")]
+mod linalg;
+mod log_space;
 mod logic;
 mod lp_pool;
+mod masks;
 pub(crate) mod matmul;
 pub(crate) mod max_pool;
+mod meshgrid;
+#[cfg(feature = "ndarray")]
+mod ndarray;
+mod nested;
 mod nll;
 mod operators;
 pub(crate) mod pad;
+pub(crate) mod pairs;
 mod power;
+mod probability;
+mod products;
 mod random;
+mod ranges;
+mod rearrange;
 pub(crate) mod reduce;
+mod reductions;
 pub(crate) mod resample;
+mod row_pairs;
+mod sample;
+pub(crate) mod scan;
 pub(crate) mod shuffle;
 mod slopes;
 pub(crate) mod softmax;
+pub(crate) mod sort;
+mod split;
+mod stack;
+mod statistics;
+mod stats;
 mod unary;
 pub(crate) mod unfold;
+mod unique;
 pub(crate) mod view;
 mod view_methods;
 pub(crate) mod windows;
 pub(crate) mod winners;
 
+pub use autograd::{AnyTensor, Bundle, CustomOp, Gradients, check_gradients};
 pub use closeness::Tolerance;
 pub use concat::Concat;
 pub use fractional_pool::PoolSamples;
-pub use gradients::Gradients;
+pub use indexing::OuterIndices;
 pub use interpolate::Interpolation;
+#[cfg(feature = "linalg")]
+pub use linalg::Triangle;
 pub use operators::Operand;
 pub(crate) use operators::sealed::IntoRaw;
 pub use pad::PadMode;
+pub use sort::SortOrder;
+pub use split::Parts;
+pub use statistics::Correction;
+pub use stats::Stats;
+pub use unique::Unique;

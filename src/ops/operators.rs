@@ -6,7 +6,7 @@ use self::sealed::IntoRaw;
 use crate::error::or_panic;
 use crate::shape::{SameShape, Shape, assert};
 use crate::tensor::RawTensor;
-use crate::{DynTensor, Element, Float, Number, Result, Tensor};
+use crate::{Complex, DynTensor, Element, Float, Inexact, Number, Ordered, Result, Tensor};
 
 /// What can be on the right of an elementwise op whose left is the tensor `Left`.
 ///
@@ -69,7 +69,7 @@ tensor_operands!();
 tensor_operands!(&);
 
 macro_rules! operators {
-    ($($operator:ident $method:ident $assign:ident $assign_method:ident: $bound:ident $($element:ty)*;)*) => {$(
+    ($($operator:ident $method:ident $assign:ident $assign_method:ident: $bound:ident $($element:ty),*;)*) => {$(
         operators!(@tensors $operator $method $bound);
         operators!(@tensors $operator $method $bound &);
         $(
@@ -80,7 +80,15 @@ macro_rules! operators {
         impl<S: Shape, E: $bound, R: Operand<Self>> $assign<R> for Tensor<S, E> {
             #[track_caller]
             fn $assign_method(&mut self, other: R) {
-                *self = (&*self).$method(other).fit();
+                let () = R::CHECK;
+                let (other, sizes) = (other.into_operand(), self.raw().sizes());
+                let other = match other.rank() == 0 || other.sizes() == sizes {
+                    true => other,
+                    false => or_panic(self.raw().refuse_with(&other, stringify!($method), "the shapes must be equal; `broadcast` one of them")),
+                };
+                // The old value is taken out, so that its memory can be reused.
+                let stand_in = or_panic(other.clone().broadcast(&sizes));
+                *self = Self::from_op(std::mem::replace(self.raw_mut(), stand_in).$method(other));
             }
         }
     )*};
@@ -124,65 +132,70 @@ macro_rules! operators {
 }
 
 operators! {
-    Add add AddAssign add_assign: Number f32 f64 i64;
-    Sub sub SubAssign sub_assign: Number f32 f64 i64;
-    Mul mul MulAssign mul_assign: Number f32 f64 i64;
-    Div div DivAssign div_assign: Float f32 f64;
+    Add add AddAssign add_assign: Number f32, f64, i64, Complex<f32>, Complex<f64>;
+    Sub sub SubAssign sub_assign: Number f32, f64, i64, Complex<f32>, Complex<f64>;
+    Mul mul MulAssign mul_assign: Number f32, f64, i64, Complex<f32>, Complex<f64>;
+    Div div DivAssign div_assign: Inexact f32, f64, Complex<f32>, Complex<f64>;
 }
 
-impl<S: Shape, E: Float> Neg for Tensor<S, E> {
+impl<S: Shape, E: Number> Neg for Tensor<S, E> {
     type Output = Self;
 
     #[track_caller]
     fn neg(self) -> Self {
-        self.negate()
+        Self::from_op(self.into_raw().negate())
     }
 }
 
-impl<S: Shape, E: Float> Neg for &Tensor<S, E> {
+impl<S: Shape, E: Number> Neg for &Tensor<S, E> {
     type Output = Tensor<S, E>;
 
     #[track_caller]
     fn neg(self) -> Self::Output {
-        self.clone().negate()
+        -self.clone()
     }
 }
 
-impl<E: Float> Neg for DynTensor<E> {
+impl<E: Number> Neg for DynTensor<E> {
     type Output = Result<Self>;
 
     fn neg(self) -> Self::Output {
-        self.negate()
+        self.raw.negate().map(Self::from_raw)
     }
 }
 
-impl<E: Float> Neg for &DynTensor<E> {
+impl<E: Number> Neg for &DynTensor<E> {
     type Output = Result<DynTensor<E>>;
 
     fn neg(self) -> Self::Output {
-        self.clone().negate()
+        -self.clone()
     }
 }
 
 macro_rules! methods {
-    ($($(#[$doc:meta])* $method:ident;)*) => {
-        impl<E: Number> DynTensor<E> {$(
+    ($($(#[$doc:meta])* $method:ident: $bound:ident, $a:literal and $b:literal => $result:literal;)*) => {
+        impl<E: Ordered> DynTensor<E> {$(
             $(#[$doc])*
             ///
             /// # Errors
             /// If the shapes differ and neither is a scalar.
-            pub fn $method(self, other: impl Operand<Self>) -> Result<Self> {
+            pub fn $method(self, other: impl Operand<Self>) -> Result<Self> where E: $bound {
                 self.raw.$method(other.into_operand()).map(Self::from_raw)
             }
         )*}
 
-        impl<S: Shape, E: Number> Tensor<S, E> {$(
+        impl<S: Shape, E: Ordered> Tensor<S, E> {$(
             $(#[$doc])*
+            ///
+            /// ```
+            #[doc = concat!("let y = shapewise::Tensor::scalar(", stringify!($a), "_f64).", stringify!($method), "(", stringify!($b), ");")]
+            #[doc = concat!("assert!((y - ", stringify!($result), ").abs().item() < 1e-4);")]
+            /// ```
             ///
             /// # Panics
             /// If `Dyn` sizes differ.
             #[track_caller]
-            pub fn $method<R: Operand<Self>>(self, other: R) -> Tensor<R::Shape, E> {
+            pub fn $method<R: Operand<Self>>(self, other: R) -> Tensor<R::Shape, E> where E: $bound {
                 let () = R::CHECK;
                 Tensor::from_op(self.into_raw().$method(other.into_operand()))
             }
@@ -192,7 +205,12 @@ macro_rules! methods {
 
 methods! {
     /// The larger of each pair of elements, or NaN if either is. Equal ones share the gradient.
-    maximum;
+    maximum: Ordered, 2.0 and 3.0 => 3.0;
     /// The smaller of each pair of elements, or NaN if either is. Equal ones share the gradient.
-    minimum;
+    minimum: Ordered, 2.0 and 3.0 => 2.0;
+    /// `sqrt(x² + other²)` for each pair of elements, with no overflow in between.
+    hypot: Float, 3.0 and 4.0 => 5.0;
+    /// `ln(exp(x) + exp(other))` for each pair of elements, with no overflow in between.
+    #[doc(alias = "logaddexp")]
+    log_add_exp: Float, 1000.0 and 1000.0 => 1000.6931;
 }

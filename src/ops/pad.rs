@@ -5,7 +5,7 @@ use crate::shape::{Margins, PadInput, Shape};
 use crate::tensor::{
     Array, Backward, Call, Few, Op, RawTensor, Scalar, Stored, threads, with_element, with_float,
 };
-use crate::{DType, DynTensor, Element, Result, Tensor};
+use crate::{DynTensor, Element, Result, Tensor};
 
 /// What padding is made of.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -106,9 +106,7 @@ impl Op for Pad {
         } else {
             op.reversed = !self.reversed;
         }
-        // Half precision has no arithmetic of its own.
-        let (own, wide) = (g.dtype(), if g.dtype().size() == 2 { DType::F32 } else { g.dtype() });
-        pass.give(0, |_| RawTensor::apply(op, [g.cast(wide)?])?.cast(own))
+        pass.give(0, |_| RawTensor::in_floats([g], &|g| RawTensor::apply(op.clone(), g)))
     }
 }
 

@@ -3,7 +3,7 @@
 use super::Operand;
 use crate::shape::Shape;
 use crate::tensor::RawTensor;
-use crate::{DynTensor, Float, Result, Tensor};
+use crate::{DynTensor, Float, Ordered, Result, Tensor};
 
 impl RawTensor {
     /// Each element to the power of `exponent`.
@@ -21,14 +21,14 @@ impl RawTensor {
     }
 
     fn pow(self, exponent: Self) -> Result<Self> {
-        match exponent.rank() == 0 && exponent.node.is_none() {
+        match exponent.rank() == 0 && exponent.node.is_none() && self.dtype().is_float() {
             true => self.raise(exponent.array.scalar(&[]).as_f64()),
             false => self.paired(exponent, "pow").and_then(|[base, exponent]| base.power(exponent)),
         }
     }
 }
 
-impl<E: Float> DynTensor<E> {
+impl<E: Ordered> DynTensor<E> {
     /// Each element to the power of `exponent`, a number or a tensor.
     ///
     /// # Errors
@@ -43,13 +43,17 @@ impl<E: Float> DynTensor<E> {
     /// # Errors
     /// If the shapes differ and neither is a scalar.
     #[doc(alias = "arctan2")]
-    pub fn atan2(self, x: impl Operand<Self>) -> Result<Self> {
+    pub fn atan2(self, x: impl Operand<Self>) -> Result<Self>
+    where
+        E: Float,
+    {
         self.raw.atan2(x.into_operand()).map(Self::from_raw)
     }
 }
 
-impl<S: Shape, E: Float> Tensor<S, E> {
-    /// Each element to the power of `exponent`, a number or a tensor.
+impl<S: Shape, E: Ordered> Tensor<S, E> {
+    /// Each element to the power of `exponent`, a number or a tensor. A negative power of an integer
+    /// is rounded towards 0.
     ///
     /// ```
     /// use shapewise::prelude::*;
@@ -80,7 +84,10 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     /// If `Dyn` sizes differ.
     #[track_caller]
     #[doc(alias = "arctan2")]
-    pub fn atan2<R: Operand<Self>>(self, x: R) -> Tensor<R::Shape, E> {
+    pub fn atan2<R: Operand<Self>>(self, x: R) -> Tensor<R::Shape, E>
+    where
+        E: Float,
+    {
         let () = R::CHECK;
         Tensor::from_op(self.into_raw().atan2(x.into_operand()))
     }

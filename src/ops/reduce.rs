@@ -1,15 +1,15 @@
-//! Sums, means, extremes and their positions.
+//! Sums, products, means, extremes and their positions. Each keeps its axes with size 1.
 
 use crate::kernel::plain::{self, Comparison};
 use crate::kernel::reduce::{self, Fold};
-use crate::shape::{Const, HasAxis, Shape};
+use crate::shape::MAX_RANK;
 use crate::simd::Real;
 use crate::tensor::trace::level;
 use crate::tensor::{
-    Array, Axes, Backward, Call, Few, Keeps, Layout, Op, RawTensor, threads, with_element,
-    with_float,
+    Array, Axes, Backward, Call, Few, Keeps, Layout, Op, RawTensor, threads, with_float,
+    with_ordered,
 };
-use crate::{DType, DynTensor, Element, Float, Number, Result, Tensor};
+use crate::{DType, Element, Result};
 
 /// Folds `axes`, and keeps them with size 1.
 #[derive(Debug)]
@@ -73,6 +73,7 @@ impl Op for Reduce {
     fn name(&self) -> &'static str {
         match self.fold {
             Fold::Sum => "sum",
+            Fold::Product => "prod",
             Fold::Max => "max",
             Fold::Min => "min",
         }
@@ -112,6 +113,9 @@ impl Op for Reduce {
             if self.fold == Fold::Sum {
                 return g.broadcast(&sizes);
             }
+            if self.fold == Fold::Product {
+                return pass.input(0).product_of_others(self.axes[0])?.mul(g.broadcast(&sizes)?);
+            }
             let winners = pass
                 .input(0)
                 .compare(Comparison::Eq, pass.output().broadcast(&sizes)?)?
@@ -138,7 +142,7 @@ impl Op for Locate {
         let x = inputs[0].arranged(&order)?;
         let mut out = Array::unwritten(DType::I64, x.sizes().with(self.axis, 1), &order)?;
         let (len, inner) = (x.sizes()[self.axis], out.layout.strides[self.axis]);
-        with_element!(x.dtype(), [(F32, f32), (F64, f64), (I64, i64)], |T| plain::locate::<T>(
+        with_ordered!(x.dtype(), |T| plain::locate::<T>(
             self.fold,
             x.dense(),
             len,
@@ -153,16 +157,9 @@ impl Op for Locate {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-enum Reduction {
-    Fold(Fold),
-    Mean,
-    Locate(Fold),
-}
-
 impl RawTensor {
     pub(crate) fn sum_keep(self, axes: Axes) -> Result<Self> {
-        Self::apply(Reduce { fold: Fold::Sum, axes }, [self])
+        Self::in_floats([self], &|x| Self::apply(Reduce { fold: Fold::Sum, axes }, x))
     }
 
     pub(crate) fn mean_keep(self, axes: Axes) -> Result<Self> {
@@ -172,133 +169,32 @@ impl RawTensor {
         sum.div(count)
     }
 
-    pub(super) fn sum_over(
-        self,
-        op: &'static str,
-        axes: Option<&[isize]>,
-        keep: bool,
-    ) -> Result<Self> {
-        self.reduce(op, Reduction::Fold(Fold::Sum), axes, keep)
+    /// Axis by axis, which is what its gradient can undo.
+    pub(super) fn prod_keep(self, axes: Axes) -> Result<Self> {
+        let along = |x, &axis| {
+            Self::apply(Reduce { fold: Fold::Product, axes: Axes::from_iter([axis]) }, [x])
+        };
+        axes.iter().try_fold(self, along)
     }
 
-    /// Reduces `axes`, or all if there is no list.
-    fn reduce(
-        self,
-        op: &'static str,
-        reduction: Reduction,
-        axes: Option<&[isize]>,
-        keep: bool,
-    ) -> Result<Self> {
-        if let (Reduction::Locate(_), None) = (reduction, axes) {
-            let len = self.array.len();
-            return self.reshape(&[len])?.reduce(op, reduction, Some(&[0]), false);
+    fn with_extreme(self, op: &'static str, axes: Axes) -> Result<Self> {
+        match self.sizes().pick(&axes).contains(&0) {
+            true => self.refuse(op, "an axis of size 0 has no extreme"),
+            false => Ok(self),
         }
-        let (sizes, mut chosen) = (self.sizes(), Axes::default());
-        for &axis in axes.unwrap_or_default() {
-            match self.axis(op, axis)? {
-                index if chosen.contains(&index) => {
-                    return self.refuse(op, format!("axis {axis} is named twice"));
-                }
-                index => chosen.push(index),
-            }
-        }
-        let axes = if axes.is_some() { chosen } else { Axes::in_order(sizes.len()) };
-        let kept = match reduction {
-            Reduction::Mean => self.mean_keep(axes),
-            Reduction::Fold(Fold::Sum) => self.sum_keep(axes),
-            _ if sizes.pick(&axes).contains(&0) => {
-                self.refuse(op, "an axis of size 0 has no extreme")
-            }
-            Reduction::Fold(fold) => Self::apply(Reduce { fold, axes }, [self]),
-            Reduction::Locate(fold) => Self::apply(Locate { fold, axis: axes[0] }, [self]),
-        }?;
-        let others: Axes = (0..sizes.len()).filter(|axis| !axes.contains(axis)).collect();
-        if keep { Ok(kept) } else { kept.reshape(&sizes.pick(&others)) }
     }
-}
 
-macro_rules! reductions {
-    ($(
-        $(#[$doc:meta])* $all:ident $axis:ident $keep:ident $($axes:ident)?: $bound:ident -> $out:ty = $reduction:expr;
-    )*) => {$(
-        impl<E: $bound> DynTensor<E> {
-            $(#[$doc])*
-            ///
-            /// # Errors
-            /// If an extreme is asked of no elements.
-            pub fn $all(&self) -> Result<DynTensor<$out>> {
-                self.raw.clone().reduce(stringify!($all), $reduction, None, false).map(DynTensor::from_raw)
-            }
+    pub(crate) fn extreme_keep(self, op: &'static str, fold: Fold, axes: Axes) -> Result<Self> {
+        Self::apply(Reduce { fold, axes }, [self.with_extreme(op, axes)?])
+    }
 
-            #[doc = concat!("[`", stringify!($all), "`](Self::", stringify!($all), ") along `axis`, which is removed.")]
-            ///
-            /// # Errors
-            /// If there is no such axis, or an extreme is asked of no elements.
-            pub fn $axis(&self, axis: isize) -> Result<DynTensor<$out>> {
-                self.raw.clone().reduce(stringify!($all), $reduction, Some(&[axis]), false).map(DynTensor::from_raw)
-            }
-
-            #[doc = concat!("[`", stringify!($all), "`](Self::", stringify!($all), ") along `axis`, which stays with size 1.")]
-            ///
-            /// # Errors
-            /// If there is no such axis, or an extreme is asked of no elements.
-            pub fn $keep(&self, axis: isize) -> Result<DynTensor<$out>> {
-                self.raw.clone().reduce(stringify!($all), $reduction, Some(&[axis]), true).map(DynTensor::from_raw)
-            }
-
-            $(
-                #[doc = concat!("[`", stringify!($all), "`](Self::", stringify!($all), ") over `axes`, which are removed.")]
-                ///
-                /// # Errors
-                /// If an axis is out of range or named twice, or an extreme is asked of no elements.
-                pub fn $axes(&self, axes: &[isize]) -> Result<DynTensor<$out>> {
-                    self.raw.clone().reduce(stringify!($all), $reduction, Some(axes), false).map(DynTensor::from_raw)
-                }
-            )?
+    /// `axes` are one or all.
+    pub(super) fn locate_keep(self, fold: Fold, axes: Axes) -> Result<Self> {
+        let first = Locate { fold, axis: 0 };
+        let (len, x) = (self.array.len(), self.with_extreme(first.name(), axes)?);
+        match *axes {
+            [axis] => Self::apply(Locate { fold, axis }, [x]),
+            _ => Self::apply(first, [x.reshape(&[len])?])?.reshape(&[1; MAX_RANK][..axes.len()]),
         }
-
-        impl<S: Shape, E: $bound> Tensor<S, E> {
-            $(#[$doc])*
-            #[track_caller]
-            pub fn $all(&self) -> Tensor<(), $out> {
-                Tensor::from_op(self.as_dyn().$all().map(|out| out.raw))
-            }
-
-            #[doc = concat!("[`", stringify!($all), "`](Self::", stringify!($all), ") along `AXIS`, which is removed.")]
-            #[track_caller]
-            pub fn $axis<const AXIS: isize>(&self) -> Tensor<S::Without, $out>
-            where
-                S: HasAxis<AXIS>,
-            {
-                Tensor::from_op(self.as_dyn().$axis(AXIS).map(|out| out.raw))
-            }
-
-            #[doc = concat!("[`", stringify!($all), "`](Self::", stringify!($all), ") along `AXIS`, which stays with size 1.")]
-            #[track_caller]
-            #[doc(alias = "keepdim")]
-            pub fn $keep<const AXIS: isize>(&self) -> Tensor<S::With<Const<1>>, $out>
-            where
-                S: HasAxis<AXIS>,
-            {
-                Tensor::from_op(self.as_dyn().$keep(AXIS).map(|out| out.raw))
-            }
-        }
-    )*};
-}
-
-reductions! {
-    /// The sum of all elements.
-    sum sum_axis sum_axis_keep sum_axes: Number -> E = Reduction::Fold(Fold::Sum);
-    /// The mean of all elements: NaN if there are none.
-    mean mean_axis mean_axis_keep mean_axes: Float -> E = Reduction::Mean;
-    /// The largest element, or NaN if there is one. Equal ones share the gradient.
-    #[doc(alias = "amax")]
-    max max_axis max_axis_keep max_axes: Number -> E = Reduction::Fold(Fold::Max);
-    /// The smallest element, or NaN if there is one. Equal ones share the gradient.
-    #[doc(alias = "amin")]
-    min min_axis min_axis_keep min_axes: Number -> E = Reduction::Fold(Fold::Min);
-    /// The row-major position of the first largest element, or of the first NaN.
-    argmax argmax_axis argmax_axis_keep: Number -> i64 = Reduction::Locate(Fold::Max);
-    /// The row-major position of the first smallest element, or of the first NaN.
-    argmin argmin_axis argmin_axis_keep: Number -> i64 = Reduction::Locate(Fold::Min);
+    }
 }

@@ -31,7 +31,18 @@ impl RawTensor {
     /// `x / (x² + other²)`, or 0 where both are 0.
     pub(super) fn over_squares(self, other: Self) -> Result<Self> {
         let squares = self.clone().square()?.add(other.square()?)?;
-        self.div(squares.clone().add(squares.indicator_of_zero(Comparison::Eq)?)?)
+        self.div(squares.one_if_zero()?)
+    }
+
+    /// `x / hypot(x, other)`, or 0 where both are 0.
+    pub(super) fn over_hypot(self, other: Self) -> Result<Self> {
+        let length = self.clone().hypot(other)?;
+        self.div(length.one_if_zero()?)
+    }
+
+    /// A divisor for numbers that are 0 wherever it is.
+    pub(super) fn one_if_zero(self) -> Result<Self> {
+        self.clone().add(self.indicator_of_zero(Comparison::Eq)?)
     }
 
     /// A power's base, with 1 for each 0 whose `exponent` compares so with 0.

@@ -3,9 +3,7 @@
 use crate::kernel::softmax::softmax;
 use crate::shape::{HasAxis, Shape};
 use crate::tensor::trace::level;
-use crate::tensor::{
-    Array, Axes, Backward, Call, Keeps, Layout, Op, RawTensor, threads, with_float,
-};
+use crate::tensor::{Array, Backward, Call, Keeps, Op, RawTensor, threads, with_float};
 use crate::{DynTensor, Float, Result, Tensor};
 
 #[derive(Debug)]
@@ -14,26 +12,13 @@ pub(crate) struct Softmax {
     pub axis: usize,
 }
 
-impl Softmax {
-    /// The order of `layout`, with the axis moved innermost.
-    pub fn order(&self, layout: &Layout) -> Axes {
-        layout
-            .order()
-            .iter()
-            .copied()
-            .filter(|&axis| axis != self.axis)
-            .chain([self.axis])
-            .collect()
-    }
-}
-
 impl Op for Softmax {
     fn name(&self) -> &'static str {
         if self.log { "log_softmax" } else { "softmax" }
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
-        let order = self.order(&inputs[0].layout);
+        let order = inputs[0].layout.order_along(self.axis);
         let x = inputs[0].arranged(&order)?;
         let (mut out, len) =
             (Array::unwritten(x.dtype(), x.sizes(), &order)?, x.sizes()[self.axis]);

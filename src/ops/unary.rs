@@ -8,7 +8,7 @@ use crate::kernel::functions::unary_functions;
 use crate::shape::Shape;
 use crate::tensor::trace::level;
 use crate::tensor::{Array, Backward, Call, Keeps, Op, RawTensor, with_float};
-use crate::{DynTensor, Float, Result, Tensor};
+use crate::{DType, DynTensor, Float, Ordered, Result, Tensor};
 
 macro_rules! kept {
     (input) => {
@@ -33,7 +33,7 @@ macro_rules! kept {
 
 macro_rules! unary_ops {
     ($(
-        $(#[$doc:meta])* $name:ident $vis:vis $method:ident {
+        $(#[$doc:meta])* $name:ident $vis:vis $method:ident: $bound:ident {
             value: $value:expr,
             gradient: |$g:ident, $argument:tt: $kept:ident| $gradient:expr,
             $(example: $given:literal => $result:literal,)?
@@ -70,21 +70,21 @@ macro_rules! unary_ops {
 
         impl RawTensor {$(
             pub(crate) fn $method(self) -> Result<Self> {
-                Self::apply(Unary::$name, [self])
+                self.map(Unary::$name)
             }
         )*}
 
-        impl<E: Float> DynTensor<E> {$(
+        impl<E: Ordered> DynTensor<E> {$(
             $(#[$doc])*
             ///
             /// # Errors
             /// If the result does not fit in memory.
-            $vis fn $method(self) -> Result<Self> {
+            $vis fn $method(self) -> Result<Self> where E: $bound {
                 self.raw.$method().map(Self::from_raw)
             }
         )*}
 
-        impl<S: Shape, E: Float> Tensor<S, E> {$(
+        impl<S: Shape, E: Ordered> Tensor<S, E> {$(
             $(#[$doc])*
             $(
                 ///
@@ -95,7 +95,7 @@ macro_rules! unary_ops {
             )?
             #[track_caller]
             #[must_use]
-            $vis fn $method(self) -> Self {
+            $vis fn $method(self) -> Self where E: $bound {
                 Self::from_op(self.into_raw().$method())
             }
         )*}
@@ -103,3 +103,21 @@ macro_rules! unary_ops {
 }
 
 unary_functions!(unary_ops);
+
+impl RawTensor {
+    fn map(self, function: Unary) -> Result<Self> {
+        // The kernels are for floats. What other numbers have of them is made of their arithmetic.
+        match (function, self.dtype()) {
+            (_, DType::F32 | DType::F64) => Self::apply(function, [self]),
+            (Unary::Negate, DType::I64) => self.subtract_from(0.0),
+            (Unary::Negate, _) => Self::in_floats([self], &|[part]| part.negate()),
+            (Unary::Square, _) => self.clone().mul(self),
+            (Unary::Abs, _) => self.clone().maximum(self.negate()?),
+            (Unary::Sign, _) => {
+                let [least, most] = [-1.0, 1.0].map(|bound| self.constant_like(bound));
+                self.at_least(least?)?.at_most(most?)
+            }
+            _ => unreachable!("the function is offered only for floats"),
+        }
+    }
+}

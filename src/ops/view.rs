@@ -15,6 +15,11 @@ pub(crate) enum View {
         start: usize,
         len: usize,
     },
+    /// Every `step`th item, from the first. The step is at most the size.
+    Step {
+        axis: usize,
+        step: usize,
+    },
     /// Copies unless the elements are dense in this order.
     Arrange(Axes),
     Detach,
@@ -28,6 +33,11 @@ impl View {
             Self::Permute(order) => layout.permuted(&order),
             Self::Broadcast(sizes) => layout.broadcast(sizes)?,
             Self::Narrow { axis, start, len } => layout.narrowed(axis, start, len),
+            Self::Step { axis, step } => Layout {
+                sizes: layout.sizes.with(axis, layout.sizes[axis].div_ceil(step)),
+                strides: layout.strides.with(axis, layout.strides[axis] * step),
+                ..*layout
+            },
             Self::Arrange(_) | Self::Detach => *layout,
         }))
     }
@@ -40,6 +50,7 @@ impl Op for View {
             Self::Permute(_) => "permute",
             Self::Broadcast(_) => "broadcast",
             Self::Narrow { .. } => "narrow",
+            Self::Step { .. } => "step_by",
             Self::Arrange(_) => "contiguous",
             Self::Detach => "detach",
         }
@@ -59,6 +70,9 @@ impl Op for View {
     }
 
     fn backward(&self, g: RawTensor, pass: &mut Backward<'_>) -> Result<()> {
+        if let Self::Narrow { axis, start, .. } = *self {
+            return pass.give_part(axis, start, g);
+        }
         let sizes = pass.sizes(0);
         pass.give(0, |_| match *self {
             Self::Reshape(_) => g.reshape(&sizes),
@@ -72,12 +86,8 @@ impl Op for View {
                 let repeated = |&axis: &usize| axis < added || sizes[axis - added] != to[axis];
                 g.sum_keep((0..to.len()).filter(repeated).collect())?.reshape(&sizes)
             }
-            Self::Narrow { axis, start, len } => {
-                let zeros = |len| Array::repeat(g.dtype(), Scalar::Int(0), sizes.with(axis, len));
-                let (before, after) = (zeros(start)?, zeros(sizes[axis] - start - len)?);
-                RawTensor::concat(vec![before.into(), g, after.into()], axis as isize)
-            }
-            Self::Arrange(_) | Self::Detach => Ok(g),
+            Self::Step { axis, step } => g.spaced(axis, 0, step, sizes[axis]),
+            Self::Narrow { .. } | Self::Arrange(_) | Self::Detach => Ok(g),
         })
     }
 
@@ -175,6 +185,42 @@ impl RawTensor {
             return self.refuse(op, format!("{start}..{end} is out of range on axis {axis}"));
         }
         self.view(View::Narrow { axis: index, start, len })
+    }
+
+    pub(crate) fn step_by(self, axis: isize, step: usize) -> Result<Self> {
+        let axis = self.axis("step_by", axis)?;
+        match step {
+            0 => self.refuse("step_by", "the step must be at least 1"),
+            _ => {
+                let step = step.min(self.sizes()[axis].max(1));
+                self.view(View::Step { axis, step })
+            }
+        }
+    }
+
+    /// Zeros of `size` along `axis`, with this tensor's items at `start`, `start + step` and so on.
+    pub(super) fn spaced(
+        self,
+        axis: usize,
+        start: usize,
+        step: usize,
+        size: usize,
+    ) -> Result<Self> {
+        let (sizes, [outer, count, inner]) = (self.sizes(), self.sizes().around(axis));
+        let zeros = |sizes: &[usize]| {
+            Array::repeat(self.dtype(), Scalar::Int(0), sizes.iter().copied().collect())
+                .map(Self::from)
+        };
+        let gaps = zeros(&[outer, count, step - 1, inner])?;
+        let spread = Self::concat(vec![self.clone().reshape(&[outer, count, 1, inner])?, gaps], 2)?;
+        let len = (count * step).min(size - start);
+        let middle = spread.reshape(&[outer, count * step, inner])?.narrow("step_by", 1, 0, len)?;
+        let parts = vec![
+            zeros(&[outer, start, inner])?,
+            middle,
+            zeros(&[outer, size - start - len, inner])?,
+        ];
+        Self::concat(parts, 1)?.reshape(&sizes.with(axis, size))
     }
 
     pub(crate) fn select(self, axis: isize, index: usize) -> Result<Self> {

@@ -1,7 +1,7 @@
 //! Moving numbers between a pool's outputs and the pixels that won them, and `max_unpool`.
 
 use crate::error::or_panic;
-use crate::kernel::{plain, winners};
+use crate::kernel::{indexing, winners};
 use crate::shape::{Extent, Extents, Indexed, ResizeInput, Shape, assert};
 use crate::simd::Real;
 use crate::tensor::{
@@ -85,7 +85,7 @@ impl Op for Route {
         let routing = self.routing(&inputs[1].layout);
         let (from, at) = (inputs[0].arranged(&routing.order)?, inputs[1].arranged(&routing.order)?);
         if self.way == Way::Write {
-            plain::check_indices(at.dense(), routing.full).map_err(|error| {
+            indexing::check_indices(at.dense(), routing.full).map_err(|error| {
                 let reason =
                     format!("in the indices, {} is not one of {} pixels", error.index, error.size);
                 Error::op(self.name(), &[&from.sizes()], reason)

@@ -5,7 +5,6 @@ use std::fmt::Write;
 use std::ops::Range;
 use std::path::Path;
 
-use super::execute::stored_as;
 use super::pack::{WEIGHT, unpacked};
 use super::place::ALIGNMENT;
 use super::program::{Argument, Form, Kernel, Port, Program, Slot, Step};
@@ -82,9 +81,29 @@ macro_rules! push_line {
     ($to:expr, $($format:tt)*) => { writeln!($to, $($format)*).expect("writing to a string cannot fail") };
 }
 
+fn type_name(dtype: DType) -> &'static str {
+    match dtype {
+        DType::ComplexF32 => "::shapewise::Complex<f32>",
+        DType::ComplexF64 => "::shapewise::Complex<f64>",
+        other => other.name(),
+    }
+}
+
+/// The name of the type that stands for `dtype` in an arena.
+fn stored_as(dtype: DType) -> &'static str {
+    match dtype {
+        DType::Bool => "u8",
+        DType::F16 | DType::BF16 => "u16",
+        other => type_name(other),
+    }
+}
+
 /// `[[f32; 10]; 1]` for the shape `[1, 10]`.
 fn array_type(port: &Port) -> String {
-    port.sizes.iter().rev().fold(port.dtype.to_string(), |inner, size| format!("[{inner}; {size}]"))
+    port.sizes
+        .iter()
+        .rev()
+        .fold(type_name(port.dtype).to_owned(), |inner, size| format!("[{inner}; {size}]"))
 }
 
 /// `input` if there is one, and else `input_0`, `input_1` and so on.
@@ -120,7 +139,7 @@ impl Emitter<'_> {
                 None => weights.extend(&*program.constants[constant]),
             }
             if cfg!(target_endian = "big") {
-                weights[start..].chunks_mut(dtype.size()).for_each(<[u8]>::reverse);
+                weights[start..].chunks_mut(dtype.part().size()).for_each(<[u8]>::reverse);
             }
             start..weights.len()
         };
@@ -179,7 +198,11 @@ impl Emitter<'_> {
             .map(|index| format!("        {},\n", self.argument(step, index)))
             .collect();
         let rest = if arguments.contains("rest.") { "rest" } else { "_" };
-        let check = if kernel.checks_indices() { "?" } else { "" };
+        let check = match step.can_fail() {
+            true => "?",
+            false if kernel.checks_indices() => ".ok()",
+            false => "",
+        };
         let (out, range) = (stored_as(step.port.dtype), self.program.range(step.out));
         push_line!(
             self.body,
@@ -232,7 +255,7 @@ impl Emitter<'_> {
             push_line!(
                 statements,
                 "    let {name} = rt::values_of::<{}>(&arena[{:?}]);",
-                port.dtype,
+                type_name(port.dtype),
                 program.output_range(index)
             );
             let nested: String =
@@ -241,7 +264,7 @@ impl Emitter<'_> {
             values.push(format!("&{name}{nested}[0]"));
         }
         let (types, values) = (one_or_tuple(types), one_or_tuple(values));
-        match program.steps.iter().any(|step| step.kernel.checks_indices()) {
+        match program.steps.iter().any(Step::can_fail) {
             true => (
                 format!("Result<{types}, ::shapewise::IndexError>"),
                 format!("{statements}    Ok({values})"),

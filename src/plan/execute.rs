@@ -7,7 +7,7 @@ use super::program::{Form, Kernel, Program, Slot, Step};
 use crate::ops::grid_sample::point_cost;
 use crate::runtime::{Context, Geometry, Operand, Rest, Value, split, values_of};
 use crate::tensor::{Axes, Call, Team, threads, with_element};
-use crate::{DType, Error, Result};
+use crate::{Complex, Error, Result};
 
 /// Evaluates `$code` with `$name` as the type that stands for `$dtype` in an arena.
 macro_rules! with_number {
@@ -34,10 +34,19 @@ macro_rules! with_size {
                 (U8, u8),
                 (Bool, u8),
                 (F16, u16),
-                (BF16, u16)
+                (BF16, u16),
+(ComplexF32, Complex<f32>),
+(ComplexF64, Complex<f64>)
             ],
             |$name| $code
         )
+    };
+}
+
+/// Evaluates `$code` with `$name` as one of the types that have arithmetic in a plan.
+macro_rules! with_arithmetic {
+    ($dtype:expr, |$name:ident| $code:expr) => {
+        with_element!($dtype, [(F32, f32), (I64, i64)], |$name| $code)
     };
 }
 
@@ -95,6 +104,8 @@ pub fn cost(step: &Step) -> usize {
             (elements / k.sampler.channels).saturating_mul(point_cost(&k.sampler))
         }
         Kernel::Reduce(reduce) => elements.saturating_mul(reduce.len) / 2,
+        Kernel::Pairs(k) => elements.saturating_mul(k.depth / 4 + 8),
+        Kernel::Sort(_) => elements.saturating_mul(40),
         Kernel::Softmax(_) => elements.saturating_mul(6),
         _ => elements.saturating_add(step.multiply_adds / threads::MULTIPLY_ADDS_PER_TOUCH),
     }
@@ -194,15 +205,41 @@ pub fn execute<'a>(
         Kernel::MaxPool(k) => out.share(line(&k.geometry, k.channels), run!(k, slice(0))),
         Kernel::AvgPool(k) => out.share(line(&k.geometry, k.channels), run!(k, slice(0))),
         Kernel::Map(k) => out.share(LINES, run!(k, operand(0))),
-        Kernel::Combine(k) => with_element!(dtype, [(F32, f32), (I64, i64)], |T| out
-            .share(LINES, run!(k::<T>, operand(0), operand(1)))),
+        Kernel::Combine(k) => {
+            with_element!(dtype, [(F32, f32), (I64, i64), (ComplexF32, Complex<f32>)], |T| out
+            .share(LINES, run!(k::<T>, operand(0), operand(1))))
+        }
         Kernel::Compare(k) => {
             with_number!(dtype, |T| out.whole(run!(k::<T>, operand(0), operand(1))))
         }
         Kernel::Cast(k) => with_number!(dtype, |T| with_number!(step.port.dtype, |U| out
             .whole(run!(k::<T, U>, slice(0))))),
         Kernel::Affine(k) => out.share(k.channels, run!(k, slice(0), slice(1), slice(2), slice(3))),
-        Kernel::Reduce(k) => out.share(k.inner, run!(k, slice(0))),
+        Kernel::Reduce(k) => {
+            with_arithmetic!(dtype, |T| out.share(k.inner, run!(k::<T>, slice(0))))
+        }
+        Kernel::Scan(k) => with_arithmetic!(dtype, |T| out
+            .share(k.len * k.inner, run!(k::<T>, slice(0), slice(1)))),
+        Kernel::Sort(k) => with_arithmetic!(dtype, |T| out.share(k.len, run!(k::<T>, slice(0)))),
+        Kernel::Pairs(k) => out.share(k.others, run!(k::<f32>, slice(0), slice(1), slice(2))),
+        Kernel::Part(k) => out.whole(run!(k::<f32>, slice(0))),
+        Kernel::FromParts(k) => out.whole(run!(k::<f32>, slice(0), slice(1))),
+        Kernel::Choose(k) => with_size!(step.port.dtype, |T| out.whole(run!(
+            k::<T>,
+            slice(0),
+            operand(1),
+            operand(2)
+        ))),
+        Kernel::Take(k) => with_size!(dtype, |T| out.whole(run!(k::<T>, slice(0), slice(1))))
+            .map_err(Error::Index)?,
+        Kernel::Scatter(k) => {
+            with_size!(dtype, |T| out.whole(run!(k::<T>, slice(0), slice(1), slice(2))))
+                .map_err(Error::Index)?
+        }
+        Kernel::ScatterAdd(k) => {
+            with_arithmetic!(dtype, |T| out.whole(run!(k::<T>, slice(0), slice(1), slice(2))))
+                .map_err(Error::Index)?
+        }
         Kernel::Locate(k) => with_number!(dtype, |T| out.whole(run!(k::<T>, slice(0)))),
         Kernel::Softmax(k) => out.share(k.len, run!(k, slice(0))),
         Kernel::Gather(k) => with_size!(dtype, |T| out.whole(run!(k::<T>, slice(0)))),
@@ -219,13 +256,4 @@ pub fn execute<'a>(
         }
     }
     Ok(())
-}
-
-/// The name of the type that stands for `dtype` in an arena.
-pub fn stored_as(dtype: DType) -> &'static str {
-    match dtype {
-        DType::Bool => "u8",
-        DType::F16 | DType::BF16 => "u16",
-        other => other.name(),
-    }
 }

@@ -1,6 +1,6 @@
 //! Lets a step overwrite an operand that nothing reads afterwards.
 
-use super::program::{Argument, Form, Kernel, Program, Slot};
+use super::program::{Argument, Form, Program, Slot};
 
 pub fn in_place(program: &mut Program) {
     let mut lifetimes = program.lifetimes();
@@ -12,8 +12,7 @@ pub fn in_place(program: &mut Program) {
     };
     for (time, step) in program.steps.iter_mut().enumerate() {
         step.arguments.iter_mut().for_each(|argument| rename(&renamed, argument));
-        // A comparison reads one type and writes another, even if both are truth values.
-        if matches!(step.kernel, Kernel::Compare(_)) {
+        if !step.kernel.works_in_place() {
             continue;
         }
         // Each element must be read by the step just before it is written, and in no other way.

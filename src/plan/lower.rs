@@ -65,12 +65,10 @@ impl Program {
             self.view(*view, x)
         } else if let Some(&ops::concat::Join { axis }) = op.downcast() {
             self.concat(axis, inputs, port)
-        } else if let Some(&ops::index::IndexSelect { axis }) = op.downcast() {
-            let inner = Layout::dense(port.sizes, &order)?.strides[axis];
-            let step =
-                runtime::IndexSelect { size: x.sizes()[axis], count: port.sizes[axis], inner };
-            let arguments = [self.dense(x, &order)?, self.dense(&inputs[1], &[0])?];
-            self.compute(Call::new(name, step, arguments, inputs), port, &order)
+        } else if op.downcast::<ops::autograd::reroute::Reroute>().is_some() {
+            Ok(x.clone())
+        } else if let Some(value) = self.on_tensors(op, inputs, port)? {
+            Ok(value)
         } else if let Some(pad @ ops::pad::Pad { reversed: false, .. }) = op.downcast() {
             self.pad(pad, x, port)
         } else if let Some(shuffle) = op.downcast() {
@@ -88,15 +86,13 @@ impl Program {
                 inner: Layout::dense(port.sizes, &order)?.strides[axis],
             };
             self.unary(name, step.into(), x, port, &order)
-        } else if let (Some(&function), DType::F32 | DType::I64) =
+        } else if let (Some(&function), DType::F32 | DType::I64 | DType::ComplexF32) =
             (op.downcast::<Binary>(), x.dtype)
         {
             self.elementwise(name, runtime::Combine { function }.into(), inputs, port)
-        } else if !is_f32 {
-            return Ok(None);
-        } else if let Some(&function) = op.downcast::<Unary>() {
-            self.elementwise(name, runtime::Map { function }.into(), inputs, port)
-        } else if let Some(reduce) = op.downcast::<ops::reduce::Reduce>() {
+        } else if let (Some(reduce), DType::F32 | DType::I64) =
+            (op.downcast::<ops::reduce::Reduce>(), x.dtype)
+        {
             let mut passes = reduce.passes(x.sizes(), order)?.into_iter();
             passes.try_fold(x.clone(), |x, ops::reduce::Pass { sizes, len, inner }| {
                 self.unary(
@@ -107,13 +103,17 @@ impl Program {
                     &order,
                 )
             })
-        } else if let Some(softmax @ &ops::softmax::Softmax { log, axis }) = op.downcast() {
+        } else if !is_f32 {
+            return Ok(None);
+        } else if let Some(&function) = op.downcast::<Unary>() {
+            self.elementwise(name, runtime::Map { function }.into(), inputs, port)
+        } else if let Some(&ops::softmax::Softmax { log, axis }) = op.downcast() {
             self.unary(
                 name,
                 runtime::Softmax { log, len: port.sizes[axis] }.into(),
                 x,
                 port,
-                &softmax.order(&x.layout),
+                &x.layout.order_along(axis),
             )
         } else if op.downcast::<ops::matmul::Multiply>().is_some() {
             self.matmul(inputs, port)

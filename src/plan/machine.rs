@@ -16,7 +16,8 @@ macro_rules! with_input {
     ($dtype:expr, |$name:ident| $code:expr) => {
         with_element!(
             $dtype,
-            [(F32, f32), (F64, f64), (I64, i64), (I32, i32), (I8, i8), (U8, u8), (Bool, bool)],
+            [(F32, f32), (F64, f64), (I64, i64), (I32, i32), (I8, i8), (U8, u8), (Bool, bool),
+(ComplexF32, crate::Complex<f32>), (ComplexF64, crate::Complex<f64>)],
             |$name| $code
         )
     };

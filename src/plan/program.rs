@@ -119,7 +119,16 @@ macro_rules! kernels {
             Locate { fold len inner }
             Softmax { log len }
             Gather { from block start row }
-            IndexSelect { size count inner }
+            IndexSelect { lookup }
+            Take { lookup }
+            Scatter { lookup len }
+            ScatterAdd { lookup len }
+            Choose {}
+            Scan { running reversed len inner }
+            Sort { descending keep len }
+            Pairs { measure rows others depth }
+            Part { imaginary }
+            FromParts {}
         }
     };
 }
@@ -146,7 +155,26 @@ kernels!(kernel_enum);
 impl Kernel {
     /// Whether it returns an error for an index that is out of range.
     pub fn checks_indices(&self) -> bool {
-        matches!(self, Self::IndexSelect(_) | Self::Unpool(_))
+        matches!(
+            self,
+            Self::IndexSelect(_)
+                | Self::Take(_)
+                | Self::Scatter(_)
+                | Self::ScatterAdd(_)
+                | Self::Unpool(_)
+        )
+    }
+
+    /// Whether it can read an [aligned](Form::Aligned) operand from its output.
+    pub fn works_in_place(&self) -> bool {
+        !matches!(self, Self::Compare(_) | Self::Choose(_))
+    }
+}
+
+impl Step {
+    /// Whether an index may be out of range. Constant ones were checked when the plan was compiled.
+    pub fn can_fail(&self) -> bool {
+        self.kernel.checks_indices() && !matches!(self.arguments[1].slot, Slot::Constant(_))
     }
 }
 

@@ -19,6 +19,7 @@ macro_rules! as_debug {
 }
 as_debug!(usize "", isize "", u8 "", bool "");
 as_debug!(Unary "rt::Unary::", Binary "rt::Binary::", Comparison "rt::Comparison::", Fold "rt::Fold::");
+as_debug!(Measure "rt::Measure::", Running "rt::Running::");
 as_debug!(Divisor "rt::Divisor::", Filter "rt::Filter::", GridPadding "rt::GridPadding::", Surround "rt::Surround::");
 
 macro_rules! by_fields {
@@ -35,6 +36,7 @@ macro_rules! by_fields {
 by_fields! {
     Span { kernel stride padding dilation }
     Border { size before after }
+    Lookup { size count inner }
     Regions { input output }
     Sampling { filter padding align_corners }
     Sampler { input axes channels sampling orders }

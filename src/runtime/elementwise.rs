@@ -5,6 +5,7 @@
 use num_traits::AsPrimitive;
 
 use super::{Binary, Comparison, Context, Operand, Unary};
+use crate::Complex;
 use crate::kernel::elementwise::{combine, map};
 use crate::kernel::norm::{Centred, affine};
 use crate::kernel::plain;
@@ -36,23 +37,21 @@ pub trait Combined: Sized {
     );
 }
 
-impl Combined for f32 {
-    #[inline(always)]
-    fn combine(
-        context: Context,
-        function: Binary,
-        operands: [Operand<'_, f32>; 2],
-        out: &mut [f32],
-    ) {
-        combine(context.level, function, operands, out);
-    }
+macro_rules! combined {
+    ($($type:ty = |$context:tt, $function:ident, $operands:ident, $out:ident| $kernel:expr;)*) => {$(
+        impl Combined for $type {
+            #[inline(always)]
+            fn combine($context: Context, $function: Binary, $operands: [Operand<'_, Self>; 2], $out: &mut [Self]) {
+                $kernel;
+            }
+        }
+    )*};
 }
 
-impl Combined for i64 {
-    #[inline(always)]
-    fn combine(_: Context, function: Binary, operands: [Operand<'_, i64>; 2], out: &mut [i64]) {
-        plain::combine_integers(function, operands, out);
-    }
+combined! {
+    f32 = |context, function, operands, out| combine(context.level, function, operands, out);
+    i64 = |_, function, operands, out| plain::combine_integers(function, operands, out);
+    Complex<f32> = |_, function, operands, out| plain::combine_complex(function, operands, out);
 }
 
 impl Combine {
@@ -84,6 +83,24 @@ impl Compare {
         out: &mut [u8],
     ) {
         plain::compare(self.comparison, [context.part(a), context.part(b)], out);
+    }
+}
+
+/// One operand or the other, as a mask says.
+#[derive(Clone, Copy, Debug)]
+pub struct Choose {}
+
+impl Choose {
+    #[inline(always)]
+    pub fn run<T: Copy>(
+        &self,
+        context: Context,
+        mask: &[u8],
+        yes: Operand<'_, T>,
+        no: Operand<'_, T>,
+        out: &mut [T],
+    ) {
+        plain::choose(&mask[context.start..], [context.part(yes), context.part(no)], out);
     }
 }
 

@@ -7,7 +7,7 @@ use bytemuck::{CheckedBitPattern, NoUninit, Pod};
 /// An element type that a plan can take or return.
 #[diagnostic::on_unimplemented(
     message = "a plan cannot take or return tensors of `{Self}`",
-    note = "use f32, f64, i64, i32, i8, u8 or bool, and cast inside the model"
+    note = "use f32, f64, i64, i32, i8, u8, bool or a complex type, and cast inside the model"
 )]
 pub trait Value: NoUninit + CheckedBitPattern + Sync {}
 impl Value for f32 {}
@@ -17,6 +17,8 @@ impl Value for i32 {}
 impl Value for i8 {}
 impl Value for u8 {}
 impl Value for bool {}
+impl Value for crate::Complex<f32> {}
+impl Value for crate::Complex<f64> {}
 // Half-precision numbers are only moved.
 impl Value for u16 {}
 

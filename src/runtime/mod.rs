@@ -4,8 +4,10 @@
 //! emitted code can name them: that code is written anew by each build, and nothing here is stable.
 #![allow(missing_docs)]
 
+mod complex;
 mod convolutions;
 mod elementwise;
+mod indexing;
 mod memory;
 mod movement;
 mod pools;
@@ -13,22 +15,27 @@ mod products;
 mod reductions;
 mod resizing;
 
+pub use complex::{FromParts, Part};
 pub use convolutions::{Depthwise, DepthwiseSpread, Spread};
-pub use elementwise::{Affine, Cast, Combine, Compare, Map};
+pub use elementwise::{Affine, Cast, Choose, Combine, Compare, Map};
+pub use indexing::{IndexSelect, Scatter, ScatterAdd, Take};
 pub use memory::{Aligned, Rest, Value, Weights, bytes_of, split, values_of};
-pub use movement::{Gather, IndexSelect};
+pub use movement::Gather;
 pub use pools::{AdaptiveWinners, AvgPool, FractionalWinners, MaxPool, Pick, Unpool, Winners};
 pub use products::{BatchedProduct, Pack, Product, VectorProduct};
-pub use reductions::{Locate, Reduce, Softmax};
+pub use reductions::{Locate, Pairs, Reduce, Softmax, Sort};
 pub use resizing::{GridSample, Pad, Resample, Unfold};
 
 pub use crate::kernel::elementwise::{Binary, Unary};
 pub use crate::kernel::geometry::{Geometry, Span};
 pub use crate::kernel::grid::Sampler;
+pub use crate::kernel::indexing::Lookup;
 pub use crate::kernel::pad::{Border, Frame, Surround};
+pub use crate::kernel::pairs::Measure;
 pub use crate::kernel::plain::Comparison;
 pub use crate::kernel::pool::Divisor;
 pub use crate::kernel::reduce::Fold;
+pub use crate::kernel::scan::{Accumulated, Running, Scan};
 pub use crate::kernel::stencil::{Filter, GridPadding, Sampling};
 pub use crate::kernel::walk::Walk;
 pub use crate::kernel::winners::Regions;

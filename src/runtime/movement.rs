@@ -1,8 +1,7 @@
 //! Steps that only move elements.
 
 use super::{Context, Walk};
-use crate::IndexError;
-use crate::kernel::{copy, plain};
+use crate::kernel::copy;
 
 /// Copies what `from` visits, `block` elements to each row of the output, at `start` in the row.
 ///
@@ -20,30 +19,5 @@ impl Gather {
         for (index, row) in out.chunks_exact_mut(self.row).enumerate() {
             copy::gather(x, &self.from, index * self.block, &mut row[self.start..][..self.block]);
         }
-    }
-}
-
-/// Picks `count` items of `inner` elements along an axis of `size` items.
-#[derive(Clone, Copy, Debug)]
-pub struct IndexSelect {
-    pub size: usize,
-    pub count: usize,
-    pub inner: usize,
-}
-
-impl IndexSelect {
-    /// # Errors
-    /// If an index is out of range.
-    pub fn run<T: Copy>(
-        &self,
-        _: Context,
-        x: &[T],
-        indices: &[i64],
-        out: &mut [T],
-    ) -> Result<(), IndexError> {
-        let indices = &indices[..self.count];
-        plain::check_indices(indices, self.size)?;
-        plain::index_select(x, indices, self.size, self.inner, 0, out);
-        Ok(())
     }
 }

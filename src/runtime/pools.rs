@@ -2,7 +2,7 @@
 
 use super::{Context, Divisor, Geometry, Regions};
 use crate::IndexError;
-use crate::kernel::{plain, pool, winners};
+use crate::kernel::{indexing, pool, winners};
 
 #[derive(Clone, Copy, Debug)]
 pub struct MaxPool {
@@ -113,7 +113,7 @@ impl Unpool {
         let (full, pooled) = (self.full * self.channels, self.pooled * self.channels);
         for (image, out) in out.chunks_exact_mut(full).enumerate() {
             let at = &at[image * pooled..][..pooled];
-            plain::check_indices(at, self.full)?;
+            indexing::check_indices(at, self.full)?;
             winners::write(self.channels, at, &x[image * pooled..], out);
         }
         Ok(())

@@ -168,3 +168,16 @@ pub const fn not_empty(sizes: Sizes) {
             .fail();
     }
 }
+
+#[track_caller]
+pub const fn splits(size: Option<usize>, mut parts: Sizes) {
+    let (message, mut total) = (Message::new("parts of the sizes ").shape(parts), 0_usize);
+    while let [Some(first), rest @ ..] = parts {
+        (total, parts) = (total.saturating_add(*first), rest);
+    }
+    if let (Some(size), []) = (size, parts)
+        && size != total
+    {
+        message.text(" do not add up to an axis of size ").size(size).fail();
+    }
+}

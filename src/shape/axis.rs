@@ -136,6 +136,8 @@ impl<S: HasAxis<AXIS, Dim: Meet<Const<1>, Squeezed>>, const AXIS: isize> Squeeze
 pub trait Unsqueeze<const AXIS: isize>: Shape {
     /// The shape with an axis of size 1 added.
     type Out: Shape;
+    /// The shape with an axis of size `D` added.
+    type Grown<D: Dim>: Shape;
 }
 
 impl<S, Grown, const AXIS: isize> Unsqueeze<AXIS> for S
@@ -144,6 +146,7 @@ where
     Grown: Resolve<AXIS, Index: GapOf<S>>,
 {
     type Out = <Grown::Index as GapOf<S>>::Filled<Const<1>>;
+    type Grown<D: Dim> = <Grown::Index as GapOf<S>>::Filled<D>;
 }
 
 #[diagnostic::on_unimplemented(message = "a tensor has at most 6 axes, and this would have 7")]
@@ -156,4 +159,18 @@ where
     Const<0>: GapOf<S>,
 {
     type Grown = <Const<0> as GapOf<S>>::Filled<Const<1>>;
+}
+
+/// A shape whose axis `AXIS` can become two, of the sizes `A` and `B`.
+pub trait Doubled<const AXIS: isize, A, B>: Shape {
+    /// The shape with those two in its place.
+    type Out: Shape;
+}
+
+impl<S, A: Dim, B: Dim, Index, Second, const AXIS: isize> Doubled<AXIS, A, B> for S
+where
+    S: Resolve<AXIS, Index = Index> + CanGrow,
+    Index: AxisOf<S, With<B> = Second> + GapOf<Second>,
+{
+    type Out = <Index as GapOf<Second>>::Filled<A>;
 }

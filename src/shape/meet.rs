@@ -75,8 +75,16 @@ roles! {
         "they are [batch, 2, 3] for a 2d grid, and [batch, 3, 4] for a 3d one";
     Only, HasOneElement: "this needs a tensor of one element, but it has an axis of size {A}",
         "reduce it first, with `.sum()` or `.mean()`";
+    Sides, SidesAgree: "this needs a square matrix, not one of {A} rows and {B} columns";
+    Rows, RowsAgree: "cannot compare rows of {A} numbers with rows of {B}";
+    Contracted, SummedAxesAgree: "cannot sum an axis of size {A} against one of size {B}";
+    Components, HasThreeComponents: "a cross product needs an axis of size {B}, not {A}";
     Squeezed, SizeIsOne: "cannot squeeze an axis of size {A}: only one of size {B}";
 }
+
+/// The role of counts of repeats, whose ranks must agree but not their sizes.
+#[derive(Debug)]
+pub struct Repeats;
 
 // The compiler cannot compare the other spellings, so `assert::same_size` does, or the op itself.
 macro_rules! checked_later {

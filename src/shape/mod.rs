@@ -11,6 +11,7 @@
 //! | slide any other window | `H: Slide<Window<2, 2>>` | [`Slid<H, Window<2, 2>>`](Slid) |
 //! | upsample, also by a transposed convolution | `H: Resize<Scale<2>>` | [`Resized<H, Scale<2>>`](Resized) |
 //! | pad | `H: Lengthen<Margin<1>>` | [`Lengthened<H, Margin<1>>`](Lengthened) |
+//! | work along an axis, or several | `S: HasAxis<-1>`, `S: HasAxes<axes![0, 2]>` | `S::Without` |
 //! | add or multiply sizes | `A: Plus<B>`, `A: Times<B>` | `A::Out` |
 //! | split or merge axes with `reshape` | none | `s![{D} / {H}]` |
 //!
@@ -31,13 +32,17 @@ macro_rules! for_each_rank {
 mod arithmetic;
 pub(crate) mod assert;
 mod axis;
+mod axis_list;
 mod concat;
 mod conv_input;
+mod derived;
 mod dim;
 mod formula;
 mod layer;
+mod list;
 mod margin;
 mod matmul;
+mod matrices;
 mod meet;
 mod number;
 mod per_axis;
@@ -53,16 +58,20 @@ mod window;
 mod window_sizes;
 
 pub use arithmetic::{Count, Plus, Times};
-pub use axis::{FlattenFrom, HasAxis, Squeeze, Transpose, Unsqueeze};
+pub use axis::{Doubled, FlattenFrom, HasAxis, Squeeze, Transpose, Unsqueeze};
+pub use axis_list::{Axis, AxisList, HasAxes, MoveAxis, Permute};
 pub use concat::ConcatShapes;
 pub use conv_input::{
     ConvInput, ConvTbcInput, ConvTransposeInput, Convolve, ConvolveTransposed, DivisibleBy,
     FoldInput, UnfoldInput,
 };
+pub use derived::{Addresses, Chunk, Contract, Gather, Pairs, Repeat, Triple};
 pub use dim::{Const, Dim, Dyn, Product, Quotient, StaticDim, Sum, Wide};
 pub use layer::{Labelled, LinearInput, NormInput};
+pub use list::{Followed, IndexEach, IndexLeading};
 pub use margin::{Lengthen, Lengthened, Margin};
 pub use matmul::MatMul;
+pub use matrices::{Matrices, PairRows, Square};
 pub use meet::{Meet, OneElement, SameShape};
 pub use per_axis::{Extents, Margins, Windows};
 pub use pool_input::{

@@ -193,9 +193,13 @@ impl Array {
     }
 
     /// The element at `index`, which must be in range.
-    pub fn scalar(&self, index: &[usize]) -> Scalar {
+    pub fn element<T: Element>(&self, index: &[usize]) -> &T {
         let offset: usize =
             index.iter().zip(&*self.layout.strides).map(|(index, stride)| index * stride).sum();
-        with_element!(self.dtype(), |T| self.strided::<T>()[offset].to_scalar())
+        &self.strided()[offset]
+    }
+
+    pub fn scalar(&self, index: &[usize]) -> Scalar {
+        with_element!(self.dtype(), |T| self.element::<T>(index).to_scalar())
     }
 }

@@ -51,6 +51,21 @@ impl Axes {
         self
     }
 
+    /// These items and then `items`, of which there must be room for all.
+    pub fn followed_by(self, items: &[usize]) -> Self {
+        self.iter().chain(items).copied().collect()
+    }
+
+    /// These sizes as three: all before `axis`, that axis, and all after it.
+    pub fn around(self, axis: usize) -> [usize; 3] {
+        [self[..axis].iter().product(), self[axis], self[axis + 1..].iter().product()]
+    }
+
+    /// The axes of `rank` that are not among these.
+    pub fn others(self, rank: usize) -> Self {
+        (0..rank).filter(|axis| !self.contains(axis)).collect()
+    }
+
     /// The items at the positions that `order` lists.
     pub fn pick(self, order: &[usize]) -> Self {
         order.iter().map(|&axis| self[axis]).collect()

@@ -39,6 +39,25 @@ impl<E: Element> DynTensor<E> {
         Self { raw, element: PhantomData }
     }
 
+    /// The result of a raw op on this tensor.
+    pub(crate) fn through<T: Element>(
+        &self,
+        op: impl FnOnce(RawTensor) -> Result<RawTensor>,
+    ) -> Result<DynTensor<T>> {
+        op(self.raw.clone()).map(DynTensor::from_raw)
+    }
+
+    /// Runs the ops that `op` is made of, and reports their errors as its own. `others` are the
+    /// shapes of its other tensors.
+    pub(crate) fn composing<T>(
+        &self,
+        op: &'static str,
+        others: &[&[usize]],
+        ops: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        ops().map_err(|error| error.of_op(op, &[&[self.sizes()], others].concat()))
+    }
+
     /// The size of each axis.
     #[doc(alias = "size")]
     pub fn sizes(&self) -> &[usize] {
@@ -87,11 +106,15 @@ impl<E: Element> DynTensor<E> {
     /// # Errors
     /// If `index` is out of range.
     pub fn get(&self, index: &[usize]) -> Result<E> {
+        self.element(index).copied()
+    }
+
+    pub(crate) fn element(&self, index: &[usize]) -> Result<&E> {
         if index.len() != self.rank() || index.iter().zip(self.sizes()).any(|(at, size)| at >= size)
         {
             return self.raw.refuse("get", format!("index {index:?} is out of range"));
         }
-        Ok(E::from_scalar(self.raw.read("get").scalar(index)))
+        Ok(self.raw.read("get").element(index))
     }
 
     /// The only element.

@@ -22,7 +22,7 @@ impl Layout {
     /// Refuses sizes whose product could overflow, even if another size is 0.
     fn check(sizes: Axes) -> Result<()> {
         let count = sizes.iter().try_fold(1_usize, |count, &size| count.checked_mul(size.max(1)));
-        let fits = count.is_some_and(|count| count <= isize::MAX as usize / size_of::<f64>());
+        let fits = count.is_some_and(|count| count <= isize::MAX as usize / size_of::<[f64; 2]>());
         if fits { Ok(()) } else { Err(Error::too_large(&sizes)) }
     }
 
@@ -74,6 +74,11 @@ impl Layout {
             }
             order
         })
+    }
+
+    /// [`order`](Self::order), with `axis` moved innermost.
+    pub fn order_along(&self, axis: usize) -> Axes {
+        self.order().iter().copied().filter(|&other| other != axis).chain([axis]).collect()
     }
 
     /// For images: whether to work on them channels last, rather than plane by plane.

@@ -1,12 +1,13 @@
 //! What an op is.
 
 use std::any::Any;
+use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Array, Axes, DType, Node, RawTensor};
+use super::{Array, Axes, DType, Node, NodeId, RawTensor};
 use crate::Result;
 
 /// A function from tensors to a tensor, with its derivative. The struct holds its other arguments.
@@ -25,7 +26,7 @@ pub trait Op: Any + Debug + Send + Sync {
     /// Gives each input its gradient, computed with ops so that it has a gradient in turn.
     fn backward(&self, upstream: RawTensor, pass: &mut Backward<'_>) -> Result<()>;
 
-    /// False if no gradient flows through it. None does through an output that is not a float.
+    /// False if no gradient flows through it. None does through integers or truth values.
     fn is_differentiable(&self) -> bool {
         true
     }
@@ -40,6 +41,8 @@ impl dyn Op {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Keeps {
     Nothing,
+    /// Only the input of this number.
+    Input(usize),
     Inputs,
     Output,
     Both,
@@ -60,10 +63,22 @@ pub struct Call<'a> {
 /// One op's turn in the backward pass: what it kept, and where its gradients go.
 pub struct Backward<'a> {
     pub node: &'a Arc<Node>,
-    pub deliver: &'a mut dyn FnMut(&Arc<Node>, RawTensor) -> Result<()>,
+    /// The only nodes that need a gradient, if not all tracked ones do.
+    pub wanted: Option<&'a BTreeSet<NodeId>>,
+    pub deliver: &'a mut Deliver<'a>,
 }
 
-impl Backward<'_> {
+type Deliver<'a> = dyn FnMut(&Arc<Node>, Option<Place>, RawTensor) -> Result<()> + 'a;
+
+/// Where a gradient lies in a tensor of `sizes`, if it is for a part: from `start` on along `axis`.
+#[derive(Clone, Copy, Debug)]
+pub struct Place {
+    pub sizes: Axes,
+    pub axis: usize,
+    pub start: usize,
+}
+
+impl<'a> Backward<'a> {
     /// An input that the op keeps.
     pub fn input(&self, index: usize) -> RawTensor {
         let edge = &self.node.inputs[index];
@@ -105,8 +120,7 @@ impl Backward<'_> {
         index: usize,
         gradient: impl FnOnce(&Self) -> Result<RawTensor>,
     ) -> Result<()> {
-        let source = self.node.inputs.get(index).and_then(|edge| edge.node.as_ref());
-        let Some(source) = source.filter(|source| source.tracked) else { return Ok(()) };
+        let Some(source) = self.source(index) else { return Ok(()) };
         let gradient = gradient(self)?;
         debug_assert_eq!(
             gradient.sizes(),
@@ -114,6 +128,23 @@ impl Backward<'_> {
             "gradient of {}",
             self.node.op.name()
         );
-        (self.deliver)(source, gradient)
+        (self.deliver)(source, None, gradient)
+    }
+
+    /// [`give`](Self::give) for the first input's items from `start` on along `axis`.
+    pub fn give_part(&mut self, axis: usize, start: usize, gradient: RawTensor) -> Result<()> {
+        let place = Place { sizes: self.sizes(0), axis, start };
+        self.source(0).map_or(Ok(()), |source| (self.deliver)(source, Some(place), gradient))
+    }
+
+    /// Whether input `index` exists and needs a gradient.
+    pub fn needs(&self, index: usize) -> bool {
+        self.source(index).is_some()
+    }
+
+    fn source(&self, index: usize) -> Option<&'a Arc<Node>> {
+        let source = self.node.inputs.get(index)?.node.as_ref()?;
+        (source.tracked && self.wanted.is_none_or(|wanted| wanted.contains(&source.id)))
+            .then_some(source)
     }
 }

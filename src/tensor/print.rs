@@ -4,36 +4,27 @@ use std::fmt::{self, Debug, Display, Formatter, Write};
 
 use super::{Array, Axes, DType, DynTensor, RawTensor, Scalar, Tensor};
 
-/// A tensor with more elements shows only the ends of each axis, unless printed with `{:#}`.
-const THRESHOLD: usize = 1000;
-const EDGE_ITEMS: usize = 3;
-const LINE_WIDTH: usize = 80;
 const DEFAULT_PRECISION: usize = 4;
 const PREFIX: &str = "tensor(";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Style {
+    Truth,
     Whole,
     Fixed,
     Scientific,
 }
 
-struct Printer<'a> {
-    array: &'a Array,
-    summarise: bool,
+/// One style and width for all the real numbers, or all the parts of one kind, that are shown.
+struct Format {
     precision: usize,
     style: Style,
     width: usize,
 }
 
-impl<'a> Printer<'a> {
-    /// Chooses one style and width for all the elements that will be shown.
-    fn new(array: &'a Array, summarise: bool, precision: usize) -> Self {
-        let mut printer = Self { array, summarise, precision, style: Style::Whole, width: 1 };
-        let mut shown = Vec::new();
-        printer.collect(Axes::default(), &mut shown);
+impl Format {
+    fn new(mut shown: Vec<Scalar>, dtype: DType, precision: usize) -> Self {
         shown.retain(|scalar| !matches!(scalar, Scalar::Float(x) if *x == 0.0 || !x.is_finite()));
-
         let (mut least, mut most, mut whole) = (f64::INFINITY, 0.0_f64, true);
         for scalar in &shown {
             if let Scalar::Float(x) = scalar {
@@ -41,22 +32,88 @@ impl<'a> Printer<'a> {
                     (least.min(x.abs()), most.max(x.abs()), whole && x.fract() == 0.0);
             }
         }
-        printer.style = match whole {
+        let style = match whole {
+            _ if dtype == DType::Bool => Style::Truth,
             _ if most / least > 1000.0 || most > 1e8 || least < 1e-4 => Style::Scientific,
             true => Style::Whole,
             false => Style::Fixed,
         };
-        printer.width = shown.iter().map(|&scalar| printer.text(scalar).len()).fold(1, usize::max);
-        printer
+        let format = Self { precision, style, width: 1 };
+        let width = shown.iter().map(|&scalar| format.text(scalar).len()).fold(1, usize::max);
+        Self { width, ..format }
+    }
+
+    fn text(&self, scalar: Scalar) -> String {
+        let (precision, x) = (self.precision, scalar.as_f64());
+        match (scalar, self.style) {
+            (_, Style::Truth) => (x != 0.0).to_string(),
+            (Scalar::Int(x), _) => x.to_string(),
+            _ if !x.is_finite() => x.to_string().to_lowercase(),
+            (_, Style::Whole) => format!("{x:.0}."),
+            (_, Style::Fixed) => format!("{x:.precision$}"),
+            (_, Style::Scientific) => {
+                let text = format!("{x:.precision$e}");
+                let (mantissa, exponent) = text.split_once('e').unwrap_or((&text, "0"));
+                format!("{mantissa}e{:+03}", exponent.parse().unwrap_or(0))
+            }
+        }
+    }
+}
+
+/// A number, and its imaginary part if it has one.
+fn parts(scalar: Scalar) -> (Scalar, Option<Scalar>) {
+    match scalar {
+        Scalar::Complex([real, imaginary]) => (Scalar::Float(real), Some(Scalar::Float(imaginary))),
+        real => (real, None),
+    }
+}
+
+/// A tensor's values, to be printed with other settings than PyTorch's defaults.
+///
+/// ```
+/// use shapewise::prelude::*;
+///
+/// let x = Tensor::<s![10]>::linspace(0.0, 1.0);
+/// let short = x.printed().with_threshold(5).with_edge_items(1);
+/// assert_eq!(format!("{short:.2}"), "tensor([0.,  ..., 1.])");
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+#[doc(alias = "set_printoptions")]
+pub struct Printed<'a> {
+    array: &'a Array,
+    threshold: usize,
+    edge_items: usize,
+    line_width: usize,
+}
+
+impl<'a> Printed<'a> {
+    fn new(array: &'a Array) -> Self {
+        Self { array, threshold: 1000, edge_items: 3, line_width: 80 }
+    }
+
+    /// Sets the most elements that are all shown. The default is 1,000.
+    pub fn with_threshold(self, threshold: usize) -> Self {
+        Self { threshold, ..self }
+    }
+
+    /// Sets how many items a larger tensor shows at each end of an axis. The default is 3.
+    pub fn with_edge_items(self, edge_items: usize) -> Self {
+        Self { edge_items, ..self }
+    }
+
+    /// Sets the length at which lines are broken. The default is 80.
+    pub fn with_line_width(self, line_width: usize) -> Self {
+        Self { line_width, ..self }
     }
 
     /// The positions shown along `axis`, with `None` for the gap.
     fn positions(&self, axis: usize) -> Vec<Option<usize>> {
-        let size = self.array.sizes()[axis];
-        if !self.summarise || size <= 2 * EDGE_ITEMS {
+        let (size, edge) = (self.array.sizes()[axis], self.edge_items);
+        if self.array.len() <= self.threshold || size <= edge.saturating_mul(2) {
             return (0..size).map(Some).collect();
         }
-        (0..EDGE_ITEMS).map(Some).chain([None]).chain((size - EDGE_ITEMS..size).map(Some)).collect()
+        (0..edge).map(Some).chain([None]).chain((size - edge..size).map(Some)).collect()
     }
 
     fn collect(&self, index: Axes, shown: &mut Vec<Scalar>) {
@@ -68,30 +125,18 @@ impl<'a> Printer<'a> {
         }
     }
 
-    fn text(&self, scalar: Scalar) -> String {
-        let precision = self.precision;
-        match (scalar, self.style) {
-            (Scalar::Int(x), _) if self.array.dtype() == DType::Bool => (x != 0).to_string(),
-            (Scalar::Int(x), _) => x.to_string(),
-            (Scalar::Float(x), _) if !x.is_finite() => x.to_string().to_lowercase(),
-            (Scalar::Float(x), Style::Whole) => format!("{x:.0}."),
-            (Scalar::Float(x), Style::Fixed) => format!("{x:.precision$}"),
-            (Scalar::Float(x), Style::Scientific) => {
-                let text = format!("{x:.precision$e}");
-                let (mantissa, exponent) = text.split_once('e').unwrap_or((&text, "0"));
-                format!("{mantissa}e{:+03}", exponent.parse().unwrap_or(0))
-            }
-        }
-    }
-
-    fn write(&self, f: &mut Formatter<'_>, index: Axes) -> fmt::Result {
+    fn write(&self, f: &mut Formatter<'_>, formats: &[Format; 2], index: Axes) -> fmt::Result {
         let (axis, rank) = (index.len(), self.array.sizes().len());
         if axis == rank {
-            return write!(f, "{:>1$}", self.text(self.array.scalar(&index)), self.width);
+            let (real, imaginary) = parts(self.array.scalar(&index));
+            write!(f, "{:>1$}", formats[0].text(real), formats[0].width)?;
+            let Some(text) = imaginary.map(|part| formats[1].text(part)) else { return Ok(()) };
+            return write!(f, "{}{text}j", if text.starts_with('-') { "" } else { "+" });
         }
         let (indent, innermost) = (PREFIX.len() + axis, axis + 1 == rank);
-        let per_line =
-            if innermost { ((LINE_WIDTH - indent) / (self.width + 2)).max(1) } else { 1 };
+        let imaginary = if self.array.dtype().is_complex() { formats[1].width + 1 } else { 0 };
+        let fitting = self.line_width.saturating_sub(indent) / (formats[0].width + imaginary + 2);
+        let per_line = if innermost { fitting.max(1) } else { 1 };
         f.write_char('[')?;
         for (count, position) in self.positions(axis).into_iter().enumerate() {
             match count {
@@ -101,38 +146,59 @@ impl<'a> Printer<'a> {
             }
             match position {
                 Some(position) => {
-                    self.write(f, index.iter().copied().chain([position]).collect())?
+                    self.write(f, formats, index.iter().copied().chain([position]).collect())?
                 }
                 None => f.write_str(if innermost { " ..." } else { "..." })?,
             }
         }
         f.write_char(']')
     }
+
+    /// All but the closing bracket.
+    fn write_values(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str(PREFIX)?;
+        if self.array.len() == 0 {
+            return f.write_str("[]");
+        }
+        let mut shown = Vec::new();
+        self.collect(Axes::default(), &mut shown);
+        let real = shown.iter().map(|&scalar| parts(scalar).0).collect();
+        let imaginary = shown.iter().filter_map(|&scalar| parts(scalar).1).collect();
+        let precision = f.precision().unwrap_or(DEFAULT_PRECISION);
+        let formats =
+            [real, imaginary].map(|shown| Format::new(shown, self.array.dtype(), precision));
+        self.write(f, &formats, Axes::default())
+    }
 }
 
-impl RawTensor {
-    fn print(&self, f: &mut Formatter<'_>, with_type: bool) -> fmt::Result {
-        f.write_str(PREFIX)?;
-        let len = self.array.len();
-        if len == 0 {
-            f.write_str("[]")?;
-        } else {
-            // `{:#?}` is how structs and `dbg!` print, so it must not unfold a model's weights.
-            let summarise = len > THRESHOLD && (with_type || !f.alternate());
-            let precision = f.precision().unwrap_or(DEFAULT_PRECISION);
-            Printer::new(&self.array, summarise, precision).write(f, Axes::default())?;
-        }
-        if with_type {
-            let tracked = if self.is_tracked() { ", tracked" } else { "" };
-            write!(f, ", {}{:?}{tracked}", self.dtype(), self.sizes())?;
-        }
+impl Display for Printed<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let threshold = if f.alternate() { usize::MAX } else { self.threshold };
+        self.with_threshold(threshold).write_values(f)?;
         f.write_char(')')
     }
 }
 
+impl<E> DynTensor<E> {
+    /// The values, with settings for how they are printed.
+    pub fn printed(&self) -> Printed<'_> {
+        Printed::new(&self.raw.array)
+    }
+}
+
+impl<S, E> Tensor<S, E> {
+    /// The values, with settings for how they are printed.
+    pub fn printed(&self) -> Printed<'_> {
+        self.as_dyn().printed()
+    }
+}
+
 impl Debug for RawTensor {
+    // `{:#?}` is how structs and `dbg!` print, so it must not unfold a model's weights.
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.print(f, true)
+        Printed::new(&self.array).write_values(f)?;
+        let tracked = if self.is_tracked() { ", tracked" } else { "" };
+        write!(f, ", {}{:?}{tracked})", self.dtype(), self.sizes())
     }
 }
 
@@ -140,14 +206,14 @@ impl Debug for RawTensor {
 /// even if there are over 1,000.
 impl<E> Display for DynTensor<E> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.raw.print(f, false)
+        Display::fmt(&self.printed(), f)
     }
 }
 
 /// The values, and then the element type and the shape.
 impl<E> Debug for DynTensor<E> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.raw.print(f, true)
+        Debug::fmt(&self.raw, f)
     }
 }
 

@@ -50,6 +50,20 @@ impl RawTensor {
         resolve_axis(op, &self.sizes(), self.rank(), axis)
     }
 
+    /// Counts each of `axes` from the front. None may come twice.
+    pub(crate) fn axes(&self, op: &'static str, axes: &[isize]) -> Result<Axes> {
+        let mut chosen = Axes::default();
+        for &axis in axes {
+            match self.axis(op, axis)? {
+                index if chosen.contains(&index) => {
+                    return self.refuse(op, format!("axis {axis} is named twice"));
+                }
+                index => chosen.push(index),
+            }
+        }
+        Ok(chosen)
+    }
+
     /// An error about this tensor as the only argument of `op`.
     pub(crate) fn refuse<T>(&self, op: &'static str, reason: impl Into<String>) -> Result<T> {
         Err(Error::op(op, &[&self.sizes()], reason))

@@ -135,19 +135,20 @@ impl RawTensor {
                 .for_each(|trace| trace.spoil(op.name(), trace::MIXES_TRACES));
         }
         let keeps = if tracked { op.keeps() } else { Keeps::Nothing };
-        let edge = |input: &Self| {
-            let kept =
-                matches!(keeps, Keeps::Inputs | Keeps::Both) || (traced && !input.is_traced());
+        let edge = |(index, input): (usize, &Self)| {
+            let kept = matches!(keeps, Keeps::Inputs | Keeps::Both)
+                || keeps == Keeps::Input(index)
+                || (traced && !input.is_traced());
             let value = kept.then(|| input.array.clone());
             Edge { node: input.node.clone(), value, sizes: input.sizes(), dtype: input.dtype() }
         };
-        let (edges, mut extra) = (inputs.iter().map(edge).collect(), None);
+        let (edges, mut extra) = (inputs.iter().enumerate().map(edge).collect(), None);
         let call = Call { inputs: Self::arrays(inputs), extra: tracked.then_some(&mut extra) };
         // A traced result is never a constant, so it need not be computed the slow, portable way.
         let array =
             if traced { trace::within(None, || op.forward(call)) } else { op.forward(call) }?;
 
-        let tracked = tracked && array.dtype().is_float();
+        let tracked = tracked && array.dtype().part().is_float();
         let node = (tracked || traced).then(|| {
             let output = matches!(keeps, Keeps::Output | Keeps::Both).then(|| array.clone());
             Arc::new(Node { id: next_id(), op, inputs: edges, output, extra, tracked, trace })

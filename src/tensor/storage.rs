@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use half::{bf16, f16};
+use num_complex::Complex;
 
 use super::{DType, Stored, recycle, with_element};
 
@@ -18,6 +19,8 @@ pub enum Storage {
     I8(Vec<i8>),
     U8(Vec<u8>),
     Bool(Vec<bool>),
+    ComplexF32(Vec<Complex<f32>>),
+    ComplexF64(Vec<Complex<f64>>),
 }
 
 /// The bytes of a cache line, and of the widest vector.
@@ -35,6 +38,8 @@ impl Storage {
             Self::I8(_) => DType::I8,
             Self::U8(_) => DType::U8,
             Self::Bool(_) => DType::Bool,
+            Self::ComplexF32(_) => DType::ComplexF32,
+            Self::ComplexF64(_) => DType::ComplexF64,
         }
     }
 

@@ -77,6 +77,12 @@ impl<S: Shape, E: Element> Tensor<S, E> {
         Self::from_raw(or_panic(result))
     }
 
+    /// The result of the same op on a [`DynTensor`].
+    #[track_caller]
+    pub(crate) fn of(result: Result<DynTensor<E>>) -> Self {
+        or_panic(result.and_then(DynTensor::typed))
+    }
+
     /// The shape as a value: a tuple with one [`Dim`](crate::Dim) per axis.
     pub fn shape(&self) -> S {
         S::from_sizes(self.sizes()).expect("a tensor has the shape of its type")

@@ -6,7 +6,7 @@ use std::ops::{Add, AddAssign, Mul, MulAssign};
 use crate::error::or_panic;
 use crate::shape::Shape;
 use crate::tensor::{Axes, NodeId, RawTensor};
-use crate::{DType, DynTensor, Float, Result, Tensor, no_grad};
+use crate::{DType, DynTensor, Inexact, Result, Tensor, no_grad};
 
 /// The gradients that [`backward`](Tensor::backward) found, by parameter or tracked tensor.
 ///
@@ -39,17 +39,17 @@ impl Gradients {
     /// The gradient for a parameter or a [`tracked`](Tensor::tracked) tensor.
     ///
     /// `None` if the loss does not depend on it, or if it is neither.
-    pub fn get<S: Shape, E: Float>(&self, tensor: &Tensor<S, E>) -> Option<Tensor<S, E>> {
+    pub fn get<S: Shape, E: Inexact>(&self, tensor: &Tensor<S, E>) -> Option<Tensor<S, E>> {
         self.of(tensor.raw()).cloned().map(Tensor::from_raw)
     }
 
     /// [`get`](Self::get) for a [`DynTensor`].
-    pub fn get_dyn<E: Float>(&self, tensor: &DynTensor<E>) -> Option<DynTensor<E>> {
+    pub fn get_dyn<E: Inexact>(&self, tensor: &DynTensor<E>) -> Option<DynTensor<E>> {
         self.of(&tensor.raw).cloned().map(DynTensor::from_raw)
     }
 
     /// Takes out the gradient for `tensor`, so that it no longer counts in the [norm](Self::norm).
-    pub fn remove<S: Shape, E: Float>(&mut self, tensor: &Tensor<S, E>) -> Option<Tensor<S, E>> {
+    pub fn remove<S: Shape, E: Inexact>(&mut self, tensor: &Tensor<S, E>) -> Option<Tensor<S, E>> {
         self.by_tensor.remove(&tensor.raw().watch_id()?).map(Tensor::from_raw)
     }
 
@@ -75,9 +75,12 @@ impl Gradients {
             Ok(sum.read("Gradients::norm").scalar(&[]).as_f64())
         };
         // An exploding gradient is the one to clip, and its squares can overflow `f32`.
-        let exact = |gradient: &RawTensor| match squares(gradient, gradient.dtype())? {
-            f64::INFINITY => squares(gradient, DType::F64),
-            sum => Ok(sum),
+        let exact = |gradient: &RawTensor| match gradient.dtype() {
+            complex if complex.is_complex() => squares(&gradient.clone().magnitude()?, DType::F64),
+            real => match squares(gradient, real)? {
+                f64::INFINITY => squares(gradient, DType::F64),
+                sum => Ok(sum),
+            },
         };
         or_panic(no_grad(|| self.by_tensor.values().map(exact).sum::<Result<f64>>())).sqrt()
     }

@@ -1,6 +1,7 @@
 //! Picking items of an axis by a list of indices.
 
-use crate::kernel::plain;
+use super::lookup;
+use crate::kernel::indexing::check_indices;
 use crate::shape::{Dim, HasAxis, Shape};
 use crate::tensor::{
     Array, Backward, Call, Keeps, Op, RawTensor, threads, with_element, with_float,
@@ -13,7 +14,7 @@ pub(crate) struct IndexSelect {
 }
 
 /// The gradient of [`IndexSelect`]: adds each item to the one at its index, among `size` zeros.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 struct IndexAdd {
     axis: usize,
     size: usize,
@@ -31,28 +32,30 @@ impl Op for IndexSelect {
         let refuse = |error: IndexError| {
             Error::op(self.name(), &[&x.sizes(), &[indices.len()]], error.to_string())
         };
-        plain::check_indices(indices, size).map_err(refuse)?;
+        check_indices(indices, size).map_err(refuse)?;
         let mut out =
             Array::unwritten(x.dtype(), x.sizes().with(self.axis, indices.len()), &order)?;
-        let inner = out.layout.strides[self.axis];
+        let lookup = lookup(x.sizes(), out.sizes(), self.axis, &order)?;
         with_element!(x.dtype(), |T| threads::for_each_chunk(
             out.dense_mut::<T>(),
-            inner,
-            inner,
+            lookup.inner,
+            lookup.inner,
             |items, out| {
-                plain::index_select(x.dense(), indices, size, inner, items.start, out);
+                lookup.select(x.dense(), indices, items.start, out);
             }
         ));
         Ok(out)
     }
 
     fn keeps(&self) -> Keeps {
-        Keeps::Inputs
+        Keeps::Input(1)
     }
 
     fn backward(&self, g: RawTensor, pass: &mut Backward<'_>) -> Result<()> {
         let op = IndexAdd { axis: self.axis, size: pass.sizes(0)[self.axis] };
-        pass.give(0, |pass| RawTensor::apply(op, [g, pass.input(1)]))
+        pass.give(0, |pass| {
+            RawTensor::in_floats([g], &|[g]| RawTensor::apply(op, [g, pass.input(1)]))
+        })
     }
 }
 
@@ -80,7 +83,7 @@ impl Op for IndexAdd {
     }
 
     fn keeps(&self) -> Keeps {
-        Keeps::Inputs
+        Keeps::Input(1)
     }
 
     fn backward(&self, g: RawTensor, pass: &mut Backward<'_>) -> Result<()> {

@@ -1,0 +1,26 @@
+//! Reading and writing elements by indices and masks.
+
+mod choose;
+mod gather;
+mod lists;
+mod nonzero;
+mod one_hot;
+mod select;
+
+pub(crate) use choose::Choose;
+pub(crate) use gather::{Gather, Scatter};
+pub use lists::OuterIndices;
+pub(crate) use select::IndexSelect;
+
+use crate::Result;
+use crate::kernel::indexing::Lookup;
+use crate::tensor::{Axes, Layout};
+
+/// For a tensor of `sizes` and what is picked from it along `axis`, both dense in `order`.
+pub(crate) fn lookup(sizes: Axes, picked: Axes, axis: usize, order: &[usize]) -> Result<Lookup> {
+    Ok(Lookup {
+        size: sizes[axis],
+        count: picked[axis],
+        inner: Layout::dense(picked, order)?.strides[axis],
+    })
+}

@@ -1,0 +1,101 @@
+//! Reductions that are made of sums: variances, norms and sums in log space.
+//!
+//! Each keeps its axes with size 1.
+
+use crate::Result;
+use crate::kernel::plain::Comparison::{Eq, Ne};
+use crate::kernel::reduce::Fold;
+use crate::tensor::{Array, Axes, RawTensor, Scalar};
+
+/// What a variance takes off the number of elements before it divides by it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[doc(alias = "ddof", alias = "unbiased")]
+pub struct Correction(pub f64);
+
+impl Correction {
+    /// 1: the unbiased estimate from a sample. It is PyTorch's default.
+    pub const SAMPLE: Self = Self(1.0);
+    /// 0: the mean squared distance from the mean. It is NumPy's default.
+    pub const POPULATION: Self = Self(0.0);
+}
+
+impl RawTensor {
+    pub(super) fn var_keep(self, axes: Axes, Correction(correction): Correction) -> Result<Self> {
+        let (sizes, count) = (self.sizes(), self.sizes().pick(&axes).iter().product::<usize>());
+        // The mean of the squares less the square of the mean would cancel.
+        let centred = self.clone().sub(self.mean_keep(axes)?.broadcast(&sizes)?)?;
+        let squares = centred.square()?.sum_keep(axes)?;
+        squares
+            .constant_like((count as f64 - correction).max(0.0))
+            .and_then(|degrees| squares.div(degrees))
+    }
+
+    pub(super) fn std_keep(self, axes: Axes, correction: Correction) -> Result<Self> {
+        self.var_keep(axes, correction)?.root(0.5)
+    }
+
+    /// A positive power of numbers that are 0 or more. At 0, where its slope may be infinite, it has none.
+    fn root(self, exponent: f64) -> Result<Self> {
+        if !self.is_tracked() {
+            return self.raise(exponent);
+        }
+        let is_zero = self.clone().compare_with(Eq, 0.0)?;
+        self.fill_where(is_zero.clone(), 1.0)?.raise(exponent)?.fill_where(is_zero, 0.0)
+    }
+
+    pub(crate) fn norm_keep(self, axes: Axes, p: f64) -> Result<Self> {
+        let dtype = self.dtype();
+        match p {
+            0.0 => self.compare_with(Ne, 0.0)?.cast(dtype)?.sum_keep(axes),
+            1.0 => self.abs()?.sum_keep(axes),
+            2.0 => self.square()?.sum_keep(axes)?.root(0.5),
+            f64::INFINITY => self.abs()?.extreme_keep("norm", Fold::Max, axes),
+            f64::NEG_INFINITY => self.abs()?.extreme_keep("norm", Fold::Min, axes),
+            1.0.. => self.abs()?.raise(p)?.sum_keep(axes)?.root(p.recip()),
+            0.0.. => self.abs()?.root(p)?.sum_keep(axes)?.raise(p.recip()),
+            ..0.0 => self.abs()?.raise(p)?.sum_keep(axes)?.raise(p.recip()),
+            _ => self.refuse("norm", "its order is NaN"),
+        }
+    }
+
+    /// The largest element, or 0 if that is infinite: what to take off before `exp`.
+    fn shift_for_exp(self, op: &'static str, axes: Axes) -> Result<Self> {
+        let largest = self.detach().extreme_keep(op, Fold::Max, axes)?;
+        largest
+            .clone()
+            .abs()?
+            .compare_with(Eq, f64::INFINITY)
+            .and_then(|is_infinite| largest.fill_where(is_infinite, 0.0))
+    }
+
+    pub(crate) fn log_sum_exp_keep(self, axes: Axes) -> Result<Self> {
+        let sizes = self.sizes();
+        if sizes.pick(&axes).contains(&0) {
+            let none = self.sum_keep(axes)?;
+            let infinity = Array::repeat(none.dtype(), Scalar::Float(f64::INFINITY), none.sizes())?;
+            return none.sub(infinity.into());
+        }
+        let shift = self.clone().shift_for_exp("log_sum_exp", axes)?;
+        self.sub(shift.clone().broadcast(&sizes)?)?.exp()?.sum_keep(axes)?.ln()?.add(shift)
+    }
+
+    pub(super) fn soft_amax_keep(
+        self,
+        op: &'static str,
+        axes: Axes,
+        temperature: f64,
+    ) -> Result<Self> {
+        if !(temperature > 0.0 && temperature.is_finite()) {
+            return self.refuse(
+                op,
+                format!("the temperature must be over 0 and finite, not {temperature}"),
+            );
+        }
+        let (sizes, shift) = (self.sizes(), self.clone().shift_for_exp(op, axes)?);
+        let lowered = self.clone().sub(shift.broadcast(&sizes)?)?;
+        let weights = lowered.div(self.constant_like(temperature)?)?.exp()?;
+        // An element of -∞ has no weight, and adds nothing.
+        let counted = self.where_nonzero(weights.clone())?;
+        counted.mul(weights.clone())?.sum_keep(axes)?.div(weights.sum_keep(axes)?)
+    }
+}
