@@ -6,6 +6,7 @@
 //!
 //! Inference runs as a plan, unless `SHAPEWISE_EAGER` is set. `SHAPEWISE_PROFILE` prints its steps.
 
+mod basics;
 mod families;
 mod models;
 
@@ -116,6 +117,17 @@ fn family(name: &str, folder: &Path) -> Result<()> {
     serve(folder, &results, &mut || assert!(black_box(step()).is_ok()))
 }
 
+/// One op of `basics.py`.
+fn basic(name: &str, folder: &Path) -> Result<()> {
+    let (data, mut results) = (StateDict::load(folder.join("data.safetensors"))?, StateDict::new());
+    let op = basics::op(name, [data.get("x")?, data.get("y")?], data.get("i")?);
+    match op()? {
+        basics::Output::Floats(output) => results.insert("output", output),
+        basics::Output::Positions(output) => results.insert("output", output),
+    }
+    serve(folder, &results, &mut || assert!(black_box(op()).is_ok()))
+}
+
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let [workload, folder] = arguments.as_slice() else {
@@ -123,6 +135,9 @@ fn main() -> Result<()> {
     };
     if let Some(name) = workload.strip_prefix("family:") {
         return family(name, Path::new(folder));
+    }
+    if let Some(name) = workload.strip_prefix("basic:") {
+        return basic(name, Path::new(folder));
     }
     let run = match workload.as_str() {
         "mlp_tiny" => inference::<MlpTiny, s![1, 16], _>,

@@ -80,7 +80,7 @@ macro_rules! axes {
 /// | `Arena` | the working memory, with a `const fn new()` |
 /// | `ARENA_BYTES`, `WEIGHT_BYTES` | the sizes of the arena and of the weights |
 ///
-/// If the model looks up indices or unpools, `run` returns a `Result` with an [`IndexError`].
+/// If the model looks up or unpools by indices that depend on its input, `run` returns a `Result` with an [`IndexError`].
 #[macro_export]
 macro_rules! include_plan {
     ($name:literal) => {

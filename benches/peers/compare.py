@@ -9,6 +9,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
+from basics import BASICS, SHAPES, basic_contenders
 from contenders import Contender, ours, peers
 from families import FAMILIES, family_contenders
 from workloads import WORKLOADS
@@ -47,9 +48,12 @@ def take_turns(contenders: list[Contender], rounds: int, seconds: float) -> dict
 
 
 def race(runner: Path, name: str, threads: int, rounds: int, seconds: float) -> dict[str, float]:
-    if name not in WORKLOADS:
-        family, _, direction = name.partition("/")
-        with family_contenders(runner, family, direction == "both", threads) as contenders:
+    op, _, way = name.partition("/")
+    if way in SHAPES:
+        with basic_contenders(runner, op, way, threads) as contenders:
+            return take_turns(contenders, rounds, seconds)
+    if way:
+        with family_contenders(runner, op, way == "both", threads) as contenders:
             return take_turns(contenders, rounds, seconds)
     workload = WORKLOADS[name]
     with (
@@ -70,10 +74,12 @@ def positive(text: str) -> int:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="benches/compare", description=__doc__)
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
-    parser.add_argument(
+    kind = parser.add_mutually_exclusive_group()
+    kind.add_argument("--basics", action="store_true", help=f"time basic ops: {', '.join(BASICS)}")
+    kind.add_argument(
         "--families",
         action="store_true",
-        help=f"time single ops, not models: {', '.join(FAMILIES)}",
+        help=f"time convolutions, pools and resizes: {', '.join(FAMILIES)}",
     )
     parser.add_argument("--json", action="store_true", help="print JSON lines, not a table")
     parser.add_argument("--threads", type=positive, action="append", help="default: 1 and 2")
@@ -82,12 +88,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--eager", action="store_true", help="time eager inference, not plans")
     parser.add_argument("--profile", action="store_true", help="print each plan's steps")
     arguments = parser.parse_intermixed_args()
-    known = FAMILIES if arguments.families else WORKLOADS
+    known = FAMILIES if arguments.families else BASICS if arguments.basics else WORKLOADS
     if unknown := [name for name in arguments.workloads if name not in known]:
         parser.error(f"no workload {', '.join(unknown)}; choose from {', '.join(known)}")
     arguments.workloads = arguments.workloads or list(known)
-    if arguments.families:
-        ways = ("forward", "both")
+    if arguments.families or arguments.basics:
+        ways = SHAPES if arguments.basics else ("forward", "both")
         arguments.workloads = [f"{name}/{way}" for name in arguments.workloads for way in ways]
     return arguments
 

@@ -27,6 +27,7 @@ macro_rules! unary_functions {
                 example: -3.0 => -1.0,
             }
             /// Each element with its sign flipped.
+            #[allow(dead_code, reason = "users write `-x`")]
             Negate pub(crate) negate: Ordered {
                 value: |x| -x,
                 gradient: |g, _: nothing| g.negate(),

@@ -131,7 +131,7 @@ mod tests {
                     terms.iter().map(|(a, b)| (a - b).abs().powf(p)).sum::<f64>().powf(1.0 / p)
                 }
             };
-            let mut check = |kind, plain: &dyn Fn(Vec<(f64, f64)>) -> f64| {
+            let check = |kind, plain: &dyn Fn(Vec<(f64, f64)>) -> f64| {
                 let terms = |other: &[f32]| {
                     row.iter().zip(other).map(|(&a, &b)| (a.into(), b.into())).collect()
                 };

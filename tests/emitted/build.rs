@@ -11,6 +11,7 @@ fn main() -> shapewise::Result<()> {
     Plan::from_fn(|image| resizer.warped(image), Tensor::zeros())?.emit("resizer")?;
     let example = (Tensor::zeros(), Tensor::zeros(), Tensor::zeros(), Tensor::zeros());
     Plan::from_fn(models::look_up, example)?.emit("look_up")?;
+    Plan::from_fn(models::rank, Tensor::zeros())?.emit("rank")?;
 
     println!("cargo::rerun-if-env-changed=WEIGHTS");
     let loaded = match std::env::var_os("WEIGHTS") {

@@ -1,6 +1,8 @@
 use shapewise::prelude::*;
 
-use crate::common::{assert_panics, rng};
+use shapewise::{CustomOp, Tolerance, check_gradients};
+
+use crate::common::{assert_error, assert_panics, rng};
 
 #[test]
 fn a_graph_100_000_ops_deep_needs_no_stack() {
@@ -95,4 +97,91 @@ fn clipping_tames_gradients_whose_squares_overflow() {
     let mut gradients = (&x * Tensor::from([3e30, 4e30])).sum().backward();
     assert!((gradients.clip_norm(1.0) / 5e30 - 1.0).abs() < 1e-6);
     assert!((gradients.get(&x).unwrap() - Tensor::from([0.6, 0.8])).abs().max().item() < 1e-6);
+}
+
+type Vector = Tensor<s![Dyn], f64>;
+
+/// `a * b`, with this `slope` in place of 1, and with higher gradients if `HIGHER`.
+struct Product<const HIGHER: bool> {
+    slope: f64,
+}
+
+impl<const HIGHER: bool> CustomOp<(Vector, Vector)> for Product<HIGHER> {
+    type Output = Vector;
+    const NAME: &'static str = "product";
+    const HAS_HIGHER_GRADIENTS: bool = HIGHER;
+
+    fn forward(&self, (a, b): (Vector, Vector)) -> Vector {
+        a * b
+    }
+
+    fn backward(&self, upstream: Vector, (a, b): (Vector, Vector), _: Vector) -> (Vector, Vector) {
+        (&upstream * b, upstream * a * self.slope)
+    }
+}
+
+#[test]
+fn a_custom_op_has_the_gradients_that_it_says_and_no_others() -> shapewise::Result<()> {
+    let (x, tolerance) = (Vector::from_vec(vec![1.0, -2.0])?.tracked(), Tolerance::default());
+    check_gradients(|pair| Product::<false> { slope: 1.0 }.apply(pair), (&x, &x), tolerance)?;
+    assert_error(
+        check_gradients(|pair| Product::<false> { slope: 2.0 }.apply(pair), (&x, &x), tolerance),
+        "for element 0 of input 1 is 2",
+    );
+
+    let slopes =
+        Product::<true> { slope: 1.0 }.apply((x.clone(), x.clone())).sum().grad_tracked(&x);
+    assert_eq!(slopes.sum().grad(&x).to_vec(), [2.0; 2]);
+    let slopes =
+        Product::<false> { slope: 1.0 }.apply((x.clone(), x.clone())).sum().grad_tracked(&x);
+    assert_eq!(slopes.to_vec(), [2.0, -4.0]);
+    assert_panics(|| (slopes + &x).sum().backward(), "product: its gradient has no gradient");
+    Ok(())
+}
+
+#[test]
+fn a_custom_op_cannot_hide_a_parameter() {
+    struct Scaled(Vector);
+    impl CustomOp<Vector> for Scaled {
+        type Output = Vector;
+        const NAME: &'static str = "scaled";
+
+        fn forward(&self, x: Vector) -> Vector {
+            x * &self.0
+        }
+
+        fn backward(&self, upstream: Vector, _: Vector, _: Vector) -> Vector {
+            upstream * &self.0
+        }
+    }
+    let x = Vector::ones_shaped((Dyn(2),));
+    assert_panics(|| Scaled(x.clone().tracked()).apply(x.clone()), "whose gradient would be lost");
+}
+
+#[test]
+fn a_fourth_derivative_is_right() {
+    let x = Tensor::scalar(0.7_f64).tracked();
+    let fourth = (0..4).fold((&x * 2.0).sin(), |y, _| y.grad_tracked(&x));
+    assert!((fourth.item() - 16.0 * 1.4_f64.sin()).abs() < 1e-12);
+}
+
+#[test]
+fn grad_refuses_an_input_that_could_only_get_zeros() {
+    let [a, b] = [1.0_f32, 2.0].map(|value| Tensor::scalar(value).tracked());
+    assert_panics(|| (&a * 2.0).grad((&a, &b)), "does not depend on input 1");
+    assert_panics(|| (&a * 2.0).grad(&b.detach()), "input 0 is not `tracked`");
+}
+
+#[test]
+fn overlapping_slices_add_their_gradients() -> shapewise::Result<()> {
+    let sliced = |x: Tensor<s![3, 4], f64>| {
+        let parts = [
+            x.slice::<0>(..2).sum(),
+            x.select::<0>(2).prod(),
+            x.slice::<0>(1..).norm(3.0),
+            x.select::<1>(1).prod(),
+        ];
+        Tensor::stack::<0, _>(parts.each_ref()).prod()
+    };
+    check_gradients(sliced, Tensor::randn(&mut rng()), Tolerance::default())
 }

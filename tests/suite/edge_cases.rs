@@ -128,7 +128,10 @@ fn ignored_labels_are_not_in_the_divisor() {
 
 #[test]
 fn a_sum_past_the_precision_of_f32_is_exact() {
-    assert_eq!(Tensor::<s![5000, 4000]>::ones().sum().item(), 2e7);
+    let ones = Tensor::<s![10_000, 10_000]>::ones();
+    assert_eq!((ones.sum().item(), ones.mean().item()), (1e8, 1.0));
+    assert_eq!(ones.reshape::<s![Dyn, 2]>().sum_axis::<0>().to_vec(), [5e7; 2]);
+    assert_eq!(ones.reshape::<s![2, Dyn]>().sum_axis::<1>().to_vec(), [5e7; 2]);
 }
 
 #[test]
@@ -185,4 +188,25 @@ fn narrow_groups_and_large_batches_give_what_plain_ones_do() -> shapewise::Resul
         }
     }
     Ok(())
+}
+
+#[test]
+fn a_variance_does_not_cancel_on_a_large_mean() {
+    assert_eq!(Tensor::from([4096.0_f32, 4096.5, 4097.0]).var(Correction::SAMPLE).item(), 0.25);
+}
+
+#[test]
+fn close_rows_keep_their_distance() {
+    let x = Tensor::from([[1000.0_f32, 1000.0], [1000.0, 1000.125]]);
+    assert_eq!(x.cdist(&x, 2.0).to_vec(), [0.0, 0.125, 0.125, 0.0]);
+}
+
+#[test]
+fn a_product_has_gradients_at_zeros() {
+    let x = Tensor::from([0.0_f32, 2.0, 0.0]).tracked();
+    let slopes = x.prod().grad_tracked(&x);
+    assert_eq!(
+        (slopes.to_vec(), slopes.sum().grad(&x).to_vec()),
+        (vec![0.0; 3], vec![2.0, 0.0, 2.0])
+    );
 }

@@ -61,6 +61,57 @@ fn wrong_values_are_errors() -> Result<()> {
 }
 
 #[test]
+fn indices_out_of_range_are_errors() -> Result<()> {
+    let x = zeros(&[2, 3]);
+    for wrong in [3, -4, i64::MIN] {
+        let (list, says) =
+            (DynTensor::from_vec(&[2], vec![0, wrong])?, format!("index {wrong} is out of range"));
+        let column = list.unsqueeze(1)?;
+        assert_error(x.gather(1, &column), &format!("gather of [2, 3] and [2, 1]: {says}"));
+        assert_error(x.scatter(1, &column, 1.0), &says);
+        assert_error(x.scatter_add(1, &column, 1.0), &says);
+        assert_error(x.pick(1, &list), &says);
+        assert_error(x.put(1, &list, 1.0), &says);
+        assert_error(x.select(0, 0)?.take(&list), &says);
+        assert_error(x.index_vector(&[&list.zeros_like()?, &list]), &says);
+        assert_error(x.index_outer(&[&list]), &says);
+        assert_error(x.batched_index_select(&column), &says);
+        assert_error(list.one_hot(1, 3), &says);
+        assert_error(list.inverse_permutation(0), &says);
+        assert_error(list.length_to_mask(2), "each length must be from 0 to 2");
+        assert_error(
+            x.batched_slice(&list, &list.ones_like()?),
+            "does not lie in an axis of size 3",
+        );
+    }
+    assert_error(DynTensor::<i64>::ones(&[2])?.inverse_permutation(0), "an index comes twice");
+    assert_error(x.topk(1, 4), "cannot take 4 of the 3 items");
+    assert_error(x.split(1, &[usize::MAX, 4]), "do not add up");
+    assert_error(DynTensor::arange(0.0, 1.0, 0.0), "in steps of 0");
+    Ok(())
+}
+
+#[test]
+#[cfg(feature = "linalg")]
+fn singular_matrices_are_errors() -> Result<()> {
+    let singular = DynTensor::from_fn(&[3, 3], |at| at as f32 + 1.0)?.tracked();
+    assert_error(singular.inverse(), "inverse of [3, 3]: the matrix is singular");
+    let batch = DynTensor::stack([&DynTensor::eye(3, 3)?, &singular], 0)?;
+    assert_error(batch.solve(&zeros(&[3])), "matrix 1 of the batch is singular");
+    assert_error(zeros(&[2, 3]).det(), "must be square");
+    assert_error(DynTensor::full(&[2, 2], f32::NAN)?.eig(), "infinite or NaN");
+
+    let cofactors = singular.det()?.grad_tracked(&singular)?;
+    let expected = [-3.0, 6.0, -3.0, 6.0, -12.0, 6.0, -3.0, 6.0, -3.0];
+    crate::common::assert_close("cofactors", &crate::common::widen(&cofactors), &expected, 1e-5);
+    assert_error(cofactors.sum()?.backward(), "det's second gradient");
+
+    let badly_scaled = DynTensor::from_vec(&[2], vec![1e-20_f32, 1e20])?.diag()?;
+    assert!(badly_scaled.inverse().is_ok());
+    Ok(())
+}
+
+#[test]
 fn wrong_windows_are_errors() {
     let (x, weight, window) = (zeros(&[1, 4, 5]), zeros(&[6, 4, 3]), WindowSizes::new(3));
     assert_error(x.conv(&weight, None, &[window.with_stride(0)], 1), "a stride of 0");
@@ -93,7 +144,15 @@ fn wrong_windows_are_errors() {
 fn sizes_past_memory_are_errors() {
     assert_error(DynTensor::<f32>::zeros(&[1 << 40, 1 << 40]), "does not fit in memory");
     assert_error(DynTensor::<f32>::zeros(&[0, usize::MAX, 2]), "does not fit in memory");
-    assert_error(zeros(&[1]).broadcast(&[1 << 59]).unwrap().exp(), "does not fit in memory");
+    assert_error(zeros(&[1]).broadcast(&[1 << 58]).unwrap().exp(), "does not fit in memory");
+    let (x, huge, says) = (zeros(&[2, 3]), usize::MAX / 2, "does not fit in memory");
+    assert_error(x.repeat(&[huge, 2]), says);
+    assert_error(x.repeat_interleave(1, huge), says);
+    assert_error(x.broadcast_axis(0, huge), says);
+    assert_error(x.diag_at(isize::MAX), says);
+    assert_error(DynTensor::<f32>::eye(huge, huge), says);
+    assert_error(DynTensor::arange(i64::MIN, i64::MAX, 1), says);
+    assert_error(DynTensor::zeros(&[3]).and_then(|labels| labels.one_hot(1, huge)), says);
     assert_error(DynTensor::<f32>::zeros(&[1; 7]), "at most 6 axes");
 }
 

@@ -69,7 +69,11 @@ fn what_is_written_has_numpys_own_bytes() -> Result<()> {
     write_npy(path("matrix.npy"), read_npy::<f32>(file("transposed.npy"))?.transpose(0, 1)?)?;
     write_npy(path("vector.npy"), Tensor::from([true, false]))?;
     write_npy(path("scalar.npy"), Tensor::scalar(-7_i64))?;
-    for name in ["matrix.npy", "vector.npy", "scalar.npy"] {
+    write_npy(
+        path("complex.npy"),
+        read_npy::<Complex<f64>>(file("big_complex.npy"))?.cast::<Complex<f32>>()?,
+    )?;
+    for name in ["matrix.npy", "vector.npy", "scalar.npy", "complex.npy"] {
         assert_eq!(fs::read(path(name)).unwrap(), fs::read(file(name)).unwrap(), "{name}");
     }
     Ok(())

@@ -5,6 +5,7 @@ use crate::common::{counting, fixture};
 #[test]
 fn tensors_print_as_in_pytorch() {
     let printed = [
+        ("complex", Tensor::from([1.0_f32, -30.0]).complex(Tensor::from([2.5, -0.25])).to_string()),
         ("empty", Tensor::<s![0]>::zeros().to_string()),
         ("fractions", (counting::<s![2, 2, 2]>() / 3.0 - 1.0).to_string()),
         ("integers", Tensor::from([[1_i64, -20], [300, 0]]).to_string()),

@@ -1,8 +1,6 @@
-// The first line of the error must state: 2 3
 use shapewise::prelude::*;
 
 fn main() {
     let a = Tensor::<s![2, 3]>::zeros();
-    let b = Tensor::<s![8, 3, 5]>::zeros();
-    let _ = a.matmul(&b);
+    let _ = a.matmul(&Tensor::<s![]>::zeros());
 }

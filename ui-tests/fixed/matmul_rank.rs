@@ -1,7 +1,6 @@
 use shapewise::prelude::*;
 
 fn main() {
-    let a = Tensor::<s![8, 2, 3]>::zeros();
-    let b = Tensor::<s![8, 3, 5]>::zeros();
-    let _ = a.matmul(&b);
+    let a = Tensor::<s![2, 3]>::zeros();
+    let _ = a.matmul(&Tensor::<s![3]>::zeros());
 }

@@ -18,6 +18,11 @@ pub mod look_up {
     shapewise::include_plan!("look_up");
 }
 
+/// The steps that sort, scan, scatter and measure.
+pub mod rank {
+    shapewise::include_plan!("rank");
+}
+
 /// A layer from a weights file.
 pub mod loaded {
     shapewise::include_plan!("loaded");

@@ -3,7 +3,7 @@
 #[path = "../models.rs"]
 mod models;
 
-use emitted::{loaded, look_up, net, resizer};
+use emitted::{loaded, look_up, net, rank, resizer};
 use shapewise::prelude::*;
 
 #[test]
@@ -37,6 +37,13 @@ fn integers_and_truth_values_match() {
     assert!((Tensor::from(*picked) / expected.0 - 1.0).abs().max().item() < 1e-6);
     assert_eq!((above.to_vec(), positions.to_vec()), (expected.1.to_vec(), expected.2.to_vec()));
     assert_eq!(look_up::run(&mut arena, &x, &[0, 3], &true, &[0.0; 4]).unwrap_err().index, 4);
+}
+
+#[test]
+fn sorts_scans_and_scatters_match() {
+    let x = Tensor::randn(&mut StdRng::seed_from_u64(0));
+    let ranked = Tensor::from(*rank::run(&mut rank::Arena::new(), &x.to_array()).unwrap());
+    assert!((ranked / models::rank(x) - 1.0).abs().max().item() < 1e-5);
 }
 
 #[test]

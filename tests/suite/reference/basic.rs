@@ -9,6 +9,16 @@ pub fn numbers<E: Float, T: Element>(tensor: Result<DynTensor<T>>) -> Result<Dyn
     tensor?.cast()
 }
 
+/// Indices, which a case stores as floats, and which finite differences move a little.
+pub fn whole<E: Float>(x: &DynTensor<E>) -> Result<DynTensor<i64>> {
+    x.detach().round()?.cast()
+}
+
+/// Several outputs as one vector.
+pub fn joined<E: Float>(outputs: impl IntoIterator<Item = DynTensor<E>>) -> Result<DynTensor<E>> {
+    DynTensor::concat(&outputs.into_iter().map(|x| x.flatten()).collect::<Result<Vec<_>>>()?, 0)
+}
+
 /// The output of the op `name`. A layer adds the tensors that stand for its parameters to `inputs`.
 pub fn apply<E: Float>(
     name: &str,

@@ -1,8 +1,11 @@
 //! Every op against PyTorch, and its first and second derivatives against finite differences.
 
+mod arrangement;
 mod basic;
 mod case;
 mod functions;
+mod numeric;
+mod planned;
 mod thnn;
 mod windows;
 
@@ -15,30 +18,38 @@ use shapewise::prelude::*;
 use crate::common::{assert_close, widen};
 
 fn cases() -> Vec<Case> {
-    let cases: Vec<_> = ["ops.safetensors", "windows.safetensors", "functions.safetensors"]
+    let files = ["ops", "windows", "functions", "arrangement", "numeric"]
         .into_iter()
-        .flat_map(load)
-        .collect();
-    assert!(cases.len() > 700);
+        .chain(cfg!(feature = "linalg").then_some("linalg"));
+    let cases: Vec<_> = files.flat_map(|name| load(&format!("{name}.safetensors"))).collect();
+    assert!(cases.len() > 1200);
     cases
 }
 
 type Run<E> = (Vec<DynTensor<E>>, [DynTensor<E>; 2]);
 
 impl Case {
+    fn output<E: Float>(&self, inputs: &mut [DynTensor<E>]) -> Result<DynTensor<E>> {
+        let (op, options) = (self.op(), &self.options);
+        windows::apply(op, options, inputs)
+            .or_else(|| functions::apply(op, options, inputs))
+            .or_else(|| arrangement::apply(op, options, inputs).transpose())
+            .or_else(|| numeric::apply(op, options, inputs).transpose())
+            .unwrap_or_else(|| basic::apply(op, options, inputs))
+    }
+
     /// The tracked inputs, the output, and the loss whose gradient at the output is `upstream`.
     fn run<E: Float>(&self, inputs: &[DynTensor<E>], upstream: &DynTensor<E>) -> Result<Run<E>> {
         let mut inputs: Vec<_> = inputs.iter().map(|input| input.detach().tracked()).collect();
-        let (op, options) = (self.op(), &self.options);
-        let output = match windows::apply(op, options, &inputs)
-            .or_else(|| functions::apply(op, options, &inputs))
-        {
-            Some(output) => output?,
-            None => basic::apply(op, options, &mut inputs)?,
-        };
+        let output = self.output(&mut inputs)?;
         let loss = (&output * upstream)?.sum()?;
         Ok((inputs, [output, loss]))
     }
+}
+
+/// Zeros for an input that is used only as indices or as a mask.
+fn gradient_of<E: Float>(input: &DynTensor<E>, gradients: &Gradients) -> DynTensor<E> {
+    gradients.get_dyn(input).unwrap_or_else(|| input.zeros_like().unwrap())
 }
 
 fn match_pytorch<E: Float>(case: &Case, tolerance: f64) -> Result<()> {
@@ -55,7 +66,7 @@ fn match_pytorch<E: Float>(case: &Case, tolerance: f64) -> Result<()> {
         let mut results = vec![output];
         if loss.is_tracked() {
             let gradients = loss.backward()?;
-            results.extend(inputs.iter().map(|input| gradients.get_dyn(input).unwrap()));
+            results.extend(inputs.iter().map(|input| gradient_of(input, &gradients)));
         }
         assert_eq!(results.len(), case.results.len(), "{what}");
         for (index, (actual, expected)) in results.iter().zip(&case.results).enumerate() {
@@ -107,8 +118,7 @@ fn check_numerically(
         let slope =
             |position| Ok((moved(position, STEP)? - moved(position, -STEP)?) / (2.0 * STEP));
         let slopes = (0..input.len()).map(slope).collect::<Result<Vec<_>>>()?;
-        let gradient =
-            gradients.get_dyn(&tracked[index]).map_or(vec![0.0; input.len()], |x| x.to_vec());
+        let gradient = gradient_of(&tracked[index], &gradients).to_vec();
         assert_close(&format!("{what}, input {index}"), &gradient, &slopes, 1e-6);
     }
     Ok(())
@@ -142,7 +152,7 @@ fn gradients_of_gradients_match_finite_differences() {
             for input in &inputs {
                 let weights =
                     DynTensor::from_fn(input.sizes(), |position| (position as f64 + 1.0).sin())?;
-                total = (total + (gradients.get_dyn(input).unwrap() * weights)?.sum()?)?;
+                total = (total + (gradient_of(input, &gradients) * weights)?.sum()?)?;
             }
             Ok((inputs, total))
         })

@@ -1,0 +1,7 @@
+// The first line of the error must state: 3 4
+use shapewise::prelude::*;
+
+fn main() {
+    let x = Tensor::<s![2, 3, 4]>::zeros();
+    let _ = x.cross::<2, _>(&x);
+}
