@@ -26,6 +26,7 @@ pub mod pool;
 pub mod product;
 pub mod reduce;
 pub mod resample;
+mod row;
 pub mod scan;
 pub mod softmax;
 pub mod sort;

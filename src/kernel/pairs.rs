@@ -2,8 +2,9 @@
 
 use num_traits::{Float, Zero};
 
-use super::reduce::{Fold, fold_row};
-use crate::simd::{Level, MAX_LANES, Real, Single, Vector, dispatch};
+use super::reduce::Fold;
+use super::row::Row;
+use crate::simd::{Level, Real, Single, Vector, dispatch};
 
 /// What is measured of two rows `a` and `b`. All but the last are norms of `a - b`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,25 +50,8 @@ impl Term {
         [a, b]: [&[V::Scalar]; 2],
         parameter: V::Scalar,
     ) -> V::Scalar {
-        let (whole, mut total) = (a.len() - a.len() % V::LANES, V::Scalar::of(fold.identity()));
-        if whole > 0 {
-            let (mut totals, mut lanes) = (V::splat(token, total), [total; MAX_LANES]);
-            for (a, b) in a.chunks_exact(V::LANES).zip(b.chunks_exact(V::LANES)) {
-                let term =
-                    self.of(V::load(token, a), V::load(token, b), V::splat(token, parameter));
-                totals = fold.apply(totals, term);
-            }
-            totals.store(&mut lanes);
-            total = if fold == Fold::Sum {
-                totals.sum()
-            } else {
-                fold_row::<V>(token, fold, &lanes[..V::LANES])
-            };
-        }
-        for (&a, &b) in a[whole..].iter().zip(&b[whole..]) {
-            total = fold.apply(Single(total), self.of(Single(a), Single(b), Single(parameter))).0;
-        }
-        total
+        let parameter = V::splat(token, parameter);
+        Row::<V>::new(token, a.len()).fold(fold, [a, b], #[inline(always)] |[a, b]| self.of(a, b, parameter))
     }
 }
 

@@ -140,14 +140,52 @@ pub fn locate<T: PartialOrd + Copy>(
     inner: usize,
     out: &mut [i64],
 ) {
+    const BLOCK: usize = 16;
     let is_nan = |x: T| x.partial_cmp(&x).is_none();
     let beats = |x: T, best: T| {
         !is_nan(best) && (is_nan(x) || if fold == Fold::Max { x > best } else { x < best })
     };
+    let better = |best: (T, i64), next: (T, i64)| if beats(next.0, best.0) { next } else { best };
+    if inner == 1 && len >= 4 * BLOCK {
+        for (row, out) in input.chunks_exact(len).zip(out) {
+            let mut best = (row[0], 0);
+            for (block, start) in row.chunks(BLOCK).zip((0..).step_by(BLOCK)) {
+                // Most blocks have no contender, and this test of all at once is vectorised.
+                let loses = |x: T| if fold == Fold::Max { x <= best.0 } else { x >= best.0 };
+                if !block.iter().fold(true, |all, &x| all & loses(x)) {
+                    best = block.iter().copied().zip(start..).fold(best, better);
+                }
+            }
+            *out = best.1;
+        }
+        return;
+    }
     for (index, out) in out.iter_mut().enumerate() {
         let best = line(input, len, inner, index)
             .zip(0..)
-            .reduce(|best, next| if beats(next.0, best.0) { next } else { best });
+            .reduce(better);
         *out = best.map_or(0, |(_, position)| position);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernel::testing::for_all;
+
+    #[test]
+    fn long_rows_have_the_extremes_of_their_transposes() {
+        for_all(10, |case| {
+            let len = case.size(60, 200);
+            let mut rows: Vec<f32> = case.values(2 * len).iter().map(|x| (x * 20.0).round()).collect();
+            rows[case.size(0, len - 1)] = f32::NAN;
+            let columns: Vec<_> = (0..2 * len).map(|at| rows[at % 2 * len + at / 2]).collect();
+            for fold in [Fold::Max, Fold::Min] {
+                let (mut fast, mut plain) = ([-1; 2], [-2; 2]);
+                locate(fold, &rows, len, 1, &mut fast);
+                locate(fold, &columns, len, 2, &mut plain);
+                assert_eq!(fast, plain);
+            }
+        });
     }
 }

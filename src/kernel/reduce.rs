@@ -1,6 +1,7 @@
 //! Sums, products, maxima and minima along the rows or down the columns of a matrix.
 
-use crate::simd::{Level, MAX_LANES, Real, Single, Vector, dispatch};
+use super::row::Row;
+use crate::simd::{Level, Real, Vector, dispatch};
 
 /// A way to fold numbers into one. NaN wins every maximum and minimum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,36 +83,15 @@ fn rows<E: Real>(level: Level, fold: Fold, input: &[E], out: &mut [E]) {
 #[inline(always)]
 fn rows_with<V: Vector>(token: V::Token, fold: Fold, input: &[V::Scalar], out: &mut [V::Scalar]) {
     let len = input.len().checked_div(out.len()).unwrap_or(0);
-    specialise!(|fold| for (row, out) in out.iter_mut().enumerate() {
-        *out = fold_row::<V>(token, fold, &input[row * len..][..len]);
+    let row = Row::<V>::new(token, len);
+    specialise!(|fold| for (index, out) in out.iter_mut().enumerate() {
+        *out = row.fold(fold, [&input[index * len..][..len]], #[inline(always)] |[x]| x);
     });
-}
-
-#[inline(always)]
-pub(super) fn fold_row<V: Vector>(token: V::Token, fold: Fold, row: &[V::Scalar]) -> V::Scalar {
-    let identity = V::Scalar::of(fold.identity());
-    let (whole, tail) = row.split_at(row.len() - row.len() % V::LANES);
-    let mut result = Single(identity);
-    if !whole.is_empty() {
-        let mut lanes = [identity; MAX_LANES];
-        let count = whole.len() / V::LANES;
-        fold_terms(
-            token,
-            fold,
-            count,
-            #[inline(always)]
-            |index| V::load(token, &whole[index * V::LANES..]),
-        )
-        .store(&mut lanes);
-        result =
-            lanes[..V::LANES].iter().fold(result, |result, &lane| fold.apply(result, Single(lane)));
-    }
-    tail.iter().fold(result, |result, &value| fold.apply(result, Single(value))).0
 }
 
 /// Folds `term(0)` to `term(count - 1)`, lane by lane.
 #[inline(always)]
-fn fold_terms<V: Vector>(
+pub(super) fn fold_terms<V: Vector>(
     token: V::Token,
     fold: Fold,
     count: usize,
@@ -149,6 +129,9 @@ fn columns_with<V: Vector>(
     input: &[V::Scalar],
     out: &mut [V::Scalar],
 ) {
+    if out.len() >= WIDE {
+        return specialise!(|fold| fold_wide::<V>(token, fold, input, out));
+    }
     specialise!(|fold| fold_columns(
         token,
         fold,
@@ -158,6 +141,34 @@ fn columns_with<V: Vector>(
         #[inline(always)]
         |at, []| V::load_some(token, &input[at..])
     ));
+}
+
+/// The width from which only a few rows at a time stay in the L1 cache.
+const WIDE: usize = 256;
+
+/// Folds eight rows at a time into `out`.
+#[inline(always)]
+fn fold_wide<V: Vector>(token: V::Token, fold: Fold, input: &[V::Scalar], out: &mut [V::Scalar]) {
+    let (width, identity) = (out.len(), V::Scalar::of(fold.identity()));
+    out.fill(identity);
+    for band in input.chunks(8 * width) {
+        // It may overlap the vector before it, and so is read before that is written.
+        let last = V::load(token, &out[width - V::LANES..]);
+        for at in (0..width).step_by(V::LANES) {
+            let is_last = at + V::LANES >= width;
+            let (at, mut total) = (at.min(width - V::LANES), V::splat(token, identity));
+            if band.len() == 8 * width {
+                for row in 0..8 {
+                    total = fold.apply(total, V::load(token, &band[row * width + at..]));
+                }
+            } else {
+                for start in (at..band.len()).step_by(width) {
+                    total = fold.apply(total, V::load(token, &band[start..]));
+                }
+            }
+            fold.apply(if is_last { last } else { V::load(token, &out[at..]) }, total).store(&mut out[at..]);
+        }
+    }
 }
 
 /// Folds, down the columns of a matrix of `len` elements, `term` of each offset and of that

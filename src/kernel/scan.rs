@@ -78,6 +78,17 @@ impl Scan {
         /// Columns at a time: whole cache lines, and little of a microcontroller's stack.
         const BAND: usize = 32;
         let (Self { reversed, len, inner, .. }, mut totals) = (self, [T::Total::default(); BAND]);
+        if inner == 1 && !reversed {
+            for (start, out) in (0..).step_by(len).zip(out.chunks_exact_mut(len)) {
+                let mut total = x[start].widen();
+                out[0] = x[start];
+                for (at, out) in (start + 1..).zip(&mut out[1..]) {
+                    total = next(total, at);
+                    *out = T::narrow(total);
+                }
+            }
+            return;
+        }
         for block in (0..out.len()).step_by(len * inner) {
             for column in (0..inner).step_by(BAND) {
                 let totals = &mut totals[..BAND.min(inner - column)];
@@ -102,7 +113,7 @@ mod tests {
     #[test]
     fn matches_plain_loops() {
         for_all(20, |case| {
-            let [outer, len, inner] = [2, 9, 70].map(|most| case.size(1, most));
+            let [outer, len, inner] = [2, 9, [1, 70][case.size(0, 1)]].map(|most| case.size(1, most));
             let [x, factors] = [0; 2].map(|_| case.values(outer * len * inner));
             let running = [Running::Sum, Running::Product, Running::Linear][case.size(0, 2)];
             let reversed = case.size(0, 1) == 1;

@@ -2,13 +2,18 @@
 
 use num_traits::Float;
 
-use super::reduce::{Fold, fold_row};
-use crate::simd::{Level, Operand, Real, Single, Vector, dispatch, zip};
+use super::reduce::Fold;
+use super::row::Row;
+use crate::simd::{Level, Real, Vector, dispatch};
 
 /// Writes the softmax of each row of `len` numbers, or its logarithm.
 pub fn softmax<E: Real>(level: Level, log: bool, len: usize, input: &[E], out: &mut [E]) {
     dispatch!(level, E, softmax_with(log, len, input, out));
 }
+
+const BAND_ROWS: usize = 16;
+/// Few enough to stay in the L1 cache.
+const BAND_ELEMENTS: usize = 2048;
 
 #[inline(always)]
 fn softmax_with<V: Vector>(
@@ -18,34 +23,26 @@ fn softmax_with<V: Vector>(
     input: &[V::Scalar],
     out: &mut [V::Scalar],
 ) {
-    for (row, out) in input.chunks_exact(len).zip(out.chunks_exact_mut(len)) {
-        let largest = V::splat(token, fold_row::<V>(token, Fold::Max, row));
-        zip::<V, 1>(
-            token,
-            [Operand::Slice(row)],
-            out,
-            #[inline(always)]
-            |[x]| (x - largest).exp(),
-        );
-        let total = fold_row::<V>(token, Fold::Sum, out);
-        if log {
-            let log_total = V::splat(token, Single(total).ln().0);
-            zip::<V, 1>(
-                token,
-                [Operand::Slice(row)],
-                out,
-                #[inline(always)]
-                |[x]| x - largest - log_total,
-            );
-        } else {
-            let scale = V::splat(token, total.recip());
-            zip::<V, 1>(
-                token,
-                [Operand::Output],
-                out,
-                #[inline(always)]
-                |[x]| x * scale,
-            );
+    let row = Row::<V>::new(token, len);
+    // A row's passes wait for each other, so each pass takes several rows.
+    let band = (BAND_ELEMENTS / len).clamp(1, BAND_ROWS) * len;
+    for (input, out) in input.chunks(band).zip(out.chunks_mut(band)) {
+        let mut largest = [V::Scalar::default(); BAND_ROWS];
+        for (largest, x) in largest.iter_mut().zip(input[..out.len()].chunks_exact(len)) {
+            *largest = row.fold(Fold::Max, [x], #[inline(always)] |[x]| x);
+        }
+        let rows = input.chunks_exact(len).zip(largest);
+        for ((x, largest), out) in rows.clone().zip(out.chunks_exact_mut(len)) {
+            row.map([x], out, #[inline(always)] |[x]| (x - V::splat(token, largest)).exp());
+        }
+        for ((x, largest), out) in rows.zip(out.chunks_exact_mut(len)) {
+            let total = row.fold(Fold::Sum, [out], #[inline(always)] |[x]| x);
+            if log {
+                let log_total = V::splat(token, total).ln();
+                row.map([x], out, #[inline(always)] |[x]| x - V::splat(token, largest) - log_total);
+            } else {
+                row.scale(out, V::splat(token, total.recip()));
+            }
         }
     }
 }
@@ -58,7 +55,7 @@ mod tests {
     #[test]
     fn matches_plain_loops() {
         for_all(50, |case| {
-            let (rows, len) = (case.size(0, 4), case.size(1, 70));
+            let (rows, len) = (case.size(0, 20), case.size(1, 70));
             let input: Vec<f32> = case.values(rows * len).iter().map(|x| 5.0 * x + 200.0).collect();
             let mut expected = Vec::new();
             for row in input.chunks(len) {

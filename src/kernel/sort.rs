@@ -41,10 +41,33 @@ fn arrange<K: Ord>(items: &mut [i64], keep: usize, key: impl Fn(&i64) -> K) {
     items[..keep].sort_unstable_by_key(&key);
 }
 
-/// Writes the positions of `row`'s numbers, of which the first `keep` are in sorted order.
+/// The most items that are worth finding by insertion.
+const FEW: usize = 16;
+
+/// Writes the positions of the least `keys`, in order. Most keys of a long row take one comparison.
+#[inline(always)]
+fn insert_least(keys: impl Iterator<Item = i64>, out: &mut [i64]) {
+    let (mut least, last) = ([0; FEW], out.len() - 1);
+    for (position, key) in keys.enumerate() {
+        if position > last && key >= least[last] {
+            continue;
+        }
+        let mut place = position.min(last);
+        while place > 0 && key < least[place - 1] {
+            (least[place], out[place]) = (least[place - 1], out[place - 1]);
+            place -= 1;
+        }
+        (least[place], out[place]) = (key, position as i64);
+    }
+}
+
+/// Writes the positions of the first `keep` of `row`'s numbers in sorted order. The rest of `out` is
+/// scratch.
 pub fn order<T: Keyed>(row: &[T], descending: bool, keep: usize, out: &mut [i64]) {
     let key = |x: T| if descending { !x.key() } else { x.key() };
-    if T::IS_NARROW && u32::try_from(row.len()).is_ok() {
+    if (1..=FEW.min(row.len() / 4)).contains(&keep) {
+        insert_least(row.iter().map(|&x| key(x)), &mut out[..keep]);
+    } else if T::IS_NARROW && u32::try_from(row.len()).is_ok() {
         // With its position in the low half, a key sorts with no look-up and no tie.
         for ((out, &x), position) in out.iter_mut().zip(row).zip(0..) {
             *out = key(x) << 32 | position;
@@ -77,7 +100,7 @@ mod tests {
                 let [a, b] = if descending { [b, a] } else { [a, b] }.map(|at| row[at as usize]);
                 a.partial_cmp(&b).unwrap_or(a.is_nan().cmp(&b.is_nan()))
             });
-            let (keep, mut out) = ([len, case.size(0, len)][case.size(0, 1)], vec![-1; len]);
+            let (keep, mut out) = ([len, case.size(0, len), len / 12][case.size(0, 2)], vec![-1; len]);
             order(&row, descending, keep, &mut out);
             assert_eq!(out[..keep], expected[..keep]);
             order(

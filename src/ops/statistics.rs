@@ -53,7 +53,11 @@ impl RawTensor {
             f64::NEG_INFINITY => self.abs()?.extreme_keep("norm", Fold::Min, axes),
             1.0.. => self.abs()?.raise(p)?.sum_keep(axes)?.root(p.recip()),
             0.0.. => self.abs()?.root(p)?.sum_keep(axes)?.raise(p.recip()),
-            ..0.0 => self.abs()?.raise(p)?.sum_keep(axes)?.raise(p.recip()),
+            ..0.0 => {
+                let is_zero = self.clone().compare_with(Eq, 0.0)?;
+                let powers = self.abs()?.fill_where(is_zero.clone(), 1.0)?.raise(p)?;
+                powers.sum_keep(axes)?.raise(p.recip())?.fill_where(is_zero.any_keep(axes)?, 0.0)
+            }
             _ => self.refuse("norm", "its order is NaN"),
         }
     }

@@ -80,6 +80,16 @@ macro_rules! packed {
             fn relu(self) -> Self {
                 Self(self.constant(0.0).0.max(self.0))
             }
+            #[cfg(any(target_arch = "x86", target_arch = "x86_64", target_arch = "aarch64"))]
+            #[inline(always)]
+            fn maximum(self, other: Self) -> Self {
+                Self::select(other.is_nan(), other, Self(other.0.max(self.0)))
+            }
+            #[cfg(any(target_arch = "x86", target_arch = "x86_64", target_arch = "aarch64"))]
+            #[inline(always)]
+            fn minimum(self, other: Self) -> Self {
+                Self::select(other.is_nan(), other, Self(other.0.min(self.0)))
+            }
             #[inline(always)]
             fn sqrt(self) -> Self {
                 Self(self.0.sqrt())

@@ -30,6 +30,9 @@ pub fn for_each<T>(
     work: impl Fn(T) + Sync,
 ) {
     let helpers = count_for(cost).min(tasks.len()).saturating_sub(1);
+    if helpers == 0 {
+        return tasks.for_each(work);
+    }
     let job: &(dyn Fn() + Sync) = &queue(tasks, work);
     with_helpers(helpers, job, job);
 }

@@ -115,8 +115,8 @@ pub fn apply<E: Float>(
         "batch_norm_train" | "batch_norm_eval" => {
             let mut layer = BatchNorm2d::<3, E>::init(&mut rng()).with_eps(1e-3);
             (layer.weight, layer.bias) = (param(&mut inputs[1])?, param(&mut inputs[2])?);
-            layer.running_mean.set(Tensor::from([0.5, -1.0, 0.0].map(number)));
-            layer.running_var.set(Tensor::from([0.25, 2.0, 1.0].map(number)));
+            layer.running_mean = Buffer::new(Tensor::from([0.5, -1.0, 0.0].map(number)));
+            layer.running_var = Buffer::new(Tensor::from([0.25, 2.0, 1.0].map(number)));
             layer.set_mode(if name.ends_with("train") { Mode::Train } else { Mode::Eval });
             Ok(layer.forward(x.typed::<s![Dyn, 3, Dyn, Dyn]>()?).into_dyn())
         }

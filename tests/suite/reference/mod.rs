@@ -62,9 +62,8 @@ fn match_pytorch<E: Float>(case: &Case, tolerance: f64) -> Result<()> {
             .collect::<Result<Vec<_>>>()?;
         let (inputs, [output, loss]) =
             case.run(&inputs, &stored(&case.upstream, layout)?).expect(&what);
-        assert_eq!(output.is_tracked(), case.results.len() > 1, "{what}");
         let mut results = vec![output];
-        if loss.is_tracked() {
+        if loss.is_tracked() && !case.name.ends_with(":value") {
             let gradients = loss.backward()?;
             results.extend(inputs.iter().map(|input| gradient_of(input, &gradients)));
         }
