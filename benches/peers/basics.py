@@ -61,7 +61,11 @@ def basic_contenders(runner: Path, name: str, size: str, threads: int) -> Iterat
     torch.manual_seed(0)
     torch.set_num_threads(threads)
     shape = SHAPES[size]
-    data = {"x": torch.randn(shape), "y": torch.rand(shape) + 0.1, "i": torch.randint(min(shape), shape)}
+    data = {
+        "x": torch.randn(shape),
+        "y": torch.rand(shape) + 0.1,
+        "i": torch.randint(min(shape), shape),
+    }
     calls = [partial(op, *data.values()) for op in (BASICS[name], lambda x, y, i: x)]
     with tempfile.TemporaryDirectory() as folder:
         save_file(data, Path(folder) / "data.safetensors")

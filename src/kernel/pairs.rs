@@ -51,7 +51,12 @@ impl Term {
         parameter: V::Scalar,
     ) -> V::Scalar {
         let parameter = V::splat(token, parameter);
-        Row::<V>::new(token, a.len()).fold(fold, [a, b], #[inline(always)] |[a, b]| self.of(a, b, parameter))
+        Row::<V>::new(token, a.len()).fold(
+            fold,
+            [a, b],
+            #[inline(always)]
+            |[a, b]| self.of(a, b, parameter),
+        )
     }
 }
 

@@ -161,9 +161,7 @@ pub fn locate<T: PartialOrd + Copy>(
         return;
     }
     for (index, out) in out.iter_mut().enumerate() {
-        let best = line(input, len, inner, index)
-            .zip(0..)
-            .reduce(better);
+        let best = line(input, len, inner, index).zip(0..).reduce(better);
         *out = best.map_or(0, |(_, position)| position);
     }
 }
@@ -177,7 +175,8 @@ mod tests {
     fn long_rows_have_the_extremes_of_their_transposes() {
         for_all(10, |case| {
             let len = case.size(60, 200);
-            let mut rows: Vec<f32> = case.values(2 * len).iter().map(|x| (x * 20.0).round()).collect();
+            let mut rows: Vec<f32> =
+                case.values(2 * len).iter().map(|x| (x * 20.0).round()).collect();
             rows[case.size(0, len - 1)] = f32::NAN;
             let columns: Vec<_> = (0..2 * len).map(|at| rows[at % 2 * len + at / 2]).collect();
             for fold in [Fold::Max, Fold::Min] {

@@ -85,7 +85,12 @@ fn rows_with<V: Vector>(token: V::Token, fold: Fold, input: &[V::Scalar], out: &
     let len = input.len().checked_div(out.len()).unwrap_or(0);
     let row = Row::<V>::new(token, len);
     specialise!(|fold| for (index, out) in out.iter_mut().enumerate() {
-        *out = row.fold(fold, [&input[index * len..][..len]], #[inline(always)] |[x]| x);
+        *out = row.fold(
+            fold,
+            [&input[index * len..][..len]],
+            #[inline(always)]
+            |[x]| x,
+        );
     });
 }
 
@@ -166,7 +171,8 @@ fn fold_wide<V: Vector>(token: V::Token, fold: Fold, input: &[V::Scalar], out: &
                     total = fold.apply(total, V::load(token, &band[start..]));
                 }
             }
-            fold.apply(if is_last { last } else { V::load(token, &out[at..]) }, total).store(&mut out[at..]);
+            fold.apply(if is_last { last } else { V::load(token, &out[at..]) }, total)
+                .store(&mut out[at..]);
         }
     }
 }

@@ -34,7 +34,12 @@ impl<V: Vector> Row<V> {
 
     /// Folds `term` of each vector of `rows` into one number.
     #[inline(always)]
-    pub fn fold<const N: usize>(self, fold: Fold, rows: [&[V::Scalar]; N], term: impl Fn([V; N]) -> V) -> V::Scalar {
+    pub fn fold<const N: usize>(
+        self,
+        fold: Fold,
+        rows: [&[V::Scalar]; N],
+        term: impl Fn([V; N]) -> V,
+    ) -> V::Scalar {
         let (token, mut last) = (self.token, [V::zero(self.token); N]);
         let before = fold_terms(
             token,
@@ -52,7 +57,8 @@ impl<V: Vector> Row<V> {
         for (vector, row) in last.iter_mut().zip(rows) {
             *vector = V::load_some(token, &row[self.last()..]);
         }
-        let total = fold.apply(before, V::select(self.fresh, term(last), before.constant(fold.identity())));
+        let total =
+            fold.apply(before, V::select(self.fresh, term(last), before.constant(fold.identity())));
         if fold == Fold::Sum {
             return total.sum();
         }
@@ -69,7 +75,12 @@ impl<V: Vector> Row<V> {
 
     /// Writes `value` of each vector of `rows` to `out`.
     #[inline(always)]
-    pub fn map<const N: usize>(self, rows: [&[V::Scalar]; N], out: &mut [V::Scalar], value: impl Fn([V; N]) -> V) {
+    pub fn map<const N: usize>(
+        self,
+        rows: [&[V::Scalar]; N],
+        out: &mut [V::Scalar],
+        value: impl Fn([V; N]) -> V,
+    ) {
         let out = &mut out[..self.len];
         for at in (0..self.len).step_by(V::LANES) {
             let (at, mut vectors) = (at.min(self.last()), [V::zero(self.token); N]);

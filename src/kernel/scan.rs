@@ -113,7 +113,8 @@ mod tests {
     #[test]
     fn matches_plain_loops() {
         for_all(20, |case| {
-            let [outer, len, inner] = [2, 9, [1, 70][case.size(0, 1)]].map(|most| case.size(1, most));
+            let [outer, len, inner] =
+                [2, 9, [1, 70][case.size(0, 1)]].map(|most| case.size(1, most));
             let [x, factors] = [0; 2].map(|_| case.values(outer * len * inner));
             let running = [Running::Sum, Running::Product, Running::Linear][case.size(0, 2)];
             let reversed = case.size(0, 1) == 1;

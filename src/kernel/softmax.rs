@@ -29,17 +29,37 @@ fn softmax_with<V: Vector>(
     for (input, out) in input.chunks(band).zip(out.chunks_mut(band)) {
         let mut largest = [V::Scalar::default(); BAND_ROWS];
         for (largest, x) in largest.iter_mut().zip(input[..out.len()].chunks_exact(len)) {
-            *largest = row.fold(Fold::Max, [x], #[inline(always)] |[x]| x);
+            *largest = row.fold(
+                Fold::Max,
+                [x],
+                #[inline(always)]
+                |[x]| x,
+            );
         }
         let rows = input.chunks_exact(len).zip(largest);
         for ((x, largest), out) in rows.clone().zip(out.chunks_exact_mut(len)) {
-            row.map([x], out, #[inline(always)] |[x]| (x - V::splat(token, largest)).exp());
+            row.map(
+                [x],
+                out,
+                #[inline(always)]
+                |[x]| (x - V::splat(token, largest)).exp(),
+            );
         }
         for ((x, largest), out) in rows.zip(out.chunks_exact_mut(len)) {
-            let total = row.fold(Fold::Sum, [out], #[inline(always)] |[x]| x);
+            let total = row.fold(
+                Fold::Sum,
+                [out],
+                #[inline(always)]
+                |[x]| x,
+            );
             if log {
                 let log_total = V::splat(token, total).ln();
-                row.map([x], out, #[inline(always)] |[x]| x - V::splat(token, largest) - log_total);
+                row.map(
+                    [x],
+                    out,
+                    #[inline(always)]
+                    |[x]| x - V::splat(token, largest) - log_total,
+                );
             } else {
                 row.scale(out, V::splat(token, total.recip()));
             }

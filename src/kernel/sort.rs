@@ -100,7 +100,8 @@ mod tests {
                 let [a, b] = if descending { [b, a] } else { [a, b] }.map(|at| row[at as usize]);
                 a.partial_cmp(&b).unwrap_or(a.is_nan().cmp(&b.is_nan()))
             });
-            let (keep, mut out) = ([len, case.size(0, len), len / 12][case.size(0, 2)], vec![-1; len]);
+            let (keep, mut out) =
+                ([len, case.size(0, len), len / 12][case.size(0, 2)], vec![-1; len]);
             order(&row, descending, keep, &mut out);
             assert_eq!(out[..keep], expected[..keep]);
             order(

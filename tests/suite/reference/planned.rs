@@ -8,21 +8,29 @@ use crate::common::{assert_close, widen};
 
 /// The size of their output depends on values, or they train.
 const REFUSED: [&str; 7] = [
-    "nonzero", "masked_select", "unique", "unique_axis", "repeat_interleave_by", "batched_slice",
+    "nonzero",
+    "masked_select",
+    "unique",
+    "unique_axis",
+    "repeat_interleave_by",
+    "batched_slice",
     "batch_norm_train",
 ];
 const EAGER: [&str; 6] = ["inverse", "solve", "det", "eig", "eigh", "cross_entropy"];
 
 fn check(case: &Case) -> Result<()> {
-    let has_weights = ["conv", "linear", "batch_norm"].iter().any(|name| case.op().starts_with(name));
+    let has_weights =
+        ["conv", "linear", "batch_norm"].iter().any(|name| case.op().starts_with(name));
     let (given, weights) = case.inputs.split_at(if has_weights { 1 } else { case.inputs.len() });
     let values: Vec<_> = given.iter().flat_map(DynTensor::to_vec).map(|x| x as f32).collect();
     // Other numbers than those it is run on, but the same indices.
     let example = values.iter().map(|&x| if x.fract() == 0.0 { x } else { x * 0.75 }).collect();
     let function = |flat: Tensor<s![Dyn]>| {
-        let parts = flat.as_dyn().split(0, &given.iter().map(DynTensor::len).collect::<Vec<_>>()).unwrap();
+        let parts =
+            flat.as_dyn().split(0, &given.iter().map(DynTensor::len).collect::<Vec<_>>()).unwrap();
         let parts = parts.iter().zip(given).map(|(part, input)| part.reshape(input.sizes()));
-        let mut inputs: Vec<_> = parts.chain(weights.iter().map(DynTensor::cast)).map(Result::unwrap).collect();
+        let mut inputs: Vec<_> =
+            parts.chain(weights.iter().map(DynTensor::cast)).map(Result::unwrap).collect();
         case.output(&mut inputs).unwrap().flatten().unwrap().typed::<s![Dyn]>().unwrap()
     };
     let plan = Plan::from_fn(function, Tensor::from_vec(example)?);
