@@ -80,9 +80,38 @@ pub struct Mismatch {
     /// Keys that only the model has.
     pub missing: Vec<String>,
     /// Keys that only the weights have.
+    #[doc(alias = "unexpected")]
     pub unused: Vec<String>,
     /// Keys whose shape or kind of element differs.
     pub misshapen: Vec<Misshapen>,
+}
+
+impl Mismatch {
+    /// Whether nothing differs.
+    pub fn is_empty(&self) -> bool {
+        self.missing.is_empty() && self.unused.is_empty() && self.misshapen.is_empty()
+    }
+
+    /// What the weights have before each of the missing keys, if that is all that they lack.
+    fn prefix(&self) -> Option<&str> {
+        let (first, unused) = (self.missing.first()?, self.unused.iter().collect::<std::collections::BTreeSet<_>>());
+        let mut prefixes = self.unused.iter().filter_map(|key| key.strip_suffix(first)).filter(|prefix| prefix.ends_with('.'));
+        prefixes.find(|prefix| self.missing.iter().all(|key| unused.contains(&format!("{prefix}{key}"))))
+    }
+
+    /// Each difference, after a line break.
+    pub(crate) fn list(&self) -> String {
+        let misshapen = self.misshapen.iter().map(|Misshapen { key, expected, found, elements }| {
+            let [ours, theirs] = elements.map_or_else(Default::default, |names| names.map(|name| format!(" of {name}")));
+            format!("\n  misshapen: {key:?} is {found:?}{theirs}, but the model's is {expected:?}{ours}")
+        });
+        let missing = self.missing.iter().map(|key| format!("\n  missing: {key:?}"));
+        missing.chain(self.unused.iter().map(|key| format!("\n  unused: {key:?}"))).chain(misshapen).collect()
+    }
+
+    pub(crate) fn into_result(self) -> Result<()> {
+        if self.is_empty() { Ok(()) } else { Err(Error::Mismatch(Box::new(self))) }
+    }
 }
 
 /// A weight that a model has in another shape, or with another kind of element.
@@ -178,22 +207,8 @@ impl Display for Mismatch {
         if let Some(path) = &self.path {
             write!(f, "{}: ", path.display())?;
         }
-        write!(f, "the weights do not fit the model")?;
-        for key in &self.missing {
-            write!(f, "\n  missing: {key:?}")?;
-        }
-        for key in &self.unused {
-            write!(f, "\n  unused: {key:?}")?;
-        }
-        for Misshapen { key, expected, found, elements } in &self.misshapen {
-            let [ours, theirs] = elements
-                .map_or_else(Default::default, |names| names.map(|name| format!(" of {name}")));
-            write!(
-                f,
-                "\n  misshapen: {key:?} is {found:?}{theirs}, but the model's is {expected:?}{ours}"
-            )?;
-        }
-        Ok(())
+        write!(f, "the weights {} the model{}", if self.is_empty() { "fit" } else { "do not fit" }, self.list())?;
+        self.prefix().map_or(Ok(()), |prefix| write!(f, "\nevery key has {prefix:?} in front, which `StateDict::strip_prefix` takes off"))
     }
 }
 

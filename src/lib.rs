@@ -117,7 +117,7 @@ with_std! {
     pub use kernel::pool::Divisor;
     pub use kernel::stencil::GridPadding;
     pub use ops::{
-        AnyTensor, Bundle, Concat, Correction, CustomOp, Gradients, Interpolation, Operand,
+        AnyTensor, AttentionMask, Bundle, Concat, Correction, CustomOp, Gradients, Interpolation, Operand,
         OuterIndices, PadMode, Parts, PoolSamples, SortOrder, Stats, Tolerance, Unique,
         check_gradients,
     };

@@ -1,10 +1,11 @@
 //! What most programs need: `use shapewise::prelude::*`.
 //!
-//! `StdRng` and `SeedableRng` are `rand`'s own, so this can be imported beside `rand::prelude::*`.
+//! `StdRng`, `ChaCha12Rng` and `SeedableRng` are `rand`'s own, so this can be imported beside `rand::prelude::*`.
 
 pub use rand::SeedableRng;
-pub use rand::rngs::StdRng;
+pub use rand::rngs::{ChaCha12Rng, StdRng};
 
+pub use crate::io::{Pattern, StateDict};
 pub use crate::nn::{
     AdaptiveAvgPool, AdaptiveAvgPool1d, AdaptiveAvgPool2d, AdaptiveAvgPool3d, AdaptiveMaxPool,
     AdaptiveMaxPool1d, AdaptiveMaxPool2d, AdaptiveMaxPool3d, AffineGrid, AvgPool, AvgPool1d,
@@ -16,15 +17,16 @@ pub use crate::nn::{
     LpPool, LpPool1d, LpPool2d, LpPool3d, MaxPool, MaxPool1d, MaxPool2d, MaxPool3d, MaxUnpool,
     MaxUnpool1d, MaxUnpool2d, MaxUnpool3d, Mode, Module, NoBias, Pad, Pad1d, Pad2d, Pad3d, Param,
     PixelShuffle, PixelUnshuffle, Relu, Same, Sequential, Sigmoid, Tanh, Unfold, Upsample,
-    Upsample1d, Upsample2d, Upsample3d, WithIndices, cross_entropy,
+    Upsample1d, Upsample2d, Upsample3d, WithIndices, cross_entropy, loss,
+ Activation, AlphaDropout, BagMode, BatchNorm1d, BatchNorm3d, Bilinear, Brelu, Celu, ChannelDropout, ChannelPrelu, Dropout1d, Dropout2d, Dropout3d, Elu, Embedding, EmbeddingBag, Fan, FeatureAlphaDropout, ForwardContext, Gaussian, Gelu, GeluTanh, Glu, GroupNorm, Gru, GruCell, GumbelSoftmax, Hardshrink, Hardsigmoid, Hardswish, Hardtanh, Identity, Initializer, InstanceNorm, InstanceNorm1d, InstanceNorm2d, InstanceNorm3d, LayerNorm, LayerNormOver, LeakyRelu, Leniency, LocalResponseNorm, LogSigmoid, LogSoftmax, Lstm, LstmCell, Mish, ModuleExt, MultiheadAttention, NoAffine, NoRunningStats, Prelu, ProjectedLstm, Relu6, Residual, RmsNorm, RmsNormOver, Rnn, RnnCell, Rrelu, Selu, Silu, Softmax, Softplus, Softshrink, Softsign, Tanhshrink, TransformerDecoderLayer, TransformerEncoderLayer, WithAffine, WithBiasKv, WithRunningStats, WithZeroAttention,
 };
 pub use crate::plan::Plan;
 pub use crate::shape::{
     CeilWindow, Extent, Lengthen, Lengthened, Margin, Resize, Resized, SameWindow, Scale, Slid,
     Slide, Stride, Strided, TransposedWindow, UnevenWindow, Window, WindowSizes,
 };
-pub use crate::train::{Adam, Dataset, Optimizer, Sgd};
+pub use crate::train::{Adam, AdamW, Checkpoint, Curve, Dataset, Group, Optimizer, ReduceOnPlateau, RmsProp, Schedule, Sgd, Trainer};
 pub use crate::{
-    Complex, Concat, Const, Correction, Dim, Divisor, Dyn, DynTensor, Float, Gradients,
+    AttentionMask, Complex, Concat, Const, Correction, Dim, Divisor, Dyn, DynTensor, Float, Gradients,
     GridPadding, Interpolation, PadMode, Shape, SortOrder, Tensor, axes, no_grad, s,
 };

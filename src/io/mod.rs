@@ -6,13 +6,16 @@ pub(crate) mod atomic;
 pub(crate) mod build_inputs;
 pub(crate) mod bytes;
 mod idx;
+mod keys;
 mod npy;
 mod npy_header;
 mod npz;
+mod pattern;
 mod safetensors;
 mod state_dict;
 
 pub use idx::{IDX_MAX_BYTES, read_idx};
 pub use npy::{read_npy, write_npy};
 pub use npz::NPZ_MAX_EXPANSION;
+pub use pattern::Pattern;
 pub use state_dict::StateDict;

@@ -43,7 +43,7 @@ impl StateDict {
     /// with at most six axes, or would grow by over [`NPZ_MAX_EXPANSION`].
     pub fn load_npz(path: impl AsRef<Path>) -> Result<Self> {
         build_inputs::note(path.as_ref());
-        read(path.as_ref()).map(|arrays| Self { arrays })
+        read(path.as_ref()).map(|arrays| Self { arrays, ..Self::default() })
     }
 
     /// Writes a file as `numpy.savez` does. A file already there is replaced all at once or not at all.

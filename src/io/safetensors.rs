@@ -38,16 +38,20 @@ const DTYPES: [(DType, Dtype); 10] = [
 /// What a file that starts with these bytes is instead, and what to do about it.
 fn other_format(start: &[u8]) -> &'static str {
     match start {
-        [] => "it is empty",
+        [] => "it is empty; download or copy it again",
         [b'P', b'K', 3, 4, ..] | [0x80, 2..=5, ..] => {
             "it is a zip or pickle file, as `torch.save` writes; save the state dict with `safetensors.torch.save_file` instead"
         }
         _ if start.starts_with(b"version h") => {
             "it is a Git LFS pointer; `git lfs pull` fetches the real file"
         }
-        _ if start.trim_ascii_start().starts_with(b"<") => {
+        _ if start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).trim_ascii_start().starts_with(b"<") => {
             "it is an HTML page, perhaps a server's error; download the file again"
         }
+        _ if start.starts_with(b"{\"") || start.starts_with(b"Entry not found") => {
+            "it is JSON or text, perhaps a server's error; download the file again"
+        }
+        _ if start.len() < 9 => "it is truncated within its first bytes; download or copy it again",
         _ => "it does not start with a safetensors header",
     }
 }
@@ -56,7 +60,7 @@ fn read_header(path: &Path, file: &mut impl Read, file_len: u64) -> Result<Metad
     let truncated = |needed: u64| {
         Error::format(
             path,
-            format!("the file is truncated: it has {file_len} bytes, but needs {needed}"),
+            format!("the file is truncated: it has {file_len} bytes, but needs {needed}; download or copy it again"),
         )
     };
     let mut header = Vec::new();
@@ -66,6 +70,8 @@ fn read_header(path: &Path, file: &mut impl Read, file_len: u64) -> Result<Metad
             u64::from_le_bytes(*len)
         }
         _ => {
+            // A page may start with blank lines.
+            file.take(256).read_to_end(&mut header).map_err(Error::io(path))?;
             return Err(Error::format(
                 path,
                 format!("this is not a safetensors file: {}", other_format(&header)),
@@ -89,7 +95,8 @@ fn read_header(path: &Path, file: &mut impl Read, file_len: u64) -> Result<Metad
     }
 }
 
-pub fn read(path: &Path) -> Result<BTreeMap<String, Array>> {
+/// The tensors, and the notes in the header.
+pub fn read(path: &Path) -> Result<(BTreeMap<String, Array>, BTreeMap<String, String>)> {
     let file = File::open(path).map_err(Error::io(path))?;
     let file_len = file.metadata().map_err(Error::io(path))?.len();
     let mut file = BufReader::new(file);
@@ -122,7 +129,8 @@ pub fn read(path: &Path) -> Result<BTreeMap<String, Array>> {
         bytes::read_into(&mut array, &mut file, Endian::Little).map_err(Error::io(path))?;
         Ok((key, array))
     };
-    entries.into_iter().map(read_entry).collect()
+    let notes = metadata.metadata().iter().flatten().map(|(key, note)| (key.clone(), note.clone()));
+    Ok((entries.into_iter().map(read_entry).collect::<Result<_>>()?, notes.collect()))
 }
 
 fn header(entries: &[(&String, &Array)]) -> Result<Vec<u8>, Box<dyn std::error::Error>> {

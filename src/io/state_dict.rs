@@ -24,6 +24,8 @@ use crate::{DType, DynTensor, Element, Error, Result};
 #[derive(Clone, Default)]
 pub struct StateDict {
     pub(crate) arrays: BTreeMap<String, Array>,
+    /// Keys with the same number here name one tensor.
+    pub(crate) ties: BTreeMap<String, usize>,
 }
 
 impl DType {
@@ -45,12 +47,22 @@ impl StateDict {
 
     /// Reads a safetensors file.
     ///
+    /// `safetensors.torch.save_model` stores [tied](Self::tie) weights once, and notes their other keys. Those
+    /// come back.
+    ///
     /// # Errors
     /// If it cannot be read, is not a whole safetensors file, or has a tensor of over six axes or
     /// of an element type that is not in [`DType`].
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         build_inputs::note(path.as_ref());
-        safetensors::read(path.as_ref()).map(|arrays| Self { arrays })
+        let (arrays, notes) = safetensors::read(path.as_ref())?;
+        let mut state = Self { arrays, ..Self::default() };
+        for (dropped, kept) in notes {
+            if state.arrays.contains_key(&kept) && !state.arrays.contains_key(&dropped) && dropped != "format" {
+                state.tie(&dropped, &kept)?;
+            }
+        }
+        Ok(state)
     }
 
     /// Writes a safetensors file. A file already there is replaced all at once or not at all.
@@ -64,11 +76,14 @@ impl StateDict {
 
     /// Stores `tensor`'s values under `key`, in place of any that were there.
     pub fn insert<E: Element>(&mut self, key: impl Into<String>, tensor: impl Into<DynTensor<E>>) {
-        self.arrays.insert(key.into(), tensor.into().raw.read("StateDict::insert").clone());
+        let key = key.into();
+        self.ties.remove(&key);
+        self.arrays.insert(key, tensor.into().raw.read("StateDict::insert").clone());
     }
 
     /// Removes `key`, and returns whether it was there.
     pub fn remove(&mut self, key: &str) -> bool {
+        self.ties.remove(key);
         self.arrays.remove(key).is_some()
     }
 

@@ -1,8 +1,8 @@
 //! The kernels of the functions in [`functions`](super::functions).
 
-use core::f64::consts::{LN_2, PI};
+use core::f64::consts::{FRAC_1_SQRT_2, LN_2, PI};
 
-use super::functions::{binary_functions, unary_functions};
+use super::functions::{GELU_CUBIC, GELU_LINEAR, binary_functions, unary_functions};
 use crate::simd::{Level, Operand, Real, Vector, dispatch, zip};
 
 macro_rules! unary_kernels {

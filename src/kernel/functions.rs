@@ -3,6 +3,10 @@
 //! One entry is all that a function needs. The kernels expand its `value`, written on vectors,
 //! and the ops expand its methods and its `gradient`, written with other ops.
 
+/// `gelu_tanh(x)` is `x sigmoid(GELU_LINEAR x + GELU_CUBIC x³)`.
+pub const GELU_LINEAR: f64 = core::f64::consts::FRAC_2_SQRT_PI * core::f64::consts::SQRT_2;
+pub const GELU_CUBIC: f64 = GELU_LINEAR * 0.044_715;
+
 /// Passes the functions of one argument to the macro `$then`.
 ///
 /// A gradient gets the upstream gradient and the one tensor that it names: `input`, `output` or
@@ -249,6 +253,46 @@ macro_rules! unary_functions {
                 gradient: |g, y: output| g.where_positive(y),
                 example: -2.0 => 0.0,
             }
+            /// Each element within 0 and 6.
+            Relu6 pub relu6: Float {
+                value: |x| x.relu().minimum(x.constant(6.0)),
+                gradient: |g, y: output| g.where_between(y, 0.0, 6.0),
+                example: 7.0 => 6.0,
+            }
+            /// Each element times the normal distribution's share below it.
+            Gelu pub gelu: Float {
+                value: |x| (x * x.constant(FRAC_1_SQRT_2)).erf().mul_add(x, x) * x.constant(0.5),
+                gradient: |g, x: input| g.mul(x.slope_of_gelu()?),
+                example: 1.0 => 0.8413,
+            }
+            /// [`gelu`](Self::gelu) in PyTorch's approximation by a `tanh`.
+            GeluTanh pub gelu_tanh: Float {
+                value: |x| x * (x * (x * x).mul_add(x.constant(GELU_CUBIC), x.constant(GELU_LINEAR))).sigmoid(),
+                gradient: |g, x: input| g.mul(x.slope_of_gelu_tanh()?),
+                example: -3.0 => -0.0036,
+            }
+            /// Each element times its sigmoid.
+            #[doc(alias = "swish")]
+            Silu pub silu: Float {
+                value: |x| x * x.sigmoid(),
+                gradient: |g, x: input| g.mul(x.clone().slope_of_gate(x)?),
+                example: 1.0 => 0.7311,
+            }
+            /// `x / 6 + 1/2` for each element, within 0 and 1.
+            Hardsigmoid pub hardsigmoid: Float {
+                value: |x| (x + x.constant(3.0)).relu().minimum(x.constant(6.0)) / x.constant(6.0),
+                gradient: |g, x: input| g.where_between(x, -3.0, 3.0)?.scale(1.0 / 6.0),
+                example: 1.5 => 0.75,
+            }
+            /// Each element times its [`hardsigmoid`](Self::hardsigmoid).
+            Hardswish pub hardswish: Float {
+                value: |x| x * (x + x.constant(3.0)).relu().minimum(x.constant(6.0)) / x.constant(6.0),
+                gradient: |g, x: input| {
+                    let ramp = x.clone().where_between(x.clone(), -3.0, 3.0)?.scale(1.0 / 6.0)?;
+                    g.mul(x.hardsigmoid()?.add(ramp)?)
+                },
+                example: 1.5 => 1.125,
+            }
         }
     };
 }
@@ -333,6 +377,15 @@ macro_rules! binary_functions {
                 value: |a, b| a.minimum(b),
                 kept: true,
                 gradients: |g, a, b| [g.only_where(a(), Comparison::Le, b()), g.only_where(a(), Comparison::Gt, b())],
+            }
+            // `a`, times `b` where it is not positive.
+            Leak leak {
+                value: |a, b| V::select(a.constant(0.0).less(a), a, a * b),
+                kept: true,
+                gradients: |g, a, b| [
+                    g.clone().only_where(a(), Comparison::Le, a().zeros_like()?)?.mul(b())?.add(g.where_positive(a())?),
+                    g.mul(a().at_most(a().zeros_like()?)?)
+                ],
             }
             // `a`, or 0 where `b` is 0.
             WhereNonzero where_nonzero {

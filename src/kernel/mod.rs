@@ -4,6 +4,7 @@
 //! channels whatever the window. A slice that is too short for its sizes is a bug in the caller,
 //! and panics.
 
+pub mod attention;
 pub mod conv;
 pub mod copy;
 pub mod depthwise;
@@ -24,9 +25,12 @@ pub mod panels;
 pub mod plain;
 pub mod pool;
 pub mod product;
+pub mod recurrent;
+pub mod recurrent_gradient;
 pub mod reduce;
 pub mod resample;
 mod row;
+pub mod row_norm;
 pub mod scan;
 pub mod softmax;
 pub mod sort;

@@ -80,6 +80,10 @@ impl Case {
     }
 }
 
+pub fn widen(values: &[f32]) -> Vec<f64> {
+    values.iter().map(|&value| value.into()).collect()
+}
+
 /// Every (output pixel, tap, input pixel) of a batch, by the definition of a window.
 pub fn plain_taps(geometry: &Geometry, batch: usize) -> Vec<(usize, usize, usize)> {
     let unravel = |index: usize, [_, h, w]: [usize; 3]| [index / (h * w), index / w % h, index % w];

@@ -78,4 +78,8 @@ impl<S, E> Module for Buffer<S, E> {
         let tensor = self.tensor.get_mut().unwrap_or_else(PoisonError::into_inner);
         visitor.entry(EntryMut::Buffer(tensor.raw_mut()));
     }
+
+    fn is_layer(&self) -> bool {
+        false
+    }
 }

@@ -1,10 +1,8 @@
 //! The convolution layer.
 
-use rand::Rng;
-
-use super::no_bias::sealed::Sealed;
 use super::param::fan_in_uniform;
-use super::{Forward, HasBias, Module, NoBias, Param};
+use super::presence::raw_of;
+use super::{Forward, Module, Param, Presence, With};
 use crate::kernel::geometry::Span;
 use crate::ops::conv::weight_order;
 use crate::ops::windows::Role;
@@ -61,13 +59,13 @@ aliases! {
 /// let y: Tensor<s![64, 25, 5]> = conv.forward(Tensor::<s![1, 49, 10]>::zeros());
 /// ```
 #[derive(Module, Clone, Debug)]
-pub struct Conv<const I: usize, const O: usize, W: Windows, const G: usize = 1, E: Float = f32> {
+pub struct Conv<const I: usize, const O: usize, W: Windows, const G: usize = 1, E: Float = f32, B: Presence = With> {
     /// The filters, as `[O, I / G, kernel sizes..]`.
-    #[module(init = |rng| Self::init_weight(rng))]
+    #[module(init = |rng| Param::stored_in(&fan_in_uniform(Self::fan_in(), rng), &weight_order(W::SIZES.len() + 2)))]
     pub weight: Param<Weight<I, O, W, G>, E>,
     /// One number per output channel.
-    #[module(init = |rng| Param::new(fan_in_uniform(Self::fan_in(), rng)))]
-    pub bias: Param<(Const<O>,), E>,
+    #[module(init = |rng| B::make(|| Param::<(Const<O>,), E>::new(fan_in_uniform(Self::fan_in(), rng))))]
+    pub bias: B::Of<Param<(Const<O>,), E>>,
     #[module(skip)]
     padding_mode: PadMode,
 }
@@ -75,7 +73,7 @@ pub struct Conv<const I: usize, const O: usize, W: Windows, const G: usize = 1, 
 type Weight<const I: usize, const O: usize, W, const G: usize> =
     <W as Windows>::Weight<Const<O>, Quotient<Const<I>, Const<G>>>;
 
-impl<const I: usize, const O: usize, W: Windows, const G: usize, E: Float> Conv<I, O, W, G, E> {
+impl<const I: usize, const O: usize, W: Windows, const G: usize, E: Float, B: Presence> Conv<I, O, W, G, E, B> {
     fn fan_in() -> usize {
         W::SIZES.iter().map(|window| window.kernel).product::<usize>() * I / G.max(1)
     }
@@ -84,16 +82,6 @@ impl<const I: usize, const O: usize, W: Windows, const G: usize, E: Float> Conv<
     #[must_use]
     pub fn with_padding_mode(self, padding_mode: PadMode) -> Self {
         Self { padding_mode, ..self }
-    }
-}
-
-impl<const I: usize, const O: usize, W: Windows, const G: usize, E: Float>
-    NoBias<Conv<I, O, W, G, E>>
-{
-    /// Sets what its padding is made of. The default is zeros.
-    #[must_use]
-    pub fn with_padding_mode(self, padding_mode: PadMode) -> Self {
-        Self { settings: padding_mode, ..self }
     }
 }
 
@@ -116,24 +104,8 @@ fn convolve(
     x.pad(&margins, mode)?.conv(weight, bias, &windows, groups)
 }
 
-impl<const I: usize, const O: usize, W: Windows, const G: usize, E: Float> Sealed
-    for Conv<I, O, W, G, E>
-{
-}
-impl<const I: usize, const O: usize, W: Windows, const G: usize, E: Float> HasBias
-    for Conv<I, O, W, G, E>
-{
-    type Shape = Weight<I, O, W, G>;
-    type Element = E;
-    type Settings = PadMode;
-
-    fn init_weight<R: Rng + ?Sized>(rng: &mut R) -> Param<Self::Shape, E> {
-        Param::stored_in(&fan_in_uniform(Self::fan_in(), rng), &weight_order(W::SIZES.len() + 2))
-    }
-}
-
-impl<S, const I: usize, const O: usize, W: Windows, const G: usize, E: Float> Forward<Tensor<S, E>>
-    for Conv<I, O, W, G, E>
+impl<S, const I: usize, const O: usize, W: Windows, const G: usize, E: Float, B: Presence> Forward<Tensor<S, E>>
+    for Conv<I, O, W, G, E, B>
 where
     S: ConvInput<I, O, W, G>,
 {
@@ -141,25 +113,7 @@ where
 
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         let () = S::CHECK;
-        let parameters = (self.weight.raw(), Some(self.bias.raw()));
+        let parameters = (self.weight.raw(), raw_of::<B, _, _>(&self.bias));
         Tensor::from_op(convolve(x.into_raw(), parameters, (W::SIZES, G), self.padding_mode))
-    }
-}
-
-impl<S, const I: usize, const O: usize, W: Windows, const G: usize, E: Float> Forward<Tensor<S, E>>
-    for NoBias<Conv<I, O, W, G, E>>
-where
-    S: ConvInput<I, O, W, G>,
-{
-    type Output = Tensor<<S as ConvInput<I, O, W, G>>::Out, E>;
-
-    fn forward(&self, x: Tensor<S, E>) -> Self::Output {
-        let () = S::CHECK;
-        Tensor::from_op(convolve(
-            x.into_raw(),
-            (self.weight.raw(), None),
-            (W::SIZES, G),
-            self.settings,
-        ))
     }
 }

@@ -1,10 +1,8 @@
 //! The transposed convolution layer.
 
-use rand::Rng;
-
-use super::no_bias::sealed::Sealed;
 use super::param::fan_in_uniform;
-use super::{Forward, HasBias, Module, NoBias, Param};
+use super::presence::raw_of;
+use super::{Forward, Module, Param, Presence, With};
 use crate::ops::conv::weight_order;
 use crate::shape::{Const, ConvTransposeInput, Quotient, TransposedWindow, Windows};
 use crate::{Float, Tensor};
@@ -54,21 +52,20 @@ pub struct ConvTranspose<
     const O: usize,
     W: Windows,
     const G: usize = 1,
-    E: Float = f32,
-> {
+    E: Float = f32, B: Presence = With> {
     /// The filters, as `[I, O / G, kernel sizes..]`.
-    #[module(init = |rng| Self::init_weight(rng))]
+    #[module(init = |rng| Param::stored_in(&fan_in_uniform(Self::fan_in(), rng), &weight_order(W::SIZES.len() + 2)))]
     pub weight: Param<Weight<I, O, W, G>, E>,
     /// One number per output channel.
-    #[module(init = |rng| Param::new(fan_in_uniform(Self::fan_in(), rng)))]
-    pub bias: Param<(Const<O>,), E>,
+    #[module(init = |rng| B::make(|| Param::<(Const<O>,), E>::new(fan_in_uniform(Self::fan_in(), rng))))]
+    pub bias: B::Of<Param<(Const<O>,), E>>,
 }
 
 type Weight<const I: usize, const O: usize, W, const G: usize> =
     <W as Windows>::Weight<Const<I>, Quotient<Const<O>, Const<G>>>;
 
-impl<const I: usize, const O: usize, W: Windows, const G: usize, E: Float>
-    ConvTranspose<I, O, W, G, E>
+impl<const I: usize, const O: usize, W: Windows, const G: usize, E: Float, B: Presence>
+    ConvTranspose<I, O, W, G, E, B>
 {
     /// PyTorch takes it from the weight's second axis, though here that is the outputs.
     fn fan_in() -> usize {
@@ -76,24 +73,8 @@ impl<const I: usize, const O: usize, W: Windows, const G: usize, E: Float>
     }
 }
 
-impl<const I: usize, const O: usize, W: Windows, const G: usize, E: Float> Sealed
-    for ConvTranspose<I, O, W, G, E>
-{
-}
-impl<const I: usize, const O: usize, W: Windows, const G: usize, E: Float> HasBias
-    for ConvTranspose<I, O, W, G, E>
-{
-    type Shape = Weight<I, O, W, G>;
-    type Element = E;
-    type Settings = ();
-
-    fn init_weight<R: Rng + ?Sized>(rng: &mut R) -> Param<Self::Shape, E> {
-        Param::stored_in(&fan_in_uniform(Self::fan_in(), rng), &weight_order(W::SIZES.len() + 2))
-    }
-}
-
-impl<S, const I: usize, const O: usize, W: Windows, const G: usize, E: Float> Forward<Tensor<S, E>>
-    for ConvTranspose<I, O, W, G, E>
+impl<S, const I: usize, const O: usize, W: Windows, const G: usize, E: Float, B: Presence> Forward<Tensor<S, E>>
+    for ConvTranspose<I, O, W, G, E, B>
 where
     S: ConvTransposeInput<I, O, W, G>,
 {
@@ -101,20 +82,7 @@ where
 
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         let () = S::CHECK;
-        let (weight, bias) = (self.weight.raw().clone(), self.bias.raw().clone());
-        Tensor::from_op(x.into_raw().conv_transpose(weight, Some(bias), W::SIZES, G))
-    }
-}
-
-impl<S, const I: usize, const O: usize, W: Windows, const G: usize, E: Float> Forward<Tensor<S, E>>
-    for NoBias<ConvTranspose<I, O, W, G, E>>
-where
-    S: ConvTransposeInput<I, O, W, G>,
-{
-    type Output = Tensor<<S as ConvTransposeInput<I, O, W, G>>::Out, E>;
-
-    fn forward(&self, x: Tensor<S, E>) -> Self::Output {
-        let () = S::CHECK;
-        Tensor::from_op(x.into_raw().conv_transpose(self.weight.raw().clone(), None, W::SIZES, G))
+        let (weight, bias) = (self.weight.raw().clone(), raw_of::<B, _, _>(&self.bias).cloned());
+        Tensor::from_op(x.into_raw().conv_transpose(weight, bias, W::SIZES, G))
     }
 }

@@ -1,7 +1,5 @@
 //! The fractional max pooling layer.
 
-use rand::SeedableRng;
-use rand::rngs::Xoshiro256PlusPlus;
 
 use super::stream::Stream;
 use super::{Forward, Module};
@@ -39,7 +37,6 @@ pub struct FractionalMaxPool<K: StaticShape, T: Extents> {
     kernel: K,
     #[module(skip)]
     extents: T,
-    #[module(skip, init = |rng| Stream::new(rng.next_u64()))]
     stream: Stream,
     #[module(skip)]
     samples: Option<DynTensor<f64>>,
@@ -60,7 +57,7 @@ impl<K: StaticShape, T: Extents> FractionalMaxPool<K, T> {
             None => {
                 let reason = "draws random numbers; fix them with `with_samples`";
                 trace::forbid("fractional_max_pool", reason, Some(&x));
-                let mut rng = Xoshiro256PlusPlus::seed_from_u64(self.stream.next_key());
+                let mut rng = self.stream.next_rng();
                 Ok(DynTensor::<E>::rand(sizes, &mut rng)?.raw)
             }
         };

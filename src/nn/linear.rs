@@ -1,12 +1,11 @@
 //! The fully connected layer.
 
-use rand::Rng;
-
-use super::no_bias::sealed::Sealed;
 use super::param::fan_in_uniform;
-use super::{Forward, HasBias, Module, NoBias, Param};
+use super::presence::raw_of;
+use super::{Forward, Module, Param, Presence, With};
 use crate::shape::LinearInput;
-use crate::{Const, Float, Tensor};
+use crate::tensor::RawTensor;
+use crate::{Const, Float, Result, Tensor};
 
 /// `x * weightᵀ + bias`: from `I` features to `O` along the last axis, after any others.
 ///
@@ -18,46 +17,26 @@ use crate::{Const, Float, Tensor};
 /// ```
 #[derive(Module, Clone, Debug)]
 #[doc(alias = "Dense")]
-pub struct Linear<const I: usize, const O: usize, E: Float = f32> {
+pub struct Linear<const I: usize, const O: usize, E: Float = f32, B: Presence = With> {
     /// One row per output.
-    #[module(init = |rng| Self::init_weight(rng))]
+    #[module(init = |rng| Param::new(fan_in_uniform(I, rng)))]
     pub weight: Param<(Const<O>, Const<I>), E>,
     /// One number per output.
-    #[module(init = |rng| Param::new(fan_in_uniform(I, rng)))]
-    pub bias: Param<(Const<O>,), E>,
+    #[module(init = |rng| B::make(|| Param::<(Const<O>,), E>::new(fan_in_uniform(I, rng))))]
+    pub bias: B::Of<Param<(Const<O>,), E>>,
 }
 
-impl<const I: usize, const O: usize, E: Float> Sealed for Linear<I, O, E> {}
-impl<const I: usize, const O: usize, E: Float> HasBias for Linear<I, O, E> {
-    type Shape = (Const<O>, Const<I>);
-    type Element = E;
-    type Settings = ();
-
-    fn init_weight<R: Rng + ?Sized>(rng: &mut R) -> Param<Self::Shape, E> {
-        Param::new(fan_in_uniform(I, rng))
+impl<const I: usize, const O: usize, E: Float, B: Presence> Linear<I, O, E, B> {
+    pub(super) fn apply(&self, x: RawTensor) -> Result<RawTensor> {
+        x.linear(self.weight.raw().clone(), raw_of::<B, _, _>(&self.bias).cloned())
     }
 }
 
-impl<S: LinearInput<I>, const I: usize, const O: usize, E: Float> Forward<Tensor<S, E>>
-    for Linear<I, O, E>
-{
+impl<S: LinearInput<I>, const I: usize, const O: usize, E: Float, B: Presence> Forward<Tensor<S, E>> for Linear<I, O, E, B> {
     type Output = Tensor<<S as LinearInput<I>>::Out<O>, E>;
 
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         let () = S::CHECK;
-        Tensor::from_op(
-            x.into_raw().linear(self.weight.raw().clone(), Some(self.bias.raw().clone())),
-        )
-    }
-}
-
-impl<S: LinearInput<I>, const I: usize, const O: usize, E: Float> Forward<Tensor<S, E>>
-    for NoBias<Linear<I, O, E>>
-{
-    type Output = Tensor<<S as LinearInput<I>>::Out<O>, E>;
-
-    fn forward(&self, x: Tensor<S, E>) -> Self::Output {
-        let () = S::CHECK;
-        Tensor::from_op(x.into_raw().linear(self.weight.raw().clone(), None))
+        Tensor::from_op(self.apply(x.into_raw()))
     }
 }

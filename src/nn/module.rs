@@ -5,7 +5,7 @@ use std::path::Path;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng, SeedableRng};
 
-use super::state;
+use super::state::{self, Leniency};
 use super::visit::{Entry, EntryMut, Visitor, VisitorMut, visit, visit_mut};
 use crate::Result;
 use crate::io::StateDict;
@@ -60,6 +60,21 @@ pub trait Module {
     /// Calls [`VisitorMut::child`] with the same modules under the same names.
     fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>);
 
+    /// The name of its type, with no path and no parameters: `Linear`, `Conv`, or `tuple`.
+    fn type_name(&self) -> &'static str {
+        match std::any::type_name::<Self>() {
+            name if name.starts_with('(') => "tuple",
+            name if name.starts_with('[') => "array",
+            name => name.split('<').next().and_then(|path| path.rsplit("::").next()).unwrap_or(name),
+        }
+    }
+
+    /// False for what layers are made of, which a walk over them leaves out.
+    #[doc(hidden)]
+    fn is_layer(&self) -> bool {
+        true
+    }
+
     /// Puts every layer in `mode`.
     fn set_mode(&mut self, mode: Mode) {
         visit_mut(self, |_, entry| {
@@ -79,7 +94,7 @@ pub trait Module {
         self.set_mode(Mode::Eval);
     }
 
-    /// How many numbers training can change.
+    /// How many numbers its parameters hold, frozen or not.
     fn parameter_count(&self) -> usize {
         let mut count = 0;
         visit(self, |_, entry| {
@@ -109,7 +124,7 @@ pub trait Module {
     /// # Errors
     /// [`Error::Mismatch`](crate::Error::Mismatch), with every missing, unused and misshapen key.
     fn load_state_dict(&mut self, state: &StateDict) -> Result<()> {
-        state::replace(self, state, None)
+        state::replace(self, state, &Leniency::default(), None).map(drop)
     }
 
     /// Writes the parameters and buffers to a safetensors file, under PyTorch's names. A file
@@ -132,7 +147,7 @@ pub trait Module {
     where
         Self: Sized,
     {
-        state::replace(self, &StateDict::load(&path)?, Some(path.as_ref()))
+        state::replace(self, &StateDict::load(&path)?, &Leniency::default(), Some(path.as_ref())).map(drop)
     }
 }
 
@@ -152,7 +167,7 @@ pub trait Init: Module + Sized {
     fn load(path: impl AsRef<Path>) -> Result<Self> {
         let state = StateDict::load(&path)?;
         let mut module = Self::init(&mut Xoshiro256PlusPlus::seed_from_u64(0));
-        state::replace(&mut module, &state, Some(path.as_ref()))?;
+        state::replace(&mut module, &state, &Leniency::default(), Some(path.as_ref()))?;
         module.eval();
         Ok(module)
     }
@@ -171,7 +186,13 @@ pub enum Mode {
 }
 
 impl Module for Mode {
-    fn visit(&self, _: &mut Visitor<'_>) {}
+    fn visit(&self, visitor: &mut Visitor<'_>) {
+        visitor.entry(Entry::Mode(*self));
+    }
+
+    fn is_layer(&self) -> bool {
+        false
+    }
 
     fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>) {
         visitor.entry(EntryMut::Mode(self));
@@ -195,7 +216,31 @@ macro_rules! pointers {
             fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>) {
                 (**self).visit_mut(visitor);
             }
+
+            fn type_name(&self) -> &'static str {
+                (**self).type_name()
+            }
+
+            fn is_layer(&self) -> bool {
+                (**self).is_layer()
+            }
         }
     )*};
 }
 pointers!(&mut M, Box<M>);
+
+#[diagnostic::do_not_recommend]
+impl<M: Init> Init for Box<M> {
+    fn init<R: Rng + ?Sized>(rng: &mut R) -> Self {
+        Self::new(M::init(rng))
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<X, M: Forward<X> + ?Sized> Forward<X> for Box<M> {
+    type Output = M::Output;
+
+    fn forward(&self, x: X) -> M::Output {
+        (**self).forward(x)
+    }
+}

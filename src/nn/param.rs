@@ -17,8 +17,8 @@ use crate::{Bundle, Float, Operand, Tensor};
 
 /// A tensor that training changes.
 ///
-/// It dereferences to its [`Tensor`], which is always [tracked](Tensor::tracked), and it stays the
-/// same parameter, to [`Gradients`](crate::Gradients) and optimisers, when its values change.
+/// It dereferences to its [`Tensor`], which is [tracked](Tensor::tracked) unless it is
+/// [frozen](super::ModuleExt::freeze). It stays the same parameter, to [`Gradients`](crate::Gradients) and optimisers, when its values change.
 ///
 /// A cloned *model* has parameters of its own, with gradients of their own. But `param.clone()` is
 /// [this same parameter](Self::clone) as a tensor, so that using it in `forward` trains it.
@@ -66,7 +66,11 @@ pub(super) fn fan_in_uniform<S: StaticShape, E: Float>(
     fan_in: usize,
     rng: &mut (impl Rng + ?Sized),
 ) -> Tensor<S, E> {
-    let bound = if fan_in == 0 { 0.0 } else { (fan_in as f64).sqrt().recip() };
+    uniform(if fan_in == 0 { 0.0 } else { (fan_in as f64).sqrt().recip() }, rng)
+}
+
+/// Uniform in ±`bound`.
+pub(super) fn uniform<S: StaticShape, E: Float>(bound: f64, rng: &mut (impl Rng + ?Sized)) -> Tensor<S, E> {
     Tensor::<S, E>::rand(rng) * E::from_f64(2.0 * bound) - E::from_f64(bound)
 }
 
@@ -80,7 +84,9 @@ impl<S, E> Deref for Param<S, E> {
 
 impl<S: Shape, E: Float> Clone for Param<S, E> {
     fn clone(&self) -> Self {
-        Self::new(self.tensor.clone())
+        let mut copy = Self::new(self.tensor.clone());
+        copy.tensor.raw_mut().set_tracked(self.is_tracked());
+        copy
     }
 }
 
@@ -98,6 +104,10 @@ impl<S, E> Module for Param<S, E> {
 
     fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>) {
         visitor.entry(EntryMut::Param(self.tensor.raw_mut()));
+    }
+
+    fn is_layer(&self) -> bool {
+        false
     }
 }
 

@@ -2,27 +2,61 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{Rng, SeedableRng};
+
+use super::visit::{Entry, EntryMut};
+use super::{Init, Module, Visitor, VisitorMut};
 use crate::kernel::dropout::random_bits;
 
 /// Gives a new key for each call of `forward`. A clone goes on with the same keys.
 #[derive(Debug)]
-pub(super) struct Stream {
+pub(crate) struct Stream {
     seed: u64,
     drawn: AtomicU64,
 }
 
 impl Stream {
-    pub fn new(seed: u64) -> Self {
-        Self { seed, drawn: AtomicU64::new(0) }
+    /// Its seed, and how many keys it has given.
+    pub fn position(&self) -> [u64; 2] {
+        [self.seed, self.drawn.load(Ordering::Relaxed)]
+    }
+
+    pub fn at([seed, drawn]: [u64; 2]) -> Self {
+        Self { seed, drawn: AtomicU64::new(drawn) }
     }
 
     pub fn next_key(&self) -> u64 {
         random_bits(self.seed, self.drawn.fetch_add(1, Ordering::Relaxed))
     }
+
+    pub fn next_rng(&self) -> impl Rng + use<> {
+        Xoshiro256PlusPlus::seed_from_u64(self.next_key())
+    }
 }
 
 impl Clone for Stream {
     fn clone(&self) -> Self {
-        Self { seed: self.seed, drawn: AtomicU64::new(self.drawn.load(Ordering::Relaxed)) }
+        Self::at(self.position())
+    }
+}
+
+impl Init for Stream {
+    fn init<R: Rng + ?Sized>(rng: &mut R) -> Self {
+        Self::at([rng.next_u64(), 0])
+    }
+}
+
+impl Module for Stream {
+    fn visit(&self, visitor: &mut Visitor<'_>) {
+        visitor.entry(Entry::Stream(self));
+    }
+
+    fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>) {
+        visitor.entry(EntryMut::Stream(self));
+    }
+
+    fn is_layer(&self) -> bool {
+        false
     }
 }

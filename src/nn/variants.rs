@@ -1,6 +1,6 @@
 //! A layer's type with other windows: ceil mode, and "same" padding.
 
-use super::{AvgPool, Conv, HasBias, LpPool, MaxPool, NoBias, WithIndices};
+use super::{AvgPool, Conv, LpPool, MaxPool, Presence, WithIndices};
 use crate::Float;
 use crate::shape::{CeilWindow, SameWindow, Window, Windows};
 
@@ -54,10 +54,10 @@ macro_rules! variants {
         variants!($count: MaxPool AvgPool LpPool);
 
         #[diagnostic::do_not_recommend]
-        impl<const I: usize, const O: usize, const K: usize, const S: usize, const D: usize, const G: usize, E: Float>
-            HasSamePadding for Conv<I, O, [Window<K, S, 0, D>; $count], G, E>
+        impl<const I: usize, const O: usize, const K: usize, const S: usize, const D: usize, const G: usize, E: Float, B: Presence>
+            HasSamePadding for Conv<I, O, [Window<K, S, 0, D>; $count], G, E, B>
         {
-            type Layer = Conv<I, O, [SameWindow<K, S, D>; $count], G, E>;
+            type Layer = Conv<I, O, [SameWindow<K, S, D>; $count], G, E, B>;
         }
     };
     ($count:literal: $($pool:ident)*) => {$(
@@ -82,17 +82,12 @@ variants!(3);
 impl<W: Windows> sealed::Sealed for MaxPool<W> {}
 impl<W: Windows> sealed::Sealed for AvgPool<W> {}
 impl<W: Windows> sealed::Sealed for LpPool<W> {}
-impl<const I: usize, const O: usize, W: Windows, const G: usize, E: Float> sealed::Sealed
-    for Conv<I, O, W, G, E>
+impl<const I: usize, const O: usize, W: Windows, const G: usize, E: Float, B: Presence> sealed::Sealed
+    for Conv<I, O, W, G, E, B>
 {
 }
 
 // The wrappers nest in any order.
-impl<L: HasBias + HasSamePadding> sealed::Sealed for NoBias<L> {}
-#[diagnostic::do_not_recommend]
-impl<L: HasBias + HasSamePadding<Layer: HasBias>> HasSamePadding for NoBias<L> {
-    type Layer = NoBias<L::Layer>;
-}
 impl<L> sealed::Sealed for WithIndices<L> {}
 #[diagnostic::do_not_recommend]
 impl<L: HasSamePadding> HasSamePadding for WithIndices<L> {

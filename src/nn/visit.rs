@@ -1,17 +1,24 @@
 //! Walking a model's parameters, buffers and modes by name.
 
+use super::stream::Stream;
 use super::{Mode, Module};
 use crate::tensor::RawTensor;
 
 pub(crate) enum Entry<'a> {
     Param(&'a RawTensor),
     Buffer(&'a RawTensor),
+    Mode(Mode),
+    Stream(&'a Stream),
+    /// A layer, or a container of them. Its own entries follow.
+    Child(&'a dyn Module),
 }
 
 pub(crate) enum EntryMut<'a> {
     Param(&'a mut RawTensor),
     Buffer(&'a mut RawTensor),
     Mode(&'a mut Mode),
+    Stream(&'a mut Stream),
+    Child(&'a mut dyn Module),
 }
 
 macro_rules! visitor {
@@ -27,6 +34,9 @@ macro_rules! visitor {
             pub fn child(&mut self, name: &str, module: &$($mutable)? dyn Module) {
                 let len = self.key.len();
                 self.key.extend([if len == 0 { "" } else { "." }, name]);
+                if module.is_layer() {
+                    self.entry($entry::Child(module));
+                }
                 module.$visit(self);
                 self.key.truncate(len);
             }

@@ -5,7 +5,7 @@ use crate::kernel::reduce::{self, Fold};
 use crate::simd::Real;
 use crate::tensor::trace::level;
 use crate::tensor::{
-    Array, Axes, Backward, Call, Keeps, Op, RawTensor, is_recording, threads, with_float,
+    Array, Axes, Backward, Call, Keeps, Op, RawTensor, threads, with_float,
 };
 use crate::{Element, Result};
 
@@ -172,7 +172,7 @@ impl Op for Normalise {
     }
 
     fn backward(&self, g: RawTensor, pass: &mut Backward<'_>) -> Result<()> {
-        if is_recording() || g.is_traced() || pass.node.trace.is_some() {
+        if pass.must_compose(&g) {
             return self.composed_backward(g, pass);
         }
         with_float!(g.dtype(), |E| self.fused_backward::<E>(g, pass))
@@ -188,11 +188,11 @@ pub(crate) struct Statistics {
 }
 
 impl RawTensor {
-    fn check_channels(&self, channels: usize) -> Result<()> {
+    pub(crate) fn check_channels(&self, op: &'static str, channels: usize) -> Result<()> {
         match self.sizes().get(1) {
             Some(&own) if own == channels && own > 0 => Ok(()),
             _ => self.refuse(
-                "batch_norm",
+                op,
                 format!("axis 1 must have {channels} channels, and at least 1"),
             ),
         }
@@ -205,7 +205,7 @@ impl RawTensor {
         [mean, variance]: [Self; 2],
         eps: f64,
     ) -> Result<Self> {
-        self.check_channels(weight.array.len())?;
+        self.check_channels("batch_norm", weight.array.len())?;
         Self::apply(Normalise { eps, own_statistics: false }, [self, weight, bias, mean, variance])
     }
 
@@ -216,7 +216,7 @@ impl RawTensor {
         eps: f64,
     ) -> Result<(Self, Statistics)> {
         let channels = weight.array.len();
-        self.check_channels(channels)?;
+        self.check_channels("batch_norm", channels)?;
         let count = self.array.len() / channels;
         if count == 1 {
             return self.refuse(

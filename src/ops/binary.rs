@@ -143,7 +143,7 @@ pub(super) fn common_order(inputs: &[Array]) -> Axes {
 
 impl RawTensor {
     /// Both tensors in one shape: they have it already, or one is a scalar.
-    pub(super) fn paired(self, other: Self, op: &'static str) -> Result<[Self; 2]> {
+    pub(crate) fn paired(self, other: Self, op: &'static str) -> Result<[Self; 2]> {
         let (a, b) = (self.sizes(), other.sizes());
         if a != b && !a.is_empty() && !b.is_empty() {
             return self.refuse_with(

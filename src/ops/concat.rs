@@ -68,6 +68,9 @@ impl RawTensor {
                 format!("the shapes may differ only on axis {axis}"),
             );
         }
+        if parts.len() == 1 {
+            return Ok(first.clone());
+        }
         Self::apply(Join { axis: index }, parts)
     }
 }

@@ -74,6 +74,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// assert_eq!((rows.to_array(), columns.to_array()), ([[1; 3], [2; 3]], [[7, 8, 9]; 2]));
     /// ```
     #[track_caller]
+    #[expect(clippy::type_complexity, reason = "it shows both results")]
     pub fn meshgrid<const AXIS: isize, T>(
         &self,
         other: &Tensor<T, E>,

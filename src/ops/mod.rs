@@ -4,10 +4,14 @@
 //! then the public methods, which only work out types. An op that is made of others is a method on
 //! `DynTensor`, and so is compiled only for the programs that use it.
 
+mod activations;
 pub(crate) mod adaptive_pool;
 mod affine_grid;
+pub(crate) mod attention;
+mod attention_methods;
 pub(crate) mod autograd;
 pub(crate) mod avg_pool;
+mod axis_activations;
 mod axis_views;
 pub(crate) mod batch_norm;
 mod binary;
@@ -44,7 +48,6 @@ mod meshgrid;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 mod nested;
-mod nll;
 mod operators;
 pub(crate) mod pad;
 pub(crate) mod pairs;
@@ -54,9 +57,11 @@ mod products;
 mod random;
 mod ranges;
 mod rearrange;
+pub(crate) mod recurrent;
 pub(crate) mod reduce;
 mod reductions;
 pub(crate) mod resample;
+pub(crate) mod row_norm;
 mod row_pairs;
 mod sample;
 pub(crate) mod scan;
@@ -76,6 +81,7 @@ mod view_methods;
 pub(crate) mod windows;
 pub(crate) mod winners;
 
+pub use attention_methods::AttentionMask;
 pub use autograd::{AnyTensor, Bundle, CustomOp, Gradients, check_gradients};
 pub use closeness::Tolerance;
 pub use concat::Concat;

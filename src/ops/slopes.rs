@@ -1,8 +1,9 @@
 //! Parts of the derivatives in `kernel::functions` that are too long for its tables.
 
-use std::f64::consts::PI;
+use std::f64::consts::{FRAC_1_SQRT_2, PI, TAU};
 
 use crate::Result;
+use crate::kernel::functions::{GELU_CUBIC, GELU_LINEAR};
 use crate::kernel::plain::Comparison;
 use crate::tensor::RawTensor;
 
@@ -57,6 +58,27 @@ impl RawTensor {
         let is_number = self.clone().indicator(Comparison::Eq, self.clone())?;
         let stays = is_number.add(exponent.clone().indicator_of_zero(Comparison::Ne)?)?;
         self.where_nonzero(stays)?.one_for_zero(exponent, Comparison::Eq)
+    }
+
+    /// Each element where `x` lies strictly between `low` and `high`, and 0 elsewhere.
+    pub(super) fn where_between(self, x: Self, low: f64, high: f64) -> Result<Self> {
+        self.where_positive(x.clone().shift(-low)?)?.where_positive(x.subtract_from(high)?)
+    }
+
+    pub(super) fn slope_of_gelu(self) -> Result<Self> {
+        let density = self.clone().square()?.scale(-0.5)?.exp()?.scale(TAU.sqrt().recip())?;
+        self.clone().scale(FRAC_1_SQRT_2)?.erf()?.shift(1.0)?.scale(0.5)?.add(density.mul(self)?)
+    }
+
+    /// The slope of `x sigmoid(self)`, given `x` times the slope of `self`.
+    pub(super) fn slope_of_gate(self, rise: Self) -> Result<Self> {
+        let gate = self.sigmoid()?;
+        gate.clone().subtract_from(1.0)?.mul(rise)?.shift(1.0)?.mul(gate)
+    }
+
+    pub(super) fn slope_of_gelu_tanh(self) -> Result<Self> {
+        let odd = |cubic| self.clone().square()?.scale(cubic)?.shift(GELU_LINEAR)?.mul(self.clone());
+        odd(GELU_CUBIC)?.slope_of_gate(odd(3.0 * GELU_CUBIC)?)
     }
 
     pub(super) fn slope_of_sinc(self) -> Result<Self> {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::graph::{Graph, Id, Kind, Layer, Node, Norm, Sums};
+use crate::ops::autograd::reroute::Reroute;
 use crate::ops::batch_norm::Normalise;
 use crate::ops::conv::{Conv, InputGradient, weight_order};
 use crate::ops::conv_gradients::flipped;
@@ -46,7 +47,9 @@ fn reachable(outputs: &[RawTensor]) -> BTreeMap<NodeId, (&tensor::Node, Axes, DT
         if let Some(node) = node.as_deref().filter(|node| node.trace.is_some())
             && found.insert(node.id, (node, sizes, dtype)).is_none()
         {
-            waiting.extend(node.inputs.iter().map(|edge| (&edge.node, edge.sizes, edge.dtype)));
+            // The other input only takes the gradient.
+            let read = if node.op.downcast::<Reroute>().is_some() { &node.inputs[..1] } else { &node.inputs };
+            waiting.extend(read.iter().map(|edge| (&edge.node, edge.sizes, edge.dtype)));
         }
     }
     found
@@ -82,23 +85,22 @@ fn add(
         .iter()
         .map(|edge| edge.value.as_ref().filter(|_| traced(edge).is_none()))
         .collect();
-    if let Some(x) = traced(&recorded.inputs[0]) {
-        if recorded.is_watched()
-            || matches!(recorded.op.downcast(), Some(View::Detach | View::Arrange(_)))
-        {
-            return Ok(x);
-        }
-        if let (Some(constants), DType::F32) = (constants, dtype)
-            && let Some(kind) = with_weights(recorded, &constants)?
-        {
-            return Ok(graph.push(Node { kind, inputs: vec![x], sizes, dtype }));
-        }
+    if let (Some(x), Some(constants), DType::F32) = (traced(&recorded.inputs[0]), constants, dtype)
+        && let Some(kind) = with_weights(recorded, &constants)?
+    {
+        return Ok(graph.push(Node { kind, inputs: vec![x], sizes, dtype }));
     }
-    let input = |edge: &tensor::Edge| {
+    let mut input = |edge: &tensor::Edge| {
         traced(edge).unwrap_or_else(|| {
             constant(graph, edge.value.as_ref().expect("a traced op keeps its constants"))
         })
     };
+    if recorded.is_watched()
+        || recorded.op.downcast::<Reroute>().is_some()
+        || matches!(recorded.op.downcast(), Some(View::Detach | View::Arrange(_)))
+    {
+        return Ok(input(&recorded.inputs[0]));
+    }
     let inputs = recorded.inputs.iter().map(input).collect();
     Ok(graph.push(Node { kind: Kind::Op(Arc::clone(&recorded.op)), inputs, sizes, dtype }))
 }

@@ -35,8 +35,8 @@ macro_rules! with_size {
                 (Bool, u8),
                 (F16, u16),
                 (BF16, u16),
-(ComplexF32, Complex<f32>),
-(ComplexF64, Complex<f64>)
+                (ComplexF32, Complex<f32>),
+                (ComplexF64, Complex<f64>)
             ],
             |$name| $code
         )
@@ -107,6 +107,7 @@ pub fn cost(step: &Step) -> usize {
         Kernel::Pairs(k) => elements.saturating_mul(k.depth / 4 + 8),
         Kernel::Sort(_) => elements.saturating_mul(40),
         Kernel::Softmax(_) => elements.saturating_mul(6),
+        Kernel::RowNorm(_) => elements.saturating_mul(2),
         _ => elements.saturating_add(step.multiply_adds / threads::MULTIPLY_ADDS_PER_TOUCH),
     }
 }
@@ -242,6 +243,9 @@ pub fn execute<'a>(
         }
         Kernel::Locate(k) => with_number!(dtype, |T| out.whole(run!(k::<T>, slice(0)))),
         Kernel::Softmax(k) => out.share(k.len, run!(k, slice(0))),
+        Kernel::RowNorm(k) => out.share(k.len, run!(k, slice(0), slice(1), slice(2), slice(3))),
+        Kernel::Sequences(k) => out.share(k.len(k.cell.states()), run!(k, slice(0), slice(1), slice(2), slice(3))),
+        Kernel::Attention(k) => out.share(k.lens().iter().sum(), run!(k, slice(0), slice(1), slice(2), slice(3), slice(4))),
         Kernel::Gather(k) => with_size!(dtype, |T| out.whole(run!(k::<T>, slice(0)))),
         Kernel::IndexSelect(k) => {
             with_size!(dtype, |T| out.whole(run!(k::<T>, slice(0), slice(1))))

@@ -65,8 +65,6 @@ impl Program {
             self.view(*view, x)
         } else if let Some(&ops::concat::Join { axis }) = op.downcast() {
             self.concat(axis, inputs, port)
-        } else if op.downcast::<ops::autograd::reroute::Reroute>().is_some() {
-            Ok(x.clone())
         } else if let Some(value) = self.on_tensors(op, inputs, port)? {
             Ok(value)
         } else if let Some(pad @ ops::pad::Pad { reversed: false, .. }) = op.downcast() {
@@ -117,6 +115,8 @@ impl Program {
             )
         } else if op.downcast::<ops::matmul::Multiply>().is_some() {
             self.matmul(inputs, port)
+        } else if let Some(value) = self.on_sequences(op, inputs, port)? {
+            Ok(value)
         } else {
             return self.on_images(op, inputs, port);
         };

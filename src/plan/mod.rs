@@ -14,6 +14,7 @@ mod layout;
 mod lower;
 mod lower_images;
 mod lower_products;
+mod lower_sequences;
 mod lower_tensors;
 mod program;
 

@@ -129,6 +129,9 @@ macro_rules! kernels {
             Pairs { measure rows others depth }
             Part { imaginary }
             FromParts {}
+            RowNorm { len centred }
+            Sequences { cell steps hidden }
+            Attention { stacks causal }
         }
     };
 }
@@ -137,6 +140,7 @@ pub(super) use kernels;
 macro_rules! kernel_enum {
     ($($name:ident $fields:tt)*) => {
         #[derive(Clone, Debug)]
+        #[expect(clippy::large_enum_variant, reason = "a plan has few steps, and reads them in place")]
         pub enum Kernel {
             $($name($name),)*
             /// An op with no planned step. Its arguments and its output are row-major.

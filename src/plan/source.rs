@@ -19,7 +19,7 @@ macro_rules! as_debug {
 }
 as_debug!(usize "", isize "", u8 "", bool "");
 as_debug!(Unary "rt::Unary::", Binary "rt::Binary::", Comparison "rt::Comparison::", Fold "rt::Fold::");
-as_debug!(Measure "rt::Measure::", Running "rt::Running::");
+as_debug!(Measure "rt::Measure::", Running "rt::Running::", Cell "rt::Cell::");
 as_debug!(Divisor "rt::Divisor::", Filter "rt::Filter::", GridPadding "rt::GridPadding::", Surround "rt::Surround::");
 
 macro_rules! by_fields {
@@ -37,6 +37,7 @@ by_fields! {
     Span { kernel stride padding dilation }
     Border { size before after }
     Lookup { size count inner }
+    Stack { starts rows columns row_step column_step }
     Regions { input output }
     Sampling { filter padding align_corners }
     Sampler { input axes channels sampling orders }

@@ -14,6 +14,7 @@ mod pools;
 mod products;
 mod reductions;
 mod resizing;
+mod sequences;
 
 pub use complex::{FromParts, Part};
 pub use convolutions::{Depthwise, DepthwiseSpread, Spread};
@@ -25,6 +26,7 @@ pub use pools::{AdaptiveWinners, AvgPool, FractionalWinners, MaxPool, Pick, Unpo
 pub use products::{BatchedProduct, Pack, Product, VectorProduct};
 pub use reductions::{Locate, Pairs, Reduce, Softmax, Sort};
 pub use resizing::{GridSample, Pad, Resample, Unfold};
+pub use sequences::{Attention, RowNorm, Stack};
 
 pub use crate::kernel::elementwise::{Binary, Unary};
 pub use crate::kernel::geometry::{Geometry, Span};
@@ -34,6 +36,7 @@ pub use crate::kernel::pad::{Border, Frame, Surround};
 pub use crate::kernel::pairs::Measure;
 pub use crate::kernel::plain::Comparison;
 pub use crate::kernel::pool::Divisor;
+pub use crate::kernel::recurrent::{Cell, Sequences};
 pub use crate::kernel::reduce::Fold;
 pub use crate::kernel::scan::{Accumulated, Running, Scan};
 pub use crate::kernel::stencil::{Filter, GridPadding, Sampling};

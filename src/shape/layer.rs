@@ -3,8 +3,8 @@
 //! Each trait is on the input's shape, even where a check concerns the layer alone. A bound that
 //! failed before the input is known would hide the layer's `forward` from method look-up.
 
-use super::meet::{Channels, Features, Given, Labels};
-use super::{Const, Dim, HasAxis, Meet, Shape, assert};
+use super::meet::{Features, Given, Labels};
+use super::{Const, Dim, HasAxis, Meet, SameShape, Shape, assert};
 
 /// A shape whose last axis has `I` features.
 pub trait LinearInput<const I: usize>: Shape {
@@ -17,21 +17,6 @@ pub trait LinearInput<const I: usize>: Shape {
 impl<S: HasAxis<-1, Dim: Meet<Const<I>, Features>>, const I: usize> LinearInput<I> for S {
     type Out<const O: usize> = S::With<Const<O>>;
     const CHECK: () = assert::same_size(S::Dim::SIZE, Some(I));
-}
-
-/// A shape of `RANK` axes whose second has `C` channels.
-pub trait NormInput<const C: usize, const RANK: usize>: Shape {
-    #[doc(hidden)]
-    const CHECK: ();
-}
-
-impl<S, Checked, const C: usize, const RANK: usize> NormInput<C, RANK> for S
-where
-    S: Shape,
-    Const<RANK>: RankOf<S, Checked = Checked>,
-    Checked: HasAxis<1, Dim: Meet<Const<C>, Channels>>,
-{
-    const CHECK: () = assert::same_size(Checked::Dim::SIZE, Some(C));
 }
 
 /// `Then<S>` is `S`, but only once the compiler knows `Self`.
@@ -77,13 +62,20 @@ macro_rules! ranks {
 
 ranks! {
     RankOf, RankIs: "this layer takes {RANK} axes, but its input has {GIVEN}";
+    NormRank, NormRankIs: "this layer takes {RANK} axes, but its input has {GIVEN}";
     WeightRank, WeightRankIs: "these windows need a weight of {RANK} axes, but it has {GIVEN}";
     SizesFor, SizeCountIs: "this needs a size for each of {RANK} axes, but was given {GIVEN}";
     GridRank, GridRankIs: "an input of {RANK} axes needs a grid of as many, but it has {GIVEN}",
         "a grid is batch, the output's spatial sizes, and then the coordinates";
 }
 
-/// The shape of class scores, `[batch, classes]`, for which `L`, `[batch]`, is that of the labels.
+// As in PyTorch, a 1d norm also takes `[batch, channels]`.
+#[diagnostic::do_not_recommend]
+impl NormRankIs<2, 3> for Given<2, 3> {
+    type Checked<S> = S;
+}
+
+/// The shape of class scores, `[batch, classes, ..]`, for which `L`, `[batch, ..]`, is that of the labels.
 pub trait Labelled<L>: Shape {
     #[doc(hidden)]
     const CHECK: ();
@@ -97,25 +89,31 @@ impl<S: Shape, L: LabelsFor<S>> Labelled<L> for S {
 pub trait LabelsFor<S> {
     const CHECK: ();
 }
-impl<S, L, A, B: Dim, Classes, const M: usize, const N: usize> LabelsFor<S> for L
+impl<S, L, Scores, Checked: Shape, const M: usize, const N: usize> LabelsFor<S> for L
 where
     S: Shape<Rank = Const<M>>,
     L: Shape<Rank = Const<N>>,
-    Given<M, N>: RanksAreLabelled<M, N, Checked<(S, L)> = ((A, Classes), (B,))>,
-    A: Dim + Meet<B, Labels>,
+    Given<M, N>: RanksAreLabelled<M, N, Checked<(S, L)> = (Scores, Checked)>,
+    Scores: HasAxis<1, Without: SameShape<Checked, Labels>>,
 {
-    const CHECK: () = assert::same_size(A::SIZE, B::SIZE);
+    const CHECK: () = assert::same_shape(<Scores::Without as Shape>::SIZES, Checked::SIZES);
 }
 
 #[diagnostic::on_unimplemented(
-    message = "the scores need 2 axes and the labels 1, but they have {M} and {N}",
+    message = "the scores need one axis more than the labels, but they have {M} and {N}",
     label = "wrong number of axes",
-    note = "scores are [batch, classes], and labels are [batch]: class numbers, not one-hot rows"
+    note = "scores are [batch, classes, ..], and labels are [batch, ..]: class numbers, not one-hot rows"
 )]
 pub trait RanksAreLabelled<const M: usize, const N: usize> {
     type Checked<S>;
 }
-#[diagnostic::do_not_recommend]
-impl RanksAreLabelled<2, 1> for Given<2, 1> {
-    type Checked<S> = S;
+
+macro_rules! labelled {
+    ($($scores:literal $labels:literal),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl RanksAreLabelled<$scores, $labels> for Given<$scores, $labels> {
+            type Checked<S> = S;
+        }
+    )*};
 }
+labelled!(2 1, 3 2, 4 3, 5 4, 6 5);

@@ -79,6 +79,11 @@ roles! {
     Rows, RowsAgree: "cannot compare rows of {A} numbers with rows of {B}";
     Contracted, SummedAxesAgree: "cannot sum an axis of size {A} against one of size {B}";
     Components, HasThreeComponents: "a cross product needs an axis of size {B}, not {A}";
+    Keys, KeysHaveValues: "there are {A} keys, but {B} values";
+    Widths, WidthsAgree: "the queries are {A} wide, but the keys {B}";
+    Samples, BatchesAgree: "one input is a batch of {A}, but another a batch of {B}";
+    States, StatesAgree: "this state has size {A} where the layer needs {B}",
+        "a layer's state is [layers × directions, batch, hidden], and a cell's [batch, hidden]; `zero_state` makes one";
     Squeezed, SizeIsOne: "cannot squeeze an axis of size {A}: only one of size {B}";
 }
 

@@ -44,12 +44,14 @@ mod margin;
 mod matmul;
 mod matrices;
 mod meet;
+mod norm_input;
 mod number;
 mod per_axis;
 mod planes;
 mod pool_input;
 mod resize;
 mod resize_input;
+mod sequence;
 mod split;
 mod suffix;
 mod transposed;
@@ -67,12 +69,13 @@ pub use conv_input::{
 };
 pub use derived::{Addresses, Chunk, Contract, Gather, Pairs, Repeat, Triple};
 pub use dim::{Const, Dim, Dyn, Product, Quotient, StaticDim, Sum, Wide};
-pub use layer::{Labelled, LinearInput, NormInput};
+pub use layer::{Labelled, LinearInput};
 pub use list::{Followed, IndexEach, IndexLeading};
 pub use margin::{Lengthen, Lengthened, Margin};
 pub use matmul::MatMul;
 pub use matrices::{Matrices, PairRows, Square};
 pub use meet::{Meet, OneElement, SameShape};
+pub use norm_input::{ChannelInput, EndsIn, GroupNormInput, InstanceNormInput, NormInput};
 pub use per_axis::{Extents, Margins, Windows};
 pub use pool_input::{
     FeaturePoolInput, FractionalPoolInput, GlobalPoolInput, Indexed, PoolInput, UnpoolInput,
@@ -82,6 +85,7 @@ pub use resize_input::{
     AffineInput, ChannelShuffleInput, GridInput, PadInput, PixelShuffleInput, PixelUnshuffleInput,
     ResizeInput,
 };
+pub use sequence::{AttentionInput, Attends, Heads, KeysOf, MemoryInput, PerDirection, SequenceInput, StateShape, StepInput};
 pub use transposed::TransposedWindow;
 pub use tuple::{MAX_RANK, Shape, StaticShape};
 #[cfg(feature = "std")]

@@ -92,6 +92,7 @@ roles! {
         "this pixel unshuffle needs a height and width that are multiples of {B}, but one is {A}";
     IntoGroups, ChannelsMakeGroups: "{A} channels do not split into {B} equal groups";
     IntoChunks, ItemsMakeChunks: "an axis of size {A} does not split into {B} equal chunks";
+    IntoHeads, WidthMakesHeads: "a width of {A} does not split into {B} heads of attention";
     IntoTaps, RowsMakeTaps:
         "this fold needs {B} rows for each channel, one per tap, but its input has {A}";
 }

@@ -90,11 +90,18 @@ impl RawTensor {
 
     /// The same tensor, marked so that a backward pass keeps its gradient.
     pub(crate) fn watched(self) -> Self {
-        if self.watch_id().is_some() {
+        if self.watch_id().is_some() && self.is_tracked() {
             return self;
         }
         Self::record(Arc::new(Watch), Few::from_iter([self]), true)
             .expect("the identity cannot fail")
+    }
+
+    /// Stops or restarts the gradient of a watched tensor that has no history. Its key stays.
+    pub(crate) fn set_tracked(&mut self, tracked: bool) {
+        let id = self.watch_id().expect("a parameter is watched");
+        let (op, inputs) = (Arc::new(Watch), Vec::new());
+        self.node = Some(Arc::new(Node { id, op, inputs, output: None, extra: None, tracked, trace: None }));
     }
 
     /// The key of this tensor's gradient, if it is watched.

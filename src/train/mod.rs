@@ -1,11 +1,24 @@
-//! Optimisers and batches.
+//! Optimisers, schedules, batches and checkpoints.
 
-mod adam;
 mod batches;
+mod checkpoint;
+mod curve;
+mod group;
 mod optimizer;
-mod sgd;
+mod plateau;
+mod resumable;
+mod rules;
+mod schedule;
+mod stepper;
+mod trainer;
 
-pub use adam::Adam;
 pub use batches::{Batches, Dataset, Samples};
+pub use checkpoint::Checkpoint;
+pub use curve::Curve;
+pub use group::Group;
 pub use optimizer::Optimizer;
-pub use sgd::Sgd;
+pub use plateau::ReduceOnPlateau;
+pub use resumable::Resumable;
+pub use rules::{Adam, AdamW, RmsProp, Sgd};
+pub use schedule::Schedule;
+pub use trainer::{StepReport, Trainer};

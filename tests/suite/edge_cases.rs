@@ -210,3 +210,41 @@ fn a_product_has_gradients_at_zeros() {
         (vec![0.0; 3], vec![2.0, 0.0, 2.0])
     );
 }
+
+#[test]
+fn saturated_binary_losses_stay_finite() {
+    let losses = loss::BceWithLogits::new().of(&Tensor::from([120.0_f32, -120.0]), &Tensor::scalar(1.0));
+    assert_eq!(losses.each().to_vec(), [0.0, 120.0]);
+
+    let x = Tensor::from([0.0_f32, 1.0, 0.0, 1.0]).tracked();
+    let losses = loss::Bce::new().of(&x, &Tensor::from([1.0, 0.0, 0.0, 1.0]));
+    assert_eq!(losses.each().to_vec(), [100.0, 100.0, 0.0, 0.0]);
+    assert_close("gradient", &widen(losses.sum().grad(&x).as_dyn()), &[-1e12, 1e12, 0.0, 0.0], 1e-6);
+}
+
+#[test]
+fn a_query_with_no_key_gives_zeros() {
+    let x = counting::<s![1, 2, 1]>().tracked();
+    let mask = AttentionMask::default().allowing(Tensor::from([[false, false], [true, false]]));
+    let y = x.attention(&x, &(&x + 1.0), &mask, None);
+    assert_eq!((y.to_vec(), y.sum().grad(&x).to_vec()), (vec![0.0, 1.0], vec![1.0, 0.0]));
+}
+
+#[test]
+fn layer_norm_does_not_cancel() {
+    let y = LayerNorm::<3>::init(&mut rng()).forward(Tensor::from([4096.0, 4096.5, 4097.0]));
+    assert_close("layer_norm", &widen(y.as_dyn()), &[-1.2247, 0.0, 1.2247], 1e-5);
+}
+
+#[test]
+fn a_chosen_ignore_index_is_not_in_the_divisor() {
+    let losses = loss::CrossEntropy::new().with_ignore_index(0).of(&counting::<s![2, 3]>(), &Tensor::from([2, 0]));
+    assert_close("loss", &widen(losses.mean().as_dyn()), &[0.4076], 1e-5);
+}
+
+#[test]
+fn a_gru_has_pytorchs_gates_and_state() {
+    let mut gru = Gru::<1, 1>::init(&mut rng());
+    gru.initialize("*", Initializer::Constant(0.5), &mut rng()).unwrap();
+    assert_close("gru", &widen(gru.forward(Tensor::<s![1, 2, 1]>::ones()).as_dyn()), &[0.1619, 0.2881], 5e-5);
+}

@@ -3,18 +3,22 @@
 mod allocations;
 mod autograd;
 mod batches;
+mod checkpoints;
 mod common;
+mod drawing;
 mod dynamic;
 mod edge_cases;
 mod emitted;
 mod errors;
 mod idx;
+mod layer_errors;
 #[path = "../../benches/models/mod.rs"]
 #[expect(dead_code, reason = "some are only benchmarked")]
 mod models;
 mod modules;
 mod numpy;
 mod output_shapes;
+mod parameters;
 mod phrase_book;
 mod plans;
 mod printing;
@@ -23,6 +27,7 @@ mod sampling;
 mod shapes;
 mod threads;
 mod training;
+mod trajectories;
 mod unplannable;
 mod weights;
 mod window_errors;

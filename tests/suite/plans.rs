@@ -128,17 +128,13 @@ fn other_sizes_and_bad_indices_are_errors() -> Result<()> {
 
 #[test]
 fn an_op_with_no_step_runs_eagerly_and_cannot_be_emitted() -> Result<()> {
-    let loss = |(scores, labels): WithIndices<s![2, 3], s![2]>| cross_entropy(&scores, &labels);
-    let mut plan = Plan::from_fn(loss, (Tensor::zeros(), Tensor::zeros()))?;
-    let scores = counting::<s![2, 3]>();
-    assert_eq!(plan.run((&scores, &[2, 0]))?.get([]), loss((scores.clone(), [2, 0].into())).item());
-    assert_error(plan.run((&scores, &[2, 3])), "label 3");
-    assert!(plan.summary().to_string().contains("cross_entropy (eager)"));
+    let precise = |x: Tensor<s![2, 3]>| x.cast::<f64>().exp();
+    let mut plan = Plan::from_fn(precise, Tensor::zeros())?;
+    let x = counting::<s![2, 3]>();
+    assert_eq!(plan.run(&x)?.as_slice(), precise(x.clone()).to_vec());
+    assert!(plan.summary().to_string().contains("exp (eager)"));
     let folder = tempfile::tempdir().unwrap();
-    assert_error(
-        plan.emit_to(&folder, "loss"),
-        "`cross_entropy` of [2, 3], [2] in f32 has no planned step",
-    );
+    assert_error(plan.emit_to(&folder, "precise"), "`exp` of [2, 3] in f64 has no planned step");
     assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 0);
     Ok(())
 }

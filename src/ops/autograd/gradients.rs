@@ -101,6 +101,23 @@ impl Gradients {
         }
         norm
     }
+
+    /// Keeps each element of each gradient within ±`limit`; each part, if it is complex.
+    ///
+    /// # Panics
+    /// If `limit` is negative or NaN.
+    #[track_caller]
+    #[doc(alias = "clip_grad_value")]
+    pub fn clip_value(&mut self, limit: f64) {
+        assert!(limit >= 0.0, "clip_value: the limit must be 0 or more, not {limit}");
+        let clip = |[x]: [RawTensor; 1]| {
+            let (least, most) = (x.constant_like(-limit)?, x.constant_like(limit)?);
+            x.at_least(least)?.at_most(most)
+        };
+        for gradient in self.by_tensor.values_mut() {
+            *gradient = or_panic(RawTensor::in_floats([gradient.clone()], &clip));
+        }
+    }
 }
 
 impl AddAssign for Gradients {

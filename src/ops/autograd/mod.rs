@@ -2,6 +2,7 @@
 
 pub(crate) mod bundle;
 mod check;
+mod composed;
 mod custom;
 mod gradients;
 mod methods;

@@ -9,7 +9,7 @@ use crate::{DynTensor, Float, Result, Tensor};
 /// Its first input. The gradient, times `factor`, goes to its last.
 #[derive(Debug)]
 pub(crate) struct Reroute {
-    factor: f64,
+    pub factor: f64,
 }
 
 impl Op for Reroute {

@@ -357,6 +357,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// # Panics
     /// If a range does not lie in the axis, or `Dyn` sizes differ.
     #[track_caller]
+    #[expect(clippy::type_complexity, reason = "it shows both results")]
     pub fn batched_slice<B: Dim>(
         &self,
         starts: &Lengths<B>,

@@ -182,6 +182,7 @@ impl<E: Float> DynTensor<E> {
     ///
     /// # Errors
     /// If the matrices are not square, or an element is not finite.
+    #[expect(clippy::type_complexity, reason = "it shows both results")]
     pub fn eig(&self) -> Result<(DynTensor<Complex<E>>, DynTensor<Complex<E>>)> {
         self.eigen(Eigen::General)
     }

@@ -19,6 +19,16 @@ impl Case {
     pub fn op(&self) -> &str {
         self.name.split(':').next().unwrap()
     }
+
+    /// The keys of a layer's parameters, which are the last inputs.
+    pub fn keys(&self) -> Vec<&str> {
+        let keys = self.name.split(':').find_map(|part| part.strip_prefix("keys"));
+        keys.unwrap_or("").split_whitespace().collect()
+    }
+
+    pub fn given_count(&self) -> usize {
+        self.inputs.len() - self.keys().len()
+    }
 }
 
 pub fn load(name: &str) -> Vec<Case> {

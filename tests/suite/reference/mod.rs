@@ -1,11 +1,15 @@
-//! Every op against PyTorch, and its first and second derivatives against finite differences.
+//! Every op, layer and loss against PyTorch, and its first and second derivatives against finite differences.
 
+mod activations;
 mod arrangement;
 mod basic;
 mod case;
 mod functions;
+mod layers;
+mod losses;
 mod numeric;
 mod planned;
+mod sequences;
 mod thnn;
 mod windows;
 
@@ -18,7 +22,7 @@ use shapewise::prelude::*;
 use crate::common::{assert_close, widen};
 
 fn cases() -> Vec<Case> {
-    let files = ["ops", "windows", "functions", "arrangement", "numeric"]
+    let files = ["ops", "windows", "functions", "arrangement", "numeric", "layers", "losses"]
         .into_iter()
         .chain(cfg!(feature = "linalg").then_some("linalg"));
     let cases: Vec<_> = files.flat_map(|name| load(&format!("{name}.safetensors"))).collect();
@@ -31,7 +35,13 @@ type Run<E> = (Vec<DynTensor<E>>, [DynTensor<E>; 2]);
 impl Case {
     fn output<E: Float>(&self, inputs: &mut [DynTensor<E>]) -> Result<DynTensor<E>> {
         let (op, options) = (self.op(), &self.options);
+        let (given, parameters) = inputs.split_at_mut(self.given_count());
+        if let Some(layer) = layers::build(self, parameters) {
+            return layer(given);
+        }
         windows::apply(op, options, inputs)
+            .or_else(|| activations::apply(op, inputs).transpose())
+            .or_else(|| losses::apply(op, inputs).transpose())
             .or_else(|| functions::apply(op, options, inputs))
             .or_else(|| arrangement::apply(op, options, inputs).transpose())
             .or_else(|| numeric::apply(op, options, inputs).transpose())

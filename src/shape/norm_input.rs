@@ -1,0 +1,68 @@
+//! What the normalisations ask of their input's shape.
+
+use super::layer::{Known, NormRank};
+use super::meet::{Channels, Features};
+use super::planes::Planes;
+use super::suffix::Suffix;
+use super::{Const, Dim, DivisibleBy, HasAxis, Meet, SameShape, Shape, assert};
+
+/// A shape whose second axis has `C` channels.
+pub trait ChannelInput<const C: usize>: Shape {
+    #[doc(hidden)]
+    const CHECK: ();
+}
+
+impl<S: HasAxis<1, Dim: Meet<Const<C>, Channels>>, const C: usize> ChannelInput<C> for S {
+    const CHECK: () = assert::same_size(S::Dim::SIZE, Some(C));
+}
+
+/// A [`ChannelInput`] of `RANK` axes. Where that is 3, it may also have 2.
+pub trait NormInput<const C: usize, const RANK: usize>: Shape {
+    #[doc(hidden)]
+    const CHECK: ();
+}
+
+impl<S: Shape, Checked, const C: usize, const RANK: usize> NormInput<C, RANK> for S
+where
+    Const<RANK>: NormRank<S, Checked = Checked>,
+    Checked: ChannelInput<C>,
+{
+    const CHECK: () = Checked::CHECK;
+}
+
+/// A [`ChannelInput`] whose channels split into `G` groups.
+pub trait GroupNormInput<const G: usize, const C: usize>: ChannelInput<C> {}
+
+impl<S, Count: DivisibleBy<G>, const G: usize, const C: usize> GroupNormInput<G, C> for S where
+    S: ChannelInput<C> + Known<Then<Const<C>> = Count>
+{
+}
+
+/// The shape `[batch, C, ..]` with `AXES` spatial axes, with or without the batch.
+pub trait InstanceNormInput<const C: usize, const AXES: usize>: Shape {
+    #[doc(hidden)]
+    const CHECK: ();
+}
+
+impl<S, Batch, Count, Plane, const C: usize, const AXES: usize> InstanceNormInput<C, AXES> for S
+where
+    S: Shape + Planes<AXES, Parts = (Batch, Count, Plane)>,
+    Count: Dim + Meet<Const<C>, Channels>,
+{
+    const CHECK: () = assert::same_size(Count::SIZE, Some(C));
+}
+
+/// A shape whose last axes are those of `Last`.
+pub trait EndsIn<Last>: Shape {
+    #[doc(hidden)]
+    const CHECK: ();
+}
+
+impl<S, Last, Head, Tail, const N: usize> EndsIn<Last> for S
+where
+    Last: Shape<Rank = Const<N>>,
+    S: Shape + Suffix<N, Parts = (Head, Tail)>,
+    Tail: Shape + SameShape<Last, Features>,
+{
+    const CHECK: () = assert::same_shape(Tail::SIZES, Last::SIZES);
+}
