@@ -14,8 +14,7 @@ use std::hint::black_box;
 use std::path::Path;
 use std::time::Instant;
 
-use models::{DsCnn, LeNet5, MatMul, Mlp, MlpTiny, ResNet8, ResNet18};
-use shapewise::io::StateDict;
+use models::{DsCnn, Encoder, LeNet5, MatMul, Mlp, MlpTiny, Recurrent, ResNet8, ResNet18, SequenceClassifier};
 use shapewise::prelude::*;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
@@ -146,12 +145,15 @@ fn main() -> Result<()> {
         "ds_cnn" => inference::<DsCnn, s![1, 1, 49, 10], _>,
         "resnet8" => inference::<ResNet8, s![1, 3, 32, 32], _>,
         "resnet18" => inference::<ResNet18, s![1, 3, 224, 224], _>,
+        "lstm" => inference::<Recurrent, s![1, 100, 40], _>,
+        "encoder" => inference::<Encoder, s![1, 128, 384], _>,
         "matmul_64" => inference::<MatMul<64>, s![64, 64], _>,
         "matmul_256" => inference::<MatMul<256>, s![256, 256], _>,
         "matmul_1024" => inference::<MatMul<1024>, s![1024, 1024], _>,
         "train_mlp" => training::<Mlp, s![64, 784], _>,
         "train_lenet5" => training::<LeNet5, s![64, 1, 28, 28], _>,
         "train_resnet8" => training::<ResNet8, s![32, 3, 32, 32], _>,
+        "train_lstm" => training::<SequenceClassifier, s![32, 100, 40], _>,
         _ => return Err(format!("there is no workload {workload}").into()),
     };
     run(Path::new(folder))

@@ -128,7 +128,7 @@ def pytorch(workload: Workload, channels_last: bool) -> Contender:
 
 def onnx_call(model: nn.Module, x: Tensor, threads: int) -> Callable[[], list[object]]:
     exported = io.BytesIO()
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+    with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(model, (x,), exported, input_names=["x"], dynamo=False)  # type: ignore[arg-type]
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL

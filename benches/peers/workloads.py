@@ -109,6 +109,31 @@ def resnet18() -> nn.Module:
     )
 
 
+class Recurrent(nn.LSTM):
+    """An LSTM that gives only its outputs."""
+
+    def __init__(self) -> None:
+        super().__init__(40, 64, batch_first=True)  # type: ignore[no-untyped-call]
+
+    def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
+        return super().forward(x)[0]
+
+
+class SequenceClassifier(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.lstm, self.head = Recurrent(), nn.Linear(64, CLASSES)
+
+    def forward(self, x: Tensor) -> Tensor:
+        scores: Tensor = self.head(self.lstm(x)[:, -1])
+        return scores
+
+
+def encoder() -> nn.Module:
+    """One layer of MiniLM's size."""
+    return nn.Sequential(nn.TransformerEncoderLayer(384, 12, 1536, 0.0, "gelu", batch_first=True))
+
+
 class MatMul(nn.Module):
     """`input @ weight`. The weight is constant, so a runtime may pack it when it loads."""
 
@@ -147,8 +172,11 @@ WORKLOADS = {
     "ds_cnn": Workload(ds_cnn, (1, 1, 49, 10)),
     "resnet8": Workload(resnet8, (1, 3, 32, 32)),
     "resnet18": Workload(resnet18, (1, 3, 224, 224)),
+    "lstm": Workload(Recurrent, (1, 100, 40)),
+    "encoder": Workload(encoder, (1, 128, 384)),
     **{f"matmul_{n}": Workload(partial(MatMul, n), (n, n)) for n in (64, 256, 1024)},
     "train_mlp": Workload(partial(mlp, 784, 256, CLASSES), (64, 784), training=True),
     "train_lenet5": Workload(lenet5, (64, 1, 28, 28), training=True),
     "train_resnet8": Workload(resnet8, (32, 3, 32, 32), training=True),
+    "train_lstm": Workload(SequenceClassifier, (32, 100, 40), training=True),
 }

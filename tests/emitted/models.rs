@@ -79,3 +79,48 @@ pub fn rank(x: Tensor<s![3, 4]>) -> Tensor<s![3, 3]> {
     let z = spread.complex(x.gt(0.0).choose(&x, order.cumsum::<0>().cast::<f32>()));
     (&z * z.conj().roll::<1>(1)).imag().cdist(&x, 3.0)
 }
+
+/// Every layer of sequences, and every normalisation.
+#[derive(Module, Sequential)]
+pub struct Reader {
+    #[module(max_norm = 2.0, padding_index = 0)]
+    words: Embedding<9, 8>,
+    recurrent: (Lstm<8, 5, 2, 2>, Gru<10, 18>, Rnn<18, 6>, ProjectedLstm<6, 9, 8>),
+    encoder: TransformerEncoderLayer<8, 2, 12>,
+    attention: Residual<WithBiasKv<MultiheadAttention<8, 4>>>,
+    norms: (RmsNorm<8>, GroupNorm<2, 4>, WithAffine<InstanceNorm1d<4>>, LocalResponseNorm<3>, NoRunningStats<BatchNorm1d<4>>),
+    leaky: (Prelu, ChannelPrelu<4>, Rrelu, LeakyRelu, Elu, Celu, Selu, Brelu, AlphaDropout, Dropout1d),
+    smooth: (Gelu, GeluTanh, Silu, Mish, Softplus, LogSigmoid, Softsign, Gaussian, Tanhshrink, RmsNorm<8>),
+    hard: (Hardswish, Hardshrink, Softshrink, Relu6, Hardtanh, Hardsigmoid, LayerNorm<8>, Glu, LogSoftmax),
+}
+
+/// The layers that take more than one tensor.
+#[derive(Module)]
+pub struct Stepper {
+    bags: EmbeddingBag<9, 4>,
+    #[module(mode = BagMode::Max)]
+    peaks: EmbeddingBag<9, 4>,
+    bilinear: Bilinear<4, 4, 4>,
+    decoder: TransformerDecoderLayer<4, 2, 6>,
+    cell: GruCell<4, 4>,
+    lstm: Lstm<4, 3>,
+}
+
+pub type Memory = (Tensor<s![1, 2, 3]>, Tensor<s![1, 2, 3]>);
+
+impl Stepper {
+    pub fn step(&self, (words, state): (Tensor<s![2, 4], i64>, Memory)) -> Memory {
+        let (mean, peak) = (self.bags.forward(words.clone()), self.peaks.forward(words.clone()));
+        let x = self.bilinear.forward((mean.clone(), peak)).unsqueeze::<1>();
+        let memory = self.bags.weight.detach().narrow::<0, 4>(0).broadcast::<s![2, 4, 4]>();
+        let known = AttentionMask::default().ignoring_keys(&words.eq(0));
+        let x = self.decoder.decode(x, &memory, &AttentionMask::causal(), &known).squeeze::<1>();
+        self.lstm.step(self.cell.forward((x, mean)), state).1
+    }
+}
+
+pub fn seeded<M: Init>() -> M {
+    let mut model = M::init(&mut StdRng::seed_from_u64(0));
+    model.eval();
+    model
+}

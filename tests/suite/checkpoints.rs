@@ -133,13 +133,6 @@ fn a_checkpoint_of_format_1_opens_whole() -> Result<()> {
     Ok(())
 }
 
-#[test]
-fn write_checkpoint_once() -> Result<()> {
-    let mut first = trainer(0, Adam::new(0.01));
-    train(&mut first, 10);
-    first.checkpoint()?.save(fixture("checkpoint_1.safetensors"))
-}
-
 const PATH_VARIABLE: &str = "SHAPEWISE_TEST_CHECKPOINT";
 
 fn save_large(path: &Path, value: f32) -> Result<()> {

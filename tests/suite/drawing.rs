@@ -97,7 +97,7 @@ fn gumbel_softmax_picks_each_class_by_its_probability() -> Result<()> {
     let (hard, warm) = (soft.clone().with_hard(true), soft.clone().with_temperature(1.0));
     let [picked, shares, warmer] = [&hard, &soft, &warm].map(|layer| layer.forward(scores.clone()));
     assert!((picked.mean_axis::<0>() - chances).abs().max().item() < 0.015);
-    assert_eq!(picked.to_vec(), shares.argmax_axis::<1>().one_hot::<1, _>(Const::<3>).cast::<f32>().to_vec());
+    assert_eq!(picked.to_vec(), shares.argmax_axis::<1>().one_hot::<1, 3>().cast::<f32>().to_vec());
     assert!((warmer.square().normalize_prob::<1>() - &shares).abs().max().item() < 1e-5);
     let [through, own] = [picked, shares].map(|y| y.select::<1>(0).sum().grad(&scores).to_vec());
     assert_eq!(through, own);

@@ -127,7 +127,7 @@ fn each_schedule_matches_pytorch() -> Result<()> {
         let (mut sgd, mut rates) = (Sgd::new(0.5), Vec::new());
         for (step, wobble) in (1..).zip(noise::<f64>(0, &[50])?.to_vec()) {
             rates.push(sgd.learning_rate());
-            plateau.step(&mut sgd, wobble / 10.0 + 1.0 + 1.0 / f64::from(step));
+            plateau.step(&mut sgd, wobble / 10.0 + 1.0 + 1.0 / f64::from(step * step));
         }
         assert!(rates[49] < 0.5);
         assert_path(name, &rates);

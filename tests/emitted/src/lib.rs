@@ -23,6 +23,16 @@ pub mod rank {
     shapewise::include_plan!("rank");
 }
 
+/// Recurrent layers, attention, norms and activations.
+pub mod reader {
+    shapewise::include_plan!("reader");
+}
+
+/// One step of a model with a state.
+pub mod stepper {
+    shapewise::include_plan!("stepper");
+}
+
 /// A layer from a weights file.
 pub mod loaded {
     shapewise::include_plan!("loaded");

@@ -3,7 +3,7 @@
 #[path = "../models.rs"]
 mod models;
 
-use emitted::{loaded, look_up, net, rank, resizer};
+use emitted::{loaded, look_up, net, rank, reader, resizer, stepper};
 use shapewise::prelude::*;
 
 #[test]
@@ -44,6 +44,24 @@ fn sorts_scans_and_scatters_match() {
     let x = Tensor::randn(&mut StdRng::seed_from_u64(0));
     let ranked = Tensor::from(*rank::run(&mut rank::Arena::new(), &x.to_array()).unwrap());
     assert!((ranked / models::rank(x) - 1.0).abs().max().item() < 1e-5);
+}
+
+#[test]
+fn layers_match() {
+    let words = [[3, 0, 8, 1], [5, 5, 2, 7]];
+    let expected = models::seeded::<models::Reader>().forward(Tensor::from(words));
+    let found = Tensor::from(*reader::run(&mut reader::Arena::new(), &words).unwrap());
+    assert!((found - &expected).abs().max().item() <= 1e-4 * expected.abs().max().item());
+    assert!(expected.stats().std > 0.1);
+
+    let (model, mut arena) = (models::seeded::<models::Stepper>(), stepper::Arena::new());
+    let (mut expected, mut state) = ((Tensor::zeros(), Tensor::zeros()), [[[[0.0; 3]; 2]]; 2]);
+    for words in [words, [words[1], words[0]], words] {
+        expected = model.step((words.into(), expected));
+        let (output, memory) = stepper::run(&mut arena, &words, &state[0], &state[1]).unwrap();
+        state = [*output, *memory];
+        assert!((&expected.0 - Tensor::from(state[0])).abs().max().item() < 1e-5);
+    }
 }
 
 #[test]

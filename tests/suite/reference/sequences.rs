@@ -9,12 +9,12 @@ type Sequences<E> = Tensor<s![3, 4, 2], E>;
 
 /// One tensor, or a pair.
 trait State<E>: Sized {
-    fn from(inputs: &[DynTensor<E>]) -> Self;
+    fn taken(inputs: &[DynTensor<E>]) -> Self;
     fn flat(&self) -> Result<DynTensor<E>>;
 }
 
 impl<S: Shape, E: Float> State<E> for Tensor<S, E> {
-    fn from(inputs: &[DynTensor<E>]) -> Self {
+    fn taken(inputs: &[DynTensor<E>]) -> Self {
         typed(&inputs[0])
     }
 
@@ -24,8 +24,8 @@ impl<S: Shape, E: Float> State<E> for Tensor<S, E> {
 }
 
 impl<A: State<E>, B: State<E>, E: Float> State<E> for (A, B) {
-    fn from(inputs: &[DynTensor<E>]) -> Self {
-        (A::from(inputs), B::from(&inputs[1..]))
+    fn taken(inputs: &[DynTensor<E>]) -> Self {
+        (A::taken(inputs), B::taken(&inputs[1..]))
     }
 
     fn flat(&self) -> Result<DynTensor<E>> {
@@ -35,7 +35,7 @@ impl<A: State<E>, B: State<E>, E: Float> State<E> for (A, B) {
 
 /// The inputs after the first, in the type of `zeros`.
 fn like<T: State<E>, E>(_zeros: T, inputs: &[DynTensor<E>]) -> T {
-    T::from(&inputs[1..])
+    T::taken(&inputs[1..])
 }
 
 macro_rules! padded {

@@ -1,0 +1,13 @@
+// The first line of the error must state: 30 4
+use shapewise::prelude::*;
+
+#[derive(Module, Sequential)]
+#[input(s![Dyn, Dyn, 8])]
+struct Net {
+    widen: Linear<8, 30>,
+    encoder: TransformerEncoderLayer<30, 4, 64>,
+}
+
+fn main() {
+    let _ = Net::init(&mut StdRng::seed_from_u64(0));
+}

@@ -1,0 +1,7 @@
+// The first line of the error must state: 10 4
+use shapewise::prelude::*;
+
+fn main() {
+    let norm = GroupNorm::<4, 10>::init(&mut StdRng::seed_from_u64(0));
+    let _ = norm.forward(Tensor::<s![2, 10, 7]>::zeros());
+}

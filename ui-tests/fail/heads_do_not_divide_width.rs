@@ -1,0 +1,7 @@
+// The first line of the error must state: 64 5
+use shapewise::prelude::*;
+
+fn main() {
+    let layer = MultiheadAttention::<64, 5>::init(&mut StdRng::seed_from_u64(0));
+    let _ = layer.forward(Tensor::<s![2, 7, 64]>::zeros());
+}

@@ -1,0 +1,7 @@
+// The first line of the error must state: 2 1
+use shapewise::prelude::*;
+
+fn main() {
+    let guesses = Tensor::<s![8, 1]>::zeros();
+    let _ = loss::Mse::new().of(&guesses, &Tensor::<s![8]>::zeros());
+}

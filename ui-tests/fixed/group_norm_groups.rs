@@ -1,0 +1,6 @@
+use shapewise::prelude::*;
+
+fn main() {
+    let norm = GroupNorm::<5, 10>::init(&mut StdRng::seed_from_u64(0));
+    let _ = norm.forward(Tensor::<s![2, 10, 7]>::zeros());
+}
