@@ -25,7 +25,9 @@ struct Net {
 
 fn main() -> ExitCode {
     let mut rng = ChaCha12Rng::seed_from_u64(0);
-    let mut trainer = Trainer::new(Net::init(&mut rng), AdamW::new(1e-3), rng).with_curve(Curve::cosine(10_000, 0.0)).with_max_norm(1.0);
+    let mut trainer = Trainer::new(Net::init(&mut rng), AdamW::new(1e-3), rng)
+        .with_curve(Curve::cosine(10_000, 0.0))
+        .with_max_norm(1.0);
     let peaks = [(); 10].map(|()| {
         for _ in 0..1000 {
             let words = Tensor::<s![16, 12], i64>::randint(0..100, &mut trainer.rng);

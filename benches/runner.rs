@@ -14,7 +14,9 @@ use std::hint::black_box;
 use std::path::Path;
 use std::time::Instant;
 
-use models::{DsCnn, Encoder, LeNet5, MatMul, Mlp, MlpTiny, Recurrent, ResNet8, ResNet18, SequenceClassifier};
+use models::{
+    DsCnn, Encoder, LeNet5, MatMul, Mlp, MlpTiny, Recurrent, ResNet8, ResNet18, SequenceClassifier,
+};
 use shapewise::prelude::*;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;

@@ -94,9 +94,16 @@ impl Mismatch {
 
     /// What the weights have before each of the missing keys, if that is all that they lack.
     fn prefix(&self) -> Option<&str> {
-        let (first, unused) = (self.missing.first()?, self.unused.iter().collect::<std::collections::BTreeSet<_>>());
-        let mut prefixes = self.unused.iter().filter_map(|key| key.strip_suffix(first)).filter(|prefix| prefix.ends_with('.'));
-        prefixes.find(|prefix| self.missing.iter().all(|key| unused.contains(&format!("{prefix}{key}"))))
+        let (first, unused) =
+            (self.missing.first()?, self.unused.iter().collect::<std::collections::BTreeSet<_>>());
+        let mut prefixes = self
+            .unused
+            .iter()
+            .filter_map(|key| key.strip_suffix(first))
+            .filter(|prefix| prefix.ends_with('.'));
+        prefixes.find(|prefix| {
+            self.missing.iter().all(|key| unused.contains(&format!("{prefix}{key}")))
+        })
     }
 
     /// Each difference, after a line break.
@@ -106,7 +113,10 @@ impl Mismatch {
             format!("\n  misshapen: {key:?} is {found:?}{theirs}, but the model's is {expected:?}{ours}")
         });
         let missing = self.missing.iter().map(|key| format!("\n  missing: {key:?}"));
-        missing.chain(self.unused.iter().map(|key| format!("\n  unused: {key:?}"))).chain(misshapen).collect()
+        missing
+            .chain(self.unused.iter().map(|key| format!("\n  unused: {key:?}")))
+            .chain(misshapen)
+            .collect()
     }
 
     pub(crate) fn into_result(self) -> Result<()> {
@@ -207,8 +217,18 @@ impl Display for Mismatch {
         if let Some(path) = &self.path {
             write!(f, "{}: ", path.display())?;
         }
-        write!(f, "the weights {} the model{}", if self.is_empty() { "fit" } else { "do not fit" }, self.list())?;
-        self.prefix().map_or(Ok(()), |prefix| write!(f, "\nevery key has {prefix:?} in front, which `StateDict::strip_prefix` takes off"))
+        write!(
+            f,
+            "the weights {} the model{}",
+            if self.is_empty() { "fit" } else { "do not fit" },
+            self.list()
+        )?;
+        self.prefix().map_or(Ok(()), |prefix| {
+            write!(
+                f,
+                "\nevery key has {prefix:?} in front, which `StateDict::strip_prefix` takes off"
+            )
+        })
     }
 }
 

@@ -113,7 +113,7 @@ class Recurrent(nn.LSTM):
     """An LSTM that gives only its outputs."""
 
     def __init__(self) -> None:
-        super().__init__(40, 64, batch_first=True)  # type: ignore[no-untyped-call]
+        super().__init__(40, 64, batch_first=True)
 
     def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
         return super().forward(x)[0]

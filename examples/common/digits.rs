@@ -12,8 +12,11 @@ pub type Digits = (Tensor<s![Dyn, 1, 8, 8]>, Tensor<s![Dyn], i64>);
 /// Four fifths of the digits to train on, and a random fifth that training never sees.
 pub fn read(rng: &mut StdRng) -> Result<(Digits, Digits)> {
     // The examples of two packages read it.
-    let folders = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().map(|package| package.join("examples/data"));
-    let folder = folders.into_iter().find(|folder| folder.is_dir()).ok_or("examples/data is missing")?;
+    let folders = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .ancestors()
+        .map(|package| package.join("examples/data"));
+    let folder =
+        folders.into_iter().find(|folder| folder.is_dir()).ok_or("examples/data is missing")?;
     let images: Tensor<s![Dyn, 8, 8]> = read_idx(folder.join("digits-images.idx.gz"))?.typed()?;
     let labels: Tensor<s![Dyn], i64> = read_idx(folder.join("digits-labels.idx.gz"))?.typed()?;
     let all = Dataset::new((images.unsqueeze::<1>() / 16.0, labels))?;

@@ -50,7 +50,9 @@ pub struct ResNet18<const CLASSES: usize = 1000> {
 }
 
 /// From colours of 0 to 1 to the numbers that the model was trained on.
-pub fn normalized<B: Dim, H: Dim, W: Dim>(images: Tensor<s![B, 3, H, W]>) -> Tensor<s![B, 3, H, W]> {
+pub fn normalized<B: Dim, H: Dim, W: Dim>(
+    images: Tensor<s![B, 3, H, W]>,
+) -> Tensor<s![B, 3, H, W]> {
     let [mean, deviation] = [[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]
         .map(|colours| Tensor::from(colours).reshape::<s![3, 1, 1]>().broadcast_to(images.shape()));
     (images - mean) / deviation

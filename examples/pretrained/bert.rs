@@ -23,7 +23,8 @@ impl Embeddings {
         let positions = Tensor::from_fn_shaped((tokens.shape().1,), |position| position as i64);
         let words = self.word_embeddings.forward(tokens);
         // Every token is of the first type: there are no pairs of sentences here.
-        let kind = self.token_type_embeddings.forward(Tensor::scalar(0)).broadcast_to(words.shape());
+        let kind =
+            self.token_type_embeddings.forward(Tensor::scalar(0)).broadcast_to(words.shape());
         let places = self.position_embeddings.forward(positions).broadcast_to(words.shape());
         self.norm.forward(words + kind + places)
     }
@@ -40,8 +41,8 @@ impl SelfAttention {
     fn of<B: Dim, T: Dim>(&self, x: &Hidden<B, T>, mask: &AttentionMask) -> Hidden<B, T> {
         let (batch, steps, _) = x.shape();
         let by_head = (batch, steps, Const::<HEADS>, Const::<{ WIDTH / HEADS }>);
-        let [queries, keys, values] =
-            [&self.query, &self.key, &self.value].map(|layer| layer.forward(x.clone()).reshape_to(by_head).transpose::<1, 2>());
+        let [queries, keys, values] = [&self.query, &self.key, &self.value]
+            .map(|layer| layer.forward(x.clone()).reshape_to(by_head).transpose::<1, 2>());
         queries.attention(&keys, &values, mask, None).transpose::<1, 2>().reshape_to(x.shape())
     }
 }
@@ -55,7 +56,11 @@ struct Output<const I: usize> {
 }
 
 impl<const I: usize> Output<I> {
-    fn of<B: Dim, T: Dim>(&self, result: Tensor<s![B, T, { I }]>, input: Hidden<B, T>) -> Hidden<B, T> {
+    fn of<B: Dim, T: Dim>(
+        &self,
+        result: Tensor<s![B, T, { I }]>,
+        input: Hidden<B, T>,
+    ) -> Hidden<B, T> {
         self.norm.forward(self.dense.forward(result) + input)
     }
 }
@@ -80,7 +85,11 @@ pub struct Bert {
 
 impl Bert {
     /// A vector of length 1 for each sentence: the mean over its first `lengths` tokens.
-    pub fn embed<B: Dim, T: Dim>(&self, tokens: Tokens<B, T>, lengths: &Tensor<s![B], i64>) -> Tensor<s![B, { WIDTH }]> {
+    pub fn embed<B: Dim, T: Dim>(
+        &self,
+        tokens: Tokens<B, T>,
+        lengths: &Tensor<s![B], i64>,
+    ) -> Tensor<s![B, { WIDTH }]> {
         let is_token = lengths.length_to_mask(tokens.shape().1);
         let mask = AttentionMask::default().ignoring_keys(&!&is_token);
         let mut x = self.embeddings.of(tokens);
@@ -88,6 +97,7 @@ impl Bert {
             x = layer.attended.of(layer.attention.of(&x, &mask), x);
             x = layer.output.of(layer.widen.forward(x.clone()).gelu(), x);
         }
-        x.masked_average::<1, _>(is_token.unsqueeze::<2>().broadcast_to(x.shape())).normalize::<1>(2.0, 1e-12)
+        x.masked_average::<1, _>(is_token.unsqueeze::<2>().broadcast_to(x.shape()))
+            .normalize::<1>(2.0, 1e-12)
     }
 }

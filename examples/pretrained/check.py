@@ -45,7 +45,8 @@ def compare(name: str, ours: dict[str, Tensor], expected: Tensor) -> None:
 
 
 def normalized(images: Tensor) -> Tensor:
-    mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+    mean = torch.tensor([0.485, 0.456, 0.406]).reshape(3, 1, 1)
+    deviation = torch.tensor([0.229, 0.224, 0.225]).reshape(3, 1, 1)
     return (images - mean) / deviation
 
 
@@ -69,7 +70,9 @@ def check_resnet(program: Path, folder: Path) -> None:
 
 def check_sentences(program: Path, folder: Path) -> None:
     printed, ours = run(program, folder / "vectors", *SENTENCES)
-    tokens = AutoTokenizer.from_pretrained(MINILM)(SENTENCES, padding=True, truncation=True, max_length=256, return_tensors="pt")
+    tokens = AutoTokenizer.from_pretrained(MINILM)(
+        SENTENCES, padding=True, truncation=True, max_length=256, return_tensors="pt"
+    )
     hidden = AutoModel.from_pretrained(MINILM)(**tokens).last_hidden_state
     vectors = nn.functional.normalize((hidden * tokens["attention_mask"][..., None]).sum(1))
     compare("sentence_embeddings", ours, vectors)
@@ -92,9 +95,11 @@ def check_fine_tuning(program: Path, folder: Path) -> None:
         assert torch.equal(ours[key], original) != key.startswith(("layer4.", "fc.")), key
 
     images = digits("digits-images.idx.gz", 16).reshape(-1, 1, 8, 8) / 16
-    large = nn.functional.interpolate(images, scale_factor=4, mode="bilinear")
+    large = nn.functional.interpolate(images, scale_factor=8, mode="bilinear")
     right = model(normalized(large)).argmax(1) == digits("digits-labels.idx.gz", 8)
-    print(f"fine_tune: PyTorch loads the file strictly, and reads {right.float().mean():.1%} of all digits")
+    print(
+        f"fine_tune: PyTorch loads the file strictly, and reads {right.float().mean():.1%} of all digits"
+    )
     assert right.float().mean() >= 0.95
 
 

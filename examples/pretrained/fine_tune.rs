@@ -19,12 +19,12 @@ use common::{Progress, Result, accuracy};
 use resnet::{ResNet18, normalized};
 use shapewise::prelude::*;
 
-const EPOCHS: usize = 3;
+const EPOCHS: usize = 2;
 const BATCH: usize = 32;
 
 /// Larger, and in colour.
-fn like_photos<B: Dim>(digits: &Tensor<s![B, 1, 8, 8]>) -> Tensor<s![B, 3, 32, 32]> {
-    let large = digits.interpolate([Scale::<4>; 2], Interpolation::LINEAR);
+fn like_photos<B: Dim>(digits: &Tensor<s![B, 1, 8, 8]>) -> Tensor<s![B, 3, 64, 64]> {
+    let large = digits.interpolate([Scale::<8>; 2], Interpolation::LINEAR);
     normalized(large.broadcast_to((digits.shape().0, Const, Const, Const)))
 }
 
@@ -35,7 +35,9 @@ fn load_model(options: &hub::Options, rng: &mut StdRng) -> Result<ResNet18<10>> 
     model.load_partial(&weights, &Leniency::default().with_misshapen("fc.*"))?;
     model.freeze(Pattern::from("*").except(["layer4.*", "fc.*"]))?;
     // Frozen batch norms would still learn their averages.
-    model.walk_mut(|path, layer| layer.set_mode(if path.starts_with("layer4") { Mode::Train } else { Mode::Eval }));
+    model.walk_mut(|path, layer| {
+        layer.set_mode(if path.starts_with("layer4") { Mode::Train } else { Mode::Eval })
+    });
     Ok(model)
 }
 
@@ -58,12 +60,14 @@ fn run() -> Result<()> {
     let mut progress = Progress::new(steps);
     for _ in 0..EPOCHS {
         for (images, labels) in data.batches(Const::<BATCH>).shuffled(&mut trainer.rng) {
-            let report = trainer.step(|model| cross_entropy(&model.forward(like_photos(&images)), &labels));
+            let report =
+                trainer.step(|model| cross_entropy(&model.forward(like_photos(&images)), &labels));
             progress.step(report.loss as f32);
         }
     }
 
-    let guesses = trainer.evaluate(|model| model.forward(like_photos(&test_images)).argmax_axis::<1>());
+    let guesses =
+        trainer.evaluate(|model| model.forward(like_photos(&test_images)).argmax_axis::<1>());
     println!("test accuracy: {:.1}%", accuracy(&guesses, &test_labels));
     let path = options.save.unwrap_or_else(|| "fine_tuned.safetensors".into());
     trainer.model.save(&path)?;

@@ -28,7 +28,8 @@ fn read_image(path: &str) -> Result<Tensor<s![1, 3, 224, 224]>> {
     image.apply_orientation(orientation);
     // Cut first, so that a long strip is never enlarged whole.
     let side = image.width().min(image.height());
-    let square = image.crop_imm((image.width() - side) / 2, (image.height() - side) / 2, side, side);
+    let square =
+        image.crop_imm((image.width() - side) / 2, (image.height() - side) / 2, side, side);
     let middle = square.resize_exact(235, 235, FilterType::CatmullRom).crop_imm(6, 6, 224, 224);
     let pixels = Tensor::<s![1, 224, 224, 3], u8>::from_vec(middle.into_rgb8().into_raw())?;
     Ok(normalized(pixels.move_axis::<3, 1>().cast::<f32>() / 255.0))
@@ -42,17 +43,25 @@ fn class_names() -> Result<serde_json::Value> {
 
 fn run() -> Result<()> {
     let options = hub::Options::parse("IMAGE")?;
-    let [path] = options.words.as_slice() else { return Err("give one image file, a JPEG or a PNG".into()) };
+    let [path] = options.words.as_slice() else {
+        return Err("give one image file, a JPEG or a PNG".into());
+    };
     let image = read_image(path).map_err(|error| format!("{path}: {error}"))?;
     let model = <ResNet18>::load(options.file("timm/resnet18.a1_in1k", "model.safetensors")?)?;
 
     let mut plan = Plan::compile(&model, Tensor::<s![1, 3, 224, 224]>::zeros())?;
     let scores = plan.run(&image)?.to_tensor();
 
-    let names = class_names().inspect_err(|_| eprintln!("the hub does not answer, so the classes have no names")).unwrap_or_default();
-    let (chances, classes) = scores.softmax::<1>().topk::<1, 5>(SortOrder::Descending);
+    let names = class_names()
+        .inspect_err(|_| eprintln!("the hub does not answer, so the classes have no names"))
+        .unwrap_or_default();
+    let (chances, classes) = scores.softmax::<1>().topk::<1, 5>();
     for (chance, class) in chances.to_vec().into_iter().zip(classes.to_vec()) {
-        println!("{:5.1}%  {class:3}  {}", 100.0 * chance, names[class.to_string()].as_str().unwrap_or(""));
+        println!(
+            "{:5.1}%  {class:3}  {}",
+            100.0 * chance,
+            names[class.to_string()].as_str().unwrap_or("")
+        );
     }
 
     if let Some(path) = options.save {

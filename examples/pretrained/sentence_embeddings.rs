@@ -32,21 +32,41 @@ fn load_model(options: &hub::Options) -> Result<Bert> {
     let weights = StateDict::load(options.file(REPOSITORY, "model.safetensors")?)?;
     let mut model = Bert::init(&mut StdRng::seed_from_u64(0));
     // The file also has a head that sentence vectors do not use, and the list 0, 1, 2 and so on.
-    model.load_partial(&weights, &Leniency::default().with_unused(["pooler.*", "embeddings.position_ids"]))?;
+    model.load_partial(
+        &weights,
+        &Leniency::default().with_unused(["pooler.*", "embeddings.position_ids"]),
+    )?;
     Ok(model)
 }
 
-fn tokenize(options: &hub::Options, sentences: &[&str]) -> std::result::Result<Vec<Vec<u32>>, tokenizers::Error> {
+fn tokenize(
+    options: &hub::Options,
+    sentences: &[&str],
+) -> std::result::Result<Vec<Vec<u32>>, tokenizers::Error> {
     let path = options.file(REPOSITORY, "tokenizer.json").map_err(|error| error.to_string())?;
-    let mut tokenizer = Tokenizer::from_file(&path).map_err(|error| format!("{}: {error}", path.display()))?;
-    tokenizer.with_padding(None).with_truncation(Some(TruncationParams { max_length: MOST_TOKENS, ..Default::default() }))?;
-    sentences.iter().map(|&sentence| Ok(tokenizer.encode(sentence, true)?.get_ids().to_vec())).collect()
+    let mut tokenizer =
+        Tokenizer::from_file(&path).map_err(|error| format!("{}: {error}", path.display()))?;
+    tokenizer.with_padding(None).with_truncation(Some(TruncationParams {
+        max_length: MOST_TOKENS,
+        ..Default::default()
+    }))?;
+    sentences
+        .iter()
+        .map(|&sentence| Ok(tokenizer.encode(sentence, true)?.get_ids().to_vec()))
+        .collect()
 }
 
 /// The sentences' tokens in rows of `steps`, and how many each has.
-fn padded<B: Dim, T: Dim>(sentences: &[Vec<u32>], (batch, steps): (B, T)) -> (Tokens<B, T>, Tensor<s![B], i64>) {
-    let token = |at: usize| sentences[at / steps.size()].get(at % steps.size()).map_or(0, |&id| id.into());
-    (Tensor::from_fn_shaped((batch, steps), token), Tensor::from_fn_shaped((batch,), |row| sentences[row].len() as i64))
+fn padded<B: Dim, T: Dim>(
+    sentences: &[Vec<u32>],
+    (batch, steps): (B, T),
+) -> (Tokens<B, T>, Tensor<s![B], i64>) {
+    let token =
+        |at: usize| sentences[at / steps.size()].get(at % steps.size()).map_or(0, |&id| id.into());
+    (
+        Tensor::from_fn_shaped((batch, steps), token),
+        Tensor::from_fn_shaped((batch,), |row| sentences[row].len() as i64),
+    )
 }
 
 /// Eagerly, a batch is only as long as its longest sentence.
@@ -59,7 +79,10 @@ fn embed_eagerly(model: &Bert, sentences: &[Vec<u32>]) -> Tensor<s![Dyn, { WIDTH
 /// A plan has one length, to which each sentence is padded.
 fn embed_by_plan(model: &Bert, sentences: &[Vec<u32>]) -> Result<Tensor<s![Dyn, { WIDTH }]>> {
     let shape = (Const::<1>, Const::<MOST_TOKENS>);
-    let mut plan = Plan::from_fn(|(tokens, lengths)| model.embed(tokens, &lengths), padded(&[vec![0]], shape))?;
+    let mut plan = Plan::from_fn(
+        |(tokens, lengths)| model.embed(tokens, &lengths),
+        padded(&[vec![0]], shape),
+    )?;
     let mut vectors = Vec::new();
     for sentence in sentences.chunks(1) {
         let (tokens, lengths) = padded(sentence, shape);
@@ -75,17 +98,22 @@ fn run() -> Result<()> {
         1 => return Err("give a query and at least one sentence, each in quotes".into()),
         _ => options.words.iter().map(String::as_str).collect(),
     };
-    let (tokens, model) = (tokenize(&options, &sentences).map_err(|error| error.to_string())?, load_model(&options)?);
+    let (tokens, model) =
+        (tokenize(&options, &sentences).map_err(|error| error.to_string())?, load_model(&options)?);
     let vectors = embed_eagerly(&model, &tokens);
 
     println!("{}", sentences[0]);
-    let (cosines, order) = vectors.slice::<0>(1..).matmul(&vectors.select::<0>(0)).sort::<0>(SortOrder::Descending);
+    let (cosines, order) =
+        vectors.slice::<0>(1..).matmul(&vectors.select::<0>(0)).sort::<0>(SortOrder::Descending);
     for (cosine, index) in cosines.to_vec().into_iter().zip(order.to_vec()) {
         println!("{cosine:7.3}  {}", sentences[index as usize + 1]);
     }
 
     let planned = embed_by_plan(&model, &tokens)?;
-    eprintln!("as a plan, the vectors differ by at most {:.0e}", (&planned - &vectors).abs().max().item());
+    eprintln!(
+        "as a plan, the vectors differ by at most {:.0e}",
+        (&planned - &vectors).abs().max().item()
+    );
     if let Some(path) = options.save {
         let mut results = StateDict::new();
         results.insert("eager", vectors);

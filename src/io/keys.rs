@@ -23,7 +23,11 @@ impl StateDict {
     /// If no key starts with it, or two would become the same.
     pub fn strip_prefix(&self, prefix: &str) -> Result<Self> {
         if !self.keys().any(|key| key.starts_with(prefix)) {
-            return Err(Error::op("StateDict::strip_prefix", &[], format!("no key starts with {prefix:?}")));
+            return Err(Error::op(
+                "StateDict::strip_prefix",
+                &[],
+                format!("no key starts with {prefix:?}"),
+            ));
         }
         self.rename(|key| key.strip_prefix(prefix).unwrap_or(key).to_owned())
     }
@@ -51,7 +55,9 @@ impl StateDict {
     /// If there is no key `existing`, or there is a key `key` with other values.
     pub fn tie(&mut self, key: &str, existing: &str) -> Result<()> {
         let refuse = |reason| Err(Error::op("StateDict::tie", &[], reason));
-        let Some(array) = self.arrays.get(existing).cloned() else { return refuse(format!("there is no key {existing:?}")) };
+        let Some(array) = self.arrays.get(existing).cloned() else {
+            return refuse(format!("there is no key {existing:?}"));
+        };
         if let Some(own) = self.arrays.get(key)
             && !super::bytes::are_equal(own, &array)?
         {
@@ -66,12 +72,14 @@ impl StateDict {
 
     /// The tensors whose keys start with `prefix`, without it, and no others.
     pub(crate) fn under(&self, prefix: &str) -> Self {
-        self.rekeyed(|key| key.strip_prefix(prefix).map(str::to_owned)).expect("the keys stay different")
+        self.rekeyed(|key| key.strip_prefix(prefix).map(str::to_owned))
+            .expect("the keys stay different")
     }
 
     /// Adds the tensors of `other`, with `prefix` before their keys.
     pub(crate) fn nest(&mut self, prefix: &str, other: Self) {
-        self.arrays.extend(other.arrays.into_iter().map(|(key, array)| ([prefix, &key].concat(), array)));
+        self.arrays
+            .extend(other.arrays.into_iter().map(|(key, array)| ([prefix, &key].concat(), array)));
     }
 
     fn rekeyed(&self, mut new: impl FnMut(&str) -> Option<String>) -> Result<Self> {
@@ -80,7 +88,11 @@ impl StateDict {
             let Some(key) = new(old) else { continue };
             state.ties.extend(self.ties.get(old).map(|&group| (key.clone(), group)));
             if state.arrays.insert(key.clone(), array.clone()).is_some() {
-                return Err(Error::op("StateDict::rename", &[], format!("two tensors would have the key {key:?}")));
+                return Err(Error::op(
+                    "StateDict::rename",
+                    &[],
+                    format!("two tensors would have the key {key:?}"),
+                ));
             }
         }
         Ok(state)

@@ -33,14 +33,29 @@ impl Pattern {
 
     /// Whether `key` is one of its keys.
     pub fn matches(&self, key: &str) -> bool {
-        self.globs.iter().any(|glob| glob.matches(key)) && !self.exceptions.iter().any(|other| other.matches(key))
+        self.globs.iter().any(|glob| glob.matches(key))
+            && !self.exceptions.iter().any(|other| other.matches(key))
     }
 
     /// Refuses a glob that finds none of `keys`, which is most likely a typing error. Exceptions may find none.
-    pub(crate) fn check<'a>(&self, op: &'static str, keys: impl Iterator<Item = &'a str> + Clone) -> Result<()> {
-        let Some(idle) = self.globs.iter().find(|glob| !keys.clone().any(|key| glob.matches(key))) else { return Ok(()) };
+    pub(crate) fn check<'a>(
+        &self,
+        op: &'static str,
+        keys: impl Iterator<Item = &'a str> + Clone,
+    ) -> Result<()> {
+        let Some(idle) = self.globs.iter().find(|glob| !keys.clone().any(|key| glob.matches(key)))
+        else {
+            return Ok(());
+        };
         let examples: Vec<_> = keys.take(3).collect();
-        Err(Error::op(op, &[], format!("the pattern {:?} matches no key; the first are {examples:?}", idle.to_string())))
+        Err(Error::op(
+            op,
+            &[],
+            format!(
+                "the pattern {:?} matches no key; the first are {examples:?}",
+                idle.to_string()
+            ),
+        ))
     }
 }
 
@@ -64,7 +79,10 @@ impl<const N: usize> From<[&str; N]> for Pattern {
 
 impl<T: AsRef<str>> FromIterator<T> for Pattern {
     fn from_iter<I: IntoIterator<Item = T>>(globs: I) -> Self {
-        Self { globs: globs.into_iter().map(|glob| WildMatch::new(glob.as_ref())).collect(), exceptions: Vec::new() }
+        Self {
+            globs: globs.into_iter().map(|glob| WildMatch::new(glob.as_ref())).collect(),
+            exceptions: Vec::new(),
+        }
     }
 }
 

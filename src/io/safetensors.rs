@@ -45,7 +45,12 @@ fn other_format(start: &[u8]) -> &'static str {
         _ if start.starts_with(b"version h") => {
             "it is a Git LFS pointer; `git lfs pull` fetches the real file"
         }
-        _ if start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).trim_ascii_start().starts_with(b"<") => {
+        _ if start
+            .strip_prefix("\u{feff}".as_bytes())
+            .unwrap_or(start)
+            .trim_ascii_start()
+            .starts_with(b"<") =>
+        {
             "it is an HTML page, perhaps a server's error; download the file again"
         }
         _ if start.starts_with(b"{\"") || start.starts_with(b"Entry not found") => {
@@ -60,7 +65,9 @@ fn read_header(path: &Path, file: &mut impl Read, file_len: u64) -> Result<Metad
     let truncated = |needed: u64| {
         Error::format(
             path,
-            format!("the file is truncated: it has {file_len} bytes, but needs {needed}; download or copy it again"),
+            format!(
+                "the file is truncated: it has {file_len} bytes, but needs {needed}; download or copy it again"
+            ),
         )
     };
     let mut header = Vec::new();

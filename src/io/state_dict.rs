@@ -58,7 +58,10 @@ impl StateDict {
         let (arrays, notes) = safetensors::read(path.as_ref())?;
         let mut state = Self { arrays, ..Self::default() };
         for (dropped, kept) in notes {
-            if state.arrays.contains_key(&kept) && !state.arrays.contains_key(&dropped) && dropped != "format" {
+            if state.arrays.contains_key(&kept)
+                && !state.arrays.contains_key(&dropped)
+                && dropped != "format"
+            {
                 state.tie(&dropped, &kept)?;
             }
         }

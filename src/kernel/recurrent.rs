@@ -70,7 +70,13 @@ impl Sequences {
 
     /// Writes the states after each step of as many sequences as `out` holds, and fills `kept` unless it is empty.
     #[inline(always)]
-    pub(crate) fn forward<E: Real>(&self, level: Level, given: Given<'_, E>, out: &mut [E], kept: &mut [E]) {
+    pub(crate) fn forward<E: Real>(
+        &self,
+        level: Level,
+        given: Given<'_, E>,
+        out: &mut [E],
+        kept: &mut [E],
+    ) {
         match self.cell {
             Cell::Tanh | Cell::Relu => forward::<E, 1>(level, self, given, out, kept),
             Cell::Gru => forward::<E, 3>(level, self, given, out, kept),
@@ -79,7 +85,13 @@ impl Sequences {
     }
 }
 
-fn forward<E: Real, const GATES: usize>(level: Level, layer: &Sequences, given: Given<'_, E>, out: &mut [E], kept: &mut [E]) {
+fn forward<E: Real, const GATES: usize>(
+    level: Level,
+    layer: &Sequences,
+    given: Given<'_, E>,
+    out: &mut [E],
+    kept: &mut [E],
+) {
     dispatch!(level, E, forward_with::<GATES>(layer, given, out, kept));
 }
 
@@ -109,7 +121,11 @@ fn tile<V: Vector, const ROWS: usize, const GATES: usize>(
 
 /// One vector of units of each of the first `N` parts of `row`, which starts at those units.
 #[inline(always)]
-pub(super) fn load_parts<V: Vector, const N: usize>(token: V::Token, row: &[V::Scalar], hidden: usize) -> [V; N] {
+pub(super) fn load_parts<V: Vector, const N: usize>(
+    token: V::Token,
+    row: &[V::Scalar],
+    hidden: usize,
+) -> [V; N] {
     let mut parts = [V::zero(token); N];
     for (index, part) in parts.iter_mut().enumerate() {
         // Lanes past the last unit read on into the next part, and are dropped.
@@ -120,7 +136,12 @@ pub(super) fn load_parts<V: Vector, const N: usize>(token: V::Token, row: &[V::S
 
 /// The reverse of [`load_parts`], for the first `units` lanes.
 #[inline(always)]
-pub(super) fn store_parts<V: Vector>(parts: &[V], row: &mut [V::Scalar], hidden: usize, units: usize) {
+pub(super) fn store_parts<V: Vector>(
+    parts: &[V],
+    row: &mut [V::Scalar],
+    hidden: usize,
+    units: usize,
+) {
     for (index, part) in parts.iter().enumerate() {
         part.store_some(&mut row[index * hidden..][..units]);
     }
@@ -139,15 +160,19 @@ fn forward_with<V: Vector, const GATES: usize>(
     let (width, count) = (states * hidden, out.len() / layer.len(states));
     // As many as the registers hold sums for.
     let height = if V::LANES == 1 { 1 } else { V::REGISTERS / 8 };
-    for (step, unit) in (0..steps).flat_map(|step| (0..hidden).step_by(V::LANES).map(move |unit| (step, unit))) {
-        let block = &given.weight[unit / BLOCK * hidden * GATES * BLOCK..][..hidden * GATES * BLOCK];
+    for (step, unit) in
+        (0..steps).flat_map(|step| (0..hidden).step_by(V::LANES).map(move |unit| (step, unit)))
+    {
+        let block =
+            &given.weight[unit / BLOCK * hidden * GATES * BLOCK..][..hidden * GATES * BLOCK];
         let (weights, units, mut first) = ((block, unit % BLOCK), V::LANES.min(hidden - unit), 0);
         while first < count {
             let before = match step {
                 0 => (&given.start[first * width..], width),
                 _ => (&out[(first * steps + step - 1) * width..], steps * width),
             };
-            let (rows, mut sums) = (if count - first >= height { height } else { 1 }, [[V::zero(token); GATES]; 4]);
+            let (rows, mut sums) =
+                (if count - first >= height { height } else { 1 }, [[V::zero(token); GATES]; 4]);
             match rows {
                 4 if height == 4 => tile::<V, 4, GATES>(token, before, weights, &mut sums),
                 2 if height == 2 => tile::<V, 2, GATES>(token, before, weights, &mut sums),
@@ -155,9 +180,14 @@ fn forward_with<V: Vector, const GATES: usize>(
             }
             for (sequence, own) in (first..first + rows).zip(&sums) {
                 let at = sequence * steps + step;
-                let before = if step == 0 { &given.start[sequence * width..] } else { &out[(at - 1) * width..] };
+                let before = if step == 0 {
+                    &given.start[sequence * width..]
+                } else {
+                    &out[(at - 1) * width..]
+                };
                 let carried = V::load_some(token, &before[width - hidden + unit..]);
-                let input: [V; GATES] = load_parts(token, &given.sums[at * GATES * hidden + unit..], hidden);
+                let input: [V; GATES] =
+                    load_parts(token, &given.sums[at * GATES * hidden + unit..], hidden);
                 let (state, for_gradient) = match (&input[..], &own[..]) {
                     (&[a, b, c, d], &[own_a, own_b, own_c, own_d]) => {
                         let (admit, retain) = ((a + own_a).sigmoid(), (b + own_b).sigmoid());
@@ -169,7 +199,10 @@ fn forward_with<V: Vector, const GATES: usize>(
                         let (reset, retain) = ((a + own_a).sigmoid(), (b + own_b).sigmoid());
                         let recalled = own_c + V::load_some(token, &given.bias[unit..]);
                         let candidate = reset.mul_add(recalled, c).tanh();
-                        ([retain.mul_add(carried - candidate, candidate); 2], [reset, retain, candidate, recalled])
+                        (
+                            [retain.mul_add(carried - candidate, candidate); 2],
+                            [reset, retain, candidate, recalled],
+                        )
                     }
                     _ => {
                         let sum = input[0] + own[0];

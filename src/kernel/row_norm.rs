@@ -20,10 +20,24 @@ pub struct Rows<'a, E> {
 #[inline(always)]
 fn moments<V: Vector>(token: V::Token, rows: &Rows<'_, V::Scalar>, x: &[V::Scalar]) -> [V; 2] {
     let (row, count) = (Row::<V>::new(token, rows.len), V::Scalar::of(rows.len as f64));
-    let sum = if rows.centred { row.fold(Fold::Sum, [x], #[inline(always)] |[x]| x) } else { Zero::zero() };
+    let sum = if rows.centred {
+        row.fold(
+            Fold::Sum,
+            [x],
+            #[inline(always)]
+            |[x]| x,
+        )
+    } else {
+        Zero::zero()
+    };
     let mean = V::splat(token, sum / count);
     // The mean of the squares less the square of the mean would cancel.
-    let squares = row.fold(Fold::Sum, [x], #[inline(always)] |[x]| (x - mean) * (x - mean));
+    let squares = row.fold(
+        Fold::Sum,
+        [x],
+        #[inline(always)]
+        |[x]| (x - mean) * (x - mean),
+    );
     [mean, V::splat(token, (squares / count + rows.eps).sqrt().recip())]
 }
 
@@ -33,21 +47,48 @@ pub fn normalise<E: Real>(level: Level, rows: Rows<'_, E>, bias: &[E], x: &[E], 
 }
 
 #[inline(always)]
-fn normalise_with<V: Vector>(token: V::Token, rows: Rows<'_, V::Scalar>, bias: &[V::Scalar], x: &[V::Scalar], out: &mut [V::Scalar]) {
+fn normalise_with<V: Vector>(
+    token: V::Token,
+    rows: Rows<'_, V::Scalar>,
+    bias: &[V::Scalar],
+    x: &[V::Scalar],
+    out: &mut [V::Scalar],
+) {
     let row = Row::<V>::new(token, rows.len);
     for (x, out) in x.chunks_exact(rows.len).zip(out.chunks_exact_mut(rows.len)) {
         let [mean, inverse] = moments::<V>(token, &rows, x);
         match (rows.weight, bias) {
-            ([], _) => row.map([x], out, #[inline(always)] |[x]| (x - mean) * inverse),
-            (weight, []) => row.map([x, weight], out, #[inline(always)] |[x, weight]| (x - mean) * inverse * weight),
-            (weight, _) => row.map([x, weight, bias], out, #[inline(always)] |[x, weight, bias]| ((x - mean) * inverse).mul_add(weight, bias)),
+            ([], _) => row.map(
+                [x],
+                out,
+                #[inline(always)]
+                |[x]| (x - mean) * inverse,
+            ),
+            (weight, []) => row.map(
+                [x, weight],
+                out,
+                #[inline(always)]
+                |[x, weight]| (x - mean) * inverse * weight,
+            ),
+            (weight, _) => row.map(
+                [x, weight, bias],
+                out,
+                #[inline(always)]
+                |[x, weight, bias]| ((x - mean) * inverse).mul_add(weight, bias),
+            ),
         }
     }
 }
 
 /// From `x` and the output's gradient, writes that of `x`. If there is a weight, it also writes the
 /// terms whose column sums are the weight's gradient.
-pub fn gradients<E: Real>(level: Level, rows: Rows<'_, E>, given: [&[E]; 2], out: &mut [E], terms: &mut [E]) {
+pub fn gradients<E: Real>(
+    level: Level,
+    rows: Rows<'_, E>,
+    given: [&[E]; 2],
+    out: &mut [E],
+    terms: &mut [E],
+) {
     dispatch!(level, E, gradients_with(rows, given, out, terms));
 }
 
@@ -68,15 +109,45 @@ fn gradients_with<V: Vector>(
         let g = if rows.weight.is_empty() {
             upstream
         } else {
-            row.map([upstream, rows.weight], &mut terms[start..], #[inline(always)] |[g, weight]| g * weight);
+            row.map(
+                [upstream, rows.weight],
+                &mut terms[start..],
+                #[inline(always)]
+                |[g, weight]| g * weight,
+            );
             &terms[start..][..len]
         };
-        let sum = if rows.centred { row.fold(Fold::Sum, [g], #[inline(always)] |[g]| g) } else { Zero::zero() };
-        let dot = row.fold(Fold::Sum, [x, g], #[inline(always)] |[x, g]| (x - mean) * g);
-        let (g_mean, slope) = (V::splat(token, sum / count), V::splat(token, dot / count) * inverse * inverse);
-        row.map([x, g], out, #[inline(always)] |[x, g]| (g - g_mean - (x - mean) * slope) * inverse);
+        let sum = if rows.centred {
+            row.fold(
+                Fold::Sum,
+                [g],
+                #[inline(always)]
+                |[g]| g,
+            )
+        } else {
+            Zero::zero()
+        };
+        let dot = row.fold(
+            Fold::Sum,
+            [x, g],
+            #[inline(always)]
+            |[x, g]| (x - mean) * g,
+        );
+        let (g_mean, slope) =
+            (V::splat(token, sum / count), V::splat(token, dot / count) * inverse * inverse);
+        row.map(
+            [x, g],
+            out,
+            #[inline(always)]
+            |[x, g]| (g - g_mean - (x - mean) * slope) * inverse,
+        );
         if !rows.weight.is_empty() {
-            row.map([x, upstream], &mut terms[start..], #[inline(always)] |[x, g]| (x - mean) * inverse * g);
+            row.map(
+                [x, upstream],
+                &mut terms[start..],
+                #[inline(always)]
+                |[x, g]| (x - mean) * inverse * g,
+            );
         }
     }
 }
@@ -91,26 +162,39 @@ mod tests {
         for_all(40, |case| {
             let (len, centred, parts) = (case.size(1, 70), case.size(0, 1) == 1, case.size(0, 2));
             let [x, upstream] = [0; 2].map(|_| case.values(2 * len));
-            let [weight, bias] = [1, 2].map(|part| case.values(if parts >= part { len } else { 0 }));
-            let (wide_weight, wide_bias, mut expected) = (widen(&weight), widen(&bias), [0; 3].map(|_| Vec::new()));
+            let [weight, bias] =
+                [1, 2].map(|part| case.values(if parts >= part { len } else { 0 }));
+            let (wide_weight, wide_bias, mut expected) =
+                (widen(&weight), widen(&bias), [0; 3].map(|_| Vec::new()));
             for (x, upstream) in widen(&x).chunks(len).zip(widen(&upstream).chunks(len)) {
-                let mean = |term: &dyn Fn(usize) -> f64| (0..len).map(term).sum::<f64>() / len as f64;
+                let mean =
+                    |term: &dyn Fn(usize) -> f64| (0..len).map(term).sum::<f64>() / len as f64;
                 let centre = |term: &dyn Fn(usize) -> f64| if centred { mean(term) } else { 0.0 };
                 let inverse = (mean(&|at| (x[at] - centre(&|at| x[at])).powi(2)) + 0.5).powf(-0.5);
-                let normal: Vec<_> = x.iter().map(|own| (own - centre(&|at| x[at])) * inverse).collect();
+                let normal: Vec<_> =
+                    x.iter().map(|own| (own - centre(&|at| x[at])) * inverse).collect();
                 let scale = |at: usize| *wide_weight.get(at).unwrap_or(&1.0);
                 let g = |at: usize| upstream[at] * scale(at);
                 for at in 0..len {
                     expected[0].push(normal[at] * scale(at) + wide_bias.get(at).unwrap_or(&0.0));
-                    expected[1].push((g(at) - centre(&g) - normal[at] * mean(&|at| g(at) * normal[at])) * inverse);
+                    expected[1].push(
+                        (g(at) - centre(&g) - normal[at] * mean(&|at| g(at) * normal[at]))
+                            * inverse,
+                    );
                     expected[2].push(if parts > 0 { normal[at] * upstream[at] } else { f64::NAN });
                 }
             }
-            let (rows, mut found) = (Rows { len, centred, eps: 0.5, weight: &weight }, [0; 3].map(|_| vec![f32::NAN; 2 * len]));
+            let (rows, mut found) = (
+                Rows { len, centred, eps: 0.5, weight: &weight },
+                [0; 3].map(|_| vec![f32::NAN; 2 * len]),
+            );
             let [out, gradient, terms] = &mut found;
             normalise(case.level, rows, &bias, &x, out);
             gradients(case.level, rows, [&x, &upstream], gradient, terms);
-            found.iter().zip(&expected).for_each(|(found, expected)| case.assert_close(found, expected));
+            found
+                .iter()
+                .zip(&expected)
+                .for_each(|(found, expected)| case.assert_close(found, expected));
         });
     }
 }

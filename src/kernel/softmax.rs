@@ -73,10 +73,21 @@ pub fn gradient<E: Real>(level: Level, len: usize, scale: E, weights: &[E], slop
 }
 
 #[inline(always)]
-fn gradient_with<V: Vector>(token: V::Token, len: usize, scale: V::Scalar, weights: &[V::Scalar], slopes: &mut [V::Scalar]) {
+fn gradient_with<V: Vector>(
+    token: V::Token,
+    len: usize,
+    scale: V::Scalar,
+    weights: &[V::Scalar],
+    slopes: &mut [V::Scalar],
+) {
     let row = Row::<V>::new(token, len);
     for (weights, slopes) in weights.chunks_exact(len).zip(slopes.chunks_exact_mut(len)) {
-        let mean = row.fold(Fold::Sum, [weights, slopes], #[inline(always)] |[weight, slope]| weight * slope);
+        let mean = row.fold(
+            Fold::Sum,
+            [weights, slopes],
+            #[inline(always)]
+            |[weight, slope]| weight * slope,
+        );
         for (slope, &weight) in slopes.iter_mut().zip(weights) {
             *slope = (*slope - mean) * weight * scale;
         }
@@ -102,8 +113,15 @@ mod tests {
             softmax(case.level, false, len, &input, &mut out);
             case.assert_close(&out, &expected);
             let mut slopes = case.values(input.len());
-            let mean = |at: usize| (at / len * len..).take(len).map(|at| expected[at] * f64::from(slopes[at])).sum::<f64>();
-            let plain: Vec<_> = (0..out.len()).map(|at| (f64::from(slopes[at]) - mean(at)) * expected[at] * 0.5).collect();
+            let mean = |at: usize| {
+                (at / len * len..)
+                    .take(len)
+                    .map(|at| expected[at] * f64::from(slopes[at]))
+                    .sum::<f64>()
+            };
+            let plain: Vec<_> = (0..out.len())
+                .map(|at| (f64::from(slopes[at]) - mean(at)) * expected[at] * 0.5)
+                .collect();
             gradient(case.level, len, 0.5, &out, &mut slopes);
             case.assert_close(&slopes, &plain);
             softmax(case.level, true, len, &input, &mut out);

@@ -24,10 +24,22 @@ pub struct Update<'a, E> {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Rule {
-    Sgd { momentum: f64, dampening: f64, nesterov: bool },
+    Sgd {
+        momentum: f64,
+        dampening: f64,
+        nesterov: bool,
+    },
     /// `decoupled` shrinks the weights themselves, rather than adding to their gradient.
-    Adam { betas: [f64; 2], eps: f64, decoupled: bool },
-    RmsProp { alpha: f64, eps: f64, momentum: f64 },
+    Adam {
+        betas: [f64; 2],
+        eps: f64,
+        decoupled: bool,
+    },
+    RmsProp {
+        alpha: f64,
+        eps: f64,
+        momentum: f64,
+    },
 }
 
 pub fn update<E: Real>(level: Level, rule: Rule, update: Update<'_, E>) {
@@ -46,8 +58,10 @@ fn update_with<V: Vector>(_: V::Token, rule: Rule, update: Update<'_, V::Scalar>
 #[inline(always)]
 fn sgd<E: Real>(update: Update<'_, E>, momentum: f64, dampening: f64, nesterov: bool) {
     let gain = if update.count == 1 { 1.0 } else { 1.0 - dampening };
-    let [rate, momentum, decay, gain] = [update.rate, momentum, update.weight_decay, gain].map(E::of);
-    let (elements, [velocity, ..]) = (update.out.iter_mut().zip(update.weights).zip(update.gradient), update.moments);
+    let [rate, momentum, decay, gain] =
+        [update.rate, momentum, update.weight_decay, gain].map(E::of);
+    let (elements, [velocity, ..]) =
+        (update.out.iter_mut().zip(update.weights).zip(update.gradient), update.moments);
     if velocity.is_empty() {
         for ((out, &weight), &gradient) in elements {
             *out = weight - rate * decayed(gradient, decay, weight);
@@ -65,17 +79,26 @@ fn sgd<E: Real>(update: Update<'_, E>, momentum: f64, dampening: f64, nesterov: 
 #[inline(always)]
 fn adam<E: Real>(update: Update<'_, E>, betas: [f64; 2], eps: f64, decoupled: bool) {
     let [first, second] = betas.map(|beta| 1.0 - Float::powf(beta, update.count as f64));
-    let (decay, kept) = if decoupled { (0.0, 1.0 - update.rate * update.weight_decay) } else { (update.weight_decay, 1.0) };
-    let [rate, unbias, eps, decay, kept] = [update.rate / first, 1.0 / Float::sqrt(second), eps, decay, kept].map(E::of);
-    let [mean_gain, square_gain, square_kept] = [1.0 - betas[0], 1.0 - betas[1], betas[1]].map(E::of);
+    let (decay, kept) = if decoupled {
+        (0.0, 1.0 - update.rate * update.weight_decay)
+    } else {
+        (update.weight_decay, 1.0)
+    };
+    let [rate, unbias, eps, decay, kept] =
+        [update.rate / first, 1.0 / Float::sqrt(second), eps, decay, kept].map(E::of);
+    let [mean_gain, square_gain, square_kept] =
+        [1.0 - betas[0], 1.0 - betas[1], betas[1]].map(E::of);
     let [means, squares, peaks] = update.moments;
-    let elements = update.out.iter_mut().zip(update.weights).zip(update.gradient).zip(means).zip(squares);
+    let elements =
+        update.out.iter_mut().zip(update.weights).zip(update.gradient).zip(means).zip(squares);
     let learn = |weight: E, gradient: E, mean: &mut E, square: &mut E| {
         let gradient = decayed(gradient, decay, weight);
         *mean = flushed(*mean + mean_gain * (gradient - *mean));
         *square = flushed(square_kept * *square + square_gain * gradient * gradient);
     };
-    let moved = |weight: E, mean: E, square: E| weight * kept - rate * mean / (square.sqrt() * unbias + eps);
+    let moved = |weight: E, mean: E, square: E| {
+        weight * kept - rate * mean / (square.sqrt() * unbias + eps)
+    };
     if peaks.is_empty() {
         for ((((out, &weight), &gradient), mean), square) in elements {
             learn(weight, gradient, mean, square);
@@ -93,7 +116,8 @@ fn adam<E: Real>(update: Update<'_, E>, betas: [f64; 2], eps: f64, decoupled: bo
 /// The moments are the running mean of the gradient's square, the velocity, and the gradient's running mean.
 #[inline(always)]
 fn rms_prop<E: Real>(update: Update<'_, E>, alpha: f64, eps: f64, momentum: f64) {
-    let [rate, decay, kept, gain, eps, momentum] = [update.rate, update.weight_decay, alpha, 1.0 - alpha, eps, momentum].map(E::of);
+    let [rate, decay, kept, gain, eps, momentum] =
+        [update.rate, update.weight_decay, alpha, 1.0 - alpha, eps, momentum].map(E::of);
     let [squares, velocities, means] = update.moments;
     let elements = update.out.iter_mut().zip(update.weights).zip(update.gradient).zip(squares);
     for (at, (((out, &weight), &gradient), square)) in elements.enumerate() {
@@ -143,10 +167,27 @@ mod tests {
             ][case.size(0, 2)];
             let last = case.size(0, 1) * len;
             let [plain, fast] = [Level::Scalar, case.level].map(|level| {
-                let mut state = [start.iter().map(|x| x + 2.0).collect(), vec![0.5; len], vec![0.5; last], vec![7.0; len]];
+                let mut state = [
+                    start.iter().map(|x| x + 2.0).collect(),
+                    vec![0.5; len],
+                    vec![0.5; last],
+                    vec![7.0; len],
+                ];
                 let [first, second, third, out] = &mut state;
                 let moments = [&mut first[..], second, third];
-                update(level, rule, Update { rate: 0.1, weight_decay: 0.01, count: 3, weights: &weights, gradient: &gradient, moments, out });
+                update(
+                    level,
+                    rule,
+                    Update {
+                        rate: 0.1,
+                        weight_decay: 0.01,
+                        count: 3,
+                        weights: &weights,
+                        gradient: &gradient,
+                        moments,
+                        out,
+                    },
+                );
                 state
             });
             assert_eq!(plain, fast);

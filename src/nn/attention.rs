@@ -70,7 +70,9 @@ pub struct MultiheadAttention<
     zeros: PhantomData<Z>,
 }
 
-fn xavier<R: StaticDim, const C: usize, E: Float>(rng: &mut (impl Rng + ?Sized)) -> Param<(R, Const<C>), E> {
+fn xavier<R: StaticDim, const C: usize, E: Float>(
+    rng: &mut (impl Rng + ?Sized),
+) -> Param<(R, Const<C>), E> {
     Param::new(uniform((6.0 / (R::default().size() + C) as f64).sqrt(), rng))
 }
 
@@ -78,8 +80,16 @@ fn extra<const D: usize, E: Float>(rng: &mut (impl Rng + ?Sized)) -> Extra<D, E>
     Param::new(Tensor::randn(rng) * E::from_f64((D as f64).sqrt().recip()))
 }
 
-impl<const D: usize, const HEADS: usize, const KEYS: usize, const VALUES: usize, E: Float, B: Presence, X: Presence, Z: Presence>
-    MultiheadAttention<D, HEADS, KEYS, VALUES, E, B, X, Z>
+impl<
+    const D: usize,
+    const HEADS: usize,
+    const KEYS: usize,
+    const VALUES: usize,
+    E: Float,
+    B: Presence,
+    X: Presence,
+    Z: Presence,
+> MultiheadAttention<D, HEADS, KEYS, VALUES, E, B, X, Z>
 {
     const IS_PACKED: bool = KEYS == D && VALUES == D;
 
@@ -95,14 +105,22 @@ impl<const D: usize, const HEADS: usize, const KEYS: usize, const VALUES: usize,
 
     /// The attention of `queries` to `keys`, `[batch, keys, KEYS]`, with their `values`, `[batch, keys, VALUES]`.
     #[track_caller]
-    pub fn attend<Q, K, V>(&self, queries: &Tensor<Q, E>, keys: &Tensor<K, E>, values: &Tensor<V, E>, mask: &AttentionMask) -> Tensor<Q, E>
+    pub fn attend<Q, K, V>(
+        &self,
+        queries: &Tensor<Q, E>,
+        keys: &Tensor<K, E>,
+        values: &Tensor<V, E>,
+        mask: &AttentionMask,
+    ) -> Tensor<Q, E>
     where
         Q: AttentionInput<D, HEADS>,
         K: MemoryInput<Q::Batch, KEYS, Steps: KeysOf<V::Steps>>,
         V: MemoryInput<Q::Batch, VALUES>,
     {
         let ((), (), ()) = (Q::CHECK, K::CHECK, V::CHECK);
-        Tensor::from_op(self.across([queries.raw(), keys.raw(), values.raw()], mask, false).map(|(y, _)| y))
+        Tensor::from_op(
+            self.across([queries.raw(), keys.raw(), values.raw()], mask, false).map(|(y, _)| y),
+        )
     }
 
     /// [`attend`](Self::attend), and each head's weights, `[batch, HEADS, queries, keys]`. PyTorch's default
@@ -116,14 +134,18 @@ impl<const D: usize, const HEADS: usize, const KEYS: usize, const VALUES: usize,
         keys: &Tensor<K, E>,
         values: &Tensor<V, E>,
         mask: &AttentionMask,
-    ) -> (Tensor<Q, E>, Tensor<(Q::Batch, Const<HEADS>, Q::Steps, Z::OneMore<X::OneMore<K::Steps>>), E>)
+    ) -> (
+        Tensor<Q, E>,
+        Tensor<(Q::Batch, Const<HEADS>, Q::Steps, Z::OneMore<X::OneMore<K::Steps>>), E>,
+    )
     where
         Q: AttentionInput<D, HEADS>,
         K: MemoryInput<Q::Batch, KEYS, Steps: KeysOf<V::Steps>>,
         V: MemoryInput<Q::Batch, VALUES>,
     {
         let ((), (), ()) = (Q::CHECK, K::CHECK, V::CHECK);
-        let (y, weights) = or_panic(self.across([queries.raw(), keys.raw(), values.raw()], mask, true));
+        let (y, weights) =
+            or_panic(self.across([queries.raw(), keys.raw(), values.raw()], mask, true));
         (Tensor::from_raw(y), Tensor::from_raw(weights.expect("they were asked for")))
     }
 
@@ -137,10 +159,20 @@ impl<const D: usize, const HEADS: usize, const KEYS: usize, const VALUES: usize,
         self.mix([part(0)?, part(1)?, part(2)?], mask, false).map(|(y, _)| y)
     }
 
-    pub(super) fn across(&self, given: [&RawTensor; 3], mask: &AttentionMask, with_weights: bool) -> Result<(RawTensor, Option<RawTensor>)> {
+    pub(super) fn across(
+        &self,
+        given: [&RawTensor; 3],
+        mask: &AttentionMask,
+        with_weights: bool,
+    ) -> Result<(RawTensor, Option<RawTensor>)> {
         let [queries, keys, values] = given.map(RawTensor::sizes);
-        if queries[2] != D || *keys != [queries[0], keys[1], KEYS] || *values != [queries[0], keys[1], VALUES] {
-            let reason = format!("they must be [batch, queries, {D}], [batch, keys, {KEYS}] and [batch, keys, {VALUES}]");
+        if queries[2] != D
+            || *keys != [queries[0], keys[1], KEYS]
+            || *values != [queries[0], keys[1], VALUES]
+        {
+            let reason = format!(
+                "they must be [batch, queries, {D}], [batch, keys, {KEYS}] and [batch, keys, {VALUES}]"
+            );
             return Err(crate::Error::op("attention", &[&queries, &keys, &values], reason));
         }
         let projected = |index: usize, own: Option<&RawTensor>| {
@@ -149,7 +181,9 @@ impl<const D: usize, const HEADS: usize, const KEYS: usize, const VALUES: usize,
                 Some(all) => part(all.raw())?,
                 None => own.expect("there are three weights, or one").clone(),
             };
-            given[index].clone().linear(weight, raw_of::<B, _, _>(&self.in_proj_bias).map(part).transpose()?)
+            given[index]
+                .clone()
+                .linear(weight, raw_of::<B, _, _>(&self.in_proj_bias).map(part).transpose()?)
         };
         let projections = [
             projected(0, self.q_proj_weight.as_ref().map(|own| own.raw()))?,
@@ -159,15 +193,33 @@ impl<const D: usize, const HEADS: usize, const KEYS: usize, const VALUES: usize,
         self.mix(projections, mask, with_weights)
     }
 
-    fn mix(&self, [queries, keys, values]: [RawTensor; 3], mask: &AttentionMask, with_weights: bool) -> Result<(RawTensor, Option<RawTensor>)> {
+    fn mix(
+        &self,
+        [queries, keys, values]: [RawTensor; 3],
+        mask: &AttentionMask,
+        with_weights: bool,
+    ) -> Result<(RawTensor, Option<RawTensor>)> {
         let (sizes, drops) = (queries.sizes(), self.dropout.drops(&queries));
-        let by_head = |x: RawTensor| x.clone().reshape(&[sizes[0], x.sizes()[1], HEADS, D / HEADS])?.transpose(1, 2);
+        let by_head = |x: RawTensor| {
+            x.clone().reshape(&[sizes[0], x.sizes()[1], HEADS, D / HEADS])?.transpose(1, 2)
+        };
         let extended = |x: RawTensor, learnt: Option<&RawTensor>| {
             let zeros = Z::IS_PRESENT.then(|| Tensor::<(Const<D>,), E>::zeros().into_raw());
-            let extras = learnt.cloned().into_iter().chain(zeros).map(|extra| extra.broadcast(&[sizes[0], 1, D]));
-            by_head(RawTensor::concat([Ok(x)].into_iter().chain(extras).collect::<Result<_>>()?, 1)?)
+            let extras = learnt
+                .cloned()
+                .into_iter()
+                .chain(zeros)
+                .map(|extra| extra.broadcast(&[sizes[0], 1, D]));
+            by_head(RawTensor::concat(
+                [Ok(x)].into_iter().chain(extras).collect::<Result<_>>()?,
+                1,
+            )?)
         };
-        let heads = [by_head(queries)?, extended(keys, raw_of::<X, _, _>(&self.bias_k))?, extended(values, raw_of::<X, _, _>(&self.bias_v))?];
+        let heads = [
+            by_head(queries)?,
+            extended(keys, raw_of::<X, _, _>(&self.bias_k))?,
+            extended(values, raw_of::<X, _, _>(&self.bias_v))?,
+        ];
         let extras = usize::from(X::IS_PRESENT) + usize::from(Z::IS_PRESENT);
         let (op, inputs) = mask.prepare(((D / HEADS) as f64).sqrt().recip(), heads, extras)?;
         let (mixed, weights) = if with_weights || drops {
@@ -180,8 +232,15 @@ impl<const D: usize, const HEADS: usize, const KEYS: usize, const VALUES: usize,
     }
 }
 
-impl<S: AttentionInput<D, HEADS>, const D: usize, const HEADS: usize, E: Float, B: Presence, X: Presence, Z: Presence>
-    Forward<(Tensor<S, E>, &AttentionMask)> for MultiheadAttention<D, HEADS, D, D, E, B, X, Z>
+impl<
+    S: AttentionInput<D, HEADS>,
+    const D: usize,
+    const HEADS: usize,
+    E: Float,
+    B: Presence,
+    X: Presence,
+    Z: Presence,
+> Forward<(Tensor<S, E>, &AttentionMask)> for MultiheadAttention<D, HEADS, D, D, E, B, X, Z>
 {
     type Output = Tensor<S, E>;
 
@@ -191,8 +250,15 @@ impl<S: AttentionInput<D, HEADS>, const D: usize, const HEADS: usize, E: Float, 
     }
 }
 
-impl<S: AttentionInput<D, HEADS>, const D: usize, const HEADS: usize, E: Float, B: Presence, X: Presence, Z: Presence>
-    Forward<Tensor<S, E>> for MultiheadAttention<D, HEADS, D, D, E, B, X, Z>
+impl<
+    S: AttentionInput<D, HEADS>,
+    const D: usize,
+    const HEADS: usize,
+    E: Float,
+    B: Presence,
+    X: Presence,
+    Z: Presence,
+> Forward<Tensor<S, E>> for MultiheadAttention<D, HEADS, D, D, E, B, X, Z>
 {
     type Output = Tensor<S, E>;
 

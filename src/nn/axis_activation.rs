@@ -28,7 +28,9 @@ activations!(Softmax softmax, LogSoftmax log_softmax, Brelu brelu);
 #[derive(Module, Clone, Copy, Debug, Default)]
 pub struct Glu<const AXIS: isize = -1>;
 
-impl<S: HasAxis<AXIS, Dim = D>, D: Chunk<2>, E: Float, const AXIS: isize> Forward<Tensor<S, E>> for Glu<AXIS> {
+impl<S: HasAxis<AXIS, Dim = D>, D: Chunk<2>, E: Float, const AXIS: isize> Forward<Tensor<S, E>>
+    for Glu<AXIS>
+{
     type Output = Tensor<<S as HasAxis<AXIS>>::With<<D as Chunk<2>>::Out>, E>;
 
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {

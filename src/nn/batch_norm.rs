@@ -110,7 +110,9 @@ norms! {
     InstanceNorm<AXES, Without>: "instance_norm";
 }
 
-impl<const C: usize, const RANK: usize, E: Float, A: Presence, R: Presence> BatchNorm<C, RANK, E, A, R> {
+impl<const C: usize, const RANK: usize, E: Float, A: Presence, R: Presence>
+    BatchNorm<C, RANK, E, A, R>
+{
     /// Sets whether all batches count the same in the running averages, as with PyTorch's `momentum=None`.
     #[must_use]
     pub fn with_cumulative_average(self, cumulative: bool) -> Self {
@@ -128,7 +130,8 @@ impl<const C: usize, const RANK: usize, E: Float, A: Presence, R: Presence> Batc
             let op = RowNorm { name: "batch_norm", centred: true, eps: self.eps };
             return rows.group_norm(op, C, self.affine())?.squeeze(0)?.transpose(0, 1);
         }
-        let (out, Statistics { mean, variance, count }) = x.batch_norm_training(self.affine_or_identity(), self.eps)?;
+        let (out, Statistics { mean, variance, count }) =
+            x.batch_norm_training(self.affine_or_identity(), self.eps)?;
         if let Some(batches) = R::get::<Buffer<(), i64>>(&self.num_batches_tracked) {
             batches.update(|batches| batches + 1);
             if count > 0 {
@@ -140,8 +143,8 @@ impl<const C: usize, const RANK: usize, E: Float, A: Presence, R: Presence> Batc
     }
 }
 
-impl<S: NormInput<C, RANK>, const C: usize, const RANK: usize, E: Float, A: Presence, R: Presence> Forward<Tensor<S, E>>
-    for BatchNorm<C, RANK, E, A, R>
+impl<S: NormInput<C, RANK>, const C: usize, const RANK: usize, E: Float, A: Presence, R: Presence>
+    Forward<Tensor<S, E>> for BatchNorm<C, RANK, E, A, R>
 {
     type Output = Tensor<S, E>;
 
@@ -151,7 +154,9 @@ impl<S: NormInput<C, RANK>, const C: usize, const RANK: usize, E: Float, A: Pres
     }
 }
 
-impl<const C: usize, const AXES: usize, E: Float, A: Presence, R: Presence> InstanceNorm<C, AXES, E, A, R> {
+impl<const C: usize, const AXES: usize, E: Float, A: Presence, R: Presence>
+    InstanceNorm<C, AXES, E, A, R>
+{
     fn apply(&self, x: RawTensor) -> Result<RawTensor> {
         const OP: &str = "instance_norm";
         if x.rank() == AXES + 1 {
@@ -173,8 +178,14 @@ impl<const C: usize, const AXES: usize, E: Float, A: Presence, R: Presence> Inst
     }
 }
 
-impl<S: InstanceNormInput<C, AXES>, const C: usize, const AXES: usize, E: Float, A: Presence, R: Presence> Forward<Tensor<S, E>>
-    for InstanceNorm<C, AXES, E, A, R>
+impl<
+    S: InstanceNormInput<C, AXES>,
+    const C: usize,
+    const AXES: usize,
+    E: Float,
+    A: Presence,
+    R: Presence,
+> Forward<Tensor<S, E>> for InstanceNorm<C, AXES, E, A, R>
 {
     type Output = Tensor<S, E>;
 

@@ -110,7 +110,12 @@ pub(super) fn zeros<K: CellKind, const H: usize, E: Float>(leading: &[usize]) ->
 }
 
 /// Puts the parts of a state side by side, if they have the sizes that [`zeros`] gives them.
-pub(super) fn joined(op: &'static str, parts: Vec<RawTensor>, leading: &[usize], widths: &[usize]) -> Result<RawTensor> {
+pub(super) fn joined(
+    op: &'static str,
+    parts: Vec<RawTensor>,
+    leading: &[usize],
+    widths: &[usize],
+) -> Result<RawTensor> {
     for (part, &width) in parts.iter().zip(widths) {
         let wanted = [leading, &[width]].concat();
         if *part.sizes() != wanted {
@@ -122,7 +127,11 @@ pub(super) fn joined(op: &'static str, parts: Vec<RawTensor>, leading: &[usize],
 
 /// The reverse of [`joined`].
 pub(super) fn parted(state: &RawTensor, widths: &[usize]) -> Result<Vec<RawTensor>> {
-    widths.iter().zip([0, widths[0]]).map(|(&width, start)| state.clone().narrow("", -1, start, width)).collect()
+    widths
+        .iter()
+        .zip([0, widths[0]])
+        .map(|(&width, start)| state.clone().narrow("", -1, start, width))
+        .collect()
 }
 
 /// The parameters of one direction of one layer.
@@ -137,10 +146,22 @@ pub(super) struct CellWeights<E: Float> {
 }
 
 impl<E: Float> CellWeights<E> {
-    pub fn init<K: CellKind, const H: usize>(suffix: String, inputs: usize, biased: bool, rng: &mut (impl Rng + ?Sized)) -> Self {
-        fn draw<S: Shape, E: Float>(shape: S, units: usize, rng: &mut (impl Rng + ?Sized)) -> Param<S, E> {
+    pub fn init<K: CellKind, const H: usize>(
+        suffix: String,
+        inputs: usize,
+        biased: bool,
+        rng: &mut (impl Rng + ?Sized),
+    ) -> Self {
+        fn draw<S: Shape, E: Float>(
+            shape: S,
+            units: usize,
+            rng: &mut (impl Rng + ?Sized),
+        ) -> Param<S, E> {
             let bound = (units as f64).sqrt().recip();
-            Param::new(Tensor::<S, E>::rand_shaped(shape, rng) * E::from_f64(2.0 * bound) - E::from_f64(bound))
+            Param::new(
+                Tensor::<S, E>::rand_shaped(shape, rng) * E::from_f64(2.0 * bound)
+                    - E::from_f64(bound),
+            )
         }
         let (sums, width) = (Dyn(K::CELL.gates() * H), Dyn(state_widths::<K, H>()[0]));
         Self {
@@ -154,7 +175,12 @@ impl<E: Float> CellWeights<E> {
 
     pub fn raw(&self) -> Weights<'_> {
         let biases = self.biases.as_ref().map(|biases| biases.each_ref().map(|bias| bias.raw()));
-        Weights { ih: self.ih.raw(), hh: self.hh.raw(), biases, hr: self.hr.as_ref().map(|hr| hr.raw()) }
+        Weights {
+            ih: self.ih.raw(),
+            hh: self.hh.raw(),
+            biases,
+            hr: self.hr.as_ref().map(|hr| hr.raw()),
+        }
     }
 }
 

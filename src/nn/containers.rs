@@ -34,7 +34,9 @@ pub struct Residual<M, S = Identity> {
     pub shortcut: S,
 }
 
-impl<X: Clone, M: Forward<X, Output = A>, S: Forward<X, Output = B>, A: Add<B>, B> Forward<X> for Residual<M, S> {
+impl<X: Clone, M: Forward<X, Output = A>, S: Forward<X, Output = B>, A: Add<B>, B> Forward<X>
+    for Residual<M, S>
+{
     type Output = A::Output;
 
     fn forward(&self, x: X) -> A::Output {
@@ -74,7 +76,9 @@ impl<X, M: Forward<X, Output = X>> Forward<X> for Option<M> {
 }
 
 /// In a fixed order, so that what is drawn for them repeats.
-fn by_name<'a, K: AsRef<str> + 'a, M>(entries: impl Iterator<Item = (&'a K, M)>) -> BTreeMap<&'a str, M> {
+fn by_name<'a, K: AsRef<str> + 'a, M>(
+    entries: impl Iterator<Item = (&'a K, M)>,
+) -> BTreeMap<&'a str, M> {
     entries.map(|(name, module)| (name.as_ref(), module)).collect()
 }
 

@@ -54,29 +54,52 @@ impl ForwardContext {
     /// If `loss` has a gradient and nothing collects it on this thread, as training would silently go without it.
     #[track_caller]
     pub fn add_loss<E: Float>(name: &str, loss: Tensor<(), E>) {
-        let matters = loss.is_tracked() && !loss.raw().is_traced() && !crate::tensor::trace::is_folding();
-        let is_collected = CURRENT.with_borrow_mut(|current| current.as_mut().map(|own| own.losses.push((name.to_owned(), loss.into_raw())))).is_some();
-        assert!(is_collected || !matters, "nothing collects the loss {name:?}: train within `ForwardContext::collect`, and predict within `no_grad`");
+        let matters =
+            loss.is_tracked() && !loss.raw().is_traced() && !crate::tensor::trace::is_folding();
+        let is_collected = CURRENT
+            .with_borrow_mut(|current| {
+                current.as_mut().map(|own| own.losses.push((name.to_owned(), loss.into_raw())))
+            })
+            .is_some();
+        assert!(
+            is_collected || !matters,
+            "nothing collects the loss {name:?}: train within `ForwardContext::collect`, and predict within `no_grad`"
+        );
     }
 
     /// Adds to the [`values`](Self::values), if anything collects them.
     pub fn monitor<E: Element>(name: &str, value: Tensor<(), E>) {
-        CURRENT.with_borrow_mut(|current| current.iter_mut().for_each(|own| own.monitored.push((name.to_owned(), value.raw().clone().detach()))));
+        CURRENT.with_borrow_mut(|current| {
+            current
+                .iter_mut()
+                .for_each(|own| own.monitored.push((name.to_owned(), value.raw().clone().detach())))
+        });
     }
 
     /// The sum of the losses that were added; 0 if none was.
     #[track_caller]
     pub fn loss<E: Float>(&self) -> Tensor<(), E> {
         let zero = Tensor::<(), E>::zeros().into_raw();
-        Tensor::from_raw(or_panic(self.losses.iter().try_fold(zero, |sum, (_, loss)| sum.add(loss.clone().cast(E::DTYPE)?))))
+        Tensor::from_raw(or_panic(
+            self.losses
+                .iter()
+                .try_fold(zero, |sum, (_, loss)| sum.add(loss.clone().cast(E::DTYPE)?)),
+        ))
     }
 
     /// By name, the sum of those losses, or the mean of those monitored values.
     pub fn values(&self) -> BTreeMap<String, f64> {
         let mut values = BTreeMap::new();
-        let count = |name: &String| self.monitored.iter().filter(|(other, _)| other == name).count();
-        for (entry, count) in self.losses.iter().map(|loss| (loss, 1)).chain(self.monitored.iter().map(|value| (value, count(&value.0)))) {
-            *values.entry(entry.0.clone()).or_default() += entry.1.read("ForwardContext::values").scalar(&[]).as_f64() / count as f64;
+        let count =
+            |name: &String| self.monitored.iter().filter(|(other, _)| other == name).count();
+        for (entry, count) in self
+            .losses
+            .iter()
+            .map(|loss| (loss, 1))
+            .chain(self.monitored.iter().map(|value| (value, count(&value.0))))
+        {
+            *values.entry(entry.0.clone()).or_default() +=
+                entry.1.read("ForwardContext::values").scalar(&[]).as_f64() / count as f64;
         }
         values
     }

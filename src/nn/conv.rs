@@ -59,7 +59,14 @@ aliases! {
 /// let y: Tensor<s![64, 25, 5]> = conv.forward(Tensor::<s![1, 49, 10]>::zeros());
 /// ```
 #[derive(Module, Clone, Debug)]
-pub struct Conv<const I: usize, const O: usize, W: Windows, const G: usize = 1, E: Float = f32, B: Presence = With> {
+pub struct Conv<
+    const I: usize,
+    const O: usize,
+    W: Windows,
+    const G: usize = 1,
+    E: Float = f32,
+    B: Presence = With,
+> {
     /// The filters, as `[O, I / G, kernel sizes..]`.
     #[module(init = |rng| Param::stored_in(&fan_in_uniform(Self::fan_in(), rng), &weight_order(W::SIZES.len() + 2)))]
     pub weight: Param<Weight<I, O, W, G>, E>,
@@ -73,7 +80,9 @@ pub struct Conv<const I: usize, const O: usize, W: Windows, const G: usize = 1, 
 type Weight<const I: usize, const O: usize, W, const G: usize> =
     <W as Windows>::Weight<Const<O>, Quotient<Const<I>, Const<G>>>;
 
-impl<const I: usize, const O: usize, W: Windows, const G: usize, E: Float, B: Presence> Conv<I, O, W, G, E, B> {
+impl<const I: usize, const O: usize, W: Windows, const G: usize, E: Float, B: Presence>
+    Conv<I, O, W, G, E, B>
+{
     fn fan_in() -> usize {
         W::SIZES.iter().map(|window| window.kernel).product::<usize>() * I / G.max(1)
     }
@@ -104,8 +113,8 @@ fn convolve(
     x.pad(&margins, mode)?.conv(weight, bias, &windows, groups)
 }
 
-impl<S, const I: usize, const O: usize, W: Windows, const G: usize, E: Float, B: Presence> Forward<Tensor<S, E>>
-    for Conv<I, O, W, G, E, B>
+impl<S, const I: usize, const O: usize, W: Windows, const G: usize, E: Float, B: Presence>
+    Forward<Tensor<S, E>> for Conv<I, O, W, G, E, B>
 where
     S: ConvInput<I, O, W, G>,
 {

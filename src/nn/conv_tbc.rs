@@ -20,7 +20,9 @@ pub struct ConvTbc<
     const O: usize,
     const K: usize,
     const P: usize = 0,
-    E: Float = f32, B: Presence = With> {
+    E: Float = f32,
+    B: Presence = With,
+> {
     /// A matrix for each tap.
     #[module(init = |rng| Param::new(fan_in_uniform(K * I, rng)))]
     pub weight: Param<(Const<K>, Const<I>, Const<O>), E>,

@@ -52,7 +52,9 @@ pub struct ConvTranspose<
     const O: usize,
     W: Windows,
     const G: usize = 1,
-    E: Float = f32, B: Presence = With> {
+    E: Float = f32,
+    B: Presence = With,
+> {
     /// The filters, as `[I, O / G, kernel sizes..]`.
     #[module(init = |rng| Param::stored_in(&fan_in_uniform(Self::fan_in(), rng), &weight_order(W::SIZES.len() + 2)))]
     pub weight: Param<Weight<I, O, W, G>, E>,
@@ -73,8 +75,8 @@ impl<const I: usize, const O: usize, W: Windows, const G: usize, E: Float, B: Pr
     }
 }
 
-impl<S, const I: usize, const O: usize, W: Windows, const G: usize, E: Float, B: Presence> Forward<Tensor<S, E>>
-    for ConvTranspose<I, O, W, G, E, B>
+impl<S, const I: usize, const O: usize, W: Windows, const G: usize, E: Float, B: Presence>
+    Forward<Tensor<S, E>> for ConvTranspose<I, O, W, G, E, B>
 where
     S: ConvTransposeInput<I, O, W, G>,
 {

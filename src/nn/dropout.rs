@@ -84,6 +84,10 @@ fn mask(x: &RawTensor, axes: usize, key: u64, rate: f64) -> Result<RawTensor> {
 /// Sets what is dropped to the lower limit of `selu`, and restores the mean and the variance.
 fn saturated(mask: RawTensor, x: RawTensor, rate: f64) -> Result<RawTensor> {
     const LIMIT: f64 = -1.758_099_340_847_376_6;
-    let factor = if rate == 1.0 { 0.0 } else { ((1.0 - rate) * (1.0 + rate * LIMIT * LIMIT)).sqrt().recip() };
+    let factor = if rate == 1.0 {
+        0.0
+    } else {
+        ((1.0 - rate) * (1.0 + rate * LIMIT * LIMIT)).sqrt().recip()
+    };
     x.shift(-LIMIT)?.where_nonzero(mask)?.shift(LIMIT * (1.0 - rate))?.scale(factor)
 }

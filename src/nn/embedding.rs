@@ -23,14 +23,22 @@ impl Lookup {
     pub fn shortened<E: Float>(&self, rows: DynTensor<E>) -> Result<DynTensor<E>> {
         let Some(max_norm) = self.max_norm.map(E::from_f64) else { return Ok(rows) };
         let norms = rows.norm_axis_keep(1, self.norm_type)?;
-        let factors = norms.gt(max_norm)?.choose(((&norms + E::from_f64(1e-7))?.recip()? * max_norm)?, E::one())?;
+        let factors = norms
+            .gt(max_norm)?
+            .choose(((&norms + E::from_f64(1e-7))?.recip()? * max_norm)?, E::one())?;
         factors.broadcast(rows.sizes())? * rows
     }
 
     /// A row for each of a list of `indices`.
-    pub fn rows<E: Float>(&self, table: &DynTensor<E>, indices: &DynTensor<i64>) -> Result<DynTensor<E>> {
+    pub fn rows<E: Float>(
+        &self,
+        table: &DynTensor<E>,
+        indices: &DynTensor<i64>,
+    ) -> Result<DynTensor<E>> {
         let rows = table.index_select(0, indices)?;
-        if !rows.is_tracked() || (self.padding_index, self.max_norm, self.scale_by_frequency) == (None, None, false) {
+        if !rows.is_tracked()
+            || (self.padding_index, self.max_norm, self.scale_by_frequency) == (None, None, false)
+        {
             return self.shortened(rows);
         }
         let mut shares = match self.padding_index {
@@ -38,10 +46,12 @@ impl Lookup {
             None => DynTensor::<E>::ones(indices.sizes())?,
         };
         if self.scale_by_frequency {
-            let counts = DynTensor::<E>::zeros(&table.sizes()[..1])?.scatter_add(0, indices, E::one())?;
+            let counts =
+                DynTensor::<E>::zeros(&table.sizes()[..1])?.scatter_add(0, indices, E::one())?;
             shares = (shares / counts.index_select(0, indices)?)?;
         }
-        (&rows * shares.broadcast_along(&[0], rows.sizes())?)?.passing_as(self.shortened(rows.detach())?)
+        (&rows * shares.broadcast_along(&[0], rows.sizes())?)?
+            .passing_as(self.shortened(rows.detach())?)
     }
 }
 
@@ -57,8 +67,13 @@ macro_rules! lookup_methods {
         #[doc(alias = "padding_idx")]
         pub fn with_padding_index(mut self, index: usize) -> Self {
             assert!(index < N, "the padding index must be under {N}, not {index}");
-            let is_padding = Tensor::<(Const<N>, Const<1>), bool>::from_fn(|row| row == index).broadcast();
-            self.weight.set(self.weight.detach().masked_fill::<Tensor<(Const<N>, Const<D>), bool>, _>(is_padding, E::zero()));
+            let is_padding =
+                Tensor::<(Const<N>, Const<1>), bool>::from_fn(|row| row == index).broadcast();
+            self.weight.set(
+                self.weight
+                    .detach()
+                    .masked_fill::<Tensor<(Const<N>, Const<D>), bool>, _>(is_padding, E::zero()),
+            );
             self.lookup.padding_index = Some(index);
             self
         }
@@ -129,13 +144,17 @@ impl<const N: usize, const D: usize, E: Float> Embedding<N, D, E> {
     lookup_methods!();
 }
 
-impl<S: Unsqueeze<-1>, const N: usize, const D: usize, E: Float> Forward<Tensor<S, i64>> for Embedding<N, D, E> {
+impl<S: Unsqueeze<-1>, const N: usize, const D: usize, E: Float> Forward<Tensor<S, i64>>
+    for Embedding<N, D, E>
+{
     type Output = Tensor<<S as Unsqueeze<-1>>::Grown<Const<D>>, E>;
 
     fn forward(&self, indices: Tensor<S, i64>) -> Self::Output {
         let (table, indices) = (self.weight.as_dyn(), indices.as_dyn());
         Tensor::of(table.composing("embedding", &[indices.sizes()], || {
-            self.lookup.rows(table, &indices.flatten()?)?.reshape(&indices.raw.sizes().followed_by(&[D]))
+            self.lookup
+                .rows(table, &indices.flatten()?)?
+                .reshape(&indices.raw.sizes().followed_by(&[D]))
         }))
     }
 }

@@ -53,10 +53,16 @@ fn bags_from(offsets: &DynTensor<i64>, count: usize) -> Result<DynTensor<i64>> {
     let is_wrong = (falls | bounds.select(0, 0)?.ne(0)?)?.cast::<i64>()?;
     // A look-up makes the check part of a plan too.
     let before_first = DynTensor::full(&[1], -1)?.take(&is_wrong).map_err(|error| match error {
-        Error::Op { .. } => Error::op("", &[], format!("the offsets must rise from 0 to at most {count}")),
+        Error::Op { .. } => {
+            Error::op("", &[], format!("the offsets must rise from 0 to at most {count}"))
+        }
         other => other,
     })?;
-    DynTensor::<i64>::zeros(&[count + 1])?.scatter_add(0, offsets, 1)?.cumsum(0)?.slice(0, ..count)? + before_first
+    DynTensor::<i64>::zeros(&[count + 1])?
+        .scatter_add(0, offsets, 1)?
+        .cumsum(0)?
+        .slice(0, ..count)?
+        + before_first
 }
 
 impl<const N: usize, const D: usize, E: Float> EmbeddingBag<N, D, E> {
@@ -69,7 +75,11 @@ impl<const N: usize, const D: usize, E: Float> EmbeddingBag<N, D, E> {
 
     /// Bags of any sizes. Each starts at its offset in `indices`, and ends where the next starts.
     #[track_caller]
-    pub fn bags<L: Dim, B: Dim>(&self, indices: &Tensor<(L,), i64>, offsets: &Tensor<(B,), i64>) -> Tensor<(B, Const<D>), E> {
+    pub fn bags<L: Dim, B: Dim>(
+        &self,
+        indices: &Tensor<(L,), i64>,
+        offsets: &Tensor<(B,), i64>,
+    ) -> Tensor<(B, Const<D>), E> {
         Tensor::of(self.apply(indices.as_dyn(), offsets.as_dyn(), None))
     }
 
@@ -88,10 +98,16 @@ impl<const N: usize, const D: usize, E: Float> EmbeddingBag<N, D, E> {
         Tensor::of(self.apply(indices.as_dyn(), offsets.as_dyn(), Some(weights.as_dyn())))
     }
 
-    fn apply(&self, indices: &DynTensor<i64>, offsets: &DynTensor<i64>, weights: Option<&DynTensor<E>>) -> Result<DynTensor<E>> {
+    fn apply(
+        &self,
+        indices: &DynTensor<i64>,
+        offsets: &DynTensor<i64>,
+        weights: Option<&DynTensor<E>>,
+    ) -> Result<DynTensor<E>> {
         let (table, count) = (self.weight.as_dyn(), offsets.len());
         table.composing("embedding_bag", &[indices.sizes()], || {
-            let (mut rows, mut bags) = (self.lookup.rows(table, indices)?, bags_from(offsets, indices.len())?);
+            let (mut rows, mut bags) =
+                (self.lookup.rows(table, indices)?, bags_from(offsets, indices.len())?);
             if let Some(weights) = weights {
                 if weights.len() != indices.len() {
                     return weights.raw.refuse("", "there must be a weight for each index");
@@ -106,8 +122,15 @@ impl<const N: usize, const D: usize, E: Float> EmbeddingBag<N, D, E> {
         })
     }
 
-    fn combine(&self, rows: &DynTensor<E>, bags: &DynTensor<i64>, count: usize) -> Result<DynTensor<E>> {
-        let sums = || DynTensor::<E>::zeros(&[count, D])?.scatter_add(0, &bags.broadcast_axis(1, D)?, rows);
+    fn combine(
+        &self,
+        rows: &DynTensor<E>,
+        bags: &DynTensor<i64>,
+        count: usize,
+    ) -> Result<DynTensor<E>> {
+        let sums = || {
+            DynTensor::<E>::zeros(&[count, D])?.scatter_add(0, &bags.broadcast_axis(1, D)?, rows)
+        };
         match self.mode {
             BagMode::Sum => sums(),
             BagMode::Mean => {
@@ -117,14 +140,20 @@ impl<const N: usize, const D: usize, E: Float> EmbeddingBag<N, D, E> {
             BagMode::Max => {
                 // Written in rising order, each bag's largest is the one that stays.
                 let order = rows.argsort(0, SortOrder::Ascending)?;
-                let winners = DynTensor::full(&[count, D], bags.len() as i64)?.scatter(0, &bags.take(&order)?, &order)?;
+                let winners = DynTensor::full(&[count, D], bags.len() as i64)?.scatter(
+                    0,
+                    &bags.take(&order)?,
+                    &order,
+                )?;
                 DynTensor::concat([rows, &DynTensor::zeros(&[1, D])?], 0)?.gather(0, &winners)
             }
         }
     }
 }
 
-impl<B: Dim, L: Dim, const N: usize, const D: usize, E: Float> Forward<Tensor<(B, L), i64>> for EmbeddingBag<N, D, E> {
+impl<B: Dim, L: Dim, const N: usize, const D: usize, E: Float> Forward<Tensor<(B, L), i64>>
+    for EmbeddingBag<N, D, E>
+{
     type Output = Tensor<(B, Const<D>), E>;
 
     fn forward(&self, indices: Tensor<(B, L), i64>) -> Self::Output {

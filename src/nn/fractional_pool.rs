@@ -1,6 +1,5 @@
 //! The fractional max pooling layer.
 
-
 use super::stream::Stream;
 use super::{Forward, Module};
 use crate::ops::winners::Pooled;

@@ -28,7 +28,9 @@ impl<const G: usize, const C: usize, E: Float, A: Presence> GroupNorm<G, C, E, A
     }
 }
 
-impl<S: GroupNormInput<G, C>, const G: usize, const C: usize, E: Float, A: Presence> Forward<Tensor<S, E>> for GroupNorm<G, C, E, A> {
+impl<S: GroupNormInput<G, C>, const G: usize, const C: usize, E: Float, A: Presence>
+    Forward<Tensor<S, E>> for GroupNorm<G, C, E, A>
+{
     type Output = Tensor<S, E>;
 
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
@@ -68,7 +70,12 @@ impl<const SIZE: usize> LocalResponseNorm<SIZE> {
         let squares = x.clone().square()?.transpose(1, -1)?.pad(&[margin], PadMode::ZEROS)?;
         let shifted = |by| squares.clone().narrow("", -1, by, x.sizes()[1]);
         let sums = (1..SIZE).try_fold(shifted(0)?, |sum, by| sum.add(shifted(by)?))?;
-        x.mul(sums.scale(self.alpha / SIZE as f64)?.shift(self.k)?.raise(-self.beta)?.transpose(1, -1)?)
+        x.mul(
+            sums.scale(self.alpha / SIZE as f64)?
+                .shift(self.k)?
+                .raise(-self.beta)?
+                .transpose(1, -1)?,
+        )
     }
 }
 

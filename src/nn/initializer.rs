@@ -51,8 +51,13 @@ impl Initializer {
     ///
     /// # Errors
     /// If one of its numbers is not finite, or it needs a fan and there are fewer than two axes.
-    pub fn draw<E: Float>(self, sizes: &[usize], rng: &mut (impl Rng + ?Sized)) -> Result<DynTensor<E>> {
-        let refuse = |reason: &str| crate::Error::op("initialize", &[sizes], format!("{self:?} {reason}"));
+    pub fn draw<E: Float>(
+        self,
+        sizes: &[usize],
+        rng: &mut (impl Rng + ?Sized),
+    ) -> Result<DynTensor<E>> {
+        let refuse =
+            |reason: &str| crate::Error::op("initialize", &[sizes], format!("{self:?} {reason}"));
         let fan = |fan| match sizes {
             [outputs, inputs, rest @ ..] => {
                 let own = if fan == Fan::In { inputs } else { outputs };
@@ -61,16 +66,24 @@ impl Initializer {
             _ => Err(refuse("needs a weight of at least 2 axes")),
         };
         let deviation = match self {
-            Self::XavierUniform(gain) | Self::XavierNormal(gain) => gain * (2.0 / (fan(Fan::In)? + fan(Fan::Out)?)).sqrt(),
-            Self::KaimingUniform(gain, which) | Self::KaimingNormal(gain, which) => gain / fan(which)?.sqrt(),
+            Self::XavierUniform(gain) | Self::XavierNormal(gain) => {
+                gain * (2.0 / (fan(Fan::In)? + fan(Fan::Out)?)).sqrt()
+            }
+            Self::KaimingUniform(gain, which) | Self::KaimingNormal(gain, which) => {
+                gain / fan(which)?.sqrt()
+            }
             Self::Normal(deviation) => deviation,
             Self::Constant(_) | Self::Uniform(..) => 0.0,
         };
         let (unit, scale, shift) = match self {
             Self::Constant(value) => (DynTensor::<E>::zeros(sizes)?, 0.0, value),
             Self::Uniform(low, high) => (DynTensor::rand(sizes, rng)?, high - low, low),
-            Self::XavierUniform(_) | Self::KaimingUniform(..) => (DynTensor::rand(sizes, rng)?, 12_f64.sqrt() * deviation, -3_f64.sqrt() * deviation),
-            Self::Normal(_) | Self::XavierNormal(_) | Self::KaimingNormal(..) => (DynTensor::randn(sizes, rng)?, deviation, 0.0),
+            Self::XavierUniform(_) | Self::KaimingUniform(..) => {
+                (DynTensor::rand(sizes, rng)?, 12_f64.sqrt() * deviation, -3_f64.sqrt() * deviation)
+            }
+            Self::Normal(_) | Self::XavierNormal(_) | Self::KaimingNormal(..) => {
+                (DynTensor::randn(sizes, rng)?, deviation, 0.0)
+            }
         };
         if !(scale + shift).is_finite() {
             return Err(refuse("needs finite numbers"));

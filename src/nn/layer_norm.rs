@@ -48,7 +48,9 @@ impl<S: StaticShape, E: Float, A: Presence, B: Presence> LayerNormOver<S, E, A, 
     }
 }
 
-impl<X: EndsIn<S>, S: StaticShape, E: Float, A: Presence, B: Presence> Forward<Tensor<X, E>> for LayerNormOver<S, E, A, B> {
+impl<X: EndsIn<S>, S: StaticShape, E: Float, A: Presence, B: Presence> Forward<Tensor<X, E>>
+    for LayerNormOver<S, E, A, B>
+{
     type Output = Tensor<X, E>;
 
     fn forward(&self, x: Tensor<X, E>) -> Self::Output {
@@ -74,12 +76,18 @@ impl<S: StaticShape, E: Float, A: Presence> RmsNormOver<S, E, A> {
     }
 }
 
-impl<X: EndsIn<S>, S: StaticShape, E: Float, A: Presence> Forward<Tensor<X, E>> for RmsNormOver<S, E, A> {
+impl<X: EndsIn<S>, S: StaticShape, E: Float, A: Presence> Forward<Tensor<X, E>>
+    for RmsNormOver<S, E, A>
+{
     type Output = Tensor<X, E>;
 
     fn forward(&self, x: Tensor<X, E>) -> Self::Output {
         let () = X::CHECK;
         let op = RowNorm { name: "rms_norm", centred: false, eps: self.eps };
-        Tensor::from_op(x.into_raw().row_norm(op, S::default().sizes().as_ref(), [raw_of::<A, S, E>(&self.weight), None]))
+        Tensor::from_op(x.into_raw().row_norm(
+            op,
+            S::default().sizes().as_ref(),
+            [raw_of::<A, S, E>(&self.weight), None],
+        ))
     }
 }

@@ -32,7 +32,9 @@ impl<const I: usize, const O: usize, E: Float, B: Presence> Linear<I, O, E, B> {
     }
 }
 
-impl<S: LinearInput<I>, const I: usize, const O: usize, E: Float, B: Presence> Forward<Tensor<S, E>> for Linear<I, O, E, B> {
+impl<S: LinearInput<I>, const I: usize, const O: usize, E: Float, B: Presence> Forward<Tensor<S, E>>
+    for Linear<I, O, E, B>
+{
     type Output = Tensor<<S as LinearInput<I>>::Out<O>, E>;
 
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {

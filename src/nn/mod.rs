@@ -58,7 +58,10 @@ pub use activation::*;
 pub use adaptive_pool::*;
 pub use attention::MultiheadAttention;
 pub use axis_activation::{Brelu, Glu, GumbelSoftmax, LogSoftmax, Softmax};
-pub use batch_norm::{BatchNorm, BatchNorm1d, BatchNorm2d, BatchNorm3d, InstanceNorm, InstanceNorm1d, InstanceNorm2d, InstanceNorm3d};
+pub use batch_norm::{
+    BatchNorm, BatchNorm1d, BatchNorm2d, BatchNorm3d, InstanceNorm, InstanceNorm1d, InstanceNorm2d,
+    InstanceNorm3d,
+};
 pub use bilinear::Bilinear;
 pub use buffer::Buffer;
 pub use cell_kind::{CellKind, GruKind, LstmKind, ProjectedKind, RecurrentState, RnnKind};
@@ -67,7 +70,9 @@ pub use context::ForwardContext;
 pub use conv::{Conv, Conv1d, Conv2d, Conv3d};
 pub use conv_tbc::ConvTbc;
 pub use conv_transpose::{ConvTranspose, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d};
-pub use dropout::{AlphaDropout, ChannelDropout, Dropout, Dropout1d, Dropout2d, Dropout3d, FeatureAlphaDropout};
+pub use dropout::{
+    AlphaDropout, ChannelDropout, Dropout, Dropout1d, Dropout2d, Dropout3d, FeatureAlphaDropout,
+};
 pub use embedding::Embedding;
 pub use embedding_bag::{BagMode, EmbeddingBag};
 pub use flatten::Flatten;
@@ -87,8 +92,13 @@ pub(crate) use module_ext::chosen;
 pub use outline::{LayerSummary, ModelSummary};
 pub use pad::{Pad, Pad1d, Pad2d, Pad3d};
 pub use param::Param;
-pub use parts::{HasAffine, HasBias, HasExtraKeys, HasRunningStats, NoAffine, NoBias, NoRunningStats, WithAffine, WithBiasKv, WithRunningStats, WithZeroAttention};
-pub use pool::{AvgPool, AvgPool1d, AvgPool2d, AvgPool3d, MaxPool, MaxPool1d, MaxPool2d, MaxPool3d};
+pub use parts::{
+    HasAffine, HasBias, HasExtraKeys, HasRunningStats, NoAffine, NoBias, NoRunningStats,
+    WithAffine, WithBiasKv, WithRunningStats, WithZeroAttention,
+};
+pub use pool::{
+    AvgPool, AvgPool1d, AvgPool2d, AvgPool3d, MaxPool, MaxPool1d, MaxPool2d, MaxPool3d,
+};
 pub use prelu::{ChannelPrelu, Prelu, Rrelu};
 pub use presence::{Presence, With, Without};
 pub use recurrent::{Gru, LayerState, Lstm, ProjectedLstm, Recurrent, Rnn};

@@ -65,7 +65,9 @@ pub trait Module {
         match std::any::type_name::<Self>() {
             name if name.starts_with('(') => "tuple",
             name if name.starts_with('[') => "array",
-            name => name.split('<').next().and_then(|path| path.rsplit("::").next()).unwrap_or(name),
+            name => {
+                name.split('<').next().and_then(|path| path.rsplit("::").next()).unwrap_or(name)
+            }
         }
     }
 
@@ -147,7 +149,8 @@ pub trait Module {
     where
         Self: Sized,
     {
-        state::replace(self, &StateDict::load(&path)?, &Leniency::default(), Some(path.as_ref())).map(drop)
+        state::replace(self, &StateDict::load(&path)?, &Leniency::default(), Some(path.as_ref()))
+            .map(drop)
     }
 }
 

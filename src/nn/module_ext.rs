@@ -31,8 +31,13 @@ use crate::{DynTensor, Error, Float, Mismatch, Result};
 /// ```
 pub trait ModuleExt: Module {
     /// The chosen parameters by key, as tensors that pass their gradients on: for a penalty on them, say.
-    fn find_parameters<E: Float>(&self, pattern: impl Into<Pattern>) -> Result<Vec<(String, DynTensor<E>)>> {
-        let converted = |(key, param): (String, RawTensor)| Ok((key, DynTensor::from_raw(param.cast(E::DTYPE)?)));
+    fn find_parameters<E: Float>(
+        &self,
+        pattern: impl Into<Pattern>,
+    ) -> Result<Vec<(String, DynTensor<E>)>> {
+        let converted = |(key, param): (String, RawTensor)| {
+            Ok((key, DynTensor::from_raw(param.cast(E::DTYPE)?)))
+        };
         chosen(self, "find_parameters", &pattern.into())?.into_iter().map(converted).collect()
     }
 
@@ -55,7 +60,11 @@ pub trait ModuleExt: Module {
 
     /// Runs `code` with the chosen parameters frozen. Gradients still flow through their layers to earlier ones.
     #[doc(alias = "detach_modules")]
-    fn while_frozen<R>(&mut self, pattern: impl Into<Pattern>, code: impl FnOnce(&Self) -> R) -> Result<R> {
+    fn while_frozen<R>(
+        &mut self,
+        pattern: impl Into<Pattern>,
+        code: impl FnOnce(&Self) -> R,
+    ) -> Result<R> {
         /// Thaws them on a panic too.
         struct Frozen<'a, M: Module + ?Sized>(&'a mut M, BTreeSet<String>);
         impl<M: Module + ?Sized> Drop for Frozen<'_, M> {
@@ -64,7 +73,14 @@ pub trait ModuleExt: Module {
             }
         }
         let chosen = chosen(self, "while_frozen", &pattern.into())?;
-        let frozen = Frozen(self, chosen.into_iter().filter(|(_, param)| param.is_tracked()).map(|(key, _)| key).collect());
+        let frozen = Frozen(
+            self,
+            chosen
+                .into_iter()
+                .filter(|(_, param)| param.is_tracked())
+                .map(|(key, _)| key)
+                .collect(),
+        );
         set_tracked(frozen.0, &frozen.1, false);
         Ok(code(frozen.0))
     }
@@ -84,10 +100,17 @@ pub trait ModuleExt: Module {
     }
 
     /// Draws the chosen parameters anew. It fails if `initializer` [cannot draw](Initializer::draw) one.
-    fn initialize(&mut self, pattern: impl Into<Pattern>, initializer: Initializer, rng: &mut (impl Rng + ?Sized)) -> Result<()> {
+    fn initialize(
+        &mut self,
+        pattern: impl Into<Pattern>,
+        initializer: Initializer,
+        rng: &mut (impl Rng + ?Sized),
+    ) -> Result<()> {
         self.update_parameters::<f64>(pattern, |key, old| {
             initializer.draw(old.sizes(), rng).map_err(|error| match error {
-                Error::Op { op, shapes, reason } => Error::Op { op, shapes, reason: format!("{key:?}: {reason}") },
+                Error::Op { op, shapes, reason } => {
+                    Error::Op { op, shapes, reason: format!("{key:?}: {reason}") }
+                }
                 other => other,
             })
         })
@@ -151,7 +174,10 @@ pub trait ModuleExt: Module {
         other.load_state_dict(&self.state_dict())?;
         super::progress::set_modes(&mut other, &super::progress::modes(self));
         super::progress::set_streams(&mut other, &super::progress::streams(self))?;
-        let frozen = chosen(self, "", &Pattern::from("*")).unwrap_or_default().into_iter().filter(|(_, param)| !param.is_tracked());
+        let frozen = chosen(self, "", &Pattern::from("*"))
+            .unwrap_or_default()
+            .into_iter()
+            .filter(|(_, param)| !param.is_tracked());
         set_tracked(&mut other, &frozen.map(|(key, _)| key).collect(), false);
         Ok(other)
     }
@@ -165,7 +191,11 @@ pub trait ModuleExt: Module {
 impl<M: Module + ?Sized> ModuleExt for M {}
 
 /// The parameters that `pattern` matches, in the order of the fields.
-pub(crate) fn chosen(module: &(impl Module + ?Sized), op: &'static str, pattern: &Pattern) -> Result<Vec<(String, RawTensor)>> {
+pub(crate) fn chosen(
+    module: &(impl Module + ?Sized),
+    op: &'static str,
+    pattern: &Pattern,
+) -> Result<Vec<(String, RawTensor)>> {
     let mut all = Vec::new();
     visit(module, |key, entry| {
         if let Entry::Param(param) = entry {

@@ -43,12 +43,23 @@ pub struct LayerSummary {
 
 impl ModelSummary {
     pub(super) fn of(model: &(impl Module + ?Sized)) -> Self {
-        let mut layers = vec![LayerSummary { type_name: model.type_name(), ..LayerSummary::default() }];
+        let mut layers =
+            vec![LayerSummary { type_name: model.type_name(), ..LayerSummary::default() }];
         visit(model, |key, entry| match entry {
-            Entry::Child(child) => layers.push(LayerSummary { path: key.to_owned(), type_name: child.type_name(), ..LayerSummary::default() }),
+            Entry::Child(child) => layers.push(LayerSummary {
+                path: key.to_owned(),
+                type_name: child.type_name(),
+                ..LayerSummary::default()
+            }),
             Entry::Param(param) => {
-                let within = |layer: &LayerSummary| key.strip_prefix(&layer.path)?.strip_prefix('.');
-                let (index, name) = layers.iter().enumerate().rev().find_map(|(index, layer)| Some((index, within(layer)?))).unwrap_or((0, key));
+                let within =
+                    |layer: &LayerSummary| key.strip_prefix(&layer.path)?.strip_prefix('.');
+                let (index, name) = layers
+                    .iter()
+                    .enumerate()
+                    .rev()
+                    .find_map(|(index, layer)| Some((index, within(layer)?)))
+                    .unwrap_or((0, key));
                 let layer = &mut layers[index];
                 layer.parameters.push((name.to_owned(), param.sizes().to_vec()));
                 layer.count += param.array.len();
@@ -63,18 +74,39 @@ impl ModelSummary {
 
 impl Display for ModelSummary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut rows = vec![["layer", "type", "parameters", "count", "trainable"].map(str::to_owned)];
+        let mut rows =
+            vec![["layer", "type", "parameters", "count", "trainable"].map(str::to_owned)];
         for layer in &self.layers {
-            let shapes: Vec<_> = layer.parameters.iter().map(|(name, shape)| format!("{name} {shape:?}")).collect();
-            let [count, trainable] = [layer.count, layer.trainable].map(|count| if shapes.is_empty() { String::new() } else { count.to_string() });
-            rows.push([layer.path.clone(), layer.type_name.to_owned(), shapes.join(", "), count, trainable]);
+            let shapes: Vec<_> =
+                layer.parameters.iter().map(|(name, shape)| format!("{name} {shape:?}")).collect();
+            let [count, trainable] = [layer.count, layer.trainable]
+                .map(|count| if shapes.is_empty() { String::new() } else { count.to_string() });
+            rows.push([
+                layer.path.clone(),
+                layer.type_name.to_owned(),
+                shapes.join(", "),
+                count,
+                trainable,
+            ]);
         }
-        let total = |count: fn(&LayerSummary) -> usize| self.layers.iter().map(count).sum::<usize>().to_string();
-        rows.push(["total".to_owned(), String::new(), String::new(), total(|layer| layer.count), total(|layer| layer.trainable)]);
+        let total = |count: fn(&LayerSummary) -> usize| {
+            self.layers.iter().map(count).sum::<usize>().to_string()
+        };
+        rows.push([
+            "total".to_owned(),
+            String::new(),
+            String::new(),
+            total(|layer| layer.count),
+            total(|layer| layer.trainable),
+        ]);
 
-        let [a, b, c, d, e] = std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+        let [a, b, c, d, e] = std::array::from_fn(|column| {
+            rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+        });
         let line = |[path, name, shapes, count, trainable]: &[String; 5]| {
-            format!("{path:a$}  {name:b$}  {shapes:c$}  {count:>d$}  {trainable:>e$}").trim_end().to_owned()
+            format!("{path:a$}  {name:b$}  {shapes:c$}  {count:>d$}  {trainable:>e$}")
+                .trim_end()
+                .to_owned()
         };
         f.write_str(&rows.iter().map(line).collect::<Vec<_>>().join("\n"))
     }

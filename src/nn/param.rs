@@ -70,7 +70,10 @@ pub(super) fn fan_in_uniform<S: StaticShape, E: Float>(
 }
 
 /// Uniform in ±`bound`.
-pub(super) fn uniform<S: StaticShape, E: Float>(bound: f64, rng: &mut (impl Rng + ?Sized)) -> Tensor<S, E> {
+pub(super) fn uniform<S: StaticShape, E: Float>(
+    bound: f64,
+    rng: &mut (impl Rng + ?Sized),
+) -> Tensor<S, E> {
     Tensor::<S, E>::rand(rng) * E::from_f64(2.0 * bound) - E::from_f64(bound)
 }
 

@@ -1,9 +1,9 @@
 //! A layer's type with a part added or left out.
 
 use super::{
-    BatchNorm, Bilinear, CellKind, Conv, ConvTbc, ConvTranspose, GroupNorm, InstanceNorm, LayerNormOver, Linear,
-    MultiheadAttention, Presence, Recurrent, RecurrentCell, RmsNormOver, TransformerDecoderLayer,
-    TransformerEncoderLayer, With, Without,
+    BatchNorm, Bilinear, CellKind, Conv, ConvTbc, ConvTranspose, GroupNorm, InstanceNorm,
+    LayerNormOver, Linear, MultiheadAttention, Presence, Recurrent, RecurrentCell, RmsNormOver,
+    TransformerDecoderLayer, TransformerEncoderLayer, With, Without,
 };
 use crate::Float;
 use crate::shape::{StaticShape, Windows};
@@ -101,14 +101,30 @@ pub trait HasExtraKeys: sealed::Attends {
     type Zeros;
 }
 
-impl<const D: usize, const H: usize, const K: usize, const V: usize, E: Float, B: Presence, X: Presence, Z: Presence>
-    sealed::Attends for MultiheadAttention<D, H, K, V, E, B, X, Z>
+impl<
+    const D: usize,
+    const H: usize,
+    const K: usize,
+    const V: usize,
+    E: Float,
+    B: Presence,
+    X: Presence,
+    Z: Presence,
+> sealed::Attends for MultiheadAttention<D, H, K, V, E, B, X, Z>
 {
 }
 
 #[diagnostic::do_not_recommend]
-impl<const D: usize, const H: usize, const K: usize, const V: usize, E: Float, B: Presence, X: Presence, Z: Presence>
-    HasExtraKeys for MultiheadAttention<D, H, K, V, E, B, X, Z>
+impl<
+    const D: usize,
+    const H: usize,
+    const K: usize,
+    const V: usize,
+    E: Float,
+    B: Presence,
+    X: Presence,
+    Z: Presence,
+> HasExtraKeys for MultiheadAttention<D, H, K, V, E, B, X, Z>
 {
     type Learnt = MultiheadAttention<D, H, K, V, E, B, With, Z>;
     type Zeros = MultiheadAttention<D, H, K, V, E, B, X, With>;

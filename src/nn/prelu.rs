@@ -37,7 +37,10 @@ impl<S: ChannelInput<C>, const C: usize, E: Float> Forward<Tensor<S, E>> for Cha
 
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         let () = S::CHECK;
-        let slopes = x.raw().check_channels("prelu", C).and_then(|()| self.weight.as_dyn().broadcast_along(&[1], x.sizes()));
+        let slopes = x
+            .raw()
+            .check_channels("prelu", C)
+            .and_then(|()| self.weight.as_dyn().broadcast_along(&[1], x.sizes()));
         Tensor::of(slopes.and_then(|slopes| x.into_dyn().prelu(slopes)))
     }
 }
@@ -70,7 +73,8 @@ impl<S: Shape, E: Float> Forward<Tensor<S, E>> for Rrelu {
         if self.mode == Mode::Eval || trace::forbid("rrelu", trace::TRAINS, Some(x.raw())) {
             return x.leaky_relu(f64::midpoint(self.lower, self.upper));
         }
-        let slopes = x.rand_like(&mut self.stream.next_rng()) * E::from_f64(self.upper - self.lower);
+        let slopes =
+            x.rand_like(&mut self.stream.next_rng()) * E::from_f64(self.upper - self.lower);
         x.prelu(slopes + E::from_f64(self.lower))
     }
 }

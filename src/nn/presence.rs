@@ -71,7 +71,9 @@ impl Presence for Without {
 }
 
 /// An optional parameter's tensor.
-pub(super) fn raw_of<P: Presence, S: crate::Shape, E: crate::Float>(part: &P::Of<Param<S, E>>) -> Option<&RawTensor> {
+pub(super) fn raw_of<P: Presence, S: crate::Shape, E: crate::Float>(
+    part: &P::Of<Param<S, E>>,
+) -> Option<&RawTensor> {
     P::get::<Param<S, E>>(part).map(|param| param.raw())
 }
 

@@ -30,7 +30,10 @@ pub fn streams(module: &(impl Module + ?Sized)) -> StateDict {
     let mut streams = StateDict::new();
     visit(module, |_, entry| {
         if let Entry::Stream(stream) = entry {
-            streams.insert(format!("stream{}", streams.len()), Tensor::from(stream.position().map(u64::cast_signed)));
+            streams.insert(
+                format!("stream{}", streams.len()),
+                Tensor::from(stream.position().map(u64::cast_signed)),
+            );
         }
     });
     streams
@@ -38,11 +41,19 @@ pub fn streams(module: &(impl Module + ?Sized)) -> StateDict {
 
 pub fn set_streams(module: &mut (impl Module + ?Sized), given: &StateDict) -> Result<()> {
     state::compare(&streams(module), given).into_result()?;
-    let position = |index| Ok(given.get::<i64>(&format!("stream{index}"))?.typed::<(crate::Const<2>,)>()?.to_array().map(i64::cast_unsigned));
+    let position = |index| {
+        Ok(given
+            .get::<i64>(&format!("stream{index}"))?
+            .typed::<(crate::Const<2>,)>()?
+            .to_array()
+            .map(i64::cast_unsigned))
+    };
     let mut positions = (0..given.len()).map(position).collect::<Result<Vec<_>>>()?.into_iter();
     visit_mut(module, |_, entry| {
         if let EntryMut::Stream(stream) = entry {
-            *stream = Stream::at(positions.next().expect("`visit` and `visit_mut` name the same children"));
+            *stream = Stream::at(
+                positions.next().expect("`visit` and `visit_mut` name the same children"),
+            );
         }
     });
     Ok(())

@@ -6,7 +6,10 @@ use rand::Rng;
 
 use super::cell_kind::sealed::Parts;
 use super::cell_kind::{AllWeights, CellWeights, joined, parted, state_widths, zeros};
-use super::{CellKind, Dropout, Forward, GruKind, LstmKind, Module, Presence, ProjectedKind, RecurrentState, RnnKind, With};
+use super::{
+    CellKind, Dropout, Forward, GruKind, LstmKind, Module, Presence, ProjectedKind, RecurrentState,
+    RnnKind, With,
+};
 use crate::error::or_panic;
 use crate::kernel::recurrent::Cell;
 use crate::shape::{Const, Dim, Meet, PerDirection, SequenceInput, StepInput};
@@ -38,7 +41,8 @@ aliases! {
 type Both<D, const DIRECTIONS: usize> = <D as PerDirection<DIRECTIONS>>::Out;
 
 /// The state of `N` layers and directions of the kind `K`, for a batch of `B`: `[N, B, H]`, or in an LSTM a pair of those.
-pub type LayerState<K, N, B, const H: usize, E = f32> = <K as CellKind>::State<(N, B, <K as CellKind>::Width<H>), (N, B, Const<H>), E>;
+pub type LayerState<K, N, B, const H: usize, E = f32> =
+    <K as CellKind>::State<(N, B, <K as CellKind>::Width<H>), (N, B, Const<H>), E>;
 
 /// A stack of `LAYERS` recurrent layers, each in 1 or 2 `DIRECTIONS`: an [`Rnn`], a [`Gru`] or an [`Lstm`].
 ///
@@ -79,8 +83,14 @@ pub struct Recurrent<
     kind: PhantomData<(K, B)>,
 }
 
-impl<const I: usize, const H: usize, const LAYERS: usize, const DIRECTIONS: usize, E: Float, B: Presence>
-    Recurrent<RnnKind, I, H, LAYERS, DIRECTIONS, E, B>
+impl<
+    const I: usize,
+    const H: usize,
+    const LAYERS: usize,
+    const DIRECTIONS: usize,
+    E: Float,
+    B: Presence,
+> Recurrent<RnnKind, I, H, LAYERS, DIRECTIONS, E, B>
 {
     /// Sets whether each step ends in `relu` rather than `tanh`. By default it does not.
     #[must_use]
@@ -90,11 +100,23 @@ impl<const I: usize, const H: usize, const LAYERS: usize, const DIRECTIONS: usiz
     }
 }
 
-impl<K: CellKind, const I: usize, const H: usize, const LAYERS: usize, const DIRECTIONS: usize, E: Float, B: Presence>
-    Recurrent<K, I, H, LAYERS, DIRECTIONS, E, B>
+impl<
+    K: CellKind,
+    const I: usize,
+    const H: usize,
+    const LAYERS: usize,
+    const DIRECTIONS: usize,
+    E: Float,
+    B: Presence,
+> Recurrent<K, I, H, LAYERS, DIRECTIONS, E, B>
 {
     fn init_weights(rng: &mut (impl Rng + ?Sized)) -> AllWeights<E> {
-        const { assert!(LAYERS > 0 && matches!(DIRECTIONS, 1 | 2), "it needs at least 1 layer, in 1 or 2 directions") };
+        const {
+            assert!(
+                LAYERS > 0 && matches!(DIRECTIONS, 1 | 2),
+                "it needs at least 1 layer, in 1 or 2 directions"
+            )
+        };
         let one = |index: usize| {
             let (layer, suffix) = (index / DIRECTIONS, ["", "_reverse"][index % DIRECTIONS]);
             let inputs = if layer == 0 { I } else { DIRECTIONS * state_widths::<K, H>()[0] };
@@ -115,7 +137,10 @@ impl<K: CellKind, const I: usize, const H: usize, const LAYERS: usize, const DIR
 
     /// The state before the first step of a `batch` of sequences.
     #[track_caller]
-    pub fn zero_state<N: Dim>(&self, batch: N) -> LayerState<K, Both<Const<LAYERS>, DIRECTIONS>, N, H, E>
+    pub fn zero_state<N: Dim>(
+        &self,
+        batch: N,
+    ) -> LayerState<K, Both<Const<LAYERS>, DIRECTIONS>, N, H, E>
     where
         Const<LAYERS>: PerDirection<DIRECTIONS>,
     {
@@ -130,7 +155,12 @@ impl<K: CellKind, const I: usize, const H: usize, const LAYERS: usize, const DIR
     /// If a length is not from 0 to the number of steps.
     #[track_caller]
     #[doc(alias = "pack_padded_sequence")]
-    pub fn forward_padded<S, State, N, Outputs, Last>(&self, x: Tensor<S, E>, state: State, lengths: &Tensor<(N,), i64>) -> (Tensor<Outputs, E>, Last)
+    pub fn forward_padded<S, State, N, Outputs, Last>(
+        &self,
+        x: Tensor<S, E>,
+        state: State,
+        lengths: &Tensor<(N,), i64>,
+    ) -> (Tensor<Outputs, E>, Last)
     where
         Self: Forward<(Tensor<S, E>, State), Output = (Tensor<Outputs, E>, Last)>,
         S: SequenceInput<I, Batch: Meet<N>>,
@@ -143,35 +173,56 @@ impl<K: CellKind, const I: usize, const H: usize, const LAYERS: usize, const DIR
     }
 
     #[track_caller]
-    fn typed<S: crate::Shape, Last: Parts>(&self, x: RawTensor, state: Vec<RawTensor>, lengths: Option<&DynTensor<i64>>) -> (Tensor<S, E>, Last) {
+    fn typed<S: crate::Shape, Last: Parts>(
+        &self,
+        x: RawTensor,
+        state: Vec<RawTensor>,
+        lengths: Option<&DynTensor<i64>>,
+    ) -> (Tensor<S, E>, Last) {
         let (outputs, last) = or_panic(self.apply(x, state, lengths));
         (Tensor::from_raw(outputs), Last::from_parts(&mut last.into_iter()))
     }
 
-    fn apply(&self, mut x: RawTensor, state: Vec<RawTensor>, lengths: Option<&DynTensor<i64>>) -> Result<(RawTensor, Vec<RawTensor>)> {
-        let (op, widths, [batch, steps, _]) = (self.cell.name(), state_widths::<K, H>(), x.sizes().around(1));
-        let (starts, mut lasts) = (joined(op, state, &[LAYERS * DIRECTIONS, batch], &widths)?, Vec::new());
+    fn apply(
+        &self,
+        mut x: RawTensor,
+        state: Vec<RawTensor>,
+        lengths: Option<&DynTensor<i64>>,
+    ) -> Result<(RawTensor, Vec<RawTensor>)> {
+        let (op, widths, [batch, steps, _]) =
+            (self.cell.name(), state_widths::<K, H>(), x.sizes().around(1));
+        let (starts, mut lasts) =
+            (joined(op, state, &[LAYERS * DIRECTIONS, batch], &widths)?, Vec::new());
         if let Some(lengths) = lengths.filter(|lengths| lengths.len() != batch) {
             return x.refuse_with(&lengths.raw, op, "there must be a length for each sequence");
         }
-        let is_padding = lengths.map(|lengths| !lengths.length_to_mask(steps)?.unsqueeze(2)?).transpose()?;
+        let is_padding =
+            lengths.map(|lengths| !lengths.length_to_mask(steps)?.unsqueeze(2)?).transpose()?;
         let cleared = |x: RawTensor| match &is_padding {
-            Some(is_padding) => is_padding.raw.clone().broadcast(&x.sizes()).and_then(|mask| x.fill_where(mask, 0.0)),
+            Some(is_padding) => is_padding
+                .raw
+                .clone()
+                .broadcast(&x.sizes())
+                .and_then(|mask| x.fill_where(mask, 0.0)),
             None => Ok(x),
         };
 
         // Padding may be anything, even NaN, which a zero gradient would not cancel.
         x = cleared(x)?;
         for (layer, directions) in self.weights.0.chunks(DIRECTIONS).enumerate() {
-            let (input, mut outputs) = (if layer == 0 { x } else { self.dropout.apply(x)? }, Vec::new());
+            let (input, mut outputs) =
+                (if layer == 0 { x } else { self.dropout.apply(x)? }, Vec::new());
             for (direction, weights) in directions.iter().enumerate() {
                 let oriented = |x: RawTensor| match (direction, lengths) {
                     (0, _) => Ok(x),
                     (_, None) => DynTensor::<E>::from_raw(x).flip(1).map(|x| x.raw),
-                    (_, Some(lengths)) => DynTensor::<E>::from_raw(x).length_masked_reverse(lengths).map(|x| x.raw),
+                    (_, Some(lengths)) => {
+                        DynTensor::<E>::from_raw(x).length_masked_reverse(lengths).map(|x| x.raw)
+                    }
                 };
                 let start = starts.clone().select(0, lasts.len())?;
-                let states = oriented(input.clone())?.recur(self.cell, weights.raw(), start.clone())?;
+                let states =
+                    oriented(input.clone())?.recur(self.cell, weights.raw(), start.clone())?;
                 outputs.push(oriented(states.clone().narrow(op, 2, 0, widths[0])?)?);
                 let last = match lengths {
                     None => states.select(1, steps - 1)?,
@@ -188,7 +239,9 @@ impl<K: CellKind, const I: usize, const H: usize, const LAYERS: usize, const DIR
     }
 }
 
-impl<K: CellKind, const I: usize, const H: usize, const LAYERS: usize, E: Float, B: Presence> Recurrent<K, I, H, LAYERS, 1, E, B> {
+impl<K: CellKind, const I: usize, const H: usize, const LAYERS: usize, E: Float, B: Presence>
+    Recurrent<K, I, H, LAYERS, 1, E, B>
+{
     /// One step of each sequence: from `[batch, I]` and the state to `[batch, H]` and the next state.
     ///
     /// ```
@@ -203,18 +256,33 @@ impl<K: CellKind, const I: usize, const H: usize, const LAYERS: usize, E: Float,
     /// ```
     #[track_caller]
     #[expect(clippy::type_complexity, reason = "it shows both shapes")]
-    pub fn step<S: StepInput<I>, State>(&self, x: Tensor<S, E>, state: State) -> (Tensor<(S::Batch, K::Width<H>), E>, LayerState<K, Const<LAYERS>, S::Batch, H, E>)
+    pub fn step<S: StepInput<I>, State>(
+        &self,
+        x: Tensor<S, E>,
+        state: State,
+    ) -> (Tensor<(S::Batch, K::Width<H>), E>, LayerState<K, Const<LAYERS>, S::Batch, H, E>)
     where
         State: RecurrentState<LayerState<K, Const<LAYERS>, S::Batch, H, E>>,
     {
         let () = S::CHECK;
-        let (outputs, last) = or_panic(x.into_raw().unsqueeze(1).and_then(|x| self.apply(x, state.into_parts(), None)));
+        let (outputs, last) = or_panic(
+            x.into_raw().unsqueeze(1).and_then(|x| self.apply(x, state.into_parts(), None)),
+        );
         (Tensor::from_op(outputs.squeeze(1)), Parts::from_parts(&mut last.into_iter()))
     }
 }
 
-impl<S, K, Width, const I: usize, const H: usize, const LAYERS: usize, const DIRECTIONS: usize, E: Float, B: Presence>
-    Forward<Tensor<S, E>> for Recurrent<K, I, H, LAYERS, DIRECTIONS, E, B>
+impl<
+    S,
+    K,
+    Width,
+    const I: usize,
+    const H: usize,
+    const LAYERS: usize,
+    const DIRECTIONS: usize,
+    E: Float,
+    B: Presence,
+> Forward<Tensor<S, E>> for Recurrent<K, I, H, LAYERS, DIRECTIONS, E, B>
 where
     S: SequenceInput<I>,
     K: CellKind<Width<H> = Width>,
@@ -229,8 +297,19 @@ where
     }
 }
 
-impl<S, State, K, Width, Count: Dim, const I: usize, const H: usize, const LAYERS: usize, const DIRECTIONS: usize, E: Float, B: Presence>
-    Forward<(Tensor<S, E>, State)> for Recurrent<K, I, H, LAYERS, DIRECTIONS, E, B>
+impl<
+    S,
+    State,
+    K,
+    Width,
+    Count: Dim,
+    const I: usize,
+    const H: usize,
+    const LAYERS: usize,
+    const DIRECTIONS: usize,
+    E: Float,
+    B: Presence,
+> Forward<(Tensor<S, E>, State)> for Recurrent<K, I, H, LAYERS, DIRECTIONS, E, B>
 where
     S: SequenceInput<I>,
     K: CellKind<Width<H> = Width>,
@@ -238,7 +317,10 @@ where
     Const<LAYERS>: PerDirection<DIRECTIONS, Out = Count>,
     State: RecurrentState<LayerState<K, Count, S::Batch, H, E>>,
 {
-    type Output = (Tensor<(S::Batch, S::Steps, Both<Width, DIRECTIONS>), E>, LayerState<K, Count, S::Batch, H, E>);
+    type Output = (
+        Tensor<(S::Batch, S::Steps, Both<Width, DIRECTIONS>), E>,
+        LayerState<K, Count, S::Batch, H, E>,
+    );
 
     fn forward(&self, (x, state): (Tensor<S, E>, State)) -> Self::Output {
         let () = S::CHECK;

@@ -4,7 +4,9 @@ use std::marker::PhantomData;
 
 use super::cell_kind::sealed::Parts;
 use super::cell_kind::{CellWeights, joined, parted, state_widths, zeros};
-use super::{CellKind, Forward, GruKind, LstmKind, Module, Presence, RecurrentState, RnnKind, With};
+use super::{
+    CellKind, Forward, GruKind, LstmKind, Module, Presence, RecurrentState, RnnKind, With,
+};
 use crate::error::or_panic;
 use crate::kernel::recurrent::Cell;
 use crate::shape::{Const, Dim, StepInput};
@@ -22,7 +24,8 @@ pub type GruCell<const I: usize, const H: usize, E = f32> = RecurrentCell<GruKin
 pub type LstmCell<const I: usize, const H: usize, E = f32> = RecurrentCell<LstmKind, I, H, E>;
 
 /// The state of a cell of the kind `K` for a batch of `B`: `[B, H]`, or in an LSTM a pair of those.
-pub type CellState<K, B, const H: usize, E = f32> = <K as CellKind>::State<(B, <K as CellKind>::Width<H>), (B, Const<H>), E>;
+pub type CellState<K, B, const H: usize, E = f32> =
+    <K as CellKind>::State<(B, <K as CellKind>::Width<H>), (B, Const<H>), E>;
 
 /// From a pair of `[batch, I]` and a state of `H` units to the next state.
 ///
@@ -36,7 +39,13 @@ pub type CellState<K, B, const H: usize, E = f32> = <K as CellKind>::State<(B, <
 /// let _: Tensor<s![2, 8]> = output;
 /// ```
 #[derive(Module, Clone, Debug)]
-pub struct RecurrentCell<K: CellKind, const I: usize, const H: usize, E: Float = f32, B: Presence = With> {
+pub struct RecurrentCell<
+    K: CellKind,
+    const I: usize,
+    const H: usize,
+    E: Float = f32,
+    B: Presence = With,
+> {
     #[module(flatten, init = |rng| CellWeights::init::<K, H>(String::new(), I, B::IS_PRESENT, rng))]
     weights: CellWeights<E>,
     #[module(skip, init = K::CELL)]
@@ -54,7 +63,9 @@ impl<const I: usize, const H: usize, E: Float, B: Presence> RecurrentCell<RnnKin
     }
 }
 
-impl<K: CellKind, const I: usize, const H: usize, E: Float, B: Presence> RecurrentCell<K, I, H, E, B> {
+impl<K: CellKind, const I: usize, const H: usize, E: Float, B: Presence>
+    RecurrentCell<K, I, H, E, B>
+{
     /// The state before the first step of a `batch` of sequences.
     #[track_caller]
     pub fn zero_state<N: Dim>(&self, batch: N) -> CellState<K, N, H, E> {
@@ -68,8 +79,8 @@ impl<K: CellKind, const I: usize, const H: usize, E: Float, B: Presence> Recurre
     }
 }
 
-impl<S, State, K: CellKind, const I: usize, const H: usize, E: Float, B: Presence> Forward<(Tensor<S, E>, State)>
-    for RecurrentCell<K, I, H, E, B>
+impl<S, State, K: CellKind, const I: usize, const H: usize, E: Float, B: Presence>
+    Forward<(Tensor<S, E>, State)> for RecurrentCell<K, I, H, E, B>
 where
     S: StepInput<I>,
     State: RecurrentState<CellState<K, S::Batch, H, E>>,

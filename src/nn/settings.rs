@@ -20,10 +20,18 @@ macro_rules! settings {
 }
 
 macro_rules! wanted {
-    (finite) => { "a finite number" };
-    (non_negative) => { "a finite number from 0 up" };
-    (positive) => { "a finite number over 0" };
-    (fraction) => { "from 0 to 1" };
+    (finite) => {
+        "a finite number"
+    };
+    (non_negative) => {
+        "a finite number from 0 up"
+    };
+    (positive) => {
+        "a finite number over 0"
+    };
+    (fraction) => {
+        "from 0 to 1"
+    };
 }
 
 pub(crate) use {settings, wanted};

@@ -47,7 +47,8 @@ allowances! {
 impl Leniency {
     /// The part of `mismatch` that it does not allow.
     fn refused(&self, mut mismatch: Mismatch) -> Mismatch {
-        let allows = |patterns: &[Pattern], key: &str| patterns.iter().any(|pattern| pattern.matches(key));
+        let allows =
+            |patterns: &[Pattern], key: &str| patterns.iter().any(|pattern| pattern.matches(key));
         mismatch.unused.retain(|key| !allows(&self.unused, key));
         mismatch.missing.retain(|key| !allows(&self.missing, key));
         mismatch.misshapen.retain(|weight| !allows(&self.misshapen, &weight.key));
@@ -84,18 +85,31 @@ pub fn compare(own: &StateDict, given: &StateDict) -> Mismatch {
         }
     }
     let used_ties: BTreeSet<_> = own.keys().filter_map(|key| given.ties.get(key)).collect();
-    let is_used = |key: &str| own.arrays.contains_key(key) || given.ties.get(key).is_some_and(|tie| used_ties.contains(tie));
+    let is_used = |key: &str| {
+        own.arrays.contains_key(key)
+            || given.ties.get(key).is_some_and(|tie| used_ties.contains(tie))
+    };
     mismatch.unused = given.keys().filter(|key| !is_used(key)).map(str::to_owned).collect();
     mismatch
 }
 
 /// The model's `state` with the `given` values. All that can fail is done here, before any change.
-fn checked(mut state: StateDict, given: &StateDict, leniency: &Leniency, path: Option<&Path>) -> Result<(StateDict, Mismatch)> {
+fn checked(
+    mut state: StateDict,
+    given: &StateDict,
+    leniency: &Leniency,
+    path: Option<&Path>,
+) -> Result<(StateDict, Mismatch)> {
     if let (Some(path), Some(_)) = (path, given.dtype(CHECKPOINT_KEY)) {
-        return Err(Error::format(path, "this is a checkpoint; `Checkpoint::load(path)?.weights()` has the model's part"));
+        return Err(Error::format(
+            path,
+            "this is a checkpoint; `Checkpoint::load(path)?.weights()` has the model's part",
+        ));
     }
     let mut given = given.clone();
-    for (key, own) in state.arrays.iter().filter(|(key, _)| key.rsplit('.').next() == Some("num_batches_tracked")) {
+    for (key, own) in
+        state.arrays.iter().filter(|(key, _)| key.rsplit('.').next() == Some("num_batches_tracked"))
+    {
         // Older files lack this count, which PyTorch allows too, and `half` of all tensors makes it a float.
         let count = given.arrays.entry(key.clone()).or_insert_with(|| own.clone());
         *count = RawTensor::from(count.clone()).cast(own.dtype())?.array;
@@ -114,11 +128,17 @@ fn checked(mut state: StateDict, given: &StateDict, leniency: &Leniency, path: O
 }
 
 /// Returns the differences, all of which `leniency` allows.
-pub fn replace(module: &mut (impl Module + ?Sized), given: &StateDict, leniency: &Leniency, path: Option<&Path>) -> Result<Mismatch> {
+pub fn replace(
+    module: &mut (impl Module + ?Sized),
+    given: &StateDict,
+    leniency: &Leniency,
+    path: Option<&Path>,
+) -> Result<Mismatch> {
     let (mut state, mismatch) = checked(collect(module, true), given, leniency, path)?;
     visit_mut(module, |key, entry| {
         if let EntryMut::Param(tensor) | EntryMut::Buffer(tensor) = entry {
-            tensor.array = state.arrays.remove(key).expect("`visit` and `visit_mut` name the same children");
+            tensor.array =
+                state.arrays.remove(key).expect("`visit` and `visit_mut` name the same children");
         }
     });
     Ok(mismatch)

@@ -137,15 +137,23 @@ layers! {
     ] [norm1 dropout1 norm2 dropout2 norm3 dropout3];
 }
 
-impl<const D: usize, const HEADS: usize, const F: usize, E: Float, B: Presence> TransformerEncoderLayer<D, HEADS, F, E, B> {
+impl<const D: usize, const HEADS: usize, const F: usize, E: Float, B: Presence>
+    TransformerEncoderLayer<D, HEADS, F, E, B>
+{
     fn apply(&self, x: RawTensor, mask: &AttentionMask) -> Result<RawTensor> {
         let x = self.around(x, &self.norm1, &self.dropout1, |x| self.self_attn.within(x, mask))?;
         self.around(x, &self.norm2, &self.dropout2, |x| self.feed_forward(x))
     }
 }
 
-impl<S: AttentionInput<D, HEADS>, const D: usize, const HEADS: usize, const F: usize, E: Float, B: Presence>
-    Forward<(Tensor<S, E>, &AttentionMask)> for TransformerEncoderLayer<D, HEADS, F, E, B>
+impl<
+    S: AttentionInput<D, HEADS>,
+    const D: usize,
+    const HEADS: usize,
+    const F: usize,
+    E: Float,
+    B: Presence,
+> Forward<(Tensor<S, E>, &AttentionMask)> for TransformerEncoderLayer<D, HEADS, F, E, B>
 {
     type Output = Tensor<S, E>;
 
@@ -155,8 +163,14 @@ impl<S: AttentionInput<D, HEADS>, const D: usize, const HEADS: usize, const F: u
     }
 }
 
-impl<S: AttentionInput<D, HEADS>, const D: usize, const HEADS: usize, const F: usize, E: Float, B: Presence>
-    Forward<Tensor<S, E>> for TransformerEncoderLayer<D, HEADS, F, E, B>
+impl<
+    S: AttentionInput<D, HEADS>,
+    const D: usize,
+    const HEADS: usize,
+    const F: usize,
+    E: Float,
+    B: Presence,
+> Forward<Tensor<S, E>> for TransformerEncoderLayer<D, HEADS, F, E, B>
 {
     type Output = Tensor<S, E>;
 
@@ -165,13 +179,21 @@ impl<S: AttentionInput<D, HEADS>, const D: usize, const HEADS: usize, const F: u
     }
 }
 
-impl<const D: usize, const HEADS: usize, const F: usize, E: Float, B: Presence> TransformerDecoderLayer<D, HEADS, F, E, B> {
+impl<const D: usize, const HEADS: usize, const F: usize, E: Float, B: Presence>
+    TransformerDecoderLayer<D, HEADS, F, E, B>
+{
     /// `forward`, with a `mask` for the attention to `x` and a `memory_mask` for that to the `memory`.
     ///
     /// # Panics
     /// If a mask or `Dyn` sizes do not fit.
     #[track_caller]
-    pub fn decode<S, M>(&self, x: Tensor<S, E>, memory: &Tensor<M, E>, mask: &AttentionMask, memory_mask: &AttentionMask) -> Tensor<S, E>
+    pub fn decode<S, M>(
+        &self,
+        x: Tensor<S, E>,
+        memory: &Tensor<M, E>,
+        mask: &AttentionMask,
+        memory_mask: &AttentionMask,
+    ) -> Tensor<S, E>
     where
         S: AttentionInput<D, HEADS>,
         M: MemoryInput<S::Batch, D>,
@@ -180,16 +202,23 @@ impl<const D: usize, const HEADS: usize, const F: usize, E: Float, B: Presence> 
         Tensor::from_op(self.apply(x.into_raw(), memory.raw(), [mask, memory_mask]))
     }
 
-    fn apply(&self, x: RawTensor, memory: &RawTensor, masks: [&AttentionMask; 2]) -> Result<RawTensor> {
-        let x = self.around(x, &self.norm1, &self.dropout1, |x| self.self_attn.within(x, masks[0]))?;
-        let recall = |x| self.multihead_attn.across([&x, memory, memory], masks[1], false).map(|(y, _)| y);
+    fn apply(
+        &self,
+        x: RawTensor,
+        memory: &RawTensor,
+        masks: [&AttentionMask; 2],
+    ) -> Result<RawTensor> {
+        let x =
+            self.around(x, &self.norm1, &self.dropout1, |x| self.self_attn.within(x, masks[0]))?;
+        let recall =
+            |x| self.multihead_attn.across([&x, memory, memory], masks[1], false).map(|(y, _)| y);
         let x = self.around(x, &self.norm2, &self.dropout2, recall)?;
         self.around(x, &self.norm3, &self.dropout3, |x| self.feed_forward(x))
     }
 }
 
-impl<S, M, const D: usize, const HEADS: usize, const F: usize, E: Float, B: Presence> Forward<(Tensor<S, E>, Tensor<M, E>)>
-    for TransformerDecoderLayer<D, HEADS, F, E, B>
+impl<S, M, const D: usize, const HEADS: usize, const F: usize, E: Float, B: Presence>
+    Forward<(Tensor<S, E>, Tensor<M, E>)> for TransformerDecoderLayer<D, HEADS, F, E, B>
 where
     S: AttentionInput<D, HEADS>,
     M: MemoryInput<S::Batch, D>,

@@ -82,8 +82,8 @@ variants!(3);
 impl<W: Windows> sealed::Sealed for MaxPool<W> {}
 impl<W: Windows> sealed::Sealed for AvgPool<W> {}
 impl<W: Windows> sealed::Sealed for LpPool<W> {}
-impl<const I: usize, const O: usize, W: Windows, const G: usize, E: Float, B: Presence> sealed::Sealed
-    for Conv<I, O, W, G, E, B>
+impl<const I: usize, const O: usize, W: Windows, const G: usize, E: Float, B: Presence>
+    sealed::Sealed for Conv<I, O, W, G, E, B>
 {
 }
 

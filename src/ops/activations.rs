@@ -50,8 +50,15 @@ impl RawTensor {
     }
 
     fn softplus(self, beta: f64, threshold: f64) -> Result<Self> {
-        let is_linear = self.clone().scale(beta)?.compare_with(crate::kernel::plain::Comparison::Gt, threshold)?;
-        is_linear.choose("softplus", self.clone(), self.scale(-beta)?.log_sigmoid()?.scale(-beta.recip())?)
+        let is_linear = self
+            .clone()
+            .scale(beta)?
+            .compare_with(crate::kernel::plain::Comparison::Gt, threshold)?;
+        is_linear.choose(
+            "softplus",
+            self.clone(),
+            self.scale(-beta)?.log_sigmoid()?.scale(-beta.recip())?,
+        )
     }
 }
 

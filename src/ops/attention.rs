@@ -9,7 +9,9 @@ use crate::kernel::reduce::Fold;
 use crate::runtime::{Attention, Stack};
 use crate::simd::Real;
 use crate::tensor::trace::level;
-use crate::tensor::{Array, Axes, Backward, Call, Keeps, Layout, Op, RawTensor, threads, with_float};
+use crate::tensor::{
+    Array, Axes, Backward, Call, Keeps, Layout, Op, RawTensor, threads, with_float,
+};
 use crate::{DynTensor, Element, Result};
 
 /// Its inputs are equal batches of queries, keys and values and, if there is one, of a bias for the scores.
@@ -36,8 +38,13 @@ fn data<E: Element>(inputs: &[Array]) -> [&[E]; 4] {
 }
 
 /// Writes the gradients of one head's queries, keys and values. The weights are computed again.
-fn head_back<E: Real + Element>(head: Head<'_, E>, g: Matrix<'_, E>, [queries, keys, values]: [&mut [E]; 3]) -> Result<()> {
-    let product = |a: Matrix<'_, E>, b, out: &mut [E]| gemm::product(a.into(), b, Groups::ONE, &[], out);
+fn head_back<E: Real + Element>(
+    head: Head<'_, E>,
+    g: Matrix<'_, E>,
+    [queries, keys, values]: [&mut [E]; 3],
+) -> Result<()> {
+    let product =
+        |a: Matrix<'_, E>, b, out: &mut [E]| gemm::product(a.into(), b, Groups::ONE, &[], out);
     let (rows, columns) = (head.queries.rows, head.keys.rows);
     let mut scratch = Array::row_major(E::DTYPE, &[2, rows, columns])?;
     let (scores, weights) = scratch.dense_mut().split_at_mut(rows * columns);
@@ -53,18 +60,29 @@ fn head_back<E: Real + Element>(head: Head<'_, E>, g: Matrix<'_, E>, [queries, k
 
 impl Attend {
     pub fn step(&self, layouts: &[Layout]) -> Attention {
-        Attention { stacks: std::array::from_fn(|index| stack(layouts.get(index).unwrap_or(&layouts[0]))), causal: self.causal }
+        Attention {
+            stacks: std::array::from_fn(|index| stack(layouts.get(index).unwrap_or(&layouts[0]))),
+            causal: self.causal,
+        }
     }
 
     fn step_for(&self, inputs: &[Array]) -> (Attention, usize) {
         let step = self.step(&inputs.iter().map(|input| input.layout).collect::<Vec<_>>());
         let [queries, keys, values, _] = step.stacks;
-        (step, gemm::cost(queries.starts.len() * queries.rows, keys.columns + values.columns + 32, keys.rows))
+        (
+            step,
+            gemm::cost(
+                queries.starts.len() * queries.rows,
+                keys.columns + values.columns + 32,
+                keys.rows,
+            ),
+        )
     }
 
     /// The weights, from ordinary ops.
     pub fn weights(&self, inputs: &[RawTensor]) -> Result<RawTensor> {
-        let scores = inputs[0].clone().matmul(inputs[1].clone().transpose(-1, -2)?)?.scale(self.scale)?;
+        let scores =
+            inputs[0].clone().matmul(inputs[1].clone().transpose(-1, -2)?)?.scale(self.scale)?;
         let mut scores = inputs[3..].iter().cloned().try_fold(scores, RawTensor::add)?;
         let (sizes, last) = (scores.sizes(), scores.rank() - 1);
         if self.causal {
@@ -74,8 +92,13 @@ impl Attend {
         if inputs.len() == 3 || sizes[last] == 0 {
             return scores.softmax(false, -1);
         }
-        let largest = scores.clone().detach().extreme_keep("attention", Fold::Max, Axes::from_iter([last]))?;
-        let is_blind = largest.compare_with(Comparison::Eq, f64::NEG_INFINITY)?.broadcast(&sizes)?;
+        let largest = scores.clone().detach().extreme_keep(
+            "attention",
+            Fold::Max,
+            Axes::from_iter([last]),
+        )?;
+        let is_blind =
+            largest.compare_with(Comparison::Eq, f64::NEG_INFINITY)?.broadcast(&sizes)?;
         scores.fill_where(is_blind.clone(), 0.0)?.softmax(false, -1)?.fill_where(is_blind, 0.0)
     }
 
@@ -98,13 +121,22 @@ impl Op for Attend {
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
         let ((step, cost), sizes) = (self.step_for(&inputs), inputs[0].sizes());
-        let mut out = Array::row_major(inputs[0].dtype(), &sizes.ending_in(&[step.stacks[2].columns]))?;
+        let mut out =
+            Array::row_major(inputs[0].dtype(), &sizes.ending_in(&[step.stacks[2].columns]))?;
         let [result, scratch] = step.lens();
-        with_float!(out.dtype(), |E| threads::try_for_each(out.dense_mut::<E>().chunks_mut(result).enumerate(), cost, |(index, out)| {
-            let mut scratch = Array::row_major(E::DTYPE, &[scratch])?;
-            step.head(data(&inputs), self.scale as E, index).attend(level(), scratch.dense_mut(), out);
-            Ok(())
-        }))?;
+        with_float!(out.dtype(), |E| threads::try_for_each(
+            out.dense_mut::<E>().chunks_mut(result).enumerate(),
+            cost,
+            |(index, out)| {
+                let mut scratch = Array::row_major(E::DTYPE, &[scratch])?;
+                step.head(data(&inputs), self.scale as E, index).attend(
+                    level(),
+                    scratch.dense_mut(),
+                    out,
+                );
+                Ok(())
+            }
+        ))?;
         Ok(out)
     }
 
@@ -125,11 +157,22 @@ impl Op for Attend {
                 let len = all.len() / heads;
                 all.dense_mut::<E>().chunks_mut(len)
             });
-            threads::try_for_each(queries.zip(keys).zip(values).enumerate(), 3 * cost, |(index, ((queries, keys), values))| {
-                let head = step.head(data(&inputs), self.scale as E, index);
-                head_back(head, upstream.matrix(g.array.strided(), index), [queries, keys, values])
-            })
+            threads::try_for_each(
+                queries.zip(keys).zip(values).enumerate(),
+                3 * cost,
+                |(index, ((queries, keys), values))| {
+                    let head = step.head(data(&inputs), self.scale as E, index);
+                    head_back(
+                        head,
+                        upstream.matrix(g.array.strided(), index),
+                        [queries, keys, values],
+                    )
+                },
+            )
         })?;
-        found.into_iter().enumerate().try_for_each(|(index, gradient)| pass.give(index, |_| Ok(gradient.into())))
+        found
+            .into_iter()
+            .enumerate()
+            .try_for_each(|(index, gradient)| pass.give(index, |_| Ok(gradient.into())))
     }
 }

@@ -59,11 +59,22 @@ impl AttentionMask {
     }
 
     /// The op and its inputs, for scores of `sizes` that are followed by `extra` keys which all may see.
-    pub(crate) fn prepare(&self, scale: f64, given: [RawTensor; 3], extra: usize) -> Result<(Attend, Vec<RawTensor>)> {
+    pub(crate) fn prepare(
+        &self,
+        scale: f64,
+        given: [RawTensor; 3],
+        extra: usize,
+    ) -> Result<(Attend, Vec<RawTensor>)> {
         let (dtype, rank) = (given[0].dtype(), given[0].rank());
         let all = given[0].sizes().ending_in(&[given[1].sizes()[rank - 2]]);
         let sizes = all.ending_in(&[all[rank - 1] - extra]);
-        let misfit = |term: &RawTensor| Error::op("attention", &[], format!("a mask of {:?} does not fit scores of {sizes:?}", term.sizes()));
+        let misfit = |term: &RawTensor| {
+            Error::op(
+                "attention",
+                &[],
+                format!("a mask of {:?} does not fit scores of {sizes:?}", term.sizes()),
+            )
+        };
         let mut terms = self.terms.clone();
         for term in &self.key_terms {
             if rank < 3 || *term.sizes() != [sizes[0], sizes[rank - 1]] {
@@ -80,35 +91,70 @@ impl AttentionMask {
             term.clone().broadcast(&sizes).map_err(|_| misfit(&term))?;
             let term = match term.dtype().is_float() {
                 true => term.cast(dtype)?,
-                false => RawTensor::full(dtype, &[], crate::tensor::Scalar::Int(0))?.broadcast(&term.sizes())?.fill_where(term.not()?, f64::NEG_INFINITY)?,
+                false => RawTensor::full(dtype, &[], crate::tensor::Scalar::Int(0))?
+                    .broadcast(&term.sizes())?
+                    .fill_where(term.not()?, f64::NEG_INFINITY)?,
             };
             // No larger than it must be: the op reads it through its strides.
-            let own = |x: &RawTensor, axis: usize| (axis + x.rank()).checked_sub(rank).map_or(1, |axis| x.sizes()[axis]);
-            let repeats = |axis| axis < rank - 1 && bias.iter().chain([&term]).all(|x| own(x, axis) == 1);
-            let common: Vec<_> = (0..rank).map(|axis| if repeats(axis) { 1 } else { sizes[axis] }).collect();
+            let own = |x: &RawTensor, axis: usize| {
+                (axis + x.rank()).checked_sub(rank).map_or(1, |axis| x.sizes()[axis])
+            };
+            let repeats =
+                |axis| axis < rank - 1 && bias.iter().chain([&term]).all(|x| own(x, axis) == 1);
+            let common: Vec<_> =
+                (0..rank).map(|axis| if repeats(axis) { 1 } else { sizes[axis] }).collect();
             let term = term.broadcast(&common)?;
-            bias = Some(bias.into_iter().try_fold(term, |term, earlier| term.add(earlier.broadcast(&common)?))?);
+            bias = Some(
+                bias.into_iter()
+                    .try_fold(term, |term, earlier| term.add(earlier.broadcast(&common)?))?,
+            );
         }
         let margins = [(0, extra as isize)];
-        let bias = bias.map(|bias| if extra > 0 { bias.pad(&margins, crate::PadMode::ZEROS) } else { Ok(bias) }?.broadcast(&all));
-        Ok((Attend { scale, causal: self.causal && extra == 0 }, given.into_iter().chain(bias.transpose()?).collect()))
+        let bias = bias.map(|bias| {
+            if extra > 0 { bias.pad(&margins, crate::PadMode::ZEROS) } else { Ok(bias) }?
+                .broadcast(&all)
+        });
+        Ok((
+            Attend { scale, causal: self.causal && extra == 0 },
+            given.into_iter().chain(bias.transpose()?).collect(),
+        ))
     }
 }
 
 impl<E: Float> DynTensor<E> {
     /// The op and its inputs. Each group of heads gets its keys and values.
-    fn attending(&self, keys: &Self, values: &Self, mask: &AttentionMask, scale: Option<f64>) -> Result<(Attend, Vec<RawTensor>)> {
-        let ((batch, [_, depth]), (key_batch, [count, key_depth])) = (self.matrices("attention")?, keys.matrices("attention")?);
+    fn attending(
+        &self,
+        keys: &Self,
+        values: &Self,
+        mask: &AttentionMask,
+        scale: Option<f64>,
+    ) -> Result<(Attend, Vec<RawTensor>)> {
+        let ((batch, [_, depth]), (key_batch, [count, key_depth])) =
+            (self.matrices("attention")?, keys.matrices("attention")?);
         let (value_batch, [value_count, _]) = values.matrices("attention")?;
-        let group = batch.last().zip(key_batch.last()).and_then(|(heads, shared)| heads.checked_div(*shared)).unwrap_or(1);
-        let shared = |x: &Self| if group > 1 { x.repeat_interleave(-3, group) } else { Ok(x.clone()) };
+        let group = batch
+            .last()
+            .zip(key_batch.last())
+            .and_then(|(heads, shared)| heads.checked_div(*shared))
+            .unwrap_or(1);
+        let shared =
+            |x: &Self| if group > 1 { x.repeat_interleave(-3, group) } else { Ok(x.clone()) };
         let fault = match () {
             () if depth != key_depth => "queries and keys must be equally wide",
-            () if (key_batch, count) != (value_batch, value_count) => "there must be a value for each key",
-            () if shared(keys)?.matrices("attention")?.0 != batch => "the batches must be equal, but for a number of heads that divides the queries'",
+            () if (key_batch, count) != (value_batch, value_count) => {
+                "there must be a value for each key"
+            }
+            () if shared(keys)?.matrices("attention")?.0 != batch => {
+                "the batches must be equal, but for a number of heads that divides the queries'"
+            }
             () => {
                 let scale = scale.unwrap_or((depth.max(1) as f64).sqrt().recip());
-                return mask.prepare(scale, [self.raw.clone(), shared(keys)?.raw, shared(values)?.raw], 0);
+                return mask.prepare(
+                    scale,
+                    [self.raw.clone(), shared(keys)?.raw, shared(values)?.raw],
+                    0,
+                );
             }
         };
         self.raw.refuse("attention", fault)
@@ -118,7 +164,13 @@ impl<E: Float> DynTensor<E> {
     ///
     /// # Errors
     /// If the shapes do not fit.
-    pub fn attention(&self, keys: &Self, values: &Self, mask: &AttentionMask, scale: Option<f64>) -> Result<Self> {
+    pub fn attention(
+        &self,
+        keys: &Self,
+        values: &Self,
+        mask: &AttentionMask,
+        scale: Option<f64>,
+    ) -> Result<Self> {
         self.composing("attention", &[keys.sizes(), values.sizes()], || {
             let (op, inputs) = self.attending(keys, values, mask, scale)?;
             op.apply(inputs).map(Self::from_raw)
@@ -129,7 +181,12 @@ impl<E: Float> DynTensor<E> {
     ///
     /// # Errors
     /// If the shapes do not fit.
-    pub fn attention_weights(&self, keys: &Self, mask: &AttentionMask, scale: Option<f64>) -> Result<Self> {
+    pub fn attention_weights(
+        &self,
+        keys: &Self,
+        mask: &AttentionMask,
+        scale: Option<f64>,
+    ) -> Result<Self> {
         self.composing("attention", &[keys.sizes()], || {
             let (op, inputs) = self.attending(keys, keys, mask, scale)?;
             op.weights(&inputs).map(Self::from_raw)
@@ -181,10 +238,17 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     /// # Panics
     /// If the batches, the mask or `Dyn` sizes do not fit.
     #[track_caller]
-    pub fn attention_weights<K: Shape>(&self, keys: &Tensor<K, E>, mask: &AttentionMask, scale: Option<f64>) -> Tensor<S::Weights, E>
+    pub fn attention_weights<K: Shape>(
+        &self,
+        keys: &Tensor<K, E>,
+        mask: &AttentionMask,
+        scale: Option<f64>,
+    ) -> Tensor<S::Weights, E>
     where
         S: Attends<K, K>,
     {
-        or_panic(self.as_dyn().attention_weights(keys.as_dyn(), mask, scale).and_then(DynTensor::typed))
+        or_panic(
+            self.as_dyn().attention_weights(keys.as_dyn(), mask, scale).and_then(DynTensor::typed),
+        )
     }
 }

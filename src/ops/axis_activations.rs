@@ -12,8 +12,12 @@ impl<E: Float> DynTensor<E> {
     /// If there is no such axis, or its size is odd.
     pub fn glu(&self, axis: isize) -> Result<Self> {
         match self.sizes()[self.raw.axis("glu", axis)?] {
-            size if size % 2 == 0 => self.slice(axis, size / 2..)?.sigmoid()? * self.slice(axis, ..size / 2)?,
-            size => self.raw.refuse("glu", format!("the {size} items on axis {axis} do not split in two")),
+            size if size % 2 == 0 => {
+                self.slice(axis, size / 2..)?.sigmoid()? * self.slice(axis, ..size / 2)?
+            }
+            size => self
+                .raw
+                .refuse("glu", format!("the {size} items on axis {axis} do not split in two")),
         }
     }
 
@@ -32,13 +36,22 @@ impl<E: Float> DynTensor<E> {
     ///
     /// # Errors
     /// If there is no such axis, or the temperature is not over 0.
-    pub fn gumbel_softmax(&self, axis: isize, temperature: f64, rng: &mut (impl Rng + ?Sized)) -> Result<Self> {
+    pub fn gumbel_softmax(
+        &self,
+        axis: isize,
+        temperature: f64,
+        rng: &mut (impl Rng + ?Sized),
+    ) -> Result<Self> {
         self.composing("gumbel_softmax", &[], || {
             if temperature.is_nan() || temperature <= 0.0 {
-                return self.raw.refuse("", format!("the temperature must be over 0, not {temperature}"));
+                return self
+                    .raw
+                    .refuse("", format!("the temperature must be over 0, not {temperature}"));
             }
-            let uniform = DynTensor::<f64>::rand(self.sizes(), rng)?.clamp_min(f64::MIN_POSITIVE)?;
-            ((self - (-uniform.ln()?)?.ln()?.cast::<E>()?)? / E::from_f64(temperature))?.softmax(axis)
+            let uniform =
+                DynTensor::<f64>::rand(self.sizes(), rng)?.clamp_min(f64::MIN_POSITIVE)?;
+            ((self - (-uniform.ln()?)?.ln()?.cast::<E>()?)? / E::from_f64(temperature))?
+                .softmax(axis)
         })
     }
 
@@ -46,9 +59,18 @@ impl<E: Float> DynTensor<E> {
     ///
     /// # Errors
     /// If there is no such axis or it is empty, or the temperature is not over 0.
-    pub fn hard_gumbel_softmax(&self, axis: isize, temperature: f64, rng: &mut (impl Rng + ?Sized)) -> Result<Self> {
+    pub fn hard_gumbel_softmax(
+        &self,
+        axis: isize,
+        temperature: f64,
+        rng: &mut (impl Rng + ?Sized),
+    ) -> Result<Self> {
         let soft = self.gumbel_softmax(axis, temperature, rng)?;
-        soft.passing_as(soft.zeros_like()?.scatter(axis, &soft.argmax_axis_keep(axis)?, E::one())?)
+        soft.passing_as(soft.zeros_like()?.scatter(
+            axis,
+            &soft.argmax_axis_keep(axis)?,
+            E::one(),
+        )?)
     }
 }
 
@@ -97,7 +119,11 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     /// If the temperature is not over 0.
     #[track_caller]
     #[must_use]
-    pub fn gumbel_softmax<const AXIS: isize>(&self, temperature: f64, rng: &mut (impl Rng + ?Sized)) -> Self
+    pub fn gumbel_softmax<const AXIS: isize>(
+        &self,
+        temperature: f64,
+        rng: &mut (impl Rng + ?Sized),
+    ) -> Self
     where
         S: HasAxis<AXIS>,
     {
@@ -117,7 +143,11 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     /// If the axis is empty, or the temperature is not over 0.
     #[track_caller]
     #[must_use]
-    pub fn hard_gumbel_softmax<const AXIS: isize>(&self, temperature: f64, rng: &mut (impl Rng + ?Sized)) -> Self
+    pub fn hard_gumbel_softmax<const AXIS: isize>(
+        &self,
+        temperature: f64,
+        rng: &mut (impl Rng + ?Sized),
+    ) -> Self
     where
         S: HasAxis<AXIS>,
     {

@@ -4,9 +4,7 @@ use crate::kernel::norm::{Centred, affine, column_dots};
 use crate::kernel::reduce::{self, Fold};
 use crate::simd::Real;
 use crate::tensor::trace::level;
-use crate::tensor::{
-    Array, Axes, Backward, Call, Keeps, Op, RawTensor, threads, with_float,
-};
+use crate::tensor::{Array, Axes, Backward, Call, Keeps, Op, RawTensor, threads, with_float};
 use crate::{Element, Result};
 
 /// Inputs: images, weight, bias, mean and variance.
@@ -191,10 +189,7 @@ impl RawTensor {
     pub(crate) fn check_channels(&self, op: &'static str, channels: usize) -> Result<()> {
         match self.sizes().get(1) {
             Some(&own) if own == channels && own > 0 => Ok(()),
-            _ => self.refuse(
-                op,
-                format!("axis 1 must have {channels} channels, and at least 1"),
-            ),
+            _ => self.refuse(op, format!("axis 1 must have {channels} channels, and at least 1")),
         }
     }
 

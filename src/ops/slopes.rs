@@ -77,7 +77,8 @@ impl RawTensor {
     }
 
     pub(super) fn slope_of_gelu_tanh(self) -> Result<Self> {
-        let odd = |cubic| self.clone().square()?.scale(cubic)?.shift(GELU_LINEAR)?.mul(self.clone());
+        let odd =
+            |cubic| self.clone().square()?.scale(cubic)?.shift(GELU_LINEAR)?.mul(self.clone());
         odd(GELU_CUBIC)?.slope_of_gate(odd(3.0 * GELU_CUBIC)?)
     }
 

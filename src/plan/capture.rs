@@ -48,7 +48,11 @@ fn reachable(outputs: &[RawTensor]) -> BTreeMap<NodeId, (&tensor::Node, Axes, DT
             && found.insert(node.id, (node, sizes, dtype)).is_none()
         {
             // The other input only takes the gradient.
-            let read = if node.op.downcast::<Reroute>().is_some() { &node.inputs[..1] } else { &node.inputs };
+            let read = if node.op.downcast::<Reroute>().is_some() {
+                &node.inputs[..1]
+            } else {
+                &node.inputs
+            };
             waiting.extend(read.iter().map(|edge| (&edge.node, edge.sizes, edge.dtype)));
         }
     }

@@ -244,8 +244,13 @@ pub fn execute<'a>(
         Kernel::Locate(k) => with_number!(dtype, |T| out.whole(run!(k::<T>, slice(0)))),
         Kernel::Softmax(k) => out.share(k.len, run!(k, slice(0))),
         Kernel::RowNorm(k) => out.share(k.len, run!(k, slice(0), slice(1), slice(2), slice(3))),
-        Kernel::Sequences(k) => out.share(k.len(k.cell.states()), run!(k, slice(0), slice(1), slice(2), slice(3))),
-        Kernel::Attention(k) => out.share(k.lens().iter().sum(), run!(k, slice(0), slice(1), slice(2), slice(3), slice(4))),
+        Kernel::Sequences(k) => {
+            out.share(k.len(k.cell.states()), run!(k, slice(0), slice(1), slice(2), slice(3)))
+        }
+        Kernel::Attention(k) => out.share(
+            k.lens().iter().sum(),
+            run!(k, slice(0), slice(1), slice(2), slice(3), slice(4)),
+        ),
         Kernel::Gather(k) => with_size!(dtype, |T| out.whole(run!(k::<T>, slice(0)))),
         Kernel::IndexSelect(k) => {
             with_size!(dtype, |T| out.whole(run!(k::<T>, slice(0), slice(1))))

@@ -10,7 +10,12 @@ use crate::{Result, runtime};
 
 impl Program {
     /// The steps of an op on `f32`, or `None` if it is not one of these.
-    pub fn on_sequences(&mut self, op: &dyn Op, inputs: &[Value], port: Port) -> Result<Option<Value>> {
+    pub fn on_sequences(
+        &mut self,
+        op: &dyn Op,
+        inputs: &[Value],
+        port: Port,
+    ) -> Result<Option<Value>> {
         let (name, order) = (op.name(), Axes::in_order(port.sizes.len()));
         let value = if let Some(&RowNorm { centred, eps, .. }) = op.downcast() {
             let arguments = [
@@ -31,7 +36,11 @@ impl Program {
                 self.dense(&inputs[3], &[0, 1])?,
             ];
             let multiply_adds = recur.multiply_adds(port.sizes[0]);
-            self.compute(Call { multiply_adds, ..Call::new(name, layer, arguments, &inputs[..1]) }, port, &order)
+            self.compute(
+                Call { multiply_adds, ..Call::new(name, layer, arguments, &inputs[..1]) },
+                port,
+                &order,
+            )
         } else if let Some(attend) = op.downcast() {
             self.attention(attend, inputs, port)
         } else {
@@ -57,7 +66,8 @@ impl Program {
 
         let step = op.step(&layouts);
         let [queries, keys, values, _] = step.stacks;
-        let multiply_adds = (queries.starts.len() * queries.rows).saturating_mul(keys.rows * (keys.columns + values.columns));
+        let multiply_adds = (queries.starts.len() * queries.rows)
+            .saturating_mul(keys.rows * (keys.columns + values.columns));
         let items = port.sizes.without(batch).with(batch, step.lens().iter().sum());
         let call = Call { multiply_adds, ..Call::new(op.name(), step, arguments, &inputs[..3]) };
         let whole = self.compute(call, Port { sizes: items, ..port }, &order[..=batch])?;

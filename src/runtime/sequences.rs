@@ -13,7 +13,15 @@ pub struct RowNorm {
 }
 
 impl RowNorm {
-    pub fn run(&self, context: Context, x: &[f32], eps: &[f32], weight: &[f32], bias: &[f32], out: &mut [f32]) {
+    pub fn run(
+        &self,
+        context: Context,
+        x: &[f32],
+        eps: &[f32],
+        weight: &[f32],
+        bias: &[f32],
+        out: &mut [f32],
+    ) {
         let rows = Rows { len: self.len, centred: self.centred, eps: eps[0], weight };
         normalise(context.level, rows, bias, &x[context.start..], out);
     }
@@ -22,9 +30,20 @@ impl RowNorm {
 impl Sequences {
     /// Inlined, so that emitted code links only its own cell.
     #[inline(always)]
-    pub fn run(&self, context: Context, sums: &[f32], weight: &[f32], bias: &[f32], start: &[f32], out: &mut [f32]) {
+    pub fn run(
+        &self,
+        context: Context,
+        sums: &[f32],
+        weight: &[f32],
+        bias: &[f32],
+        start: &[f32],
+        out: &mut [f32],
+    ) {
         let first = context.start / self.len(self.cell.states());
-        let (sums, start) = (&sums[first * self.len(self.cell.gates())..], &start[first * self.cell.states() * self.hidden..]);
+        let (sums, start) = (
+            &sums[first * self.len(self.cell.gates())..],
+            &start[first * self.cell.states() * self.hidden..],
+        );
         self.forward(context.level, Given { sums, weight, bias, start }, out, &mut []);
     }
 }
@@ -42,7 +61,13 @@ pub struct Stack {
 impl Stack {
     pub(crate) fn matrix<'a, E>(&self, data: &'a [E], index: usize) -> Matrix<'a, E> {
         let Self { rows, columns, row_step, column_step, .. } = *self;
-        Matrix { data: data.get(self.starts.at(index).step()..).unwrap_or_default(), rows, columns, row_step, column_step }
+        Matrix {
+            data: data.get(self.starts.at(index).step()..).unwrap_or_default(),
+            rows,
+            columns,
+            row_step,
+            column_step,
+        }
     }
 }
 
@@ -58,20 +83,39 @@ impl Attention {
     /// The elements of one head's result, and of its scratch.
     pub(crate) fn lens(&self) -> [usize; 2] {
         let [queries, keys, values, _] = &self.stacks;
-        [queries.rows * values.columns, scratch_len([queries.rows, keys.rows], [keys.columns, values.columns])]
+        [
+            queries.rows * values.columns,
+            scratch_len([queries.rows, keys.rows], [keys.columns, values.columns]),
+        ]
     }
 
     pub(crate) fn head<'a, E>(&self, data: [&'a [E]; 4], scale: E, index: usize) -> Head<'a, E> {
-        let [queries, keys, values, bias] = core::array::from_fn(|side| self.stacks[side].matrix(data[side], index));
+        let [queries, keys, values, bias] =
+            core::array::from_fn(|side| self.stacks[side].matrix(data[side], index));
         Head { queries, keys, values, bias, scale, causal: self.causal }
     }
 
     #[expect(clippy::too_many_arguments, reason = "a step takes each of its arguments on its own")]
-    pub fn run(&self, context: Context, queries: &[f32], keys: &[f32], values: &[f32], bias: &[f32], scale: &[f32], out: &mut [f32]) {
+    pub fn run(
+        &self,
+        context: Context,
+        queries: &[f32],
+        keys: &[f32],
+        values: &[f32],
+        bias: &[f32],
+        scale: &[f32],
+        out: &mut [f32],
+    ) {
         let [result, scratch] = self.lens();
-        for (index, out) in context.items(out, result + scratch).zip(out.chunks_exact_mut(result + scratch)) {
+        for (index, out) in
+            context.items(out, result + scratch).zip(out.chunks_exact_mut(result + scratch))
+        {
             let (out, scratch) = out.split_at_mut(result);
-            self.head([queries, keys, values, bias], scale[0], index).attend(context.level, scratch, out);
+            self.head([queries, keys, values, bias], scale[0], index).attend(
+                context.level,
+                scratch,
+                out,
+            );
         }
     }
 }

@@ -85,7 +85,10 @@ pub use resize_input::{
     AffineInput, ChannelShuffleInput, GridInput, PadInput, PixelShuffleInput, PixelUnshuffleInput,
     ResizeInput,
 };
-pub use sequence::{AttentionInput, Attends, Heads, KeysOf, MemoryInput, PerDirection, SequenceInput, StateShape, StepInput};
+pub use sequence::{
+    Attends, AttentionInput, Heads, KeysOf, MemoryInput, PerDirection, SequenceInput, StateShape,
+    StepInput,
+};
 pub use transposed::TransposedWindow;
 pub use tuple::{MAX_RANK, Shape, StaticShape};
 #[cfg(feature = "std")]

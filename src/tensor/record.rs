@@ -101,7 +101,15 @@ impl RawTensor {
     pub(crate) fn set_tracked(&mut self, tracked: bool) {
         let id = self.watch_id().expect("a parameter is watched");
         let (op, inputs) = (Arc::new(Watch), Vec::new());
-        self.node = Some(Arc::new(Node { id, op, inputs, output: None, extra: None, tracked, trace: None }));
+        self.node = Some(Arc::new(Node {
+            id,
+            op,
+            inputs,
+            output: None,
+            extra: None,
+            tracked,
+            trace: None,
+        }));
     }
 
     /// The key of this tensor's gradient, if it is watched.

@@ -37,7 +37,11 @@ fn prefixes<'a>(names: impl Iterator<Item = &'a str>) -> Result<Vec<String>> {
     for name in names {
         let prefix = format!("other/{name}/");
         if name.contains('/') || prefixes.contains(&prefix) {
-            return Err(Error::op("Checkpoint", &[], format!("the name {name:?} has a slash, or is given twice")));
+            return Err(Error::op(
+                "Checkpoint",
+                &[],
+                format!("the name {name:?} has a slash, or is given twice"),
+            ));
         }
         prefixes.push(prefix);
     }
@@ -52,13 +56,19 @@ impl Checkpoint {
     ///
     /// # Errors
     /// If a name has a slash or is given twice, or the optimiser has stepped another model.
-    pub fn new(model: &dyn Module, optimizer: &dyn Optimizer, others: &[(&str, &dyn Resumable)]) -> Result<Self> {
+    pub fn new(
+        model: &dyn Module,
+        optimizer: &dyn Optimizer,
+        others: &[(&str, &dyn Resumable)],
+    ) -> Result<Self> {
         let mut state = StateDict::new();
         state.insert(CHECKPOINT_KEY, Tensor::scalar(i64::from(Self::FORMAT_VERSION)));
         state.nest("model/", model.state_dict());
         state.nest("random/", progress::streams(model));
         state.nest("optimizer/", optimizer.state_dict(model)?);
-        for (prefix, (_, other)) in prefixes(others.iter().map(|(name, _)| *name))?.iter().zip(others) {
+        for (prefix, (_, other)) in
+            prefixes(others.iter().map(|(name, _)| *name))?.iter().zip(others)
+        {
             state.nest(prefix, other.state());
         }
         Ok(Self { state, path: None })
@@ -83,9 +93,14 @@ impl Checkpoint {
             Ok(version) if version == newest => Ok(Self { state, path: Some(path.to_owned()) }),
             Ok(version) if version > newest => Err(Error::format(
                 path,
-                format!("this checkpoint has format {version}, and this version of shapewise reads up to {newest}; update it"),
+                format!(
+                    "this checkpoint has format {version}, and this version of shapewise reads up to {newest}; update it"
+                ),
             )),
-            _ => Err(Error::format(path, "this is not a checkpoint; if it holds only weights, `load_weights` reads it")),
+            _ => Err(Error::format(
+                path,
+                "this is not a checkpoint; if it holds only weights, `load_weights` reads it",
+            )),
         }
     }
 
@@ -98,27 +113,55 @@ impl Checkpoint {
     ///
     /// # Errors
     /// If anything does not fit, is missing, or would be left over. Nothing is then changed.
-    pub fn restore(&self, model: &mut dyn Module, optimizer: &mut dyn Optimizer, others: &mut [(&str, &mut dyn Resumable)]) -> Result<()> {
+    pub fn restore(
+        &self,
+        model: &mut dyn Module,
+        optimizer: &mut dyn Optimizer,
+        others: &mut [(&str, &mut dyn Resumable)],
+    ) -> Result<()> {
         let prefixes = prefixes(others.iter().map(|(name, _)| *name))?;
-        let known = || ["model/", "random/", "optimizer/"].into_iter().chain(prefixes.iter().map(String::as_str));
-        if let Some(key) = self.state.keys().find(|&key| key != CHECKPOINT_KEY && !known().any(|prefix| key.starts_with(prefix))) {
+        let known = || {
+            ["model/", "random/", "optimizer/"]
+                .into_iter()
+                .chain(prefixes.iter().map(String::as_str))
+        };
+        if let Some(key) = self
+            .state
+            .keys()
+            .find(|&key| key != CHECKPOINT_KEY && !known().any(|prefix| key.starts_with(prefix)))
+        {
             return Err(self.fault(format!("nothing was given to take {key:?}")));
         }
-        let borrowed: Vec<_> = others.iter().map(|(name, other)| (*name, &**other as &dyn Resumable)).collect();
+        let borrowed: Vec<_> =
+            others.iter().map(|(name, other)| (*name, &**other as &dyn Resumable)).collect();
         let before = Self::new(model, optimizer, &borrowed)?;
-        self.apply(model, optimizer, &prefixes, others).or_else(|error| before.apply(model, optimizer, &prefixes, others).and(Err(error)))
+        self.apply(model, optimizer, &prefixes, others)
+            .or_else(|error| before.apply(model, optimizer, &prefixes, others).and(Err(error)))
     }
 
-    fn apply(&self, model: &mut dyn Module, optimizer: &mut dyn Optimizer, prefixes: &[String], others: &mut [(&str, &mut dyn Resumable)]) -> Result<()> {
+    fn apply(
+        &self,
+        model: &mut dyn Module,
+        optimizer: &mut dyn Optimizer,
+        prefixes: &[String],
+        others: &mut [(&str, &mut dyn Resumable)],
+    ) -> Result<()> {
         let about = |part: &str, error| match error {
-            Error::Mismatch(mismatch) => self.fault(format!("{part} does not fit{}", mismatch.list())),
+            Error::Mismatch(mismatch) => {
+                self.fault(format!("{part} does not fit{}", mismatch.list()))
+            }
             other => self.fault(format!("{part}: {other}")),
         };
         model.load_state_dict(&self.weights()).map_err(|error| about("the model", error))?;
-        progress::set_streams(model, &self.state.under("random/")).map_err(|error| about("the number of layers that draw", error))?;
-        optimizer.load_state_dict(model, &self.state.under("optimizer/")).map_err(|error| about("the optimiser", error))?;
+        progress::set_streams(model, &self.state.under("random/"))
+            .map_err(|error| about("the number of layers that draw", error))?;
+        optimizer
+            .load_state_dict(model, &self.state.under("optimizer/"))
+            .map_err(|error| about("the optimiser", error))?;
         for (prefix, (name, other)) in prefixes.iter().zip(others) {
-            other.resume(&self.state.under(prefix)).map_err(|error| about(&format!("{name:?}"), error))?;
+            other
+                .resume(&self.state.under(prefix))
+                .map_err(|error| about(&format!("{name:?}"), error))?;
         }
         Ok(())
     }

@@ -44,7 +44,9 @@ impl Curve {
     #[doc(alias = "MultiStepLR")]
     pub fn multi_step(milestones: &[u64], gamma: f64) -> Self {
         let (milestones, gamma) = (milestones.to_vec(), non_negative("gamma", gamma));
-        Self::from_fn(move |step| gamma.powf(milestones.iter().filter(|&&milestone| milestone <= step).count() as f64))
+        Self::from_fn(move |step| {
+            gamma.powf(milestones.iter().filter(|&&milestone| milestone <= step).count() as f64)
+        })
     }
 
     /// Multiplies the rate by `gamma` at every step.
@@ -59,15 +61,23 @@ impl Curve {
     #[doc(alias = "CosineAnnealingLR")]
     pub fn cosine(steps: u64, least: f64) -> Self {
         let (steps, least) = (some_steps(steps) as f64, non_negative("least rate", least));
-        Self(Arc::new(move |start, step| least + (start - least) * f64::midpoint(1.0, (PI * step as f64 / steps).cos())))
+        Self(Arc::new(move |start, step| {
+            least + (start - least) * f64::midpoint(1.0, (PI * step as f64 / steps).cos())
+        }))
     }
 
     /// Goes from `first` times the rate to `last` times it in so many `steps`, and stays there.
     #[track_caller]
     #[doc(alias = "LinearLR")]
     pub fn linear(first: f64, last: f64, steps: u64) -> Self {
-        let (first, last, steps) = (non_negative("first factor", first), non_negative("last factor", last), some_steps(steps));
-        Self::from_fn(move |step| if step >= steps { last } else { first + (last - first) * step as f64 / steps as f64 })
+        let (first, last, steps) = (
+            non_negative("first factor", first),
+            non_negative("last factor", last),
+            some_steps(steps),
+        );
+        Self::from_fn(move |step| {
+            if step >= steps { last } else { first + (last - first) * step as f64 / steps as f64 }
+        })
     }
 
     /// [`linear`](Self::linear) from `first` times the rate up to the rate itself.
@@ -80,7 +90,10 @@ impl Curve {
     #[must_use]
     #[doc(alias = "SequentialLR")]
     pub fn then(self, milestone: u64, next: Self) -> Self {
-        Self(Arc::new(move |start, step| step.checked_sub(milestone).map_or_else(|| self.rate(start, step), |since| next.rate(start, since))))
+        Self(Arc::new(move |start, step| {
+            step.checked_sub(milestone)
+                .map_or_else(|| self.rate(start, step), |since| next.rate(start, since))
+        }))
     }
 
     /// The rate at `step`, for an optimiser whose own was `start`.

@@ -104,7 +104,11 @@ impl Resumable for ReduceOnPlateau {
 
     fn resume(&mut self, state: &StateDict) -> Result<()> {
         same_keys(self, state)?;
-        (self.best, self.bad_steps, self.cooling) = (state.get("best")?.item()?, count_in(state, "bad_steps")?, count_in(state, "cooling")?);
+        (self.best, self.bad_steps, self.cooling) = (
+            state.get("best")?.item()?,
+            count_in(state, "bad_steps")?,
+            count_in(state, "cooling")?,
+        );
         Ok(())
     }
 }

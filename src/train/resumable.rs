@@ -32,13 +32,19 @@ pub(super) fn same_keys(own: &dyn Resumable, given: &StateDict) -> Result<()> {
 pub(super) fn rate_in(state: &StateDict, key: &str) -> Result<f64> {
     match state.get::<f64>(key)?.item()? {
         rate if rate >= 0.0 && rate.is_finite() => Ok(rate),
-        wrong => Err(Error::op("resume", &[], format!("{key:?} must be a finite number from 0 up, not {wrong}"))),
+        wrong => Err(Error::op(
+            "resume",
+            &[],
+            format!("{key:?} must be a finite number from 0 up, not {wrong}"),
+        )),
     }
 }
 
 pub(super) fn count_in(state: &StateDict, key: &str) -> Result<u64> {
     let count = state.get::<i64>(key)?.item()?;
-    count.try_into().map_err(|_| Error::op("resume", &[], format!("{key:?} must be 0 or more, not {count}")))
+    count
+        .try_into()
+        .map_err(|_| Error::op("resume", &[], format!("{key:?} must be 0 or more, not {count}")))
 }
 
 macro_rules! numbers {

@@ -124,7 +124,10 @@ impl Sgd {
 
     fn rule(&self) -> (Rule, Names) {
         let Self { momentum, dampening, nesterov, .. } = *self;
-        (Rule::Sgd { momentum, dampening, nesterov }, [(momentum != 0.0).then_some("momentum_buffer"), None, None])
+        (
+            Rule::Sgd { momentum, dampening, nesterov },
+            [(momentum != 0.0).then_some("momentum_buffer"), None, None],
+        )
     }
 }
 
@@ -174,7 +177,11 @@ impl RmsProp {
 
     fn rule(&self) -> (Rule, Names) {
         let Self { alpha, eps, momentum, centered, .. } = *self;
-        let names = [Some("square_avg"), (momentum != 0.0).then_some("momentum_buffer"), centered.then_some("grad_avg")];
+        let names = [
+            Some("square_avg"),
+            (momentum != 0.0).then_some("momentum_buffer"),
+            centered.then_some("grad_avg"),
+        ];
         (Rule::RmsProp { alpha, eps, momentum }, names)
     }
 }

@@ -34,18 +34,32 @@ pub(super) struct Stepper {
 
 impl Stepper {
     pub fn new(rate: f64, weight_decay: f64) -> Self {
-        Self { rate, first_rate: rate, weight_decay, maximize: false, groups: Vec::new(), memories: HashMap::new() }
+        Self {
+            rate,
+            first_rate: rate,
+            weight_decay,
+            maximize: false,
+            groups: Vec::new(),
+            memories: HashMap::new(),
+        }
     }
 
     /// The learning rate and the weight decay of one parameter.
     fn settings(&self, key: &str) -> [f64; 2] {
         let groups = || self.groups.iter().filter(|group| group.pattern.matches(key));
         let factor = if self.first_rate == 0.0 { 1.0 } else { self.rate / self.first_rate };
-        let rate = groups().find_map(|group| group.learning_rate).map_or(self.rate, |own| own * factor);
+        let rate =
+            groups().find_map(|group| group.learning_rate).map_or(self.rate, |own| own * factor);
         [rate, groups().find_map(|group| group.weight_decay).unwrap_or(self.weight_decay)]
     }
 
-    pub fn step(&mut self, model: &mut dyn Module, gradients: &Gradients, rule: Rule, names: Names) -> Result<()> {
+    pub fn step(
+        &mut self,
+        model: &mut dyn Module,
+        gradients: &Gradients,
+        rule: Rule,
+        names: Names,
+    ) -> Result<()> {
         if trace::forbid("Optimizer::step", "changes the model, which a plan cannot", None) {
             return Ok(());
         }
@@ -54,12 +68,23 @@ impl Stepper {
         visit_mut(model, |key, entry| {
             let EntryMut::Param(param) = entry else { return };
             trainable += usize::from(param.is_tracked());
-            if let (true, Some(id), Some(gradient), Ok(())) = (param.is_tracked(), param.watch_id(), gradients.of(param), &outcome) {
+            if let (true, Some(id), Some(gradient), Ok(())) =
+                (param.is_tracked(), param.watch_id(), gradients.of(param), &outcome)
+            {
                 updated += 1;
-                let (settings, gradient) = (self.settings(key), RawTensor::from(gradient.read("step").clone()));
-                outcome = if self.maximize { gradient.negate() } else { Ok(gradient) }.and_then(|gradient| {
-                    self.memories.entry(id).or_default().step(&mut param.array, &gradient.array, rule, names, settings)
-                });
+                let (settings, gradient) =
+                    (self.settings(key), RawTensor::from(gradient.read("step").clone()));
+                outcome = if self.maximize { gradient.negate() } else { Ok(gradient) }.and_then(
+                    |gradient| {
+                        self.memories.entry(id).or_default().step(
+                            &mut param.array,
+                            &gradient.array,
+                            rule,
+                            names,
+                            settings,
+                        )
+                    },
+                );
             }
         });
         if trainable > 0 && updated == 0 {
@@ -78,19 +103,34 @@ impl Stepper {
             found += 1;
             state.insert(format!("step/{key}"), Tensor::scalar(memory.count.cast_signed()));
             let moments = names.iter().zip(&memory.moments);
-            state.arrays.extend(moments.filter_map(|(name, moment)| Some((format!("{}/{key}", (*name)?), moment.clone()?))));
+            state.arrays.extend(moments.filter_map(|(name, moment)| {
+                Some((format!("{}/{key}", (*name)?), moment.clone()?))
+            }));
         }
         match self.memories.len() - found {
             0 => Ok(state),
-            lost => Err(Error::op("Optimizer::state_dict", &[], format!("it has stepped {lost} parameters that are not in this model; is this a clone, or only a part?"))),
+            lost => Err(Error::op(
+                "Optimizer::state_dict",
+                &[],
+                format!(
+                    "it has stepped {lost} parameters that are not in this model; is this a clone, or only a part?"
+                ),
+            )),
         }
     }
 
-    pub fn load_state_dict(&mut self, model: &dyn Module, given: &StateDict, names: Names) -> Result<()> {
+    pub fn load_state_dict(
+        &mut self,
+        model: &dyn Module,
+        given: &StateDict,
+        names: Names,
+    ) -> Result<()> {
         // What it would hold after stepping the same parameters.
         let mut stepped = parameters(model);
         stepped.retain(|(key, ..)| given.dtype(&format!("step/{key}")).is_some());
-        let blank = |(_, id, weights): &(String, NodeId, Array)| (*id, Memory { moments: names.map(|name| name.map(|_| weights.clone())), count: 0 });
+        let blank = |(_, id, weights): &(String, NodeId, Array)| {
+            (*id, Memory { moments: names.map(|name| name.map(|_| weights.clone())), count: 0 })
+        };
         let mut new = Self { memories: stepped.iter().map(blank).collect(), ..self.clone() };
         state::compare(&new.state_dict(model, names)?, given).into_result()?;
 
@@ -98,10 +138,15 @@ impl Stepper {
             let memory = new.memories.entry(*id).or_default();
             memory.count = given.get::<i64>(&format!("step/{key}"))?.item()?.max(0).cast_unsigned();
             for (moment, name) in memory.moments.iter_mut().zip(names) {
-                *moment = name.map(|name| state::stored_like(weights, &given.arrays[&format!("{name}/{key}")])).transpose()?;
+                *moment = name
+                    .map(|name| {
+                        state::stored_like(weights, &given.arrays[&format!("{name}/{key}")])
+                    })
+                    .transpose()?;
             }
         }
-        (new.rate, new.first_rate) = (rate_in(given, "learning_rate")?, rate_in(given, "first_learning_rate")?);
+        (new.rate, new.first_rate) =
+            (rate_in(given, "learning_rate")?, rate_in(given, "first_learning_rate")?);
         *self = new;
         Ok(())
     }
@@ -118,7 +163,14 @@ fn parameters(model: &dyn Module) -> Vec<(String, NodeId, Array)> {
 }
 
 impl Memory {
-    fn step(&mut self, weights: &mut Array, gradient: &Array, rule: Rule, names: Names, [rate, weight_decay]: [f64; 2]) -> Result<()> {
+    fn step(
+        &mut self,
+        weights: &mut Array,
+        gradient: &Array,
+        rule: Rule,
+        names: Names,
+        [rate, weight_decay]: [f64; 2],
+    ) -> Result<()> {
         let order = weights.layout.order();
         let fresh = || Array::unwritten(weights.dtype(), weights.sizes(), &order);
         for (moment, name) in self.moments.iter_mut().zip(names) {
@@ -126,17 +178,28 @@ impl Memory {
                 _ if name.is_none() => *moment = None,
                 None => *moment = Some(fresh()?.zeroed()),
                 // It may be shared with a clone of the optimiser, or with a state dict.
-                Some(own) => if !own.is_unshared() { *own = own.copied(&order)? },
+                Some(own) => {
+                    if !own.is_unshared() {
+                        *own = own.copied(&order)?
+                    }
+                }
             }
         }
         // The loss's graph usually still reads the old weights, so the new ones go elsewhere.
         let (gradient, mut out) = (gradient.arranged(&order)?, fresh()?);
         self.count += 1;
-        let (count, cost) = (self.count, weights.len() * if matches!(rule, Rule::Sgd { .. }) { 2 } else { 4 });
+        let (count, cost) =
+            (self.count, weights.len() * if matches!(rule, Rule::Sgd { .. }) { 2 } else { 4 });
         let share = threads::share(weights.len(), cost).max(1);
         with_float!(weights.dtype(), |E| {
-            let mut moments = self.moments.each_mut().map(|moment| moment.as_mut().map_or(&mut [][..], Array::dense_mut::<E>).chunks_mut(share));
-            let parts = out.dense_mut().chunks_mut(share).zip(weights.dense().chunks(share)).zip(gradient.dense().chunks(share));
+            let mut moments = self.moments.each_mut().map(|moment| {
+                moment.as_mut().map_or(&mut [][..], Array::dense_mut::<E>).chunks_mut(share)
+            });
+            let parts = out
+                .dense_mut()
+                .chunks_mut(share)
+                .zip(weights.dense().chunks(share))
+                .zip(gradient.dense().chunks(share));
             let tasks = parts.map(|((out, weights), gradient)| {
                 let moments = moments.each_mut().map(|moment| moment.next().unwrap_or_default());
                 Update { rate, weight_decay, count, weights, gradient, moments, out }
@@ -152,7 +215,11 @@ impl std::fmt::Debug for Stepper {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { rate, weight_decay, maximize, groups, .. } = self;
         let mut fields = f.debug_struct("Stepper");
-        fields.field("rate", rate).field("weight_decay", weight_decay).field("maximize", maximize).field("groups", groups);
+        fields
+            .field("rate", rate)
+            .field("weight_decay", weight_decay)
+            .field("maximize", maximize)
+            .field("groups", groups);
         fields.field("parameters", &self.memories.len()).finish_non_exhaustive()
     }
 }

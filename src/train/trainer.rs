@@ -94,7 +94,11 @@ impl<M: Module, O: Optimizer> Trainer<M, O> {
     /// # Panics
     /// If there are no batches.
     #[track_caller]
-    pub fn accumulated_step<T, E: Float>(&mut self, batches: impl IntoIterator<Item = T>, mut loss: impl FnMut(&M, T) -> Tensor<(), E>) -> StepReport {
+    pub fn accumulated_step<T, E: Float>(
+        &mut self,
+        batches: impl IntoIterator<Item = T>,
+        mut loss: impl FnMut(&M, T) -> Tensor<(), E>,
+    ) -> StepReport {
         let (mut gradients, mut count) = (Gradients::default(), 0.0);
         let mut report = StepReport { loss: 0.0, values: BTreeMap::new(), gradient_norm: None };
         for batch in batches {
@@ -102,7 +106,10 @@ impl<M: Module, O: Optimizer> Trainer<M, O> {
             let total = own + context.loss::<E>();
             gradients += total.backward();
             (report.loss, count) = (report.loss + total.item().to_scalar().as_f64(), count + 1.0);
-            context.values().into_iter().for_each(|(name, value)| *report.values.entry(name).or_default() += value);
+            context
+                .values()
+                .into_iter()
+                .for_each(|(name, value)| *report.values.entry(name).or_default() += value);
         }
         assert!(count > 0.0, "a step needs at least 1 batch");
         if count > 1.0 {
@@ -147,7 +154,8 @@ impl<M: Module, O: Optimizer> Trainer<M, O> {
     /// # Errors
     /// If the file cannot be read or does not fit. Nothing is then changed.
     pub fn resume(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        let mut others: Vec<(_, &mut dyn Resumable)> = vec![("rng", &mut self.rng), ("steps", &mut self.steps)];
+        let mut others: Vec<(_, &mut dyn Resumable)> =
+            vec![("rng", &mut self.rng), ("steps", &mut self.steps)];
         others.extend(self.schedule.as_mut().map(|schedule| ("schedule", schedule as _)));
         Checkpoint::load(path)?.restore(&mut self.model, &mut self.optimizer, &mut others)
     }

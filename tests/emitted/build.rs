@@ -12,8 +12,12 @@ fn main() -> shapewise::Result<()> {
     let example = (Tensor::zeros(), Tensor::zeros(), Tensor::zeros(), Tensor::zeros());
     Plan::from_fn(models::look_up, example)?.emit("look_up")?;
     Plan::from_fn(models::rank, Tensor::zeros())?.emit("rank")?;
-    Plan::compile(&models::seeded::<models::Reader>(), Tensor::<s![2, 4], i64>::zeros())?.emit("reader")?;
-    let (stepper, example) = (models::seeded::<models::Stepper>(), (Tensor::zeros(), (Tensor::zeros(), Tensor::zeros())));
+    Plan::compile(&models::seeded::<models::Reader>(), Tensor::<s![2, 4], i64>::zeros())?
+        .emit("reader")?;
+    let (stepper, example) = (
+        models::seeded::<models::Stepper>(),
+        (Tensor::zeros(), (Tensor::zeros(), Tensor::zeros())),
+    );
     Plan::from_fn(|input| stepper.step(input), example)?.emit("stepper")?;
 
     println!("cargo::rerun-if-env-changed=WEIGHTS");

@@ -75,7 +75,9 @@ pub fn look_up((x, rows, flag, _): Question) -> Answer {
 /// The steps that sort, scan, scatter and measure, and complex numbers.
 pub fn rank(x: Tensor<s![3, 4]>) -> Tensor<s![3, 3]> {
     let (sorted, order) = x.sort::<1>(SortOrder::Descending);
-    let spread = x.scatter::<1, _, _>(&order, sorted.cumsum::<1>()).scatter_add::<1, _, _>(&order.flip::<0>(), &x);
+    let spread = x
+        .scatter::<1, _, _>(&order, sorted.cumsum::<1>())
+        .scatter_add::<1, _, _>(&order.flip::<0>(), &x);
     let z = spread.complex(x.gt(0.0).choose(&x, order.cumsum::<0>().cast::<f32>()));
     (&z * z.conj().roll::<1>(1)).imag().cdist(&x, 3.0)
 }
@@ -88,10 +90,38 @@ pub struct Reader {
     recurrent: (Lstm<8, 5, 2, 2>, Gru<10, 18>, Rnn<18, 6>, ProjectedLstm<6, 9, 8>),
     encoder: TransformerEncoderLayer<8, 2, 12>,
     attention: Residual<WithBiasKv<MultiheadAttention<8, 4>>>,
-    norms: (RmsNorm<8>, GroupNorm<2, 4>, WithAffine<InstanceNorm1d<4>>, LocalResponseNorm<3>, NoRunningStats<BatchNorm1d<4>>),
-    leaky: (Prelu, ChannelPrelu<4>, Rrelu, LeakyRelu, Elu, Celu, Selu, Brelu, AlphaDropout, Dropout1d),
-    smooth: (Gelu, GeluTanh, Silu, Mish, Softplus, LogSigmoid, Softsign, Gaussian, Tanhshrink, RmsNorm<8>),
-    hard: (Hardswish, Hardshrink, Softshrink, Relu6, Hardtanh, Hardsigmoid, LayerNorm<8>, Glu, LogSoftmax),
+    norms: (
+        RmsNorm<8>,
+        GroupNorm<2, 4>,
+        WithAffine<InstanceNorm1d<4>>,
+        LocalResponseNorm<3>,
+        NoRunningStats<BatchNorm1d<4>>,
+    ),
+    leaky:
+        (Prelu, ChannelPrelu<4>, Rrelu, LeakyRelu, Elu, Celu, Selu, Brelu, AlphaDropout, Dropout1d),
+    smooth: (
+        Gelu,
+        GeluTanh,
+        Silu,
+        Mish,
+        Softplus,
+        LogSigmoid,
+        Softsign,
+        Gaussian,
+        Tanhshrink,
+        RmsNorm<8>,
+    ),
+    hard: (
+        Hardswish,
+        Hardshrink,
+        Softshrink,
+        Relu6,
+        Hardtanh,
+        Hardsigmoid,
+        LayerNorm<8>,
+        Glu,
+        LogSoftmax,
+    ),
 }
 
 /// The layers that take more than one tensor.

@@ -71,10 +71,18 @@ fn a_plateau_and_plain_numbers_resume() -> Result<()> {
     let fresh = || ReduceOnPlateau::new().with_patience(2);
     let mut plateau = fresh();
     (0..3).for_each(|_| plateau.step(&mut sgd, 1.0));
-    let checkpoint = Checkpoint::new(&weight, &sgd, &[("plateau", &plateau), ("best", &0.25), ("epoch", &u64::MAX)])?;
+    let checkpoint = Checkpoint::new(
+        &weight,
+        &sgd,
+        &[("plateau", &plateau), ("best", &0.25), ("epoch", &u64::MAX)],
+    )?;
 
     let (mut plateau, mut best, mut epoch) = (fresh(), 0.0, 0_u64);
-    checkpoint.restore(&mut weight, &mut sgd, &mut [("epoch", &mut epoch), ("plateau", &mut plateau), ("best", &mut best)])?;
+    checkpoint.restore(
+        &mut weight,
+        &mut sgd,
+        &mut [("epoch", &mut epoch), ("plateau", &mut plateau), ("best", &mut best)],
+    )?;
     plateau.step(&mut sgd, 1.0);
     assert_eq!((sgd.learning_rate(), best, epoch), (0.1, 0.25, u64::MAX));
     Ok(())
@@ -90,19 +98,29 @@ fn what_does_not_fit_is_named_and_changes_nothing() -> Result<()> {
     let mut other = trainer(1, Sgd::new(0.1));
     train(&mut other, 1);
     let before = bytes(&other);
-    assert_error(other.resume(&file), "the optimiser does not fit\n  unused: \"exp_avg/conv.bias\"");
+    assert_error(
+        other.resume(&file),
+        "the optimiser does not fit\n  unused: \"exp_avg/conv.bias\"",
+    );
     assert!(bytes(&other) == before);
     assert_error(other.model.load_weights(&file), "this is a checkpoint");
     other.model.load_state_dict(&Checkpoint::load(&file)?.weights())?;
 
     let mut target = trainer(1, Adam::new(0.1));
     let before = bytes(&target);
-    let changes: [(fn(&mut StateDict), &str); 7] = [
-        (|state| assert!(state.remove("model/head.bias")), "the model does not fit\n  missing: \"head.bias\""),
+    type Change = fn(&mut StateDict);
+    let changes: [(Change, &str); 7] = [
+        (
+            |state| assert!(state.remove("model/head.bias")),
+            "the model does not fit\n  missing: \"head.bias\"",
+        ),
         (|state| assert!(state.remove("random/stream2")), "layers that draw"),
         (|state| assert!(state.remove("other/schedule/steps")), "\"schedule\" does not fit"),
         (|state| state.insert("optimizer/learning_rate", Tensor::scalar(f64::NAN)), "not NaN"),
-        (|state| state.insert("other/scaler/value", Tensor::scalar(1.0)), "nothing was given to take \"other/scaler/value\""),
+        (
+            |state| state.insert("other/scaler/value", Tensor::scalar(1.0)),
+            "nothing was given to take \"other/scaler/value\"",
+        ),
         (|state| state.insert("shapewise_checkpoint", Tensor::scalar(2_i64)), "has format 2"),
         (|state| assert!(state.remove("shapewise_checkpoint")), "not a checkpoint"),
     ];
@@ -114,7 +132,10 @@ fn what_does_not_fit_is_named_and_changes_nothing() -> Result<()> {
         assert!(bytes(&target) == before, "{message}");
     }
     assert_error(Checkpoint::new(&source.model.head, &source.optimizer, &[]), "not in this model");
-    assert_error(Checkpoint::new(&source.model, &source.optimizer, &[("a", &0.0), ("a", &1.0)]), "twice");
+    assert_error(
+        Checkpoint::new(&source.model, &source.optimizer, &[("a", &0.0), ("a", &1.0)]),
+        "twice",
+    );
     Ok(())
 }
 
@@ -127,16 +148,23 @@ fn a_checkpoint_of_format_1_opens_whole() -> Result<()> {
 
     let (file, old) = (tempfile::NamedTempFile::new().unwrap(), StateDict::load(path)?);
     resumed.checkpoint()?.save(&file)?;
-    let values = |state: &StateDict, key| state.get::<f64>(key).map_or_else(|_| widen(&state.get::<i64>(key).unwrap()), |x| x.to_vec());
+    let values = |state: &StateDict, key| {
+        state
+            .get::<f64>(key)
+            .map_or_else(|_| widen(&state.get::<i64>(key).unwrap()), |x| x.to_vec())
+    };
     let new = StateDict::load(&file)?;
-    assert!(new.keys().eq(old.keys()) && old.keys().all(|key| values(&old, key) == values(&new, key)));
+    assert!(
+        new.keys().eq(old.keys()) && old.keys().all(|key| values(&old, key) == values(&new, key))
+    );
     Ok(())
 }
 
 const PATH_VARIABLE: &str = "SHAPEWISE_TEST_CHECKPOINT";
 
 fn save_large(path: &Path, value: f32) -> Result<()> {
-    Checkpoint::new(&Param::new(Tensor::<s![2048, 1024]>::full(value)), &Sgd::new(0.1), &[])?.save(path)
+    Checkpoint::new(&Param::new(Tensor::<s![2048, 1024]>::full(value)), &Sgd::new(0.1), &[])?
+        .save(path)
 }
 
 #[test]

@@ -7,17 +7,26 @@ use crate::common::{assert_error, fixture, rng};
 
 fn check(name: &str, mut draw: impl FnMut(&mut StdRng) -> StateDict) {
     let (spreads, mut rng) = (StateDict::load(fixture("spreads.safetensors")).unwrap(), rng());
-    let expected = spreads.filter(format!("{name}/*")).and_then(|own| own.strip_prefix(&format!("{name}/"))).unwrap();
+    let expected = spreads
+        .filter(format!("{name}/*"))
+        .and_then(|own| own.strip_prefix(&format!("{name}/")))
+        .unwrap();
     let states: Vec<_> = (0..200).map(|_| draw(&mut rng)).collect();
     assert!(states[0].keys().eq(expected.keys()), "{name}");
     for key in expected.keys() {
-        let values: Vec<_> = states.iter().flat_map(|state| state.get::<f64>(key).unwrap().to_vec()).collect();
-        let [mean, square, fourth] = [1, 2, 4].map(|power| values.iter().map(|x| x.powi(power)).sum::<f64>() / values.len() as f64);
+        let values: Vec<_> =
+            states.iter().flat_map(|state| state.get::<f64>(key).unwrap().to_vec()).collect();
+        let [mean, square, fourth] = [1, 2, 4]
+            .map(|power| values.iter().map(|x| x.powi(power)).sum::<f64>() / values.len() as f64);
         let theirs = expected.get::<f64>(key).unwrap().to_vec();
         // Each has at least 6,400 values, so these are over three standard errors.
-        let errors = [(mean - theirs[0]) / 0.06, (square - theirs[1]) / 0.06, (fourth - theirs[2]) / 0.15];
+        let errors =
+            [(mean - theirs[0]) / 0.06, (square - theirs[1]) / 0.06, (fourth - theirs[2]) / 0.15];
         let scales = [theirs[1].sqrt(), theirs[1], theirs[2]];
-        assert!(errors.iter().zip(scales).all(|(error, scale)| error.abs() <= scale), "{name} {key}: {errors:?} {scales:?}");
+        assert!(
+            errors.iter().zip(scales).all(|(error, scale)| error.abs() <= scale),
+            "{name} {key}: {errors:?} {scales:?}"
+        );
     }
 }
 
@@ -46,7 +55,10 @@ fn initializers_draw_as_pytorchs_do() {
         ("normal", Initializer::Normal(0.02)),
         ("xavier_uniform", Initializer::XavierUniform(2.0)),
         ("xavier_normal", Initializer::XavierNormal(1.0)),
-        ("kaiming_uniform", Initializer::KaimingUniform(Initializer::leaky_relu_gain(0.5), Fan::In)),
+        (
+            "kaiming_uniform",
+            Initializer::KaimingUniform(Initializer::leaky_relu_gain(0.5), Fan::In),
+        ),
         ("kaiming_normal", Initializer::KaimingNormal(Initializer::RELU_GAIN, Fan::Out)),
     ];
     for (name, initializer) in initializers {
@@ -63,19 +75,27 @@ fn channels_are_dropped_whole_and_at_their_rate() {
     type Images = Tensor<s![50, 100, 2, 3]>;
     let outputs = [
         Dropout2d::init(&mut rng()).with_rate(0.2).forward(Images::ones()),
-        Dropout3d::init(&mut rng()).with_rate(0.2).forward(Images::ones().unsqueeze::<2>()).squeeze::<2>(),
+        Dropout3d::init(&mut rng())
+            .with_rate(0.2)
+            .forward(Images::ones().unsqueeze::<2>())
+            .squeeze::<2>(),
         FeatureAlphaDropout::init(&mut rng()).with_rate(0.2).forward(Images::ones()),
     ];
     for y in outputs {
         let dropped = y.le(0.0).cast::<f32>().mean_axes::<shapewise::axes![2, 3]>();
         assert!(dropped.to_vec().iter().all(|&share| share == 0.0 || share == 1.0));
-        assert!((dropped.mean().item() - 0.2).abs() < 0.02 && dropped.mean_axis::<0>().max().item() < 0.5);
+        assert!(
+            (dropped.mean().item() - 0.2).abs() < 0.02
+                && dropped.mean_axis::<0>().max().item() < 0.5
+        );
     }
 }
 
 #[test]
 fn alpha_dropout_keeps_the_mean_and_the_variance() {
-    let y = AlphaDropout::init(&mut rng()).with_rate(0.3).forward(Tensor::<s![40000]>::randn(&mut rng()));
+    let y = AlphaDropout::init(&mut rng())
+        .with_rate(0.3)
+        .forward(Tensor::<s![40000]>::randn(&mut rng()));
     assert!(y.mean().item().abs() < 0.02 && (y.square().mean().item() - 1.0).abs() < 0.03);
 }
 
@@ -85,7 +105,9 @@ fn rrelu_draws_each_slope_evenly_between_its_bounds() {
     let y = Rrelu::init(&mut rng()).with_lower(0.2).with_upper(0.6).forward(x.clone());
     let slopes = y.sum().grad(&x);
     assert_eq!((-y).to_vec(), slopes.to_vec());
-    assert!((0.2..0.201).contains(&slopes.min().item()) && (0.599..=0.6).contains(&slopes.max().item()));
+    assert!(
+        (0.2..0.201).contains(&slopes.min().item()) && (0.599..=0.6).contains(&slopes.max().item())
+    );
     assert!((slopes.mean().item() - 0.4).abs() < 0.005);
 }
 

@@ -213,13 +213,19 @@ fn a_product_has_gradients_at_zeros() {
 
 #[test]
 fn saturated_binary_losses_stay_finite() {
-    let losses = loss::BceWithLogits::new().of(&Tensor::from([120.0_f32, -120.0]), &Tensor::scalar(1.0));
+    let losses =
+        loss::BceWithLogits::new().of(&Tensor::from([120.0_f32, -120.0]), &Tensor::scalar(1.0));
     assert_eq!(losses.each().to_vec(), [0.0, 120.0]);
 
     let x = Tensor::from([0.0_f32, 1.0, 0.0, 1.0]).tracked();
     let losses = loss::Bce::new().of(&x, &Tensor::from([1.0, 0.0, 0.0, 1.0]));
     assert_eq!(losses.each().to_vec(), [100.0, 100.0, 0.0, 0.0]);
-    assert_close("gradient", &widen(losses.sum().grad(&x).as_dyn()), &[-1e12, 1e12, 0.0, 0.0], 1e-6);
+    assert_close(
+        "gradient",
+        &widen(losses.sum().grad(&x).as_dyn()),
+        &[-1e12, 1e12, 0.0, 0.0],
+        1e-6,
+    );
 }
 
 #[test]
@@ -238,7 +244,9 @@ fn layer_norm_does_not_cancel() {
 
 #[test]
 fn a_chosen_ignore_index_is_not_in_the_divisor() {
-    let losses = loss::CrossEntropy::new().with_ignore_index(0).of(&counting::<s![2, 3]>(), &Tensor::from([2, 0]));
+    let losses = loss::CrossEntropy::new()
+        .with_ignore_index(0)
+        .of(&counting::<s![2, 3]>(), &Tensor::from([2, 0]));
     assert_close("loss", &widen(losses.mean().as_dyn()), &[0.4076], 1e-5);
 }
 
@@ -246,5 +254,10 @@ fn a_chosen_ignore_index_is_not_in_the_divisor() {
 fn a_gru_has_pytorchs_gates_and_state() {
     let mut gru = Gru::<1, 1>::init(&mut rng());
     gru.initialize("*", Initializer::Constant(0.5), &mut rng()).unwrap();
-    assert_close("gru", &widen(gru.forward(Tensor::<s![1, 2, 1]>::ones()).as_dyn()), &[0.1619, 0.2881], 5e-5);
+    assert_close(
+        "gru",
+        &widen(gru.forward(Tensor::<s![1, 2, 1]>::ones()).as_dyn()),
+        &[0.1619, 0.2881],
+        5e-5,
+    );
 }

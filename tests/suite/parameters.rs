@@ -27,7 +27,11 @@ fn patterns_choose_keys_and_a_typing_error_is_refused() -> Result<()> {
     let found = net.find_parameters::<f32>(pattern.clone())?;
     assert!(found.iter().map(|(key, _)| key).eq(["body.0.weight", "body.0.bias", "head.bias"]));
     assert!(found[2].1.sum()?.backward()?.get(&net.head.bias).is_some());
-    assert!(net.state_dict().filter(pattern)?.keys().eq(["body.0.bias", "body.0.weight", "head.bias"]));
+    assert!(net.state_dict().filter(pattern)?.keys().eq([
+        "body.0.bias",
+        "body.0.weight",
+        "head.bias"
+    ]));
     assert_error(net.freeze(["head.*", "bdoy.*"]), r#"the pattern "bdoy.*" matches no key"#);
     assert_eq!(gradients(&net).len(), 6);
     Ok(())
@@ -48,7 +52,10 @@ fn what_is_frozen_gets_no_gradient_and_no_step() -> Result<()> {
     assert!(within.len() == 2 && within.get(&net.body.0.weight).is_some());
     assert_panics(|| net.while_frozen("*", |_| panic!("oh")), "oh");
     assert_eq!(gradients(&net).len(), 4);
-    assert_eq!(net.summary().layers.iter().map(|layer| layer.trainable).collect::<Vec<_>>(), [0, 9, 0, 0, 8]);
+    assert_eq!(
+        net.summary().layers.iter().map(|layer| layer.trainable).collect::<Vec<_>>(),
+        [0, 9, 0, 0, 8]
+    );
     Ok(())
 }
 
@@ -56,7 +63,10 @@ fn what_is_frozen_gets_no_gradient_and_no_step() -> Result<()> {
 fn a_walk_meets_each_layer_and_can_change_it() -> Result<()> {
     let (mut net, mut met) = (net(0), Vec::new());
     net.walk(|path, layer| met.push(format!("{path} {}", layer.type_name())));
-    assert_eq!(met, ["body tuple", "body.0 Linear", "body.1 BatchNorm", "body.2 Dropout", "head Linear"]);
+    assert_eq!(
+        met,
+        ["body tuple", "body.0 Linear", "body.1 BatchNorm", "body.2 Dropout", "head Linear"]
+    );
     net.walk_mut(|_, layer| {
         if layer.type_name() == "Linear" {
             layer.initialize("bias", Initializer::Constant(7.0), &mut rng()).unwrap();
@@ -65,7 +75,10 @@ fn a_walk_meets_each_layer_and_can_change_it() -> Result<()> {
     assert_eq!([net.body.0.bias[[0]], net.body.1.bias[[0]], net.head.bias[[1]]], [7.0, 0.0, 7.0]);
 
     let before = net.body.0.weight.to_vec();
-    assert_error(net.initialize("*", Initializer::XavierNormal(1.0), &mut rng()), r#""body.0.bias": XavierNormal(1.0) needs"#);
+    assert_error(
+        net.initialize("*", Initializer::XavierNormal(1.0), &mut rng()),
+        r#""body.0.bias": XavierNormal(1.0) needs"#,
+    );
     assert_error(net.update_parameters::<f32>("*", |_, old| (old * 2.0)?.flatten()), "misshapen");
     assert_eq!(net.body.0.weight.to_vec(), before);
     Ok(())
@@ -78,7 +91,9 @@ fn a_cast_model_goes_on_as_the_original_does() -> Result<()> {
     net.body.1.eval();
     net.freeze("head.bias")?;
     let (wide, x) = (net.cast_to::<Net<f64>>()?, counting::<s![4, 2]>());
-    assert!((wide.forward(x.cast::<f64>()).cast::<f32>() - net.forward(x)).abs().max().item() < 1e-5);
+    assert!(
+        (wide.forward(x.cast::<f64>()).cast::<f32>() - net.forward(x)).abs().max().item() < 1e-5
+    );
     assert!(wide.head.weight.is_tracked() && !wide.head.bias.is_tracked());
     assert_error(net.cast_to::<Linear<2, 3>>(), "do not fit");
     Ok(())
@@ -99,9 +114,17 @@ fn options_and_maps_hold_modules() {
         around: Residual<Box<Prelu>, Prelu>,
     }
     let (parts, x) = (Parts::init(&mut rng()), Tensor::scalar(-8.0_f32));
-    let keys = ["around.shortcut.weight", "around.weight", "layers.a.weight", "layers.b.weight", "numbers.c", "some.weight"];
+    let keys = [
+        "around.shortcut.weight",
+        "around.weight",
+        "layers.a.weight",
+        "layers.b.weight",
+        "numbers.c",
+        "some.weight",
+    ];
     assert!(parts.state_dict().keys().eq(keys));
-    let outputs = [parts.some.forward(x.clone()), parts.none.forward(x.clone()), parts.around.forward(x)];
+    let outputs =
+        [parts.some.forward(x.clone()), parts.none.forward(x.clone()), parts.around.forward(x)];
     assert_eq!(outputs.map(|y| y.item()), [-2.0, -8.0, -4.0]);
 }
 
@@ -115,7 +138,9 @@ fn an_added_loss_is_never_dropped_in_silence() -> Result<()> {
     assert_panics(|| run(Tensor::ones()), r#"nothing collects the loss "balance""#);
     no_grad(|| run(Tensor::ones()));
     Plan::from_fn(run, Tensor::ones())?;
-    let ((_, inner), outer) = ForwardContext::collect(|| (run(Tensor::ones()), ForwardContext::collect(|| [(); 2].map(|()| run(Tensor::ones()))).1));
+    let ((_, inner), outer) = ForwardContext::collect(|| {
+        (run(Tensor::ones()), ForwardContext::collect(|| [(); 2].map(|()| run(Tensor::ones()))).1)
+    });
     let slopes = [inner, outer].map(|context| context.loss::<f32>().grad(&layer.bias)[[0]]);
     assert_eq!(slopes, [2.0, 1.0]);
     Ok(())
@@ -127,7 +152,10 @@ fn weights_load_under_a_prefix_in_any_precision() -> Result<()> {
     source.initialize("*", Initializer::Constant(0.5), &mut rng())?;
     let (own, mut theirs) = (source.state_dict(), StateDict::new());
     for (index, key) in own.keys().enumerate() {
-        let (name, values) = (format!("module.{key}"), own.get::<f32>(key).or_else(|_| own.get::<i64>(key)?.cast())?);
+        let (name, values) = (
+            format!("module.{key}"),
+            own.get::<f32>(key).or_else(|_| own.get::<i64>(key)?.cast())?,
+        );
         match index % 3 {
             0 => theirs.insert(name, values.cast::<f16>()?),
             1 => theirs.insert(name, values.cast::<bf16>()?),
@@ -158,7 +186,11 @@ fn a_partial_load_allows_only_what_it_is_told_to_and_reports_that() -> Result<()
     assert_eq!(model.body.0.weight.to_vec(), net(0).body.0.weight.to_vec());
 
     let report = model.load_partial(&state, &leniency.with_misshapen("head.*"))?;
-    assert!(report.unused == ["position_ids"] && report.missing == ["head.bias"] && report.misshapen.len() == 1);
+    assert!(
+        report.unused == ["position_ids"]
+            && report.missing == ["head.bias"]
+            && report.misshapen.len() == 1
+    );
     assert_eq!(model.body.0.weight.to_vec(), net(1).body.0.weight.to_vec());
     assert_eq!(model.head.weight.to_vec(), net(0).head.weight.to_vec());
     Ok(())
@@ -179,7 +211,9 @@ fn tied_weights_load_under_either_key_or_both() -> Result<()> {
 
     let path = fixture("tied.safetensors");
     let (words, head, both) = (Words::load(&path)?, Head::load(&path)?, Both::load(&path)?);
-    for weight in [&words.words.weight, &head.head.weight, &both.0.words.weight, &both.1.head.weight] {
+    for weight in
+        [&words.words.weight, &head.head.weight, &both.0.words.weight, &both.1.head.weight]
+    {
         assert_eq!(weight.to_vec(), counting::<s![15]>().to_vec());
     }
     assert_error(Relu::load(&path), "unused");

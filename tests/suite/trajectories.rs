@@ -46,15 +46,41 @@ fn check(name: &str, mut step: impl FnMut(&mut Net, i64)) {
 fn each_optimiser_matches_pytorch() {
     let optimizers: [(&str, &mut dyn Optimizer); 10] = [
         ("sgd", &mut Sgd::new(0.1)),
-        ("sgd_dampened", &mut Sgd::new(0.1).with_momentum(0.8).with_dampening(0.3).with_weight_decay(0.01)),
+        (
+            "sgd_dampened",
+            &mut Sgd::new(0.1).with_momentum(0.8).with_dampening(0.3).with_weight_decay(0.01),
+        ),
         ("sgd_nesterov", &mut Sgd::new(0.1).with_nesterov_momentum(0.8)),
         ("sgd_maximize", &mut Sgd::new(0.001).with_weight_decay(0.1).with_maximize(true)),
         ("adam", &mut Adam::new(0.02)),
-        ("adam_set", &mut Adam::new(0.02).with_betas(0.8, 0.7).with_eps(1e-3).with_weight_decay(0.1).with_amsgrad(true)),
+        (
+            "adam_set",
+            &mut Adam::new(0.02)
+                .with_betas(0.8, 0.7)
+                .with_eps(1e-3)
+                .with_weight_decay(0.1)
+                .with_amsgrad(true),
+        ),
         ("adamw", &mut AdamW::new(0.02)),
-        ("adamw_set", &mut AdamW::new(0.02).with_betas(0.8, 0.7).with_eps(1e-3).with_weight_decay(0.3).with_amsgrad(true).with_maximize(true)),
+        (
+            "adamw_set",
+            &mut AdamW::new(0.02)
+                .with_betas(0.8, 0.7)
+                .with_eps(1e-3)
+                .with_weight_decay(0.3)
+                .with_amsgrad(true)
+                .with_maximize(true),
+        ),
         ("rms_prop", &mut RmsProp::new(0.01)),
-        ("rms_prop_set", &mut RmsProp::new(0.01).with_alpha(0.9).with_eps(1e-3).with_weight_decay(0.1).with_momentum(0.5).with_centered(true)),
+        (
+            "rms_prop_set",
+            &mut RmsProp::new(0.01)
+                .with_alpha(0.9)
+                .with_eps(1e-3)
+                .with_weight_decay(0.1)
+                .with_momentum(0.5)
+                .with_centered(true),
+        ),
     ];
     for (name, optimizer) in optimizers {
         check(name, |net, index| {
@@ -82,11 +108,15 @@ fn groups_freezing_and_clipping_match_pytorch() {
 
 #[test]
 fn a_trainer_matches_pytorchs_loop() {
-    let trainer = Trainer::new(model(), Sgd::new(0.2).with_momentum(0.5), ChaCha12Rng::seed_from_u64(0));
+    let trainer =
+        Trainer::new(model(), Sgd::new(0.2).with_momentum(0.5), ChaCha12Rng::seed_from_u64(0));
     let mut trainer = trainer.with_curve(Curve::cosine(50, 0.0)).with_max_norm(0.5);
     let after = |index: i64| {
-        let (seeds, penalty) = ([2 * index, 2 * index + 1], trainer.model.2.bias.clone().square().sum().item());
-        let expected = seeds.map(|seed| error(&trainer.model, seed).item() / 2.0).iter().sum::<f64>() + penalty;
+        let (seeds, penalty) =
+            ([2 * index, 2 * index + 1], trainer.model.2.bias.clone().square().sum().item());
+        let expected =
+            seeds.map(|seed| error(&trainer.model, seed).item() / 2.0).iter().sum::<f64>()
+                + penalty;
         let report = trainer.accumulated_step(seeds, |net, seed| {
             ForwardContext::add_loss("penalty", net.2.bias.clone().square().sum());
             ForwardContext::monitor("seed", Tensor::scalar(seed));
@@ -120,8 +150,19 @@ fn each_schedule_matches_pytorch() -> Result<()> {
     let halving = || ReduceOnPlateau::new().with_factor(0.5);
     let plateaus = [
         ("plateau", ReduceOnPlateau::new()),
-        ("plateau_set", halving().with_patience(1).with_threshold(0.05).with_cooldown(2).with_min_rate(0.01)),
-        ("plateau_max", halving().with_maximize(true).with_patience(2).with_threshold(0.1).with_absolute_threshold(true).with_eps(0.02)),
+        (
+            "plateau_set",
+            halving().with_patience(1).with_threshold(0.05).with_cooldown(2).with_min_rate(0.01),
+        ),
+        (
+            "plateau_max",
+            halving()
+                .with_maximize(true)
+                .with_patience(2)
+                .with_threshold(0.1)
+                .with_absolute_threshold(true)
+                .with_eps(0.02),
+        ),
     ];
     for (name, mut plateau) in plateaus {
         let (mut sgd, mut rates) = (Sgd::new(0.5), Vec::new());
@@ -138,7 +179,8 @@ fn each_schedule_matches_pytorch() -> Result<()> {
 #[test]
 fn a_group_that_matches_nothing_is_refused() {
     let mut net = model();
-    let (gradients, mut sgd) = (error(&net, 0).backward(), Sgd::new(0.1).with_group(Group::new("head.*")));
+    let (gradients, mut sgd) =
+        (error(&net, 0).backward(), Sgd::new(0.1).with_group(Group::new("head.*")));
     assert_panics(|| sgd.step(&mut net, &gradients), r#"the pattern "head.*" matches no key"#);
     assert_eq!(weights(&net), weights(&model()));
 }

@@ -20,10 +20,14 @@ elementwise_loss!(Bce "bce" |_, input, target: T| bce(&input, &target));
 fn bce<E: Float>(x: &DynTensor<E>, target: &DynTensor<E>) -> Result<DynTensor<E>> {
     let (one, least) = (E::one(), E::from_f64(1e-12));
     for (name, values) in [("input", x), ("target", target)] {
-        require(&(values.ge(E::zero())? & values.le(one)?)?, &format!("each {name} must be from 0 to 1"))?;
+        require(
+            &(values.ge(E::zero())? & values.le(one)?)?,
+            &format!("each {name} must be from 0 to 1"),
+        )?;
     }
     let loss = |x: &DynTensor<E>| {
-        let [yes, no] = [x.clone().ln()?, (-x)?.ln_1p()?].map(|log| log.clamp_min(E::from_f64(-100.0)));
+        let [yes, no] =
+            [x.clone().ln()?, (-x)?.ln_1p()?].map(|log| log.clamp_min(E::from_f64(-100.0)));
         ((target - one)? * no?)? - (target * yes?)?
     };
     let fixed = x.detach();
@@ -34,9 +38,15 @@ fn bce<E: Float>(x: &DynTensor<E>, target: &DynTensor<E>) -> Result<DynTensor<E>
     is_saturated.choose(saturated, loss(&x.masked_fill(&is_saturated, E::from_f64(0.5))?)?)
 }
 
-fn with_logits<E: Float>(x: DynTensor<E>, target: DynTensor<E>, positive: Option<DynTensor<E>>) -> Result<DynTensor<E>> {
+fn with_logits<E: Float>(
+    x: DynTensor<E>,
+    target: DynTensor<E>,
+    positive: Option<DynTensor<E>>,
+) -> Result<DynTensor<E>> {
     let no = ((&target - E::one())? * (-&x)?.log_sigmoid()?)?;
-    let yes = positive.into_iter().try_fold((target * x.log_sigmoid()?)?, |yes, weights| yes * weights)?;
+    let yes = positive
+        .into_iter()
+        .try_fold((target * x.log_sigmoid()?)?, |yes, weights| yes * weights)?;
     no - yes
 }
 
@@ -70,14 +80,25 @@ loss! {
 impl MultilabelSoftMargin {
     /// The loss of each sample.
     #[track_caller]
-    pub fn of<S, T: Shape, E: Float>(&self, scores: &Tensor<S, E>, target: &Tensor<T, E>) -> Losses<<S as HasAxis<-1>>::Without, E>
+    pub fn of<S, T: Shape, E: Float>(
+        &self,
+        scores: &Tensor<S, E>,
+        target: &Tensor<T, E>,
+    ) -> Losses<<S as HasAxis<-1>>::Without, E>
     where
         S: HasAxis<-1> + SameShape<T>,
     {
-        Losses::of(elementwise("multilabel_soft_margin", [scores.as_dyn(), target.as_dyn()], |[x, target]| {
-            let weights = class_weights(self.class_weights.as_ref(), x.sizes()[x.rank() - 1])?;
-            let each = with_logits(x, target, None)?;
-            weights.into_iter().try_fold(each, |each, weights| weights.broadcast(each.sizes())? * each)?.mean_axis(-1)
-        }))
+        Losses::of(elementwise(
+            "multilabel_soft_margin",
+            [scores.as_dyn(), target.as_dyn()],
+            |[x, target]| {
+                let weights = class_weights(self.class_weights.as_ref(), x.sizes()[x.rank() - 1])?;
+                let each = with_logits(x, target, None)?;
+                weights
+                    .into_iter()
+                    .try_fold(each, |each, weights| weights.broadcast(each.sizes())? * each)?
+                    .mean_axis(-1)
+            },
+        ))
     }
 }

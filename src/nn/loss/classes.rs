@@ -9,15 +9,29 @@ use crate::tensor::RawTensor;
 use crate::{Const, DynTensor, Error, Float, Result, Tensor};
 
 /// One label for each place in `scores` but along axis 1, or the error that says which is out of range.
-pub(super) fn pick_labels<E: Float>(scores: &DynTensor<E>, labels: &DynTensor<i64>) -> Result<DynTensor<E>> {
+pub(super) fn pick_labels<E: Float>(
+    scores: &DynTensor<E>,
+    labels: &DynTensor<i64>,
+) -> Result<DynTensor<E>> {
     if scores.rank() < 2 || *scores.raw.sizes().without(1) != *labels.sizes() {
-        return scores.raw.refuse("", "the scores must be [batch, classes, ..] and the labels [batch, ..]");
+        return scores
+            .raw
+            .refuse("", "the scores must be [batch, classes, ..] and the labels [batch, ..]");
     }
     scores.pick(1, labels).map_err(|error| {
         let (classes, all) = (scores.sizes()[1], labels.to_vec());
-        let Some(at) = all.iter().position(|label| !(0..classes as i64).contains(label)) else { return error };
+        let Some(at) = all.iter().position(|label| !(0..classes as i64).contains(label)) else {
+            return error;
+        };
         let sample = at / (all.len() / labels.sizes()[0]);
-        Error::op("", &[], format!("sample {sample} has label {}, but there are {classes} classes, counted from 0", all[at]))
+        Error::op(
+            "",
+            &[],
+            format!(
+                "sample {sample} has label {}, but there are {classes} classes, counted from 0",
+                all[at]
+            ),
+        )
     })
 }
 
@@ -30,12 +44,21 @@ struct Classes<'a> {
 }
 
 impl Classes<'_> {
-    fn weighted<E: Float>(&self, logs: DynTensor<E>) -> Result<(DynTensor<E>, Option<DynTensor<E>>)> {
-        let Some(weights) = class_weights(self.weights, logs.sizes()[1])? else { return Ok((logs, None)) };
+    fn weighted<E: Float>(
+        &self,
+        logs: DynTensor<E>,
+    ) -> Result<(DynTensor<E>, Option<DynTensor<E>>)> {
+        let Some(weights) = class_weights(self.weights, logs.sizes()[1])? else {
+            return Ok((logs, None));
+        };
         Ok(((weights.broadcast_along(&[1], logs.sizes())? * logs)?, Some(weights)))
     }
 
-    fn of_labels<E: Float>(&self, logs: DynTensor<E>, labels: &DynTensor<i64>) -> Result<(DynTensor<E>, Mean<E>)> {
+    fn of_labels<E: Float>(
+        &self,
+        logs: DynTensor<E>,
+        labels: &DynTensor<i64>,
+    ) -> Result<(DynTensor<E>, Mean<E>)> {
         logs.clone().composing(self.op, &[labels.sizes()], || {
             let ((logs, weights), counts) = (self.weighted(logs)?, labels.ne(self.ignored)?);
             let labels = counts.choose(labels, 0)?;
@@ -52,7 +75,11 @@ impl Classes<'_> {
         })
     }
 
-    fn of_probabilities<E: Float>(&self, logs: &DynTensor<E>, target: &DynTensor<E>) -> Result<DynTensor<E>> {
+    fn of_probabilities<E: Float>(
+        &self,
+        logs: &DynTensor<E>,
+        target: &DynTensor<E>,
+    ) -> Result<DynTensor<E>> {
         elementwise(self.op, [logs, target], |[logs, target]| {
             let spread = E::from_f64(self.smoothing / logs.sizes()[1] as f64);
             let target = ((target * E::from_f64(1.0 - self.smoothing))? + spread)?;
@@ -78,9 +105,18 @@ impl Nll {
     /// # Panics
     /// If a label is out of range.
     #[track_caller]
-    pub fn of<S: Labelled<L>, L: Shape, E: Float>(&self, log_probabilities: &Tensor<S, E>, labels: &Tensor<L, i64>) -> Losses<L, E> {
+    pub fn of<S: Labelled<L>, L: Shape, E: Float>(
+        &self,
+        log_probabilities: &Tensor<S, E>,
+        labels: &Tensor<L, i64>,
+    ) -> Losses<L, E> {
         let () = S::CHECK;
-        let classes = Classes { op: "nll", ignored: self.ignore_index, smoothing: 0.0, weights: self.class_weights.as_ref() };
+        let classes = Classes {
+            op: "nll",
+            ignored: self.ignore_index,
+            smoothing: 0.0,
+            weights: self.class_weights.as_ref(),
+        };
         Losses::with_mean(classes.of_labels(log_probabilities.as_dyn().clone(), labels.as_dyn()))
     }
 }
@@ -102,11 +138,23 @@ loss! {
 impl CrossEntropy {
     fn classes(&self) -> Classes<'_> {
         let weights = self.class_weights.as_ref();
-        Classes { op: "cross_entropy", ignored: self.ignore_index, smoothing: self.label_smoothing, weights }
+        Classes {
+            op: "cross_entropy",
+            ignored: self.ignore_index,
+            smoothing: self.label_smoothing,
+            weights,
+        }
     }
 
-    fn of_scores<E: Float>(&self, scores: &DynTensor<E>, labels: &DynTensor<i64>) -> Result<(DynTensor<E>, Mean<E>)> {
-        self.classes().of_labels(scores.composing("cross_entropy", &[labels.sizes()], || scores.log_softmax(1))?, labels)
+    fn of_scores<E: Float>(
+        &self,
+        scores: &DynTensor<E>,
+        labels: &DynTensor<i64>,
+    ) -> Result<(DynTensor<E>, Mean<E>)> {
+        self.classes().of_labels(
+            scores.composing("cross_entropy", &[labels.sizes()], || scores.log_softmax(1))?,
+            labels,
+        )
     }
 
     /// The loss of each label, of `[batch, ..]`.
@@ -114,18 +162,28 @@ impl CrossEntropy {
     /// # Panics
     /// If a label is out of range.
     #[track_caller]
-    pub fn of<S: Labelled<L>, L: Shape, E: Float>(&self, scores: &Tensor<S, E>, labels: &Tensor<L, i64>) -> Losses<L, E> {
+    pub fn of<S: Labelled<L>, L: Shape, E: Float>(
+        &self,
+        scores: &Tensor<S, E>,
+        labels: &Tensor<L, i64>,
+    ) -> Losses<L, E> {
         let () = S::CHECK;
         Losses::with_mean(self.of_scores(scores.as_dyn(), labels.as_dyn()))
     }
 
     /// The loss of each sample whose `target` is a probability for each class.
     #[track_caller]
-    pub fn of_probabilities<S, T: Shape, E: Float>(&self, scores: &Tensor<S, E>, target: &Tensor<T, E>) -> Losses<<S as HasAxis<1>>::Without, E>
+    pub fn of_probabilities<S, T: Shape, E: Float>(
+        &self,
+        scores: &Tensor<S, E>,
+        target: &Tensor<T, E>,
+    ) -> Losses<<S as HasAxis<1>>::Without, E>
     where
         S: HasAxis<1> + SameShape<T>,
     {
-        Losses::of(self.classes().of_probabilities(scores.log_softmax::<1>().as_dyn(), target.as_dyn()))
+        Losses::of(
+            self.classes().of_probabilities(scores.log_softmax::<1>().as_dyn(), target.as_dyn()),
+        )
     }
 
     /// [`of`](Self::of) the scores `features × weightᵀ`, where the weight has a row for each class.
@@ -144,8 +202,11 @@ impl CrossEntropy {
         S: LinearInput<I> + HasAxis<-1, Without: SameShape<L>>,
     {
         let () = S::CHECK;
-        let scores = features.raw().clone().linear(weight.raw().clone(), None).map(DynTensor::from_raw);
-        Losses::with_mean(scores.and_then(|scores| self.of_scores(&scores.move_axis(-1, 1)?, labels.as_dyn())))
+        let scores =
+            features.raw().clone().linear(weight.raw().clone(), None).map(DynTensor::from_raw);
+        Losses::with_mean(
+            scores.and_then(|scores| self.of_scores(&scores.move_axis(-1, 1)?, labels.as_dyn())),
+        )
     }
 }
 
@@ -158,11 +219,19 @@ loss! {
 impl ProbabilityCrossEntropy {
     /// The loss of each sample.
     #[track_caller]
-    pub fn of<S, T: Shape, E: Float>(&self, input: &Tensor<S, E>, target: &Tensor<T, E>) -> Losses<<S as HasAxis<1>>::Without, E>
+    pub fn of<S, T: Shape, E: Float>(
+        &self,
+        input: &Tensor<S, E>,
+        target: &Tensor<T, E>,
+    ) -> Losses<<S as HasAxis<1>>::Without, E>
     where
         S: HasAxis<1> + SameShape<T>,
     {
-        Losses::of(elementwise("cross_entropy", [input.as_dyn(), target.as_dyn()], |[x, target]| x_ln_y(&target, &x)?.sum_axis(1)?.neg()))
+        Losses::of(elementwise(
+            "cross_entropy",
+            [input.as_dyn(), target.as_dyn()],
+            |[x, target]| x_ln_y(&target, &x)?.sum_axis(1)?.neg(),
+        ))
     }
 }
 
@@ -184,7 +253,10 @@ pub mod shortcut {
     /// # Panics
     /// If a label is out of range, or `Dyn` sizes differ.
     #[track_caller]
-    pub fn cross_entropy<S: Labelled<L>, L: Shape, E: Float>(scores: &Tensor<S, E>, labels: &Tensor<L, i64>) -> Tensor<(), E> {
+    pub fn cross_entropy<S: Labelled<L>, L: Shape, E: Float>(
+        scores: &Tensor<S, E>,
+        labels: &Tensor<L, i64>,
+    ) -> Tensor<(), E> {
         CrossEntropy::new().of(scores, labels).mean()
     }
 }

@@ -89,7 +89,9 @@ impl<S: Shape, E: Float> Losses<S, E> {
     #[track_caller]
     pub fn weighted_mean<W: Operand<Tensor<S, E>>>(&self, weights: W) -> Tensor<(), E> {
         let () = W::CHECK;
-        let [each, weights] = or_panic(self.each.raw().clone().paired(weights.into_operand(), "weighted_mean")).map(DynTensor::from_raw);
+        let [each, weights] =
+            or_panic(self.each.raw().clone().paired(weights.into_operand(), "weighted_mean"))
+                .map(DynTensor::from_raw);
         let mean = || match &self.mean {
             Mean::Plain => (each * &weights)?.sum()? / weights.sum()?,
             Mean::Over(shares) => (each * &weights)?.sum()? / (shares * weights)?.sum()?,
@@ -141,14 +143,24 @@ pub(super) use elementwise_loss;
 
 /// Refuses values for which `holds` is false. A plan cannot, and gives NaN or nonsense for them.
 pub(super) fn require(holds: &DynTensor<bool>, reason: &str) -> Result<()> {
-    if holds.raw.is_traced() || holds.all()?.item()? { Ok(()) } else { Err(Error::op("", &[], reason)) }
+    if holds.raw.is_traced() || holds.all()?.item()? {
+        Ok(())
+    } else {
+        Err(Error::op("", &[], reason))
+    }
 }
 
 /// A loss's weights for each of its `classes`.
-pub(super) fn class_weights<E: Float>(weights: Option<&RawTensor>, classes: usize) -> Result<Option<DynTensor<E>>> {
+pub(super) fn class_weights<E: Float>(
+    weights: Option<&RawTensor>,
+    classes: usize,
+) -> Result<Option<DynTensor<E>>> {
     let checked = |weights: &RawTensor| match *weights.sizes() == [classes] {
         true => weights.clone().cast(E::DTYPE).map(DynTensor::from_raw),
-        false => weights.refuse("", format!("the weights are {:?}, but there are {classes} classes", weights.sizes())),
+        false => weights.refuse(
+            "",
+            format!("the weights are {:?}, but there are {classes} classes", weights.sizes()),
+        ),
     };
     weights.map(checked).transpose()
 }

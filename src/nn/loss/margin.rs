@@ -48,20 +48,33 @@ impl MultiMargin {
     /// # Panics
     /// If a label is out of range.
     #[track_caller]
-    pub fn of<B: Dim, C: Dim, L: Shape, E: Float>(&self, scores: &Tensor<(B, C), E>, labels: &Tensor<L, i64>) -> Losses<L, E>
+    pub fn of<B: Dim, C: Dim, L: Shape, E: Float>(
+        &self,
+        scores: &Tensor<(B, C), E>,
+        labels: &Tensor<L, i64>,
+    ) -> Losses<L, E>
     where
         (B, C): Labelled<L>,
     {
         let (scores, labels) = (scores.as_dyn(), labels.as_dyn());
-        Losses::of(scores.composing("multi_margin", &[labels.sizes()], || self.each(scores, labels)))
+        Losses::of(
+            scores.composing("multi_margin", &[labels.sizes()], || self.each(scores, labels)),
+        )
     }
 
-    fn each<E: Float>(&self, scores: &DynTensor<E>, labels: &DynTensor<i64>) -> Result<DynTensor<E>> {
+    fn each<E: Float>(
+        &self,
+        scores: &DynTensor<E>,
+        labels: &DynTensor<i64>,
+    ) -> Result<DynTensor<E>> {
         let classes = scores.sizes()[1];
-        let bar = (pick_labels(scores, labels)? - E::from_f64(self.margin))?.broadcast_axis(1, classes)?;
+        let bar = (pick_labels(scores, labels)? - E::from_f64(self.margin))?
+            .broadcast_axis(1, classes)?;
         let short = (scores - bar)?.relu()?.put(1, labels, E::zero())?;
         let each = if self.squared { short.square()? } else { short }.mean_axis(1)?;
-        class_weights(self.class_weights.as_ref(), classes)?.into_iter().try_fold(each, |each, weights| each * weights.take(labels)?)
+        class_weights(self.class_weights.as_ref(), classes)?
+            .into_iter()
+            .try_fold(each, |each, weights| each * weights.take(labels)?)
     }
 }
 
@@ -76,12 +89,18 @@ impl MultilabelMargin {
     /// # Panics
     /// If a label is out of range.
     #[track_caller]
-    pub fn of<B: Dim, C: Dim, L: Shape, E: Float>(&self, scores: &Tensor<(B, C), E>, labels: &Tensor<L, i64>) -> Losses<(B,), E>
+    pub fn of<B: Dim, C: Dim, L: Shape, E: Float>(
+        &self,
+        scores: &Tensor<(B, C), E>,
+        labels: &Tensor<L, i64>,
+    ) -> Losses<(B,), E>
     where
         (B, C): SameShape<L>,
     {
         let (scores, labels) = (scores.as_dyn(), labels.as_dyn());
-        Losses::of(scores.composing("multilabel_margin", &[labels.sizes()], || Self::each(scores, labels)))
+        Losses::of(
+            scores.composing("multilabel_margin", &[labels.sizes()], || Self::each(scores, labels)),
+        )
     }
 
     fn each<E: Float>(scores: &DynTensor<E>, labels: &DynTensor<i64>) -> Result<DynTensor<E>> {
@@ -90,11 +109,13 @@ impl MultilabelMargin {
         }
         let (classes, counts) = (scores.sizes()[1], labels.lt(0)?.cast::<i64>()?.cumsum(1)?.eq(0)?);
         let labels = counts.choose(labels, 0)?;
-        let is_other = labels.zeros_like()?.scatter_add(1, &labels, counts.cast::<i64>()?)?.eq(0)?;
+        let is_other =
+            labels.zeros_like()?.scatter_add(1, &labels, counts.cast::<i64>()?)?.eq(0)?;
         // `[batch, labels, other classes]`
         let bars = (scores.gather(1, &labels)? - E::one())?.broadcast_axis(2, classes)?;
         let short = (scores.broadcast_axis(1, classes)? - bars)?.relu()?;
-        let is_pair = (counts.broadcast_axis(2, classes)? & is_other.broadcast_axis(1, classes)?)?;
+        let is_pair =
+            (counts.broadcast_axis(2, classes)? & is_other.broadcast_axis(1, classes)?)?;
         is_pair.choose(short, E::zero())?.sum_axis(1)?.mean_axis(1)
     }
 }

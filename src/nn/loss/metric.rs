@@ -16,7 +16,12 @@ loss! {
 impl CosineEmbedding {
     /// The loss of each pair.
     #[track_caller]
-    pub fn of<S, U: Shape, T: Shape, E: Float>(&self, first: &Tensor<S, E>, second: &Tensor<U, E>, target: &Tensor<T, E>) -> Losses<<S as HasAxis<-1>>::Without, E>
+    pub fn of<S, U: Shape, T: Shape, E: Float>(
+        &self,
+        first: &Tensor<S, E>,
+        second: &Tensor<U, E>,
+        target: &Tensor<T, E>,
+    ) -> Losses<<S as HasAxis<-1>>::Without, E>
     where
         S: HasAxis<-1, Without: SameShape<T>> + SameShape<U>,
     {
@@ -28,7 +33,10 @@ impl CosineEmbedding {
         Losses::of(cosines.and_then(|cosines| {
             elementwise(OP, [&cosines, target.as_dyn()], |[cosines, target]| {
                 let over = (&cosines - E::from_f64(self.margin))?.clamp_min(E::zero())?;
-                target.eq(E::one())?.choose(((-cosines)? + E::one())?, target.eq(-E::one())?.choose(over, E::zero())?)
+                target.eq(E::one())?.choose(
+                    ((-cosines)? + E::one())?,
+                    target.eq(-E::one())?.choose(over, E::zero())?,
+                )
             })
         }))
     }
@@ -51,18 +59,25 @@ loss! {
 impl TripletMargin {
     /// The loss of each triplet.
     #[track_caller]
-    pub fn of<S, P: Shape, N: Shape, E: Float>(&self, anchor: &Tensor<S, E>, positive: &Tensor<P, E>, negative: &Tensor<N, E>) -> Losses<<S as HasAxis<-1>>::Without, E>
+    pub fn of<S, P: Shape, N: Shape, E: Float>(
+        &self,
+        anchor: &Tensor<S, E>,
+        positive: &Tensor<P, E>,
+        negative: &Tensor<N, E>,
+    ) -> Losses<<S as HasAxis<-1>>::Without, E>
     where
         S: HasAxis<-1> + SameShape<P> + SameShape<N>,
     {
-        let distance = |a: &DynTensor<E>, b: &DynTensor<E>| a.pairwise_distance(b, self.p, self.eps);
+        let distance =
+            |a: &DynTensor<E>, b: &DynTensor<E>| a.pairwise_distance(b, self.p, self.eps);
         let given = [anchor.as_dyn(), positive.as_dyn(), negative.as_dyn()];
         Losses::of(elementwise("triplet_margin", given, |[anchor, positive, negative]| {
             let mut far = distance(&anchor, &negative)?;
             if self.swap {
                 far = far.minimum(distance(&positive, &negative)?)?;
             }
-            ((distance(&anchor, &positive)? - far)? + E::from_f64(self.margin))?.clamp_min(E::zero())
+            ((distance(&anchor, &positive)? - far)? + E::from_f64(self.margin))?
+                .clamp_min(E::zero())
         }))
     }
 }

@@ -70,8 +70,8 @@ mod metric;
 mod regression;
 
 pub use binary::{Bce, BceWithLogits, MultilabelSoftMargin, SoftMargin};
-pub use classes::{CrossEntropy, Nll, ProbabilityCrossEntropy};
 pub(super) use classes::shortcut;
+pub use classes::{CrossEntropy, Nll, ProbabilityCrossEntropy};
 pub use ctc::Ctc;
 pub use likelihood::{GaussianNll, KlDiv, PoissonNll};
 pub use losses::Losses;

@@ -3,9 +3,13 @@
 use shapewise::Result;
 use shapewise::prelude::*;
 
+use super::layers::init;
 use super::sequences::allowed;
 
-fn through<E: Float, S: Shape>(layer: impl Forward<Tensor<s![Dyn, Dyn], E>, Output = Tensor<S, E>>, x: &DynTensor<E>) -> Result<DynTensor<E>> {
+fn through<E: Float, S: Shape>(
+    layer: impl Forward<Tensor<s![Dyn, Dyn], E>, Output = Tensor<S, E>>,
+    x: &DynTensor<E>,
+) -> Result<DynTensor<E>> {
     Ok(layer.forward(x.clone().typed()?).into_dyn())
 }
 
@@ -41,15 +45,22 @@ pub fn apply<E: Float>(name: &str, inputs: &[DynTensor<E>]) -> Result<Option<Dyn
         "Softplus_set" => through(Softplus::default().with_beta(2.0).with_threshold(1.0), x),
         "Softsign" => through(Softsign, x),
         "Gaussian" => through(Gaussian, x),
-        "Brelu" => through(<Brelu>::default(), x),
-        "Glu" => through(<Glu>::default(), x),
+        "Brelu" => through(init::<Brelu>(), x),
+        "Glu" => through(init::<Glu>(), x),
         "Glu_set" => through(Glu::<0>, x),
-        "Softmax" => through(<Softmax>::default(), x),
+        "Softmax" => through(init::<Softmax>(), x),
         "LogSoftmax" => through(LogSoftmax::<0>, x),
 
         "attention" => attend(AttentionMask::default(), None),
         "attention_causal" => attend(AttentionMask::causal(), Some(0.3)),
-        "attention_allowed" => attend(AttentionMask::default().allowing(allowed()).allowing(Tensor::from([[true], [false], [true]])), None),
+        "attention_allowed" => attend(
+            AttentionMask::default().allowing(allowed()).allowing(Tensor::from([
+                [true],
+                [false],
+                [true],
+            ])),
+            None,
+        ),
         "attention_bias" => attend(AttentionMask::default().adding(inputs[3].clone()), None),
         _ => return Ok(None),
     }

@@ -42,7 +42,13 @@ macro_rules! padded {
     ($setup:ident, $layer:ty) => {
         $setup.with(init::<$layer>(), |layer, x| {
             let state = like(layer.zero_state(Const::<3>), x);
-            layer.forward_padded::<s![3, 4, 2], _, _, _, _>(typed(&x[0]), state, &Tensor::from([2, 4, 1])).flat()
+            layer
+                .forward_padded::<s![3, 4, 2], _, _, _, _>(
+                    typed(&x[0]),
+                    state,
+                    &Tensor::from([2, 4, 1]),
+                )
+                .flat()
         })
     };
 }
@@ -93,27 +99,56 @@ type Decoder<E> = TransformerDecoderLayer<4, 2, 5, E>;
 pub fn build<E: Float>(name: &str, setup: Setup<'_, E>) -> Option<Layer<E>> {
     Some(match name {
         "rnn_relu" => setup.on::<Three, _>(init::<Rnn<2, 3, 1, 1, E>>().with_relu(true)),
-        "rnn_cell_relu" => setup.with(init::<NoBias<RnnCell<2, 3, E>>>().with_relu(true), |cell, x| {
-            cell.forward((typed::<s![Dyn, 2], E>(&x[0]), typed::<s![5, Dyn], E>(&x[1]))).flat()
-        }),
+        "rnn_cell_relu" => {
+            setup.with(init::<NoBias<RnnCell<2, 3, E>>>().with_relu(true), |cell, x| {
+                cell.forward((typed::<s![Dyn, 2], E>(&x[0]), typed::<s![5, Dyn], E>(&x[1]))).flat()
+            })
+        }
         "gru_dropout_train" => setup.on::<Three, _>(init::<Gru<2, 3, 2, 1, E>>().with_dropout(1.0)),
         "lstm_projected" => padded!(setup, ProjectedLstm<2, 3, 2, 2, 2, E>),
 
         "self_attention" => setup.on::<Three, _>(init::<Heads<E>>()),
-        "self_attention_dropout_train" => setup.on::<Three, _>(init::<Heads<E>>().with_dropout(1.0)),
+        "self_attention_dropout_train" => {
+            setup.on::<Three, _>(init::<Heads<E>>().with_dropout(1.0))
+        }
         "self_attention_zeros" => setup.on::<Three, _>(init::<WithZeroAttention<Heads<E>>>()),
         "self_attention_masked" => setup.with(init::<NoBias<Heads<E>>>(), |layer, x| {
             layer.forward((three(x, 0), &without_padding(AttentionMask::causal()))).flat()
         }),
         "cross_attention" => setup.with(init::<Heads<E>>(), |layer, x| {
-            layer.attend(&three(x, 0), &three(x, 1), &three(x, 2), &without_padding(AttentionMask::default().allowing(allowed()))).flat()
+            layer
+                .attend(
+                    &three(x, 0),
+                    &three(x, 1),
+                    &three(x, 2),
+                    &without_padding(AttentionMask::default().allowing(allowed())),
+                )
+                .flat()
         }),
-        "cross_attention_sizes" => setup.with(init::<MultiheadAttention<4, 2, 3, 5, E>>(), |layer, x| {
-            layer.attend_with_weights(&three(x, 0), &three(x, 1), &three(x, 2), &AttentionMask::default()).flat()
-        }),
-        "cross_attention_extras" => setup.with(init::<WithBiasKv<WithZeroAttention<Heads<E>>>>(), |layer, x| {
-            layer.attend_with_weights(&three(x, 0), &three(x, 1), &three(x, 2), &without_padding(AttentionMask::causal())).flat()
-        }),
+        "cross_attention_sizes" => {
+            setup.with(init::<MultiheadAttention<4, 2, 3, 5, E>>(), |layer, x| {
+                layer
+                    .attend_with_weights(
+                        &three(x, 0),
+                        &three(x, 1),
+                        &three(x, 2),
+                        &AttentionMask::default(),
+                    )
+                    .flat()
+            })
+        }
+        "cross_attention_extras" => {
+            setup.with(init::<WithBiasKv<WithZeroAttention<Heads<E>>>>(), |layer, x| {
+                layer
+                    .attend_with_weights(
+                        &three(x, 0),
+                        &three(x, 1),
+                        &three(x, 2),
+                        &without_padding(AttentionMask::causal()),
+                    )
+                    .flat()
+            })
+        }
 
         "encoder" => setup.on::<Three, _>(init::<Encoder<E>>()),
         "encoder_dropout_train" => setup.on::<Three, _>(init::<Encoder<E>>().with_dropout(1.0)),
@@ -123,12 +158,16 @@ pub fn build<E: Float>(name: &str, setup: Setup<'_, E>) -> Option<Layer<E>> {
                 layer.forward((three(x, 0), &without_padding(AttentionMask::causal()))).flat()
             })
         }
-        "decoder" => setup.with(init::<Decoder<E>>(), |layer, x| layer.forward((three(x, 0), three(x, 1))).flat()),
+        "decoder" => setup.with(init::<Decoder<E>>(), |layer, x| {
+            layer.forward((three(x, 0), three(x, 1))).flat()
+        }),
         "decoder_options" => {
             let layer = init::<NoBias<Decoder<E>>>().with_activation(Activation::Gelu);
             setup.with(layer.with_norm_first(true).with_eps(0.1), |layer, x| {
                 let memory_mask = without_padding(AttentionMask::default().allowing(allowed()));
-                layer.decode(three(x, 0), &three(x, 1), &AttentionMask::causal(), &memory_mask).flat()
+                layer
+                    .decode(three(x, 0), &three(x, 1), &AttentionMask::causal(), &memory_mask)
+                    .flat()
             })
         }
         _ => match name.split_once('_').unwrap_or((name, "")) {
