@@ -19,7 +19,7 @@ use common::{Progress, Result, accuracy};
 use resnet::{ResNet18, normalized};
 use shapewise::prelude::*;
 
-const EPOCHS: usize = 2;
+const EPOCHS: usize = 4;
 const BATCH: usize = 32;
 
 /// Larger, and in colour.
