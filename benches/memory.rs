@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use shapewise::prelude::*;
 
 #[global_allocator]
-static ALLOCATOR: counting::Counting = counting::Counting::new();
+static ALLOCATOR: counting::Counting = counting::Counting::new(true);
 
 /// Each kind of layer that keeps something from one step to the next, or has a fused gradient.
 #[derive(Module, Sequential)]

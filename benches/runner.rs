@@ -1,19 +1,24 @@
 //! Our side of `benches/compare`, which starts it as `runner WORKLOAD FOLDER`.
 //!
 //! It loads the workload's weights and data from the folder, writes what it computes to
-//! `ours.safetensors` there, and prints `ready`. Each line of input is then a number of seconds to
-//! time the workload for, and is answered with the median microseconds per call.
+//! `ours.safetensors` there, and then answers requests to time it.
 //!
 //! Inference runs as a plan, unless `SHAPEWISE_EAGER` is set. `SHAPEWISE_PROFILE` prints its steps.
+//! With `SHAPEWISE_MEMORY`, it prints only the heap's peak over a few calls.
 
 mod basics;
+#[path = "../examples/common/counting.rs"]
+#[expect(dead_code, reason = "it counts only bytes")]
+mod counting;
 mod families;
 mod models;
+mod peak;
+mod timing;
 
 use std::hint::black_box;
 use std::path::Path;
-use std::time::Instant;
 
+use models::held_out::{Dilated, MobileNetV2, OddCnn, TwoGrus, UNet};
 use models::{
     DsCnn, Encoder, LeNet5, MatMul, Mlp, MlpTiny, Recurrent, ResNet8, ResNet18, SequenceClassifier,
 };
@@ -21,29 +26,23 @@ use shapewise::prelude::*;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-/// The median of at least 5 samples. Quick calls are timed in groups, to hide the clock's cost.
-fn median_microseconds(seconds: f64, call: &mut dyn FnMut()) -> f64 {
-    let mut time = |count: u32| {
-        let start = Instant::now();
-        (0..count).for_each(|_| call());
-        start.elapsed().as_secs_f64() / f64::from(count)
-    };
-    let group = (20e-6 / time(2)).ceil().clamp(1.0, 1e4) as u32;
-    let (start, mut samples) = (Instant::now(), Vec::new());
-    while samples.len() < 5 || start.elapsed().as_secs_f64() < seconds {
-        samples.push(time(group));
-    }
-    samples.sort_by(f64::total_cmp);
-    samples[samples.len() / 2] * 1e6
+/// Off while timing, which it would slow.
+#[global_allocator]
+static ALLOCATOR: counting::Counting = counting::Counting::new(false);
+
+fn is_set(switch: &str) -> bool {
+    std::env::var_os(switch).is_some()
 }
 
 fn serve(folder: &Path, results: &StateDict, call: &mut dyn FnMut()) -> Result<()> {
-    results.save(folder.join("ours.safetensors"))?;
-    println!("ready");
-    for line in std::io::stdin().lines() {
-        println!("{}", median_microseconds(line?.parse()?, call));
+    if is_set("SHAPEWISE_MEMORY") {
+        ALLOCATOR.take_peak();
+        (0..3).for_each(|_| call());
+        println!("{}", ALLOCATOR.take_peak());
+        return Ok(());
     }
-    Ok(())
+    results.save(folder.join("ours.safetensors"))?;
+    timing::answer_requests(call)
 }
 
 fn inference<M: Init + Forward<Tensor<S>, Output = Tensor<T>>, S: Shape, T: Shape>(
@@ -53,7 +52,7 @@ fn inference<M: Init + Forward<Tensor<S>, Output = Tensor<T>>, S: Shape, T: Shap
     let input: Tensor<S> =
         StateDict::load(folder.join("data.safetensors"))?.get("input")?.typed()?;
     let mut results = StateDict::new();
-    if std::env::var_os("SHAPEWISE_EAGER").is_some() {
+    if is_set("SHAPEWISE_EAGER") {
         let run = || no_grad(|| model.forward(black_box(input.clone())));
         results.insert("output", run());
         return serve(folder, &results, &mut || drop(black_box(run())));
@@ -63,7 +62,7 @@ fn inference<M: Init + Forward<Tensor<S>, Output = Tensor<T>>, S: Shape, T: Shap
     let plan = Plan::compile(&model, Tensor::zeros_shaped(input.shape()))?;
     let mut plan = plan.with_threads(rayon::current_num_threads());
     results.insert("output", plan.run(&input)?.to_tensor());
-    if std::env::var_os("SHAPEWISE_PROFILE").is_some() {
+    if is_set("SHAPEWISE_PROFILE") {
         eprintln!("{}", plan.profile(&input, 50)?);
     }
     serve(folder, &results, &mut || assert!(black_box(plan.run(black_box(&input))).is_ok()))
@@ -83,12 +82,15 @@ fn training<M: Init + Forward<Tensor<S>, Output = Tensor<s![B, 10]>>, S: Shape, 
         scores
     };
 
-    // A step of rate 1 moves each weight by its gradient, so the weights check the backward pass.
-    let before = model.state_dict();
-    let output = step(&mut model, &mut Sgd::new(1.0));
-    let mut results = model.state_dict();
-    results.insert("output", output);
-    model.load_state_dict(&before)?;
+    let mut results = StateDict::new();
+    if !is_set("SHAPEWISE_MEMORY") {
+        // A step of rate 1 moves each weight by its gradient, so the weights check the backward pass.
+        let before = model.state_dict();
+        let output = step(&mut model, &mut Sgd::new(1.0));
+        results = model.state_dict();
+        results.insert("output", output);
+        model.load_state_dict(&before)?;
+    }
 
     let mut sgd = Sgd::new(1e-4).with_momentum(0.9);
     serve(folder, &results, &mut || drop(black_box(step(&mut model, &mut sgd))))
@@ -134,6 +136,12 @@ fn main() -> Result<()> {
     let [workload, folder] = arguments.as_slice() else {
         return Err("this program is started by benches/compare".into());
     };
+    if is_set("SHAPEWISE_MEMORY") {
+        ALLOCATOR.turn_on();
+    }
+    if workload == "peak" {
+        return timing::answer_requests(&mut peak::multiply_and_add);
+    }
     if let Some(name) = workload.strip_prefix("family:") {
         return family(name, Path::new(folder));
     }
@@ -141,21 +149,26 @@ fn main() -> Result<()> {
         return basic(name, Path::new(folder));
     }
     let run = match workload.as_str() {
-        "mlp_tiny" => inference::<MlpTiny, s![1, 16], _>,
-        "lenet5" => inference::<LeNet5, s![1, 1, 28, 28], _>,
-        "lenet5_b64" => inference::<LeNet5, s![64, 1, 28, 28], _>,
-        "ds_cnn" => inference::<DsCnn, s![1, 1, 49, 10], _>,
-        "resnet8" => inference::<ResNet8, s![1, 3, 32, 32], _>,
-        "resnet18" => inference::<ResNet18, s![1, 3, 224, 224], _>,
-        "lstm" => inference::<Recurrent, s![1, 100, 40], _>,
-        "encoder" => inference::<Encoder, s![1, 128, 384], _>,
-        "matmul_64" => inference::<MatMul<64>, s![64, 64], _>,
-        "matmul_256" => inference::<MatMul<256>, s![256, 256], _>,
-        "matmul_1024" => inference::<MatMul<1024>, s![1024, 1024], _>,
-        "train_mlp" => training::<Mlp, s![64, 784], _>,
-        "train_lenet5" => training::<LeNet5, s![64, 1, 28, 28], _>,
-        "train_resnet8" => training::<ResNet8, s![32, 3, 32, 32], _>,
-        "train_lstm" => training::<SequenceClassifier, s![32, 100, 40], _>,
+        "mlp_tiny" => inference::<MlpTiny, s![Dyn, 16], _>,
+        "lenet5" => inference::<LeNet5, s![Dyn, 1, 28, 28], _>,
+        "lenet5_b64" => inference::<LeNet5, s![Dyn, 1, 28, 28], _>,
+        "ds_cnn" => inference::<DsCnn, s![Dyn, 1, 49, 10], _>,
+        "resnet8" => inference::<ResNet8, s![Dyn, 3, 32, 32], _>,
+        "resnet18" => inference::<ResNet18, s![Dyn, 3, 224, 224], _>,
+        "lstm" => inference::<Recurrent, s![Dyn, 100, 40], _>,
+        "encoder" => inference::<Encoder, s![Dyn, 128, 384], _>,
+        "matmul_64" => inference::<MatMul<64>, s![Dyn, 64], _>,
+        "matmul_256" => inference::<MatMul<256>, s![Dyn, 256], _>,
+        "matmul_1024" => inference::<MatMul<1024>, s![Dyn, 1024], _>,
+        "mobilenet_v2" => inference::<MobileNetV2, s![Dyn, 3, 224, 224], _>,
+        "unet" => inference::<UNet, s![Dyn, 3, 128, 128], _>,
+        "dilated" => inference::<Dilated, s![Dyn, 1, 2048], _>,
+        "gru" => inference::<TwoGrus, s![Dyn, 60, 24], _>,
+        "odd_cnn" => inference::<OddCnn, s![Dyn, 3, 45, 37], _>,
+        "train_mlp" => training::<Mlp, s![Dyn, 784], _>,
+        "train_lenet5" => training::<LeNet5, s![Dyn, 1, 28, 28], _>,
+        "train_resnet8" => training::<ResNet8, s![Dyn, 3, 32, 32], _>,
+        "train_lstm" => training::<SequenceClassifier, s![Dyn, 100, 40], _>,
         _ => return Err(format!("there is no workload {workload}").into()),
     };
     run(Path::new(folder))

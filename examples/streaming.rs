@@ -15,7 +15,7 @@ use common::{Progress, Result};
 use shapewise::prelude::*;
 
 #[global_allocator]
-static ALLOCATOR: counting::Counting = counting::Counting::new();
+static ALLOCATOR: counting::Counting = counting::Counting::new(true);
 
 const UNITS: usize = 32;
 const STEPS: u64 = 400;

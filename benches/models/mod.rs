@@ -1,5 +1,6 @@
 //! The models of the benchmark workloads, with the parameter names of `benches/peers/workloads.py`.
 
+pub mod held_out;
 #[path = "../../examples/common/resnet.rs"]
 #[allow(dead_code, reason = "the workloads have no images to normalise")]
 mod resnet;

@@ -1,68 +1,89 @@
-"""Times shapewise, PyTorch and ONNX Runtime in turns, after checking that their results agree."""
+"""Times shapewise and its peers in turns, after checking that their results agree."""
 
 import argparse
 import json
 import os
 import subprocess
-import tempfile
-import time
-from collections import defaultdict
+from contextlib import ExitStack
 from pathlib import Path
 
+import chart
 from basics import BASICS, SHAPES, basic_contenders
-from contenders import Contender, ours, peers
+from contenders import (
+    PEAK_MULTIPLY_ADDS,
+    Contender,
+    in_pytorch,
+    onnx_runtime,
+    ours,
+    rten,
+    started,
+    take_turns,
+)
+from costs import multiply_adds, our_peak_bytes, pytorch_peak_bytes
 from families import FAMILIES, family_contenders
 from workloads import WORKLOADS
 
 ROOT = Path(__file__).resolve().parents[2]
-PEERS = ("pytorch", "onnxruntime")
-# Idle worker threads spin for a while, which would slow whoever runs next.
-PAUSE_SECONDS = 0.05
+PEERS = ("pytorch", "onnxruntime", "rten")
 
 
-def build_runner() -> Path:
-    command = [
-        "cargo",
-        "bench",
-        "--bench=runner",
-        "--no-run",
-        "--message-format=json-render-diagnostics",
-    ]
-    build = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=False)
-    if build.returncode != 0:
+def build(*command: str) -> Path:
+    form = "--message-format=json-render-diagnostics"
+    cargo = subprocess.run(["cargo", *command, form], cwd=ROOT, stdout=subprocess.PIPE, check=False)
+    if cargo.returncode != 0:
         raise SystemExit("the Rust side did not build")
-    messages = map(json.loads, build.stdout.splitlines())
+    messages = map(json.loads, cargo.stdout.splitlines())
     return Path(next(message["executable"] for message in messages if message.get("executable")))
 
 
-def take_turns(contenders: list[Contender], rounds: int, seconds: float) -> dict[str, float]:
-    """Each contender's best median, less the best of its overhead, in microseconds."""
-    times: dict[str, list[float]] = defaultdict(list)
-    overheads: dict[str, list[float]] = defaultdict(list)
-    for _ in range(rounds):
-        for contender in contenders:
-            time.sleep(min(PAUSE_SECONDS, seconds))
-            times[contender.name].append(contender.timer(seconds))
-            overheads[contender.name].append(contender.overhead(seconds / 5))
-    return {who: max(min(times[who]) - min(overheads[who]), 0.0) for who in times}
+class Bench:
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self.turns: tuple[int, float] = (arguments.rounds, arguments.seconds)
+        self.peers: list[str] = arguments.peer
+        self.runner = build("bench", "--bench=runner", "--no-run")
+        if "rten" in self.peers:
+            self.rten = build("build", "--release", "--manifest-path=benches/peers/rten/Cargo.toml")
 
+    def op(self, name: str, threads: int) -> dict[str, float]:
+        op, _, way = name.partition("/")
+        with (
+            basic_contenders(self.runner, op, way, threads)
+            if way in SHAPES
+            else family_contenders(self.runner, op, way == "both", threads)
+        ) as contenders:
+            return take_turns(contenders, *self.turns)
 
-def race(runner: Path, name: str, threads: int, rounds: int, seconds: float) -> dict[str, float]:
-    op, _, way = name.partition("/")
-    if way in SHAPES:
-        with basic_contenders(runner, op, way, threads) as contenders:
-            return take_turns(contenders, rounds, seconds)
-    if way:
-        with family_contenders(runner, op, way == "both", threads) as contenders:
-            return take_turns(contenders, rounds, seconds)
-    workload = WORKLOADS[name]
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        ours(runner, name, workload, threads, Path(folder)) as our_timer,
-    ):
-        return take_turns(
-            [Contender("ours", our_timer), *peers(workload, threads)], rounds, seconds
-        )
+    def model(self, name: str, threads: int) -> dict[str, float]:
+        """Each contender's time, and as "peak" that of the multiply-adds alone."""
+        workload = WORKLOADS[name]
+        with ExitStack() as stack:
+            timers = {
+                "ours": ours(self.runner, name, workload, threads),
+                "peak": started(self.runner, "peak", 1, ROOT),
+            }
+            if "rten" in self.peers and not workload.training:
+                timers["rten"] = rten(self.rten, workload, threads)
+            contenders = [Contender(who, stack.enter_context(it)) for who, it in timers.items()]
+            if "pytorch" in self.peers or workload.training:
+                contenders += in_pytorch(workload, threads)
+            if "onnxruntime" in self.peers and not workload.training:
+                contenders.append(onnx_runtime(workload, threads))
+            best = take_turns(contenders, *self.turns)
+        best["peak"] *= multiply_adds(workload) / PEAK_MULTIPLY_ADDS / threads
+        return best
+
+    def growth(self, name: str) -> dict[str, float]:
+        """How time and memory grow with ten times the batch, and our memory beside PyTorch's."""
+        one, ten = WORKLOADS[name], WORKLOADS[name].times(10)
+        with ours(self.runner, name, one, 1) as small, ours(self.runner, name, ten, 1) as large:
+            best = take_turns([Contender("one", small), Contender("ten", large)], *self.turns)
+        peak, peak_of_ten = (our_peak_bytes(self.runner, name, it) for it in (one, ten))
+        row = {
+            "time": best["ten"] / best["one"],
+            "memory": peak_of_ten / peak,
+            "ours_mb": peak / 1e6,
+        }
+        return row | ({"pytorch_mb": pytorch_peak_bytes(one) / 1e6} if one.training else {})
 
 
 def positive(text: str) -> int:
@@ -81,6 +102,11 @@ def parse_arguments() -> argparse.Namespace:
         action="store_true",
         help=f"time convolutions, pools and resizes: {', '.join(FAMILIES)}",
     )
+    kind.add_argument(
+        "--growth", action="store_true", help="measure memory, and ten times the batch"
+    )
+    parser.add_argument("--peer", choices=PEERS, action="append", help="default: all")
+    parser.add_argument("--chart", type=Path, metavar="SVG", help="draw the speed-ups")
     parser.add_argument("--json", action="store_true", help="print JSON lines, not a table")
     parser.add_argument("--threads", type=positive, action="append", help="default: 1 and 2")
     parser.add_argument("--rounds", type=positive, default=11, help="turns for each contender")
@@ -92,7 +118,10 @@ def parse_arguments() -> argparse.Namespace:
     if unknown := [name for name in arguments.workloads if name not in known]:
         parser.error(f"no workload {', '.join(unknown)}; choose from {', '.join(known)}")
     arguments.workloads = arguments.workloads or list(known)
-    if arguments.families or arguments.basics:
+    arguments.threads = arguments.threads or range(1, min(2, os.cpu_count() or 1) + 1)
+    only_pytorch = known is not WORKLOADS or arguments.eager or arguments.growth
+    arguments.peer = arguments.peer or (PEERS[:1] if only_pytorch else PEERS)
+    if known is not WORKLOADS:
         ways = SHAPES if arguments.basics else ("forward", "both")
         arguments.workloads = [f"{name}/{way}" for name in arguments.workloads for way in ways]
     return arguments
@@ -102,27 +131,50 @@ def table_row(name: str, *cells: object) -> str:
     return f"{name:<28}" + "".join(f"{cell:>16}" for cell in cells)
 
 
+def print_growth(bench: Bench, arguments: argparse.Namespace) -> None:
+    if not arguments.json:
+        print(table_row("workload", "time x10", "memory x10", "ours MB", "pytorch MB"))
+    for name in arguments.workloads:
+        row = {key: round(value, 2) for key, value in bench.growth(name).items()}
+        as_json = json.dumps({"workload": name, **row})
+        print(as_json if arguments.json else table_row(name, *row.values()), flush=True)
+
+
+def print_times(bench: Bench, arguments: argparse.Namespace) -> None:
+    columns = ("ours", *arguments.peer)
+    if not arguments.json:
+        times = (f"{who} µs" for who in columns)
+        print(table_row("workload", "threads", *times, "speed-up", "of FMA peak"))
+    speed_ups: dict[str, dict[int, float]] = {name: {} for name in arguments.workloads}
+    for name, by_threads in speed_ups.items():
+        for threads in arguments.threads:
+            best = (bench.model if name in WORKLOADS else bench.op)(name, threads)
+            peer_us, peer = min((best[who], who) for who in PEERS if who in best)
+            by_threads[threads] = peer_us / best["ours"]
+            if arguments.json:
+                row = {"workload": name, "threads": threads, "peer": peer}
+                all_times = best | {"peer": peer_us}
+                print(
+                    json.dumps(row | {f"{who}_us": round(us, 3) for who, us in all_times.items()}),
+                    flush=True,
+                )
+            else:
+                times = (f"{best[who]:,.2f}" if who in best else "" for who in columns)
+                share = f"{best['peak'] / best['ours']:.0%}" if "peak" in best else ""
+                print(
+                    table_row(name, threads, *times, f"{by_threads[threads]:.2f}x", share),
+                    flush=True,
+                )
+    if arguments.chart:
+        chart.draw(speed_ups, arguments.chart)
+
+
 def main() -> None:
     arguments = parse_arguments()
-    runner = build_runner()
+    bench = Bench(arguments)
     switches = {"SHAPEWISE_EAGER": arguments.eager, "SHAPEWISE_PROFILE": arguments.profile}
     os.environ.update({name: "1" for name, is_on in switches.items() if is_on})
-    if not arguments.json:
-        print(
-            table_row("workload", "threads", *(f"{who} µs" for who in ("ours", *PEERS)), "speed-up")
-        )
-    for name in arguments.workloads:
-        for threads in arguments.threads or range(1, min(2, os.cpu_count() or 1) + 1):
-            best = race(runner, name, threads, arguments.rounds, arguments.seconds)
-            peer_us, peer = min((best[who], who) for who in PEERS if who in best)
-            if arguments.json:
-                row = {"workload": name, "threads": threads, "ours_us": round(best["ours"], 3)}
-                print(json.dumps(row | {"peer": peer, "peer_us": round(peer_us, 3)}), flush=True)
-            else:
-                times = (f"{best[who]:,.1f}" if who in best else "" for who in ("ours", *PEERS))
-                print(
-                    table_row(name, threads, *times, f"{peer_us / best['ours']:.2f}x"), flush=True
-                )
+    (print_growth if arguments.growth else print_times)(bench, arguments)
 
 
 if __name__ == "__main__":

@@ -6,11 +6,13 @@ import statistics
 import subprocess
 import time
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import torch  # isort: skip (onnxruntime can load a libstdc++ that is too old for conda's torch)
 import onnxruntime
@@ -31,6 +33,9 @@ class Contender:
     overhead: Timer = lambda _: 0.0
 
 
+# Idle worker threads spin for a while, which would slow whoever runs next.
+PAUSE_SECONDS = 0.05
+PEAK_MULTIPLY_ADDS = 12 << 20  # in one call of benches/peak/mod.rs
 OUTPUT_TOLERANCE = 1e-4  # of the largest output
 GRADIENT_TOLERANCE = 1e-3  # of the largest gradient: rounding flips a few ReLUs
 
@@ -86,14 +91,14 @@ def check_ours(workload: Workload, results: dict[str, Tensor]) -> None:
 @contextmanager
 def started(runner: Path, name: str, threads: int, at: Path) -> Iterator[Timer]:
     """Starts the Rust side on the files in the folder `at`, and waits for it to write its own."""
-    environment = os.environ | {"RAYON_NUM_THREADS": str(threads)}
+    environment = os.environ | {f"{who}_NUM_THREADS": str(threads) for who in ("RAYON", "RTEN")}
     pipe = subprocess.PIPE
     command = [str(runner), name, str(at)]
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=environment) as process:
         requests, answers = process.stdin, process.stdout
         assert requests is not None and answers is not None
         if answers.readline() != "ready\n":
-            raise SystemExit(f"shapewise could not run {name}")
+            raise SystemExit(f"{runner.name} could not run {name}")
 
         def timer(seconds: float) -> float:
             print(seconds, file=requests, flush=True)
@@ -102,15 +107,40 @@ def started(runner: Path, name: str, threads: int, at: Path) -> Iterator[Timer]:
         yield timer
 
 
-@contextmanager
-def ours(runner: Path, name: str, workload: Workload, threads: int, at: Path) -> Iterator[Timer]:
-    """Starts the Rust side with its files in the folder `at`, and checks what it computes."""
+def write_files(workload: Workload, at: Path) -> None:
     model, x, labels = workload.build()
     save_file(model.state_dict(), at / "weights.safetensors")
     save_file({"input": x, "labels": labels}, at / "data.safetensors")
-    with started(runner, name, threads, at) as timer:
-        check_ours(workload, load_file(at / "ours.safetensors"))
-        yield timer
+
+
+@contextmanager
+def ours(runner: Path, name: str, workload: Workload, threads: int) -> Iterator[Timer]:
+    """Starts the Rust side, and checks what it computes."""
+    with TemporaryDirectory() as folder:
+        write_files(workload, at := Path(folder))
+        with started(runner, name, threads, at) as timer:
+            check_ours(workload, load_file(at / "ours.safetensors"))
+            yield timer
+
+
+@contextmanager
+def rten(runner: Path, workload: Workload, threads: int) -> Iterator[Timer]:
+    model, x, _ = workload.build()
+    with TemporaryDirectory() as folder:
+        at = Path(folder)
+        (at / "model.onnx").write_bytes(onnx_of(model, x))
+        x.numpy().tofile(at / "input.f32")
+        with started(runner, ",".join(map(str, x.shape)), threads, at) as timer:
+            expected = model(x).detach()
+            output = torch.from_file(str(at / "output.f32"), size=expected.numel())
+            check_output("rten", output.view_as(expected), expected)
+            yield timer
+
+
+def pytorch_step(model: nn.Module, x: Tensor, labels: Tensor) -> Callable[[], Tensor]:
+    # A small rate keeps the one batch from being learnt, which would shrink the gradients.
+    sgd = torch.optim.SGD(model.parameters(), lr=1e-4, momentum=0.9, fused=True)
+    return partial(train_step, model, x, labels, sgd)
 
 
 def pytorch(workload: Workload, channels_last: bool) -> Contender:
@@ -119,21 +149,23 @@ def pytorch(workload: Workload, channels_last: bool) -> Contender:
         model = model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         x = x.contiguous(memory_format=torch.channels_last)
     if workload.training:
-        # A small rate keeps the one batch from being learnt, which would shrink the gradients.
-        sgd = torch.optim.SGD(model.parameters(), lr=1e-4, momentum=0.9, fused=True)
-        return Contender("pytorch", timer_of(partial(train_step, model, x, labels, sgd)))
+        return Contender("pytorch", timer_of(pytorch_step(model, x, labels)))
     timers = (timer_of(partial(module, x)) for module in (model, nn.Identity()))
     return Contender("pytorch", *map(torch.inference_mode(), timers))
 
 
-def onnx_call(model: nn.Module, x: Tensor, threads: int) -> Callable[[], list[object]]:
+def onnx_of(model: nn.Module, x: Tensor) -> bytes:
     exported = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(model, (x,), exported, input_names=["x"], dynamo=False)  # type: ignore[arg-type]
+    return exported.getvalue()
+
+
+def onnx_call(model: nn.Module, x: Tensor, threads: int) -> Callable[[], list[object]]:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads = threads
-    runtime = onnxruntime.InferenceSession(exported.getvalue(), options, ["CPUExecutionProvider"])
+    runtime = onnxruntime.InferenceSession(onnx_of(model, x), options, ["CPUExecutionProvider"])
     return partial(runtime.run, [runtime.get_outputs()[0].name], {"x": x.numpy()})
 
 
@@ -145,11 +177,21 @@ def onnx_runtime(workload: Workload, threads: int) -> Contender:
     return Contender("onnxruntime", timer_of(call), timer_of(empty))
 
 
-def peers(workload: Workload, threads: int) -> Iterator[Contender]:
-    """Every peer, in each of its set-ups."""
+def in_pytorch(workload: Workload, threads: int) -> Iterator[Contender]:
+    """PyTorch in each memory format."""
     torch.set_num_threads(threads)
     yield pytorch(workload, channels_last=False)
     if len(workload.input_shape) == 4:
         yield pytorch(workload, channels_last=True)
-    if not workload.training:
-        yield onnx_runtime(workload, threads)
+
+
+def take_turns(contenders: list[Contender], rounds: int, seconds: float) -> dict[str, float]:
+    """Each contender's best median, less the best of its overhead, in microseconds."""
+    times: dict[str, list[float]] = defaultdict(list)
+    overheads: dict[str, list[float]] = defaultdict(list)
+    for _ in range(rounds):
+        for contender in contenders:
+            time.sleep(min(PAUSE_SECONDS, seconds))
+            times[contender.name].append(contender.timer(seconds))
+            overheads[contender.name].append(contender.overhead(seconds / 5))
+    return {who: max(min(times[who]) - min(overheads[who]), 0.0) for who in times}

@@ -3,12 +3,14 @@
 import math
 from collections import OrderedDict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+
+import held_out
 
 CLASSES = 10  # of every training workload
 
@@ -164,6 +166,10 @@ class Workload:
                 nn.init.uniform_(module.running_var, 0.25, 0.75)
         return model, torch.randn(self.input_shape), torch.randint(CLASSES, self.input_shape[:1])
 
+    def times(self, factor: int) -> "Workload":
+        """The same with `factor` times the batch."""
+        return replace(self, input_shape=(factor * self.input_shape[0], *self.input_shape[1:]))
+
 
 WORKLOADS = {
     "mlp_tiny": Workload(partial(mlp, 16, 32, 32, 4), (1, 16)),
@@ -175,6 +181,11 @@ WORKLOADS = {
     "lstm": Workload(Recurrent, (1, 100, 40)),
     "encoder": Workload(encoder, (1, 128, 384)),
     **{f"matmul_{n}": Workload(partial(MatMul, n), (n, n)) for n in (64, 256, 1024)},
+    "mobilenet_v2": Workload(held_out.mobilenet_v2, (1, 3, 224, 224)),
+    "unet": Workload(held_out.unet, (1, 3, 128, 128)),
+    "dilated": Workload(held_out.dilated, (1, 1, 2048)),
+    "gru": Workload(held_out.Gru, (4, 60, 24)),
+    "odd_cnn": Workload(held_out.odd_cnn, (3, 3, 45, 37)),
     "train_mlp": Workload(partial(mlp, 784, 256, CLASSES), (64, 784), training=True),
     "train_lenet5": Workload(lenet5, (64, 1, 28, 28), training=True),
     "train_resnet8": Workload(resnet8, (32, 3, 32, 32), training=True),

@@ -9,7 +9,7 @@ use super::geometry::Geometry;
 use super::panels::Matrix;
 use super::product::Left;
 use super::walk::Walk;
-use crate::simd::{Level, MAX_LANES, Real, Vector, dispatch};
+use crate::simd::{Level, Real, Vector, dispatch};
 
 /// The matrix with a row per output pixel, and a column per tap and channel of `group`, or per
 /// `lanes` such channels.
@@ -38,6 +38,22 @@ pub fn patches<'a, E>(
     }
 }
 
+/// The rows of [`patches`] with each 2×2 pixels together. An odd last line or column is left out.
+pub fn rows_for_pool(geometry: &Geometry, batch: usize, channels: usize) -> Walk {
+    let ([depth, height, width], [planes, down, across]) = (geometry.padded(), geometry.output);
+    let pitch = [height * width * channels, width * channels, channels];
+    let [z, y, x] =
+        core::array::from_fn(|axis| geometry.windows[axis].stride.saturating_mul(pitch[axis]));
+    Walk::new(&[
+        (batch, depth * pitch[0]),
+        (planes, z),
+        (down / 2, 2 * y),
+        (across / 2, 2 * x),
+        (2, y),
+        (2, x),
+    ])
+}
+
 /// The reverse of [`patches`], for `lines`: adds each row of `rows` to the unpadded `out`.
 pub fn add_patches<E: Real>(
     level: Level,
@@ -62,8 +78,7 @@ fn add_patches_with<V: Vector>(
     out: &mut [V::Scalar],
 ) {
     let size = group.len();
-    let lanes =
-        V::load(token, &core::array::from_fn::<_, MAX_LANES, _>(|lane| V::Scalar::of(lane as f64)));
+    let lanes = V::lane_numbers(token);
     let rows_are_contiguous = size == channels && geometry.windows[2].dilation == 1;
     geometry.for_each_window(
         lines,

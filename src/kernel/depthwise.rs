@@ -2,6 +2,7 @@
 
 use core::ops::Range;
 
+use super::depthwise_3x3;
 use super::finish::Finish;
 use super::geometry::Geometry;
 use super::sweep::{Place, WindowFold, sweep};
@@ -17,6 +18,9 @@ pub fn forward<E: Real>(
     finish: Finish<'_, E>,
     out: &mut [E],
 ) {
+    if depthwise_3x3::suits(geometry, weight.len() / geometry.taps(), level.lanes::<E>()) {
+        return depthwise_3x3::forward(level, geometry, lines, input, weight, finish, out);
+    }
     dispatch!(level, E, forward_with(geometry, lines, input, weight, finish, out));
 }
 
@@ -141,7 +145,7 @@ mod tests {
     fn output_and_both_gradients_match_plain_loops() {
         for_all(60, |case| {
             let (geometry, batch, channels) = (
-                case.geometry(false),
+                case.geometry_often_3x3(),
                 case.size(1, 2),
                 case.size(1, 6) * [1, 29, 32][case.size(0, 2)],
             );

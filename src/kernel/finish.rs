@@ -2,13 +2,32 @@
 
 use crate::simd::{Real, Vector};
 
-/// Adds a bias and an addend, and then applies `relu`. Each part is optional.
+/// Adds a bias and an addend, and then clips the sum. Each part is optional.
 #[derive(Clone, Copy, Debug)]
 pub struct Finish<'a, E> {
     /// One number per column, or none.
     pub bias: &'a [E],
     pub addend: Addend<'a, E>,
-    pub relu: bool,
+    pub clip: Clip,
+}
+
+/// The activations that cost a layer nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Clip {
+    None,
+    Relu,
+    Relu6,
+}
+
+impl Clip {
+    #[inline(always)]
+    pub(crate) fn apply<V: Vector>(self, x: V) -> V {
+        match self {
+            Self::None => x,
+            Self::Relu => x.relu(),
+            Self::Relu6 => x.clamp(0.0, 6.0),
+        }
+    }
 }
 
 /// One number per element of the output.
@@ -26,7 +45,7 @@ impl<'a, E: Real> Finish<'a, E> {
     pub const ADD_TO_OUTPUT: Self = Self { addend: Addend::Output, ..Self::NONE };
 
     pub const fn bias(bias: &'a [E]) -> Self {
-        Self { bias, addend: Addend::None, relu: false }
+        Self { bias, addend: Addend::None, clip: Clip::None }
     }
 
     /// The same for the part of the output that starts at `column`, and at element `offset`.
@@ -62,6 +81,32 @@ impl<'a, E: Real> Finish<'a, E> {
         }
     }
 
+    /// [`store`](Self::store) of a whole vector whose first lanes, as many as are `done`, were stored already.
+    #[inline(always)]
+    pub fn store_after<V: Vector<Scalar = E>>(
+        &self,
+        sum: V,
+        done: usize,
+        offset: usize,
+        out: &mut [E],
+    ) {
+        let sum = match self.addend {
+            Addend::None => sum,
+            Addend::Slice(values) => sum + V::load(sum.token(), &values[offset..]),
+            Addend::Output if done == 0 => sum + V::load(sum.token(), out),
+            Addend::Output => {
+                let (old, lanes) = (V::load(sum.token(), out), V::lane_numbers(sum.token()));
+                return V::select(
+                    lanes.less(lanes.constant(done as f64)),
+                    old,
+                    self.clip.apply(sum + old),
+                )
+                .store(out);
+            }
+        };
+        self.clip.apply(sum).store(out);
+    }
+
     /// Stores as many lanes of `sum` as fit in `out`, which starts at element `offset`. The bias,
     /// which callers keep in registers, must have been added.
     #[inline(always)]
@@ -71,6 +116,6 @@ impl<'a, E: Real> Finish<'a, E> {
             Addend::Output => sum + V::load_some(sum.token(), out),
             Addend::Slice(values) => sum + V::load_some(sum.token(), &values[offset..]),
         };
-        if self.relu { sum.relu() } else { sum }.store_some(out);
+        self.clip.apply(sum).store_some(out);
     }
 }

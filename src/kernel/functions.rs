@@ -255,7 +255,7 @@ macro_rules! unary_functions {
             }
             /// Each element within 0 and 6.
             Relu6 pub relu6: Float {
-                value: |x| x.relu().minimum(x.constant(6.0)),
+                value: |x| x.clamp(0.0, 6.0),
                 gradient: |g, y: output| g.where_between(y, 0.0, 6.0),
                 example: 7.0 => 6.0,
             }
@@ -280,13 +280,13 @@ macro_rules! unary_functions {
             }
             /// `x / 6 + 1/2` for each element, within 0 and 1.
             Hardsigmoid pub hardsigmoid: Float {
-                value: |x| (x + x.constant(3.0)).relu().minimum(x.constant(6.0)) / x.constant(6.0),
+                value: |x| (x + x.constant(3.0)).clamp(0.0, 6.0) / x.constant(6.0),
                 gradient: |g, x: input| g.where_between(x, -3.0, 3.0)?.scale(1.0 / 6.0),
                 example: 1.5 => 0.75,
             }
             /// Each element times its [`hardsigmoid`](Self::hardsigmoid).
             Hardswish pub hardswish: Float {
-                value: |x| x * (x + x.constant(3.0)).relu().minimum(x.constant(6.0)) / x.constant(6.0),
+                value: |x| x * (x + x.constant(3.0)).clamp(0.0, 6.0) / x.constant(6.0),
                 gradient: |g, x: input| {
                     let ramp = x.clone().where_between(x.clone(), -3.0, 3.0)?.scale(1.0 / 6.0)?;
                     g.mul(x.hardsigmoid()?.add(ramp)?)

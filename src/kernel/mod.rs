@@ -5,9 +5,12 @@
 //! and panics.
 
 pub mod attention;
+#[cfg(any(feature = "std", test))]
+pub mod chain;
 pub mod conv;
 pub mod copy;
 pub mod depthwise;
+mod depthwise_3x3;
 pub mod dropout;
 pub mod elementwise;
 pub mod finish;
@@ -43,3 +46,7 @@ pub mod unfold;
 pub mod update;
 pub mod walk;
 pub mod winners;
+#[cfg(any(feature = "std", test))]
+pub mod winograd;
+#[cfg(any(feature = "std", test))]
+mod winograd_transforms;

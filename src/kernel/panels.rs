@@ -93,6 +93,20 @@ impl<'a, E: Real> Panels<'a, E> {
         Self { data: self.data.get(index * step..).unwrap_or_default(), ..self }
     }
 
+    /// Where the strip that is read after this one begins, for a prefetch. After the last, that is the next matrix.
+    #[inline(always)]
+    pub fn after(&self, column: usize, width: usize, rows: Range<usize>) -> *const E {
+        let start = match self.row_step {
+            Some(_) => 0,
+            None if column + width < self.columns => {
+                (column + width) * self.depth + rows.start * width
+            }
+            None if rows.end < self.depth => rows.end * width,
+            None => Self::packed_len(self.depth, self.columns),
+        };
+        self.data.as_ptr().wrapping_add(start)
+    }
+
     /// The strip that starts at `column`, from `row` on, and the step between its rows.
     #[inline(always)]
     pub fn strip(&self, column: usize, width: usize, row: usize) -> (&'a [E], usize) {
@@ -130,30 +144,6 @@ fn pack_with<V: Vector>(token: V::Token, matrix: Matrix<'_, V::Scalar>, out: &mu
             }
             let from = Matrix { data: from, columns: used, ..matrix };
             transpose_with::<V>(token, from, strip, width);
-        }
-        column += width;
-    }
-}
-
-/// The reverse of [`pack`], into rows of `out` that are `out_step` apart.
-pub fn unpack<E: Real>(level: Level, panels: Panels<'_, E>, out: &mut [E], out_step: usize) {
-    dispatch!(level, E, unpack_with(panels, out, out_step));
-}
-
-#[inline(always)]
-fn unpack_with<V: Vector>(
-    _: V::Token,
-    panels: Panels<'_, V::Scalar>,
-    out: &mut [V::Scalar],
-    out_step: usize,
-) {
-    let mut column = 0;
-    while column < panels.columns {
-        let width = strip_vectors::<V>(panels.columns - column) * V::LANES;
-        let used = width.min(panels.columns - column);
-        for row in 0..panels.depth {
-            out[row * out_step + column..][..used]
-                .copy_from_slice(&panels.strip(column, width, row).0[..used]);
         }
         column += width;
     }

@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use super::finish::Finish;
+use super::finish::{Clip, Finish};
 use super::panels::{Matrix, Panels, strip_vectors};
 use super::tile::{self, Factors, Run, Target};
 use super::walk::Walk;
@@ -12,9 +12,14 @@ use crate::simd::{Level, Real, Vector, dispatch};
 const BARE_METAL: bool = cfg!(target_os = "none");
 /// Rows per block: a multiple of every tile's height, and few enough to stay in the L2 cache.
 const BLOCK_ROWS: usize = if BARE_METAL { 24 } else { 96 };
+/// A product of up to this many rows is one block, so that it reads its right side once.
+const MOST_ROWS: usize = if BARE_METAL { BLOCK_ROWS } else { 144 };
 /// Terms per block: few enough that a strip of the right side stays in the L1 cache.
 const BLOCK_DEPTH: usize = 320;
-const BLOCK_RUNS: usize = if BARE_METAL { 8 } else { 32 };
+const FEWEST_RUNS: usize = 8;
+const BLOCK_RUNS: usize = if BARE_METAL { FEWEST_RUNS } else { 32 };
+/// The rows that [`multiply_and_pool`] makes one of.
+pub const POOL: usize = 4;
 
 /// The left side of a product: element (i, k) is at the ith offset of `rows` plus the kth of
 /// `depth`.
@@ -72,6 +77,35 @@ pub fn multiply<E: Real>(
     out: &mut [E],
     out_step: usize,
 ) {
+    checked::<E, 1>(level, product, part, out, out_step);
+}
+
+/// Whether sums over `depth` are whole after one block, on any machine, as [`multiply_and_pool`] needs.
+pub fn can_pool(depth: &Walk) -> bool {
+    depth.len() <= BLOCK_DEPTH
+        && depth.len() <= FEWEST_RUNS * depth.loops()[depth.loops().len() - 1].0
+}
+
+/// [`multiply`] with no addend, which writes only the largest of each [`POOL`] rows.
+pub fn multiply_and_pool<E: Real>(
+    level: Level,
+    product: &Product<'_, E>,
+    rows: Range<usize>,
+    out: &mut [E],
+) {
+    assert!(can_pool(&product.left.depth) && !product.left.by_lane);
+    let part = Part { rows: rows.start * POOL..rows.end * POOL, depth: 0..product.right.depth };
+    checked::<E, POOL>(level, product, part, out, product.right.columns);
+}
+
+#[inline(always)]
+fn checked<E: Real, const POOLED: usize>(
+    level: Level,
+    product: &Product<'_, E>,
+    part: Part,
+    out: &mut [E],
+    out_step: usize,
+) {
     let Product { left, right, .. } = product;
     assert!(part.rows.end <= left.rows.len() && part.depth.end <= left.depth.len());
     assert_eq!(part.depth.len(), right.depth);
@@ -80,7 +114,7 @@ pub fn multiply<E: Real>(
     let spare = if left.by_lane { level.lanes::<E>() - 1 } else { 0 };
     assert!(!reads || last.saturating_add(spare) < left.data.len(), "the walks reach too far");
     // The tiles rely on the assertions above.
-    dispatch!(level, E, blocks(product, &part, out, out_step));
+    dispatch!(level, E, blocks::<POOLED>(product, &part, out, out_step));
 }
 
 /// Products that lie side by side in one output, as those of a grouped convolution do.
@@ -122,7 +156,7 @@ pub fn multiply_groups<E: Real>(
 }
 
 #[inline(always)]
-fn blocks<V: Vector>(
+fn blocks<V: Vector, const POOLED: usize>(
     token: V::Token,
     product: &Product<'_, V::Scalar>,
     part: &Part,
@@ -133,15 +167,17 @@ fn blocks<V: Vector>(
     // Equal blocks, so that the last is not a short one that mostly loads and stores.
     let block_depth = part.depth.len().div_ceil(part.depth.len().div_ceil(BLOCK_DEPTH).max(1));
     let mut row_cursor = left.rows.at(part.rows.start);
-    for first_row in (0..part.rows.len()).step_by(BLOCK_ROWS) {
-        // A short last tile computes the row at offset 0 in its spare places, and drops it.
-        let (mut rows, row_count) = ([0; BLOCK_ROWS], BLOCK_ROWS.min(part.rows.len() - first_row));
+    let block_rows = if part.rows.len() <= MOST_ROWS { MOST_ROWS } else { BLOCK_ROWS };
+    let (mut rows, mut runs) = ([0; MOST_ROWS], [Run::default(); BLOCK_RUNS]);
+    for first_row in (0..part.rows.len()).step_by(block_rows) {
+        // A short last tile computes some other row in its spare places, and drops it.
+        let row_count = block_rows.min(part.rows.len() - first_row);
         row_cursor.fill(&mut rows[..row_count]);
         let mut terms = left.depth.at(part.depth.start);
         let mut depth = 0..0;
         loop {
             let limit = part.depth.len().min(depth.start + block_depth);
-            let (mut runs, mut run_count) = ([Run::default(); BLOCK_RUNS], 0);
+            let mut run_count = 0;
             while depth.end < limit && run_count < BLOCK_RUNS {
                 let (offset, len) = terms.run(limit - depth.end);
                 runs[run_count] = Run { offset, len };
@@ -153,7 +189,7 @@ fn blocks<V: Vector>(
             while column < right.columns {
                 let vectors =
                     if left.by_lane { 1 } else { strip_vectors::<V>(right.columns - column) };
-                let (width, at) = (vectors * V::LANES, first_row * out_step + column);
+                let (width, at) = (vectors * V::LANES, first_row / POOLED * out_step + column);
                 let (strip_rows, right_step) = right.strip(column, width, depth.start);
                 let last_row =
                     depth.len().checked_sub(1).map(|last| last.saturating_mul(right_step));
@@ -165,29 +201,24 @@ fn blocks<V: Vector>(
                     left_step: left.depth.step(),
                     right: strip_rows,
                     right_step,
+                    ahead: (
+                        right.after(column, width, depth.clone()),
+                        width.div_ceil(row_count.div_ceil(6)),
+                    ),
                 };
                 let finish = if is_first { finish.skip(column, at) } else { Finish::ADD_TO_OUTPUT };
                 let target = Target {
                     out: &mut out[at..],
                     step: out_step,
-                    rows: row_count,
+                    rows: row_count / POOLED,
                     columns: width.min(right.columns - column),
-                    finish: Finish { relu: product.finish.relu && is_last, ..finish },
+                    finish: Finish {
+                        clip: if is_last { product.finish.clip } else { Clip::None },
+                        ..finish
+                    },
                 };
-                // Rows by vectors: as many sums as the registers hold beside one term's factors.
-                // SAFETY: `multiply` checked the walks' reach, and the strip is checked above.
-                unsafe {
-                    match (vectors, V::REGISTERS) {
-                        _ if V::LANES > 1 && left.by_lane => {
-                            tile::strip::<V, 8, 1, true>(token, &factors, target)
-                        }
-                        (1, _) => tile::strip::<V, 8, 1, false>(token, &factors, target),
-                        (2, ..32) => tile::strip::<V, 6, 2, false>(token, &factors, target),
-                        (2, _) => tile::strip::<V, 8, 2, false>(token, &factors, target),
-                        (_, 32..) => tile::strip::<V, 6, 4, false>(token, &factors, target),
-                        _ => unreachable!("only 32 registers allow a wider strip"),
-                    }
-                }
+                // SAFETY: `checked` checked the walks' reach, and the strip is checked above.
+                unsafe { strip::<V, POOLED>(token, vectors, left.by_lane, &factors, target) };
                 column += width;
             }
 
@@ -197,6 +228,57 @@ fn blocks<V: Vector>(
             depth.start = depth.end;
         }
     }
+}
+
+/// Chooses the tiles for a strip of so many `vectors`.
+///
+/// # Safety
+/// That of [`tile::strip`].
+#[inline(always)]
+unsafe fn strip<V: Vector, const POOLED: usize>(
+    token: V::Token,
+    vectors: usize,
+    by_lane: bool,
+    factors: &Factors<'_, V::Scalar>,
+    mut target: Target<'_, V::Scalar>,
+) {
+    /// Each row: the vectors of a strip, the CPU's registers, and then the rows of its tiles. Those hold as many sums as
+    /// fit beside one term's factors. Short tiles finish the rows that do not fill a tall one.
+    macro_rules! tiles {
+        ($($width:literal, $registers:pat => $tall:literal $(or $short:literal)?, pooled $pooled:literal;)*) => {$(
+            if const { matches!(V::REGISTERS, $registers) } && vectors == $width {
+                if const { POOLED > 1 } {
+                    // SAFETY: passed on to the caller.
+                    return unsafe { tile::strip::<V, $pooled, { $pooled / POOL }, $width, false>(token, factors, target) };
+                }
+                $(if const { !BARE_METAL } {
+                    let (rest, rows) = ([0, 7, 8, 3, 4, 0][target.rows % $tall].min(target.rows), target.rows);
+                    if rest > 0 {
+                        let factors = &Factors { rows: &factors.rows[rows - rest..], ..*factors };
+                        // SAFETY: passed on to the caller.
+                        unsafe { tile::strip::<V, $short, $short, $width, false>(token, factors, target.part(rows - rest..rows)) };
+                        target.rows -= rest;
+                    }
+                })?
+                if target.rows > 0 {
+                    // SAFETY: passed on to the caller.
+                    unsafe { tile::strip::<V, $tall, $tall, $width, false>(token, factors, target) };
+                }
+                return;
+            }
+        )*};
+    }
+    if const { V::LANES > 1 && POOLED == 1 } && by_lane {
+        // SAFETY: passed on to the caller.
+        return unsafe { tile::strip::<V, 8, 8, 1, true>(token, factors, target) };
+    }
+    tiles! {
+        1, _ => 8, pooled 8;
+        2, ..32 => 6 or 4, pooled 4;
+        2, 32.. => 8, pooled 8;
+        4, 32.. => 6 or 4, pooled 4;
+    }
+    unreachable!("only 32 registers allow a wider strip")
 }
 
 #[cfg(test)]
@@ -220,7 +302,7 @@ mod tests {
     #[test]
     fn matches_plain_loops() {
         for_all(120, |case| {
-            let (m, n) = (case.size(0, 110), case.size(1, 90));
+            let (m, n) = (case.size(0, 170), case.size(1, 90));
             let k = [case.size(0, 20), case.size(300, 700)][usize::from(m * n < 900)];
             let (a, b, bias) = (case.values(3 * m * k), case.values(3 * k * n), case.values(n));
             let (a, b) = (matrix(case, &a, m, k), matrix(case, &b, k, n));
@@ -292,6 +374,33 @@ mod tests {
                 (0..k).map(term).sum::<f64>() + f64::from(bias[j])
             };
             case.assert_close(&out, &(0..m * n).map(element).collect::<Vec<_>>());
+        });
+    }
+
+    #[test]
+    fn pooled_rows_match_plain_loops() {
+        for_all(40, |case| {
+            let (m, k, n) = (case.size(1, 45), case.size(1, 30), case.size(1, 90));
+            let (a, b, bias) = (case.values(POOL * m * k), case.values(k * n + 16), case.values(n));
+            let finish = Finish { clip: case.finish(&[], &[]).clip, ..Finish::bias(&bias) };
+            let product = Product {
+                left: Matrix::row_major(&a, POOL * m, k).into(),
+                right: Panels::by_rows(&b, k, n, n),
+                finish,
+            };
+            let first = case.size(0, m / 2);
+            let mut out = vec![f32::NAN; (m - first) * n];
+            multiply_and_pool(case.level, &product, first..m, &mut out);
+            let sum = |i: usize, j: usize| {
+                (0..k).map(|p| f64::from(a[i * k + p]) * f64::from(b[p * n + j])).sum::<f64>()
+            };
+            let largest = |at: usize| {
+                (0..POOL).map(|row| sum(at / n * POOL + row, at % n)).fold(f64::MIN, f64::max)
+            };
+            let expected: Vec<_> = (first * n..m * n)
+                .map(|at| plain_finish(finish, largest(at), at % n, 0, &[]))
+                .collect();
+            case.assert_close(&out, &expected);
         });
     }
 

@@ -95,28 +95,34 @@ fn forward<E: Real, const GATES: usize>(
     dispatch!(level, E, forward_with::<GATES>(layer, given, out, kept));
 }
 
-/// The states' share of the sums of one vector of units, for `ROWS` sequences.
+/// The states' share of the sums of `WIDTH` vectors of units, for `ROWS` sequences. `out` has them row by row.
 #[inline(always)]
-fn tile<V: Vector, const ROWS: usize, const GATES: usize>(
+fn tile<V: Vector, const ROWS: usize, const WIDTH: usize, const GATES: usize>(
     token: V::Token,
     (states, step): (&[V::Scalar], usize),
     (block, lane): (&[V::Scalar], usize),
     out: &mut [[V; GATES]],
 ) {
-    let (terms, lane) = (block.chunks_exact(GATES * BLOCK), lane.min(BLOCK - V::LANES));
-    let (mut rows, mut sums) = ([states; ROWS], [[V::zero(token); GATES]; ROWS]);
+    let (terms, lane) =
+        (block.chunks_exact(GATES * BLOCK), lane.min(BLOCK.saturating_sub(WIDTH * V::LANES)));
+    let (mut rows, mut sums) = ([states; ROWS], [[[V::zero(token); GATES]; WIDTH]; ROWS]);
     for (index, row) in rows.iter_mut().enumerate() {
         *row = &states[index * step..][..terms.len()];
     }
     for (term, weights) in terms.enumerate() {
         for (sums, row) in sums.iter_mut().zip(rows) {
             let factor = V::splat(token, row[term]);
-            for (gate, sum) in sums.iter_mut().enumerate() {
-                *sum = factor.mul_add(V::load(token, &weights[gate * BLOCK + lane..]), *sum);
+            for (vector, sums) in sums.iter_mut().enumerate() {
+                for (gate, sum) in sums.iter_mut().enumerate() {
+                    *sum = factor.mul_add(
+                        V::load(token, &weights[gate * BLOCK + lane + vector * V::LANES..]),
+                        *sum,
+                    );
+                }
             }
         }
     }
-    out[..ROWS].copy_from_slice(&sums);
+    out[..ROWS * WIDTH].copy_from_slice(sums.as_flattened());
 }
 
 /// One vector of units of each of the first `N` parts of `row`, which starts at those units.
@@ -160,25 +166,37 @@ fn forward_with<V: Vector, const GATES: usize>(
     let (width, count) = (states * hidden, out.len() / layer.len(states));
     // As many as the registers hold sums for.
     let height = if V::LANES == 1 { 1 } else { V::REGISTERS / 8 };
-    for (step, unit) in
-        (0..steps).flat_map(|step| (0..hidden).step_by(V::LANES).map(move |unit| (step, unit)))
-    {
+    // One sequence takes two vectors of units at a time instead, which with AVX2 is whole cache lines.
+    let wide = if count == 1 && V::LANES > 1 && 2 * V::LANES <= BLOCK { 2 } else { 1 };
+    let (bands, mut sums) = (hidden.div_ceil(wide * V::LANES), [[V::zero(token); GATES]; 4]);
+    for (step, band) in (0..steps).flat_map(|step| (0..bands).map(move |band| (step, band))) {
+        // Back and forth, so that the weights which were read last are still in the cache.
+        let first_unit = if step % 2 == 0 { band } else { bands - 1 - band } * wide * V::LANES;
         let block =
-            &given.weight[unit / BLOCK * hidden * GATES * BLOCK..][..hidden * GATES * BLOCK];
-        let (weights, units, mut first) = ((block, unit % BLOCK), V::LANES.min(hidden - unit), 0);
+            &given.weight[first_unit / BLOCK * hidden * GATES * BLOCK..][..hidden * GATES * BLOCK];
+        let (weights, mut first) = ((block, first_unit % BLOCK), 0);
         while first < count {
             let before = match step {
                 0 => (&given.start[first * width..], width),
                 _ => (&out[(first * steps + step - 1) * width..], steps * width),
             };
-            let (rows, mut sums) =
-                (if count - first >= height { height } else { 1 }, [[V::zero(token); GATES]; 4]);
+            let rows = if count - first >= height { height } else { 1 };
             match rows {
-                4 if height == 4 => tile::<V, 4, GATES>(token, before, weights, &mut sums),
-                2 if height == 2 => tile::<V, 2, GATES>(token, before, weights, &mut sums),
-                _ => tile::<V, 1, GATES>(token, before, weights, &mut sums),
+                4 if height == 4 => tile::<V, 4, 1, GATES>(token, before, weights, &mut sums),
+                2 if height == 2 => tile::<V, 2, 1, GATES>(token, before, weights, &mut sums),
+                _ if wide == 2 => tile::<V, 1, 2, GATES>(token, before, weights, &mut sums),
+                _ => tile::<V, 1, 1, GATES>(token, before, weights, &mut sums),
             }
-            for (sequence, own) in (first..first + rows).zip(&sums) {
+            for (index, own) in sums[..rows * wide].iter().enumerate() {
+                let (sequence, unit) = if wide == 2 {
+                    (first, first_unit + index * V::LANES)
+                } else {
+                    (first + index, first_unit)
+                };
+                let Some(units @ 1..) = hidden.checked_sub(unit).map(|rest| rest.min(V::LANES))
+                else {
+                    break;
+                };
                 let at = sequence * steps + step;
                 let before = if step == 0 {
                     &given.start[sequence * width..]
@@ -190,15 +208,18 @@ fn forward_with<V: Vector, const GATES: usize>(
                     load_parts(token, &given.sums[at * GATES * hidden + unit..], hidden);
                 let (state, for_gradient) = match (&input[..], &own[..]) {
                     (&[a, b, c, d], &[own_a, own_b, own_c, own_d]) => {
-                        let (admit, retain) = ((a + own_a).sigmoid(), (b + own_b).sigmoid());
-                        let (candidate, show) = ((c + own_c).tanh(), (d + own_d).sigmoid());
+                        let (admit, retain) =
+                            ((a + own_a).gate_sigmoid(), (b + own_b).gate_sigmoid());
+                        let (candidate, show) =
+                            ((c + own_c).gate_tanh(), (d + own_d).gate_sigmoid());
                         let memory = retain.mul_add(carried, admit * candidate);
-                        ([show * memory.tanh(), memory], [admit, retain, candidate, show])
+                        ([show * memory.gate_tanh(), memory], [admit, retain, candidate, show])
                     }
                     (&[a, b, c], &[own_a, own_b, own_c]) => {
-                        let (reset, retain) = ((a + own_a).sigmoid(), (b + own_b).sigmoid());
+                        let (reset, retain) =
+                            ((a + own_a).gate_sigmoid(), (b + own_b).gate_sigmoid());
                         let recalled = own_c + V::load_some(token, &given.bias[unit..]);
-                        let candidate = reset.mul_add(recalled, c).tanh();
+                        let candidate = reset.mul_add(recalled, c).gate_tanh();
                         (
                             [retain.mul_add(carried - candidate, candidate); 2],
                             [reset, retain, candidate, recalled],
@@ -206,7 +227,10 @@ fn forward_with<V: Vector, const GATES: usize>(
                     }
                     _ => {
                         let sum = input[0] + own[0];
-                        ([if cell == Cell::Relu { sum.relu() } else { sum.tanh() }; 2], [sum; 4])
+                        (
+                            [if cell == Cell::Relu { sum.relu() } else { sum.gate_tanh() }; 2],
+                            [sum; 4],
+                        )
                     }
                 };
                 store_parts(&state[..states], &mut out[at * width + unit..], hidden, units);

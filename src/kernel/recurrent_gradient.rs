@@ -90,7 +90,7 @@ fn step_back_with<V: Vector>(
                 );
                 store_parts(&[g * retain], &mut carried[unit..], hidden, units);
             } else {
-                let ([admit, retain, candidate, show], shown) = (kept, state.tanh());
+                let ([admit, retain, candidate, show], shown) = (kept, state.gate_tanh());
                 let direct =
                     V::load_some(token, &upstream[last..]) + V::load_some(token, &carried[last..]);
                 let for_memory = (g * show).mul_add(one - shown * shown, direct);

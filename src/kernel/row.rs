@@ -1,7 +1,7 @@
 //! A row of numbers as whole vectors, for kernels that pass over each row a few times.
 
 use super::reduce::{Fold, fold_terms};
-use crate::simd::{MAX_LANES, Real, Single, Vector};
+use crate::simd::{MAX_LANES, Single, Vector};
 
 /// The vectors of a row of `len` numbers, each named by its offset.
 ///
@@ -18,8 +18,7 @@ pub(super) struct Row<V: Vector> {
 impl<V: Vector> Row<V> {
     #[inline(always)]
     pub fn new(token: V::Token, len: usize) -> Self {
-        let lanes: [V::Scalar; MAX_LANES] = core::array::from_fn(|lane| Real::of(lane as f64));
-        let lanes = V::load(token, &lanes);
+        let lanes = V::lane_numbers(token);
         let fresh = match len < V::LANES {
             true => lanes.less(lanes.constant(len as f64)),
             false => lanes.constant(((V::LANES - len % V::LANES) % V::LANES) as f64).at_most(lanes),

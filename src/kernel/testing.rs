@@ -3,7 +3,7 @@
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use super::finish::{Addend, Finish};
+use super::finish::{Addend, Clip, Finish};
 use super::geometry::Geometry;
 use crate::shape::WindowSizes;
 use crate::simd::Level;
@@ -54,10 +54,28 @@ impl Case {
         Geometry::new(&input, &windows).unwrap()
     }
 
+    /// [`geometry`](Self::geometry), but half the time with the window that has kernels of its own.
+    pub fn geometry_often_3x3(&mut self) -> Geometry {
+        if self.size(0, 1) == 0 {
+            return self.geometry(false);
+        }
+        let windows = [0; 2].map(|_| {
+            WindowSizes::new(3)
+                .with_stride(self.size(1, 2))
+                .with_dilation(self.size(1, 2))
+                .with_uneven_padding(self.size(0, 3), self.size(2, 3))
+        });
+        Geometry::new(&[self.size(3, 8), self.size(3, 8)], &windows).unwrap()
+    }
+
     /// Any combination of the things that can be done to a sum.
     pub fn finish<'a>(&mut self, bias: &'a [f32], residual: &'a [f32]) -> Finish<'a, f32> {
         let addend = [Addend::None, Addend::Output, Addend::Slice(residual)][self.size(0, 2)];
-        Finish { bias: [&[], bias][self.size(0, 1)], addend, relu: self.size(0, 1) == 1 }
+        Finish {
+            bias: [&[], bias][self.size(0, 1)],
+            addend,
+            clip: [Clip::None, Clip::Relu, Clip::Relu6][self.size(0, 2)],
+        }
     }
 
     /// Checks `actual` against a result that plain loops computed in `f64`.
@@ -121,5 +139,9 @@ pub fn plain_finish(
         Addend::Slice(values) => values[index],
     };
     let total = sum + f64::from(addend) + finish.bias.get(column).map_or(0.0, |&bias| bias.into());
-    if finish.relu { total.max(0.0) } else { total }
+    match finish.clip {
+        Clip::None => total,
+        Clip::Relu => total.max(0.0),
+        Clip::Relu6 => total.clamp(0.0, 6.0),
+    }
 }

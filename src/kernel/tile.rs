@@ -2,7 +2,7 @@
 
 use core::slice;
 
-use super::finish::{Addend, Finish};
+use super::finish::{Addend, Clip, Finish};
 use crate::simd::{Vector, prefetch};
 
 /// `len` terms of a sum, whose left factors start `offset` into each row.
@@ -13,6 +13,7 @@ pub struct Run {
 }
 
 /// The factors of a tile's sums.
+#[derive(Clone, Copy)]
 pub struct Factors<'a, E> {
     pub left: &'a [E],
     /// Where each row starts in `left`: a whole number of tiles.
@@ -23,6 +24,8 @@ pub struct Factors<'a, E> {
     pub right: &'a [E],
     /// The distance in `right` between one term's vectors and the next's.
     pub right_step: usize,
+    /// What will be read next, and how much of that to prefetch with each term.
+    pub ahead: (*const E, usize),
 }
 
 /// The sums of `ROWS` rows, which start at `rows` in `left`, by `WIDTH` vectors of columns.
@@ -36,6 +39,7 @@ unsafe fn sums<V: Vector, const ROWS: usize, const WIDTH: usize, const BY_LANE: 
     token: V::Token,
     factors: &Factors<'_, V::Scalar>,
     rows: &[usize; ROWS],
+    ahead: &mut *const V::Scalar,
 ) -> [[V; WIDTH]; ROWS] {
     let mut starts = [factors.left.as_ptr(); ROWS];
     for row in 0..ROWS {
@@ -67,6 +71,10 @@ unsafe fn sums<V: Vector, const ROWS: usize, const WIDTH: usize, const BY_LANE: 
                     sums[row][vector] = factor.mul_add(columns[vector], sums[row][vector]);
                 }
             }
+            if WIDTH > 1 {
+                prefetch(*ahead);
+                *ahead = ahead.wrapping_add(factors.ahead.1);
+            }
             at = at.wrapping_add(factors.left_step);
             right = right.wrapping_add(factors.right_step);
         }
@@ -84,12 +92,33 @@ pub struct Target<'a, E> {
     pub finish: Finish<'a, E>,
 }
 
-/// Computes and stores a strip of `WIDTH` vectors, `ROWS` rows at a time.
+impl<E: crate::simd::Real> Target<'_, E> {
+    /// Some of its rows.
+    #[inline(always)]
+    pub fn part(&mut self, rows: core::ops::Range<usize>) -> Target<'_, E> {
+        let start = rows.start * self.step;
+        Target {
+            out: &mut self.out[start..],
+            rows: rows.len(),
+            finish: self.finish.skip(0, start),
+            ..*self
+        }
+    }
+}
+
+/// Computes and stores a strip of `WIDTH` vectors, `ROWS` rows at a time. Each of its `STORED` rows is the
+/// largest of `ROWS / STORED`.
 ///
 /// # Safety
 /// That of [`sums`], for each of `factors.rows`.
 #[inline(always)]
-pub unsafe fn strip<V: Vector, const ROWS: usize, const WIDTH: usize, const BY_LANE: bool>(
+pub unsafe fn strip<
+    V: Vector,
+    const ROWS: usize,
+    const STORED: usize,
+    const WIDTH: usize,
+    const BY_LANE: bool,
+>(
     token: V::Token,
     factors: &Factors<'_, V::Scalar>,
     target: Target<'_, V::Scalar>,
@@ -114,21 +143,29 @@ pub unsafe fn strip<V: Vector, const ROWS: usize, const WIDTH: usize, const BY_L
                 _ => out.len(),
             }
             .min((rows - 1) * step + columns);
-            let span = step.saturating_mul(ROWS - 1).saturating_add(width);
+            let span = step.saturating_mul(STORED - 1).saturating_add(width);
+            let mut ahead = factors.ahead.0;
 
-            for (first, offsets) in (0..rows).step_by(ROWS).zip(factors.rows.as_chunks::<ROWS>().0)
+            for (first, offsets) in
+                (0..rows).step_by(STORED).zip(factors.rows.as_chunks::<ROWS>().0)
             {
                 // Rows far apart defeat the CPU's own prefetching, and the stores would wait.
                 if step > 2 * width {
-                    for row in first..first + ROWS {
+                    for row in first..first + STORED {
                         prefetch(out.as_ptr().wrapping_add(row * step + width - 1));
                     }
                 }
                 // SAFETY: passed on to the caller.
-                let mut sums = unsafe { sums::<V, ROWS, WIDTH, BY_LANE>(token, factors, offsets) };
-                for sums in &mut sums {
+                let all =
+                    unsafe { sums::<V, ROWS, WIDTH, BY_LANE>(token, factors, offsets, &mut ahead) };
+                let mut sums = [bias; STORED];
+                for (sums, pool) in sums.iter_mut().zip(all.chunks_exact(ROWS / STORED)) {
                     for vector in 0..WIDTH {
-                        sums[vector] = sums[vector] + bias[vector];
+                        let mut largest = pool[0][vector];
+                        for other in &pool[1..] {
+                            largest = largest.maximum(other[vector]);
+                        }
+                        sums[vector] = largest + sums[vector];
                     }
                 }
                 let start = first * step;
@@ -182,8 +219,10 @@ unsafe fn store_whole<V: Vector, const ROWS: usize, const WIDTH: usize>(
             *sum = *sum + V::load(sum.token(), unsafe { addend.get_unchecked(lanes) });
         });
     }
-    if finish.relu {
-        each!(|sum, _lanes| *sum = sum.relu());
+    match finish.clip {
+        Clip::None => {}
+        Clip::Relu => each!(|sum, _lanes| *sum = Clip::Relu.apply(*sum)),
+        Clip::Relu6 => each!(|sum, _lanes| *sum = Clip::Relu6.apply(*sum)),
     }
     // SAFETY: the caller vouches for the range.
     each!(|sum, lanes| sum.store(unsafe { out.get_unchecked_mut(lanes) }));

@@ -8,14 +8,22 @@ use crate::kernel::finish::Finish;
 use crate::kernel::pad::pad;
 use crate::kernel::panels::Matrix;
 use crate::kernel::product::{Groups, Left, Part, Product, multiply_groups};
-use crate::simd::Real;
+use crate::kernel::winograd::Winograd;
+use crate::simd::{Level, Real};
 use crate::tensor::trace::level;
 use crate::tensor::{Array, Layout, threads};
-use crate::{Element, Result};
+use crate::{DType, Element, Result};
 
 impl Conv {
     pub fn is_depthwise(&self) -> bool {
         self.groups > 1 && self.groups == self.inputs && self.groups == self.outputs
+    }
+
+    /// Winograd's form of it, if that is quicker. It needs vectors: scalar code is for results that are the same everywhere.
+    pub fn winograd(&self, level: Level, batch: usize, constant: bool) -> Option<Winograd> {
+        let suits = self.groups == 1 && self.lanes == 1 && level.lanes::<f32>() > 1;
+        Winograd::choose(&self.geometry, [self.inputs, self.outputs], batch, constant)
+            .filter(|_| suits)
     }
 
     /// The terms in each output's sum.
@@ -93,6 +101,34 @@ impl Conv {
     }
 }
 
+fn by_winograd(
+    own: &Winograd,
+    x: &Array,
+    weight: &Array,
+    bias: &[f32],
+    out: &mut [f32],
+) -> Result<()> {
+    let (batch, mut weights) = (x.sizes()[0], Array::row_major(DType::F32, &[own.weights_len()])?);
+    own.transform_weights(level(), weight.dense(), weights.dense_mut());
+    let (item, cost) = (own.item_len(batch), own.multiply_adds(batch) / 4);
+    // Each task reads all the weights, so there are few.
+    let len = out.len().div_ceil(item).div_ceil(threads::count_for(cost) * batch.min(2)) * item;
+    let len = if threads::count_for(cost) == 1 { out.len() } else { len };
+    threads::try_for_each(out.chunks_mut(len).enumerate(), cost, |(index, out)| {
+        let mut scratch = Array::row_major(DType::F32, &[own.scratch_len(batch)])?;
+        own.convolve(
+            level(),
+            x.dense(),
+            weights.dense(),
+            Finish::bias(bias),
+            scratch.dense_mut(),
+            index * len,
+            out,
+        );
+        Ok(())
+    })
+}
+
 pub fn output<E: Real + Element>(
     conv: &Conv,
     x: &Array,
@@ -118,6 +154,10 @@ pub fn output<E: Real + Element>(
         );
     }
     let mut out = x.images_like(conv.outputs, geometry.output)?;
+    if let Some(own) = conv.winograd(level(), batch, false).filter(|_| E::DTYPE == DType::F32) {
+        by_winograd(&own, &x, &weight, bias.as_ref().map_or(&[], Array::dense), out.dense_mut())?;
+        return Ok(out);
+    }
     let bias = bias.as_ref().map(Array::dense::<E>).unwrap_or_default();
 
     if conv.is_depthwise() {

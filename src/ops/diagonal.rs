@@ -135,7 +135,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// # Panics
     /// If one side is static, and the other is `Dyn` and shorter.
     #[track_caller]
-    pub fn diagonal(&self) -> Tensor<S::Diagonals, E>
+    pub fn diagonal(&self) -> Tensor<S::Vectors<S::Rows>, E>
     where
         S: Square,
     {

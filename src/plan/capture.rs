@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::graph::{Graph, Id, Kind, Layer, Node, Norm, Sums};
+use super::program::Port;
+use crate::kernel::finish::Clip;
 use crate::ops::autograd::reroute::Reroute;
 use crate::ops::batch_norm::Normalise;
 use crate::ops::conv::{Conv, InputGradient, weight_order};
@@ -20,8 +22,10 @@ pub fn capture(
     inputs: Vec<RawTensor>,
     forward: &mut dyn FnMut(Vec<RawTensor>) -> Vec<RawTensor>,
 ) -> Result<Graph> {
+    let ports =
+        inputs.iter().map(|input| Port { sizes: input.sizes(), dtype: input.dtype() }).collect();
     trace::run(inputs, forward, |outputs| {
-        let mut graph = Graph::default();
+        let mut graph = Graph { inputs: ports, ..Graph::default() };
         let mut ids = BTreeMap::new();
         for (recorded, sizes, dtype) in reachable(outputs).into_values() {
             let id = add(&mut graph, &ids, recorded, sizes, dtype)?;
@@ -114,7 +118,14 @@ fn with_weights(recorded: &tensor::Node, constants: &[&Array]) -> Result<Option<
     let values = |array: &Array| Ok(array.contiguous()?.dense::<f32>().to_vec());
     let layer = |sums, weight, name: &str| {
         let bias = constants.get(1).map_or(Ok(Vec::new()), |bias| values(bias))?;
-        Ok(Some(Kind::Layer(Layer { sums, weight, bias, relu: false, name: name.to_owned() })))
+        Ok(Some(Kind::Layer(Layer {
+            sums,
+            weight,
+            bias,
+            clip: Clip::None,
+            pooled: false,
+            name: name.to_owned(),
+        })))
     };
     if let Some(conv) = recorded.op.downcast::<Conv>() {
         let weight = constants[0].arranged(&weight_order(constants[0].sizes().len()))?;

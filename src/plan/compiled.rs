@@ -4,9 +4,12 @@ use std::marker::PhantomData;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::graph::Graph;
 use super::machine::Machine;
-use super::program::{Port, Program};
-use super::{Feed, Summary, Tensors, capture, emit, fold_norm, fuse, in_place, lower, pack, place};
+use super::program::{Program, Target};
+use super::{
+    Feed, Summary, Tensors, capture, chain, emit, fold_norm, fuse, in_place, lower, place,
+};
 use crate::Result;
 use crate::error::or_panic;
 use crate::nn::Forward;
@@ -28,6 +31,8 @@ use crate::tensor::RawTensor;
 /// # Ok::<(), shapewise::Error>(())
 /// ```
 pub struct Plan<X, Y> {
+    /// What it is compiled again from, for another target.
+    graph: Arc<Graph>,
     machine: Machine,
     types: PhantomData<fn(X) -> Y>,
 }
@@ -52,12 +57,12 @@ impl<X: Tensors, Y: Tensors> Plan<X, Y> {
     pub fn from_fn(function: impl FnOnce(X) -> Y, example: X) -> Result<Self> {
         let (mut function, mut inputs) = (Some(function), Vec::new());
         example.into_leaves(&mut inputs);
-        let program = compile(inputs, Level::best(), &mut |inputs| {
+        let graph = fused_graph(inputs, &mut |inputs| {
             let (function, mut outputs) = (function.take().expect("it is called once"), Vec::new());
             function(X::from_leaves(&mut inputs.into_iter())).into_leaves(&mut outputs);
             outputs
         })?;
-        Ok(Self { machine: Machine::new(Arc::new(program), 1)?, types: PhantomData })
+        Self::new(Arc::new(graph), Target::Host(Level::best()))
     }
 
     /// Computes the output for `input`, which is borrowed: see [`Feed`].
@@ -86,13 +91,29 @@ impl<X: Tensors, Y: Tensors> Plan<X, Y> {
 }
 
 impl<X, Y> Plan<X, Y> {
+    fn new(graph: Arc<Graph>, target: Target) -> Result<Self> {
+        Ok(Self {
+            machine: Machine::new(Arc::new(program(&graph, target)?), 1)?,
+            graph,
+            types: PhantomData,
+        })
+    }
+
+    /// The same model in the steps that [`emit`](Self::emit) writes, which need less memory than this CPU's quickest.
+    /// Its [summary](Self::summary) is that of the emitted code.
+    ///
+    /// # Errors
+    /// If it does not fit in memory.
+    pub fn portable(&self) -> Result<Self> {
+        Self::new(Arc::clone(&self.graph), Target::Portable)
+    }
+
     /// Lets large steps use up to `threads` of rayon's threads. The results stay the same.
     ///
     /// A new plan uses only the thread that runs it. Without the feature `threads`, so does this.
     #[must_use]
-    pub fn with_threads(mut self, threads: usize) -> Self {
-        self.machine.threads = threads.max(1);
-        self
+    pub fn with_threads(self, threads: usize) -> Self {
+        Self { machine: or_panic(Machine::new(self.machine.program, threads)), ..self }
     }
 
     /// The steps with their shapes and multiply-adds, and the memory that the plan needs.
@@ -107,7 +128,7 @@ impl<X, Y> Plan<X, Y> {
     /// # Errors
     /// Outside a build script, and as for [`emit_to`](Self::emit_to).
     pub fn emit(&self, name: &str) -> Result<()> {
-        emit::for_cargo(&self.machine.program, name)
+        emit::for_cargo(&program(&self.graph, Target::Portable)?, name)
     }
 
     /// Writes the plan to `folder`: the code as `NAME.rs`, and the weights that it includes as
@@ -117,13 +138,14 @@ impl<X, Y> Plan<X, Y> {
     /// If the plan has an eager step, `name` has anything but ASCII letters, digits, `_` and `-`,
     /// or a file cannot be written.
     pub fn emit_to(&self, folder: impl AsRef<Path>, name: &str) -> Result<()> {
-        emit::to_folder(&self.machine.program, folder.as_ref(), name)
+        emit::to_folder(&program(&self.graph, Target::Portable)?, folder.as_ref(), name)
     }
 }
 
 impl<X, Y> Clone for Plan<X, Y> {
     fn clone(&self) -> Self {
         Self {
+            graph: Arc::clone(&self.graph),
             machine: or_panic(Machine::new(
                 Arc::clone(&self.machine.program),
                 self.machine.threads,
@@ -144,21 +166,24 @@ impl<X, Y> std::fmt::Debug for Plan<X, Y> {
     }
 }
 
-/// All the passes, in order.
-pub(super) fn compile(
+/// The passes that are the same for every target.
+pub(super) fn fused_graph(
     inputs: Vec<RawTensor>,
-    level: Level,
     forward: &mut dyn FnMut(Vec<RawTensor>) -> Vec<RawTensor>,
-) -> Result<Program> {
-    let ports =
-        inputs.iter().map(|input| Port { sizes: input.sizes(), dtype: input.dtype() }).collect();
+) -> Result<Graph> {
     let mut graph = capture::capture(inputs, forward)?;
     fold_norm::fold_norm(&mut graph);
     fuse::fuse(&mut graph);
-    let mut program = lower::lower(&graph, ports, level)?;
-    drop(graph);
+    Ok(graph)
+}
+
+/// The other passes.
+pub(super) fn program(graph: &Graph, target: Target) -> Result<Program> {
+    let mut program = lower::lower(graph, target)?;
+    if let Target::Host(_) = target {
+        chain::chain(&mut program)?;
+    }
     in_place::in_place(&mut program);
-    pack::pack(&mut program)?;
     place::place(&mut program);
     Ok(program)
 }

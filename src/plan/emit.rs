@@ -5,13 +5,10 @@ use std::fmt::Write;
 use std::ops::Range;
 use std::path::Path;
 
-use super::pack::{WEIGHT, unpacked};
 use super::place::ALIGNMENT;
-use super::program::{Argument, Form, Kernel, Port, Program, Slot, Step};
+use super::program::{Argument, Form, Port, Program, Slot, Step};
 use super::summary::StepSummary;
 use crate::io::{atomic, build_inputs};
-use crate::runtime::{Product, bytes_of, values_of};
-use crate::simd::MAX_LANES;
 use crate::{DType, Error, Result};
 
 fn refuse<T>(reason: impl Into<String>) -> Result<T> {
@@ -116,28 +113,13 @@ fn one_or_tuple(items: Vec<String>) -> String {
 }
 
 impl Emitter<'_> {
-    /// The place of a constant in `weights`. A packed matrix is stored by rows again.
-    fn constant(
-        &mut self,
-        constant: usize,
-        dtype: DType,
-        packed_for: Option<&Product>,
-    ) -> Range<usize> {
+    /// The place of a constant in `weights`.
+    fn constant(&mut self, constant: usize, dtype: DType) -> Range<usize> {
         let (program, weights) = (self.program, &mut self.weights);
         let store = || {
             let start = weights.len().next_multiple_of(ALIGNMENT);
             weights.resize(start, 0);
-            match packed_for {
-                Some(product) => {
-                    weights.extend(bytes_of(&unpacked(
-                        program.level,
-                        product,
-                        values_of(&program.constants[constant]),
-                    )));
-                    weights.extend(bytes_of(&[0.0_f32; MAX_LANES]));
-                }
-                None => weights.extend(&*program.constants[constant]),
-            }
+            weights.extend(&*program.constants[constant]);
             if cfg!(target_endian = "big") {
                 weights[start..].chunks_mut(dtype.part().size()).for_each(<[u8]>::reverse);
             }
@@ -154,13 +136,7 @@ impl Emitter<'_> {
         let slice = match slot {
             Slot::Buffer(buffer) if buffer == step.out => return "rt::Operand::Output".to_owned(),
             Slot::Buffer(buffer) => get("rest", self.program.range(buffer)),
-            Slot::Constant(constant) => {
-                let packed_for = match &step.kernel {
-                    Kernel::Product(product) if index == WEIGHT && product.packed => Some(product),
-                    _ => None,
-                };
-                get("WEIGHTS", self.constant(constant, dtype, packed_for))
-            }
+            Slot::Constant(constant) => get("WEIGHTS", self.constant(constant, dtype)),
             Slot::Input(input) if offset == 0 => {
                 numbered("input", input, self.program.inputs.len())
             }
@@ -180,10 +156,7 @@ impl Emitter<'_> {
 
     fn step(&mut self, index: usize, step: &Step) -> Result<()> {
         let (summary, dtype) = (StepSummary::of(step), step.arguments[0].dtype);
-        let kernel = match step.kernel {
-            Kernel::Product(product) => Product { packed: false, ..product }.into(),
-            ref other => other.clone(),
-        };
+        let kernel = &step.kernel;
         let Some((kind, value)) = kernel.definition() else {
             return refuse(format!(
                 "`{}` of {} in {dtype} has no planned step, so it runs only on a host",

@@ -4,8 +4,9 @@ use bytemuck::Pod;
 
 use super::bytes;
 use super::program::{Form, Kernel, Program, Slot, Step};
+use crate::kernel::chain;
 use crate::ops::grid_sample::point_cost;
-use crate::runtime::{Context, Geometry, Operand, Rest, Value, split, values_of};
+use crate::runtime::{Context, Geometry, Operand, Rest, Value, finish, split, values_of};
 use crate::tensor::{Axes, Call, Team, threads, with_element};
 use crate::{Complex, Error, Result};
 
@@ -105,6 +106,8 @@ pub fn cost(step: &Step) -> usize {
         }
         Kernel::Reduce(reduce) => elements.saturating_mul(reduce.len) / 2,
         Kernel::Pairs(k) => elements.saturating_mul(k.depth / 4 + 8),
+        Kernel::Winograd(own, _) => own.multiply_adds(step.port.sizes[0]) / 4,
+        Kernel::Chain(_) => 0,
         Kernel::Sort(_) => elements.saturating_mul(40),
         Kernel::Softmax(_) => elements.saturating_mul(6),
         Kernel::RowNorm(_) => elements.saturating_mul(2),
@@ -123,13 +126,32 @@ struct Output<'a> {
 impl Output<'_> {
     /// Calls `run` with parts of the output that are whole items of `item_len` elements.
     fn share<T: Pod + Send>(self, item_len: usize, run: impl Fn(Context, &mut [T]) + Sync) {
+        self.share_with_scratch(item_len, (&mut [], 0), |context, _, out| run(context, out));
+    }
+
+    /// The same, with `scratch_len` elements of `scratch` for each part.
+    fn share_with_scratch<T: Pod + Send>(
+        self,
+        item_len: usize,
+        (scratch, scratch_len): (&mut [f32], usize),
+        run: impl Fn(Context, &mut [f32], &mut [T]) + Sync,
+    ) {
         let out = bytemuck::cast_slice_mut::<u8, T>(self.bytes);
         let threads = self.team.map_or(1, |team| team.size().min(self.cost / COST_PER_THREAD));
-        let Some(team) = self.team.filter(|_| threads > 1) else { return run(self.context, out) };
+        let Some(team) = self.team.filter(|_| threads > 1) else {
+            return run(self.context, scratch, out);
+        };
         // One part each, so that a thread mostly reads what it wrote in the step before.
-        let len = out.len().div_ceil(item_len).div_ceil(threads) * item_len;
-        team.run(&threads::queue(out.chunks_mut(len).enumerate(), |(index, out)| {
-            run(Context { start: index * len, ..self.context }, out);
+        let (len, mut scratch) = (
+            out.len().div_ceil(item_len).div_ceil(threads) * item_len,
+            scratch.chunks_mut(scratch_len.max(1)),
+        );
+        let parts = out
+            .chunks_mut(len)
+            .enumerate()
+            .map(|(index, out)| (index, scratch.next().unwrap_or_default(), out));
+        team.run(&threads::queue(parts, |(index, scratch, out)| {
+            run(Context { start: index * len, ..self.context }, scratch, out);
         }));
     }
 
@@ -142,7 +164,7 @@ pub fn execute<'a>(
     program: &'a Program,
     step: &'a Step,
     inputs: Inputs<'a>,
-    arena: &'a mut [u8],
+    [arena, scratch]: [&'a mut [u8]; 2],
     team: Option<&'a Team>,
 ) -> Result<()> {
     /// The height of the widest tiles.
@@ -153,9 +175,9 @@ pub fn execute<'a>(
     let (bytes, rest) = split(arena, program.range(step.out));
     let out = Output {
         bytes,
-        context: Context { level: program.level, start: 0 },
+        context: Context { level: program.target.level(), start: 0 },
         team,
-        cost: cost(step),
+        cost: team.map_or(0, |_| cost(step)),
     };
     let (given, dtype) = (Arguments { program, step, inputs, rest }, step.arguments[0].dtype);
     // A closure that runs `$kernel` on the step's arguments, each in the form that it takes.
@@ -170,6 +192,35 @@ pub fn execute<'a>(
         Kernel::Product(k) => {
             out.share(TILE_ROWS * k.columns, run!(k, slice(0), slice(1), slice(2), operand(3)))
         }
+        Kernel::Winograd(own, clip) => {
+            let scratch = (bytemuck::cast_slice_mut(scratch), step.scratch_len());
+            out.share_with_scratch(
+                own.item_len(step.port.sizes[0]),
+                scratch,
+                |context, scratch, out| {
+                    let finish = finish(context, given.slice(2), given.operand(3), *clip);
+                    own.convolve(
+                        context.level,
+                        given.slice(0),
+                        given.slice(1),
+                        finish,
+                        scratch,
+                        context.start,
+                        out,
+                    );
+                },
+            );
+        }
+        Kernel::Chain(links) => out.whole(|context, out| {
+            chain::run(
+                context.level,
+                links,
+                given.slice(0),
+                given.slice(1),
+                bytemuck::cast_slice_mut(scratch),
+                out,
+            );
+        }),
         Kernel::VectorProduct(k) => {
             out.share(LINES, run!(k, slice(0), slice(1), slice(2), operand(3)))
         }

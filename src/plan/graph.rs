@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use super::program::Port;
 use crate::DType;
+use crate::kernel::finish::Clip;
 use crate::ops::conv::Conv;
 use crate::tensor::{Array, Axes, Op};
 
@@ -11,6 +13,7 @@ pub type Id = usize;
 
 #[derive(Debug, Default)]
 pub struct Graph {
+    pub inputs: Vec<Port>,
     /// Each after its inputs.
     pub nodes: Vec<Node>,
     pub outputs: Vec<Id>,
@@ -45,7 +48,9 @@ pub struct Layer {
     pub weight: Vec<f32>,
     /// One number per output channel, or none.
     pub bias: Vec<f32>,
-    pub relu: bool,
+    pub clip: Clip,
+    /// Whether it ends in the maximum of each 2×2 pixels. It then has no residual.
+    pub pooled: bool,
     /// The ops that it stands for.
     pub name: String,
 }
@@ -92,10 +97,12 @@ impl Graph {
     }
 
     /// The layer `id`, if what follows it can still be merged in: nothing else reads it, and it
-    /// does not end in an activation.
+    /// does not end in an activation or a pool.
     pub fn open_layer(&self, id: Id, uses: &[usize]) -> Option<&Layer> {
         match &self.nodes[id].kind {
-            Kind::Layer(layer) if uses[id] == 1 && !layer.relu => Some(layer),
+            Kind::Layer(layer) if uses[id] == 1 && layer.clip == Clip::None && !layer.pooled => {
+                Some(layer)
+            }
             _ => None,
         }
     }

@@ -126,6 +126,13 @@ impl Program {
         Ok(Argument { slot, offset: 0, dtype: DType::F32, form: Form::Slice })
     }
 
+    /// `len` constant numbers, which start as zeros, as `write` leaves them.
+    pub fn written(&mut self, len: usize, write: impl FnOnce(&mut [f32])) -> Result<Argument> {
+        let mut bytes = Bytes::zeros(len.saturating_mul(size_of::<f32>()))?;
+        write(bytemuck::cast_slice_mut(&mut bytes));
+        Ok(Argument { slot: self.store(bytes), offset: 0, dtype: DType::F32, form: Form::Slice })
+    }
+
     /// `value` as it lies, with its strides. A constant is stored in `order`, without its repeats.
     pub fn strided(&mut self, value: &Value, order: &[usize]) -> Result<(Argument, Layout)> {
         let (slot, layout) = match &value.home {

@@ -4,16 +4,23 @@ use std::sync::Arc;
 
 use super::graph::{Graph, Kind, Node, Norm};
 use super::layout::{Call, Home, Value};
-use super::program::{Kernel, Port, Program, Slot};
+use super::program::{Kernel, Port, Program, Slot, Target};
 use crate::ops::{self, view::View};
 use crate::runtime::{self, Binary, Comparison, Unary};
-use crate::simd::Level;
 use crate::tensor::{Array, Axes, Layout, Op, Scalar};
 use crate::{DType, Result};
 
-pub fn lower(graph: &Graph, inputs: Vec<Port>, level: Level) -> Result<Program> {
+pub fn lower(graph: &Graph, target: Target) -> Result<Program> {
     let (outputs, steps, buffers, constants) = Default::default();
-    let mut program = Program { inputs, outputs, steps, buffers, constants, arena_bytes: 0, level };
+    let mut program = Program {
+        inputs: graph.inputs.clone(),
+        outputs,
+        steps,
+        buffers,
+        constants,
+        arena_bytes: 0,
+        target,
+    };
     let mut values: Vec<Option<Value>> = Vec::new();
     let value =
         |values: &[Option<Value>], id: usize| values[id].clone().expect("no removed node is read");

@@ -2,31 +2,29 @@
 
 use super::graph::{Layer, Sums};
 use super::layout::{Call, Value};
-use super::program::{Argument, Form, Kernel, Port, Program};
+use super::program::{Argument, Form, Kernel, Port, Program, Target};
 use crate::Result;
-use crate::kernel::product::Groups;
+use crate::kernel::conv::rows_for_pool;
+use crate::kernel::panels::{Matrix, Panels, pack};
+use crate::kernel::product::{Groups, POOL};
 use crate::ops::conv::Conv;
-use crate::runtime::{self, Walk};
+use crate::runtime::{self, Clip, Walk};
+use crate::simd::MAX_LANES;
 use crate::tensor::Axes;
 
 impl Program {
     pub fn layer(&mut self, layer: &Layer, inputs: &[Value], port: Port) -> Result<Value> {
         let (x, order) = (&inputs[0], Axes::channels_last(port.sizes.len()));
-        let mut multiply_adds =
-            port.len().saturating_mul(layer.weight.len() / port.sizes[1].max(1));
-        let (kernel, mut arguments) = match &layer.sums {
-            Sums::Transposed(conv) => {
-                let (kernel, arguments, own) = self.transposed(conv, layer, x)?;
-                multiply_adds = own;
-                (kernel, arguments)
+        let sums = port.len().saturating_mul(if layer.pooled { POOL } else { 1 });
+        let direct = sums.saturating_mul(layer.weight.len() / port.sizes[1].max(1));
+        let (kernel, mut arguments, multiply_adds) = match &layer.sums {
+            Sums::Transposed(conv) => self.transposed(conv, layer, x)?,
+            Sums::Conv(conv) => {
+                self.conv(conv, layer, x).map(|(kernel, arguments)| (kernel, arguments, direct))?
             }
-            sums => {
-                let (kernel, x) = match sums {
-                    Sums::Conv(conv) => self.conv(conv, layer.relu, x)?,
-                    _ => self.linear(layer.relu, x, port.sizes[1])?,
-                };
-                (kernel, vec![x, self.floats(&layer.weight)?])
-            }
+            Sums::Linear => self
+                .linear(layer, x, port.sizes[1])
+                .map(|(kernel, arguments)| (kernel, arguments, direct))?,
         };
         let residual = match inputs.get(1) {
             Some(residual) => self.dense(residual, &order)?,
@@ -38,6 +36,24 @@ impl Program {
             port,
             &order,
         )
+    }
+
+    /// The matrix of `product`, packed for a host's tiles. Otherwise it lies by rows, with room to read the last in vectors.
+    fn matrix(&mut self, product: &mut runtime::Product, weight: &[f32]) -> Result<Argument> {
+        let Target::Host(level) = self.target else {
+            return self.floats(&[weight, &[0.0; MAX_LANES]].concat());
+        };
+        let (depth, width) = (product.depth.len(), product.columns / product.groups);
+        let (matrix, len) = (
+            Matrix::row_major(weight, depth, product.columns),
+            Panels::<f32>::packed_len(depth, width),
+        );
+        product.packed = true;
+        self.written(product.groups * len, |packed| {
+            for (group, out) in packed.chunks_exact_mut(len.max(1)).enumerate() {
+                pack(level, matrix.column_range(group * width..(group + 1) * width), out);
+            }
+        })
     }
 
     /// The last step of a transposed convolution, its arguments before the bias, and its
@@ -57,42 +73,55 @@ impl Program {
         let by_tap = layer.weight.chunks(depth * channels).rev();
         if conv.is_depthwise() {
             weight.extend(by_tap.flatten());
-            let step = runtime::DepthwiseSpread { geometry, channels, relu: layer.relu };
+            let step = runtime::DepthwiseSpread { geometry, channels, clip: layer.clip };
             return Ok((step.into(), vec![argument, self.floats(&weight)?], multiply_adds));
         }
         for start in (0..depth * channels).step_by(width) {
             weight.extend(by_tap.clone().flat_map(|tap| &tap[start..][..width]));
         }
-        let product = runtime::Product {
+        let mut product = runtime::Product {
             rows: Walk::line(pixels, outputs),
             depth: Walk::line(depth, 1),
             columns: taps * channels,
             groups,
             group_step: depth,
             packed: false,
-            relu: false,
+            pooled: false,
+            clip: Clip::None,
         };
         let absent = self.floats(&[])?;
-        let arguments =
-            [argument, self.floats(&weight)?, absent, Argument { form: Form::Aligned, ..absent }];
+        let arguments = [
+            argument,
+            self.matrix(&mut product, &weight)?,
+            absent,
+            Argument { form: Form::Aligned, ..absent },
+        ];
         let call = Call {
             multiply_adds,
             ..Call::new("patches", product, arguments, std::slice::from_ref(x))
         };
         let sizes = [pixels, product.columns].into_iter().collect();
         let patches = self.compute(call, Port { sizes, dtype: x.dtype }, &[0, 1])?;
-        let step = runtime::Spread { geometry, channels, groups, relu: layer.relu };
+        let step = runtime::Spread { geometry, channels, groups, clip: layer.clip };
         Ok((step.into(), vec![self.dense(&patches, &[0, 1])?], 0))
     }
 
-    fn conv(&mut self, conv: &Conv, relu: bool, x: &Value) -> Result<(Kernel, Argument)> {
+    /// The step, and its arguments before the bias.
+    fn conv(&mut self, conv: &Conv, layer: &Layer, x: &Value) -> Result<(Kernel, Vec<Argument>)> {
         let (Conv { geometry, inputs: channels, groups, .. }, rank) = (*conv, x.sizes().len());
-        let order = Axes::channels_last(rank);
+        let (order, batch, &Layer { clip, pooled, .. }) =
+            (Axes::channels_last(rank), x.sizes()[0], layer);
         if conv.is_depthwise() {
-            return Ok((
-                runtime::Depthwise { geometry, channels, relu }.into(),
-                self.dense(x, &order)?,
-            ));
+            let arguments = vec![self.dense(x, &order)?, self.floats(&layer.weight)?];
+            return Ok((runtime::Depthwise { geometry, channels, clip }.into(), arguments));
+        }
+        if let (Target::Host(level), false) = (self.target, pooled)
+            && let Some(own) = conv.winograd(level, batch, true)
+        {
+            let weights = self.written(own.weights_len(), |out| {
+                own.transform_weights(level, &layer.weight, out)
+            })?;
+            return Ok((Kernel::Winograd(own, clip), vec![self.dense(x, &order)?, weights]));
         }
         let mut padded = x.clone();
         if geometry.padded() != geometry.input {
@@ -105,41 +134,47 @@ impl Program {
             let call = Call::new("pad", step, arguments, std::slice::from_ref(x));
             padded = self.compute(call, Port { sizes, dtype: x.dtype }, &order)?;
         }
-        let (left, Groups { step: group_step, .. }) = conv.patches::<f32>(&[], x.sizes()[0]);
-        let step = runtime::Product {
-            rows: left.rows,
+        let (left, Groups { step: group_step, .. }) = conv.patches::<f32>(&[], batch);
+        let rows = if pooled { rows_for_pool(&geometry, batch, channels) } else { left.rows };
+        let mut step = runtime::Product {
+            rows,
             depth: left.depth,
             columns: conv.outputs,
             groups,
             group_step,
             packed: false,
-            relu,
+            pooled,
+            clip,
         };
-        Ok((step.into(), self.dense(&padded, &order)?))
+        let arguments = vec![self.dense(&padded, &order)?, self.matrix(&mut step, &layer.weight)?];
+        Ok((step.into(), arguments))
     }
 
-    fn linear(&mut self, relu: bool, x: &Value, columns: usize) -> Result<(Kernel, Argument)> {
+    /// The step, and its arguments before the bias.
+    fn linear(
+        &mut self,
+        &Layer { clip, ref weight, .. }: &Layer,
+        x: &Value,
+        columns: usize,
+    ) -> Result<(Kernel, Vec<Argument>)> {
         if let [1, depth] = *x.sizes() {
-            return Ok((
-                runtime::VectorProduct { depth, columns, relu }.into(),
-                self.dense(x, &[0, 1])?,
-            ));
+            let arguments = vec![self.dense(x, &[0, 1])?, self.floats(weight)?];
+            return Ok((runtime::VectorProduct { depth, columns, clip }.into(), arguments));
         }
         let (argument, layout) = self.strided(x, &[0, 1])?;
         let (rows, depth) = (layout.walk(&[0]), layout.walk(&[1]));
-        Ok((
-            runtime::Product {
-                rows,
-                depth,
-                columns,
-                groups: 1,
-                group_step: 0,
-                packed: false,
-                relu,
-            }
-            .into(),
-            argument,
-        ))
+        let mut step = runtime::Product {
+            rows,
+            depth,
+            columns,
+            groups: 1,
+            group_step: 0,
+            packed: false,
+            pooled: false,
+            clip,
+        };
+        let arguments = vec![argument, self.matrix(&mut step, weight)?];
+        Ok((step.into(), arguments))
     }
 
     /// A product whose right side is not one constant matrix, and so is packed on each run.
@@ -183,5 +218,36 @@ impl Program {
             port,
             &order,
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::{assert_faithful, conv, program_of, random};
+    use super::*;
+
+    #[test]
+    fn a_weight_that_is_used_again_is_packed_once() {
+        let weight = random(&[16, 16]);
+        let program = program_of(&[4, 16], |x| x.matmul(&weight)?.tanh()?.matmul(&weight));
+        assert_eq!(program.constants.iter().map(|bytes| bytes.len()).collect::<Vec<_>>(), [1024]);
+        assert!(matches!(
+            program.steps[2].kernel,
+            Kernel::Product(runtime::Product { packed: true, .. })
+        ));
+    }
+
+    #[test]
+    fn wide_layers_go_by_winograd_also_on_several_threads() {
+        for sizes in [[1, 35, 30, 21], [5, 20, 13, 12]] {
+            let model =
+                |x| conv(&x, 41, 1).and_then(|y| (conv(&y.clone().tanh()?, 41, 1)? + y)?.relu());
+            assert_faithful(&sizes, model);
+            let steps = program_of(&sizes, model).steps;
+            assert_eq!(
+                steps.iter().filter(|step| matches!(step.kernel, Kernel::Winograd(..))).count(),
+                2
+            );
+        }
     }
 }

@@ -17,29 +17,34 @@ macro_rules! with_input {
         with_element!(
             $dtype,
             [(F32, f32), (F64, f64), (I64, i64), (I32, i32), (I8, i8), (U8, u8), (Bool, bool),
-(ComplexF32, crate::Complex<f32>), (ComplexF64, crate::Complex<f64>)],
+            (ComplexF32, crate::Complex<f32>), (ComplexF64, crate::Complex<f64>)],
             |$name| $code
         )
     };
 }
 
+/// Bounds the scratch of a plan that is given all the threads there are, as `usize::MAX`.
+const MOST_THREADS: usize = 256;
+
 pub struct Machine {
     pub program: Arc<Program>,
     pub arena: Bytes,
+    /// Each thread's, one after another.
+    pub scratch: Bytes,
     /// For each input, room to copy a tensor that is not stored in row-major order.
     staging: Vec<Array>,
     pub threads: usize,
 }
 
 fn is_row_major(array: &Array) -> bool {
-    array.layout.is_dense_in(&Axes::in_order(array.sizes().len()))
+    array.layout.is_dense_in(&[0, 1, 2, 3, 4, 5][..array.layout.sizes.len()])
 }
 
 fn check(input: usize, port: &Port, leaf: &Leaf<'_>) -> Result<()> {
     let (axis, expected, found) = match leaf {
         Leaf::Bytes(bytes) => (None, port.len(), bytes.len() / port.dtype.size()),
         Leaf::Tensor(tensor) => {
-            let sizes = tensor.read("Plan::run").sizes();
+            let sizes = &tensor.read("Plan::run").layout.sizes;
             let Some(axis) = (0..sizes.len()).find(|&axis| sizes[axis] != port.sizes[axis]) else {
                 return Ok(());
             };
@@ -56,7 +61,9 @@ impl Machine {
             .iter()
             .map(|port| Array::row_major(port.dtype, &port.sizes))
             .collect::<Result<_>>()?;
-        Ok(Self { arena: Bytes::zeros(program.arena_bytes)?, staging, program, threads })
+        let threads = threads.clamp(1, MOST_THREADS);
+        let scratch = Bytes::zeros(threads * program.scratch_bytes())?;
+        Ok(Self { arena: Bytes::zeros(program.arena_bytes)?, scratch, staging, program, threads })
     }
 
     /// Runs every step and, if there are `times`, adds to each step's list.
@@ -94,7 +101,13 @@ impl Machine {
         let mut run = |steps: &[Step], team: Option<&Team>| {
             steps.iter().try_for_each(|step| {
                 let start = times.is_some().then(Instant::now);
-                execute(&self.program, step, &|input| inputs(input), &mut self.arena, team)?;
+                execute(
+                    &self.program,
+                    step,
+                    &|input| inputs(input),
+                    [&mut self.arena, &mut self.scratch],
+                    team,
+                )?;
                 if let (Some(times), Some(start)) = (&mut times, start) {
                     times[index].push(start.elapsed());
                 }

@@ -18,8 +18,8 @@ mod lower_sequences;
 mod lower_tensors;
 mod program;
 
+mod chain;
 mod in_place;
-mod pack;
 mod place;
 
 mod execute;

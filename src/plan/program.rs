@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use super::bytes::Bytes;
 use crate::DType;
+use crate::kernel::chain::{self, Link};
+use crate::kernel::winograd::Winograd;
 use crate::runtime::*;
 use crate::simd::Level;
 use crate::tensor::{Axes, Op};
@@ -18,8 +20,25 @@ pub struct Program {
     pub buffers: Vec<Buffer>,
     pub constants: Vec<Bytes>,
     pub arena_bytes: usize,
-    /// What the weights are packed for.
-    pub level: Level,
+    pub target: Target,
+}
+
+/// What a program is for.
+#[derive(Clone, Copy, Debug)]
+pub enum Target {
+    /// This CPU: weights are packed for it, and some steps trade memory for speed.
+    Host(Level),
+    /// Any CPU, as emitted code.
+    Portable,
+}
+
+impl Target {
+    pub fn level(self) -> Level {
+        match self {
+            Self::Host(level) => level,
+            Self::Portable => Level::best(),
+        }
+    }
 }
 
 /// The shape and element type of a tensor.
@@ -92,13 +111,13 @@ pub struct Step {
 macro_rules! kernels {
     ($then:ident) => {
         $then! {
-            Product { rows depth columns groups group_step packed relu }
-            VectorProduct { depth columns relu }
+            Product { rows depth columns groups group_step packed pooled clip }
+            VectorProduct { depth columns clip }
             Pack { starts rows columns row_step column_step }
             BatchedProduct { starts rows depth columns }
-            Depthwise { geometry channels relu }
-            Spread { geometry channels groups relu }
-            DepthwiseSpread { geometry channels relu }
+            Depthwise { geometry channels clip }
+            Spread { geometry channels groups clip }
+            DepthwiseSpread { geometry channels clip }
             MaxPool { geometry channels }
             AvgPool { geometry channels divisor }
             Winners { geometry channels }
@@ -143,6 +162,10 @@ macro_rules! kernel_enum {
         #[expect(clippy::large_enum_variant, reason = "a plan has few steps, and reads them in place")]
         pub enum Kernel {
             $($name($name),)*
+            /// Only for a host. Its arguments are those of a product.
+            Winograd(Winograd, Clip),
+            /// Only for a host. Its arguments are the input, and all the layers' weights.
+            Chain(Vec<Link>),
             /// An op with no planned step. Its arguments and its output are row-major.
             Eager(Arc<dyn Op>),
         }
@@ -176,6 +199,15 @@ impl Kernel {
 }
 
 impl Step {
+    /// The numbers that each thread which runs it needs for itself.
+    pub fn scratch_len(&self) -> usize {
+        match &self.kernel {
+            Kernel::Winograd(own, _) => own.scratch_len(self.port.sizes[0]),
+            Kernel::Chain(links) => chain::scratch_len(links),
+            _ => 0,
+        }
+    }
+
     /// Whether an index may be out of range. Constant ones were checked when the plan was compiled.
     pub fn can_fail(&self) -> bool {
         self.kernel.checks_indices() && !matches!(self.arguments[1].slot, Slot::Constant(_))
@@ -183,6 +215,10 @@ impl Step {
 }
 
 impl Program {
+    pub fn scratch_bytes(&self) -> usize {
+        self.steps.iter().map(Step::scratch_len).max().unwrap_or(0) * size_of::<f32>()
+    }
+
     pub fn range(&self, buffer: usize) -> Range<usize> {
         let Buffer { bytes, offset } = self.buffers[buffer];
         offset..offset + bytes

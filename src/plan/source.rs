@@ -19,7 +19,7 @@ macro_rules! as_debug {
 }
 as_debug!(usize "", isize "", u8 "", bool "");
 as_debug!(Unary "rt::Unary::", Binary "rt::Binary::", Comparison "rt::Comparison::", Fold "rt::Fold::");
-as_debug!(Measure "rt::Measure::", Running "rt::Running::", Cell "rt::Cell::");
+as_debug!(Measure "rt::Measure::", Running "rt::Running::", Cell "rt::Cell::", Clip "rt::Clip::");
 as_debug!(Divisor "rt::Divisor::", Filter "rt::Filter::", GridPadding "rt::GridPadding::", Surround "rt::Surround::");
 
 macro_rules! by_fields {
@@ -86,7 +86,7 @@ impl Source for Geometry {
 macro_rules! definitions {
     ($($name:ident { $($field:ident)* })*) => {
         impl Kernel {
-            /// Its type and its value, or `None` if it is eager.
+            /// Its type and its value, or `None` if it runs only on a host.
             pub fn definition(&self) -> Option<(&'static str, String)> {
                 match self {
                     $(Self::$name($name { $($field),* }) => {
@@ -94,7 +94,7 @@ macro_rules! definitions {
                         let end = if fields.is_empty() { "" } else { "\n" };
                         Some((stringify!($name), format!("rt::{} {{{}{end}}}", stringify!($name), fields.concat())))
                     })*
-                    Self::Eager(_) => None,
+                    Self::Winograd(..) | Self::Chain(_) | Self::Eager(_) => None,
                 }
             }
         }

@@ -14,8 +14,10 @@ pub struct Summary {
     pub steps: Vec<StepSummary>,
     /// The size of the arena, which holds every tensor but the inputs and the weights.
     pub arena_bytes: usize,
-    /// The most bytes that tensors and scratch take at once: no arena could be smaller.
+    /// The most bytes that tensors take at once: no arena could be smaller.
     pub live_bytes: usize,
+    /// What some steps on a host need besides the arena, for each thread.
+    pub scratch_bytes: usize,
     /// The size of the weights and other constants, as packed for this CPU.
     pub weight_bytes: usize,
 }
@@ -30,7 +32,7 @@ pub struct StepSummary {
     pub inputs: Vec<Vec<usize>>,
     /// The shape of its output.
     pub output: Vec<usize>,
-    /// The multiply-adds of a convolution or product, padding included; else 0.
+    /// The multiply-adds of a convolution or product as plain sums, padding included; else 0.
     pub multiply_adds: usize,
     /// Whether its op has no planned step. It then allocates, and the plan cannot be emitted.
     pub is_eager: bool,
@@ -61,6 +63,7 @@ impl Summary {
             steps: program.steps.iter().map(StepSummary::of).collect(),
             arena_bytes: program.arena_bytes,
             live_bytes: live_bytes(program),
+            scratch_bytes: program.scratch_bytes(),
             weight_bytes: program.constants.iter().map(|bytes| bytes.len()).sum(),
         }
     }
@@ -135,6 +138,9 @@ impl Display for Summary {
         let [arena, live, weights] =
             [self.arena_bytes, self.live_bytes, self.weight_bytes].map(grouped);
         write!(f, "arena: {arena} bytes (at least {live} are needed); weights: {weights} bytes")?;
+        if self.scratch_bytes > 0 {
+            write!(f, "; scratch: {} bytes", grouped(self.scratch_bytes))?;
+        }
         if self.steps.iter().any(|step| step.is_eager) {
             write!(f, "\nan eager step allocates on each run, and cannot be emitted")?;
         }

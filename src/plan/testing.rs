@@ -6,13 +6,13 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use super::capture::capture;
-use super::compiled::compile;
+use super::compiled::{fused_graph, program};
 use super::emit::to_folder;
 use super::graph::{Graph, Kind};
 use super::interface::sealed::Leaf;
 use super::machine::Machine;
-use super::program::{Kernel, Program};
-use crate::runtime::values_of;
+use super::program::{Kernel, Program, Target};
+use crate::runtime::{Product, values_of};
 use crate::shape::{Extent, WindowSizes};
 use crate::simd::Level;
 use crate::tensor::{RawTensor, trace};
@@ -66,12 +66,20 @@ fn zeros(sizes: &[usize]) -> Vec<RawTensor> {
     vec![DynTensor::<f32>::zeros(sizes).unwrap().raw]
 }
 
+fn compile(
+    inputs: Vec<RawTensor>,
+    target: Target,
+    forward: &mut dyn FnMut(Vec<RawTensor>) -> Vec<RawTensor>,
+) -> Result<Program> {
+    program(&fused_graph(inputs, forward)?, target)
+}
+
 pub fn graph_of(sizes: &[usize], model: impl Fn(DynTensor) -> Result<DynTensor>) -> Graph {
     capture(zeros(sizes), &mut raw(|x| Ok(vec![model(x)?]))).unwrap()
 }
 
 pub fn program_of(sizes: &[usize], model: impl Fn(DynTensor) -> Result<DynTensor>) -> Program {
-    compile(zeros(sizes), Level::best(), &mut raw(|x| Ok(vec![model(x)?]))).unwrap()
+    compile(zeros(sizes), Target::Host(Level::best()), &mut raw(|x| Ok(vec![model(x)?]))).unwrap()
 }
 
 /// The name of each node that computes something.
@@ -92,16 +100,17 @@ pub fn steps(program: &Program) -> Vec<&str> {
 /// Compiles `model` on zeros, and compares it with eager ops on other inputs.
 fn check(
     sizes: &[usize],
-    level: Level,
+    target: Target,
     what: &str,
     model: impl Fn(DynTensor) -> Result<Vec<DynTensor>>,
 ) -> Arc<Program> {
-    let program = Arc::new(compile(zeros(sizes), level, &mut raw(&model)).unwrap());
+    let program = Arc::new(compile(zeros(sizes), target, &mut raw(&model)).unwrap());
     let input = random(sizes);
     let mut runs = [(1, 0), (1, 0xff), (3, 0xff)].map(|(threads, byte)| {
         let mut machine = Machine::new(Arc::clone(&program), threads).unwrap();
         // Bytes of 0xff are NaN.
         machine.arena.fill(byte);
+        machine.scratch.fill(byte);
         machine.run(&|_| Leaf::Tensor(&input.raw), None).unwrap();
         machine
             .outputs()
@@ -125,7 +134,7 @@ fn check(
 }
 
 pub fn assert_faithful(sizes: &[usize], model: impl Fn(DynTensor) -> Result<DynTensor>) {
-    check(sizes, Level::best(), "the model", |x| Ok(vec![model(x)?]));
+    check(sizes, Target::Host(Level::best()), "the model", |x| Ok(vec![model(x)?]));
 }
 
 /// One of the ops that resize images, or that pool them in other ways.
@@ -211,12 +220,17 @@ fn random_op(rng: &mut StdRng, x: DynTensor, other: &DynTensor) -> Result<DynTen
 
 #[test]
 fn random_graphs_match_eager_ops() {
-    let (levels, mut kinds) = (Level::all(), std::collections::HashSet::new());
+    let targets: Vec<_> =
+        Level::all().into_iter().map(Target::Host).chain([Target::Portable]).collect();
+    let mut kinds = std::collections::HashSet::new();
     for seed in 0..300 {
         let mut rng = StdRng::seed_from_u64(seed);
         let sizes = [1..3, 1..20, 1..8, 1..8].map(|range| rng.random_range(range));
-        let program =
-            check(&sizes, levels[seed as usize % levels.len()], &format!("seed {seed}"), |input| {
+        let program = check(
+            &sizes,
+            targets[seed as usize % targets.len()],
+            &format!("seed {seed}"),
+            |input| {
                 let (mut rng, mut made) = (StdRng::seed_from_u64(seed), vec![input]);
                 for _ in 0..14 {
                     // Mostly a chain, with branches from any earlier tensor.
@@ -231,18 +245,19 @@ fn random_graphs_match_eager_ops() {
                     made.push(random_op(&mut rng, made[from].clone(), other)?);
                 }
                 Ok(vec![made[14].clone(), made[13].clone(), made[rng.random_range(0..13)].clone()])
-            });
+            },
+        );
         kinds.extend(
             program.steps.iter().map(|step| std::mem::discriminant::<Kernel>(&step.kernel)),
         );
     }
-    // Every kind of step but those for truth values and positions, which rounding would flip.
-    assert_eq!(kinds.len(), 27);
+    // Those for truth values and positions are left out, since rounding would flip them.
+    assert!(kinds.len() >= 28, "the random graphs reach only {} kinds of step", kinds.len());
 }
 
 #[test]
 fn large_steps_are_the_same_on_several_threads() {
-    check(&[3, 32, 50, 50], Level::best(), "the model", |x| {
+    check(&[3, 32, 50, 50], Target::Host(Level::best()), "the model", |x| {
         let y = (conv(&norm(x.clone())?, 32, 32)? + &x)?
             .max_pool(&[WindowSizes::new(3).with_padding(1); 2])?;
         let y = (conv(&y, 32, 2)? + y)?.avg_pool(&[WindowSizes::new(2); 2])?.tanh()?;
@@ -254,7 +269,7 @@ fn large_steps_are_the_same_on_several_threads() {
 
 #[test]
 fn large_steps_on_images_are_the_same_on_several_threads() {
-    check(&[3, 16, 40, 40], Level::best(), "the model", |x| {
+    check(&[3, 16, 40, 40], Target::Host(Level::best()), "the model", |x| {
         let mut rng = StdRng::seed_from_u64(0);
         (0..60).map(|_| random_image_op(&mut rng, x.clone())).collect()
     });
@@ -279,7 +294,7 @@ fn what_follows_a_transposed_convolution_is_fused_into_it() {
 
 #[test]
 fn empty_axes_are_planned() {
-    check(&[2, 0], Level::best(), "the model", |x| {
+    check(&[2, 0], Target::Host(Level::best()), "the model", |x| {
         let products = [
             x.matmul(&weights(&[0, 3], 1.0)?)?,
             x.matmul(&x.transpose(0, 1)?)?,
@@ -290,24 +305,30 @@ fn empty_axes_are_planned() {
 }
 
 #[test]
-fn what_is_emitted_is_the_same_for_every_cpu() {
-    let emitted = |level| {
-        let model = |x| {
-            assert!(
-                matches!(trace::level(), Level::Scalar),
-                "constants must not use this CPU's vectors"
-            );
-            let folded = weights(&[7, 7], 1.0)?.exp()?.matmul(&weights(&[7, 40], 1.0)?)?;
-            Ok(vec![norm(conv(&x, 42, 2)?)?.matmul(&folded)?])
-        };
-        let folder = tempfile::tempdir().unwrap();
-        to_folder(
-            &compile(zeros(&[1, 4, 7, 7]), level, &mut raw(model)).unwrap(),
-            folder.path(),
-            "net",
-        )
-        .unwrap();
-        ["net.rs", "net.weights"].map(|name| std::fs::read(folder.path().join(name)).unwrap())
+fn what_is_emitted_does_not_depend_on_this_cpu() {
+    let model = |x| {
+        assert!(
+            matches!(trace::level(), Level::Scalar),
+            "constants must not use this CPU's vectors"
+        );
+        Ok(vec![
+            conv(&x, 32, 1)?.flatten_from(1)?.narrow(1, 0, 9)?.matmul(&weights(&[9, 4], 1.0)?)?,
+        ])
     };
-    assert!(Level::all().into_iter().all(|level| emitted(level) == emitted(Level::Scalar)));
+    let (program, folder) = (
+        check(&[1, 32, 16, 16], Target::Portable, "", |x| Ok(vec![conv(&x, 32, 1)?])),
+        tempfile::tempdir().unwrap(),
+    );
+    assert!(
+        program
+            .steps
+            .iter()
+            .all(|step| !matches!(step.kernel, Kernel::Product(Product { packed: true, .. })))
+    );
+    to_folder(
+        &compile(zeros(&[1, 32, 16, 16]), Target::Portable, &mut raw(model)).unwrap(),
+        folder.path(),
+        "net",
+    )
+    .unwrap();
 }

@@ -1,7 +1,7 @@
 //! The parts of convolutions that are not products, on images that are stored channels last.
 
 use super::products::finish;
-use super::{Context, Geometry, Operand, Unary};
+use super::{Clip, Context, Geometry, Operand, Unary};
 use crate::kernel::conv::add_patches;
 use crate::kernel::depthwise::{self, Gradient};
 use crate::kernel::elementwise::map;
@@ -12,7 +12,7 @@ use crate::kernel::panels::Matrix;
 pub struct Depthwise {
     pub geometry: Geometry,
     pub channels: usize,
-    pub relu: bool,
+    pub clip: Clip,
 }
 
 impl Depthwise {
@@ -33,13 +33,13 @@ impl Depthwise {
             lines,
             x,
             weight,
-            finish(context, bias, residual, self.relu),
+            finish(context, bias, residual, self.clip),
             out,
         );
     }
 }
 
-/// Calls `add` with each image of `out`, once that holds what `finish` adds, and then applies `relu`.
+/// Calls `add` with each image of `out`, once that holds what `finish` adds, and then clips it.
 #[inline(always)]
 fn add_to_images(
     context: Context,
@@ -50,8 +50,10 @@ fn add_to_images(
     for (index, out) in out.chunks_exact_mut(len).enumerate() {
         finish.skip(0, index * len).begin(out);
         add(context.start / len + index, out);
-        if finish.relu {
-            map(context.level, Unary::Relu, Operand::Output, out);
+        match finish.clip {
+            Clip::None => {}
+            Clip::Relu => map(context.level, Unary::Relu, Operand::Output, out),
+            Clip::Relu6 => map(context.level, Unary::Relu6, Operand::Output, out),
         }
     }
 }
@@ -64,7 +66,7 @@ pub struct Spread {
     pub geometry: Geometry,
     pub channels: usize,
     pub groups: usize,
-    pub relu: bool,
+    pub clip: Clip,
 }
 
 impl Spread {
@@ -76,10 +78,10 @@ impl Spread {
         residual: Operand<'_, f32>,
         out: &mut [f32],
     ) {
-        let Self { ref geometry, channels, groups, relu } = *self;
+        let Self { ref geometry, channels, groups, clip } = *self;
         let (pixels, patch) = (geometry.output_pixels(), geometry.taps() * channels);
         let out = (out, geometry.input_pixels() * channels);
-        add_to_images(context, finish(context, bias, residual, relu), out, |image, out| {
+        add_to_images(context, finish(context, bias, residual, clip), out, |image, out| {
             for group in 0..groups {
                 let part = |len: usize| group * (len / groups)..(group + 1) * (len / groups);
                 let rows = Matrix::row_major(&patches[image * pixels * patch..], pixels, patch);
@@ -95,7 +97,7 @@ impl Spread {
 pub struct DepthwiseSpread {
     pub geometry: Geometry,
     pub channels: usize,
-    pub relu: bool,
+    pub clip: Clip,
 }
 
 impl DepthwiseSpread {
@@ -108,10 +110,10 @@ impl DepthwiseSpread {
         residual: Operand<'_, f32>,
         out: &mut [f32],
     ) {
-        let Self { ref geometry, channels, relu } = *self;
+        let Self { ref geometry, channels, clip } = *self;
         let (len, out) =
             (geometry.output_pixels() * channels, (out, geometry.input_pixels() * channels));
-        add_to_images(context, finish(context, bias, residual, relu), out, |image, out| {
+        add_to_images(context, finish(context, bias, residual, clip), out, |image, out| {
             let (x, of) = (&x[image * len..][..len], Gradient::Input { weight });
             depthwise::add_gradient(context.level, geometry, channels, x, of, out);
         });

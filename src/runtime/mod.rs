@@ -23,12 +23,15 @@ pub use indexing::{IndexSelect, Scatter, ScatterAdd, Take};
 pub use memory::{Aligned, Rest, Value, Weights, bytes_of, split, values_of};
 pub use movement::Gather;
 pub use pools::{AdaptiveWinners, AvgPool, FractionalWinners, MaxPool, Pick, Unpool, Winners};
+#[cfg(feature = "std")]
+pub(crate) use products::finish;
 pub use products::{BatchedProduct, Pack, Product, VectorProduct};
 pub use reductions::{Locate, Pairs, Reduce, Softmax, Sort};
 pub use resizing::{GridSample, Pad, Resample, Unfold};
 pub use sequences::{Attention, RowNorm, Stack};
 
 pub use crate::kernel::elementwise::{Binary, Unary};
+pub use crate::kernel::finish::Clip;
 pub use crate::kernel::geometry::{Geometry, Span};
 pub use crate::kernel::grid::Sampler;
 pub use crate::kernel::indexing::Lookup;

@@ -1,25 +1,27 @@
 //! Convolutions and matrix products.
 
-use super::{Context, Operand, Walk};
+use super::{Clip, Context, Operand, Walk};
 use crate::kernel::finish::{Addend, Finish};
 use crate::kernel::matvec::combine_rows;
 use crate::kernel::panels::{Matrix, Panels, pack};
-use crate::kernel::product::{self, Groups, Left, Part, multiply, multiply_groups};
+use crate::kernel::product::{
+    self, Groups, Left, Part, multiply, multiply_and_pool, multiply_groups,
+};
 
 /// What follows a layer's sums. A `residual` with no elements is none.
 #[inline]
-pub(super) fn finish<'a>(
+pub(crate) fn finish<'a>(
     context: Context,
     bias: &'a [f32],
     residual: Operand<'a, f32>,
-    relu: bool,
+    clip: Clip,
 ) -> Finish<'a, f32> {
     let addend = match residual {
         Operand::Slice([]) | Operand::Scalar(_) => Addend::None,
         Operand::Slice(values) => Addend::Slice(&values[context.start..]),
         Operand::Output => Addend::Output,
     };
-    Finish { bias, addend, relu }
+    Finish { bias, addend, clip }
 }
 
 /// A convolution or a linear layer: the input, read through two walks, times a matrix.
@@ -35,10 +37,14 @@ pub struct Product {
     /// Whether the matrix is packed, group by group. If not, it lies by rows with a spare vector
     /// at its end, which suits every CPU.
     pub packed: bool,
-    pub relu: bool,
+    /// Whether each row of the output is the largest of four.
+    pub pooled: bool,
+    pub clip: Clip,
 }
 
 impl Product {
+    /// Inlined, so that emitted code links only the tiles that it uses.
+    #[inline(always)]
     pub fn run(
         &self,
         context: Context,
@@ -50,7 +56,7 @@ impl Product {
     ) {
         let (depth, width) = (self.depth.len(), self.columns / self.groups);
         let (rows, finish) =
-            (context.items(out, self.columns), finish(context, bias, residual, self.relu));
+            (context.items(out, self.columns), finish(context, bias, residual, self.clip));
         let right = match self.packed {
             true => Panels::packed(matrix, depth, width),
             false => Panels::by_rows(matrix, depth, width, self.columns),
@@ -60,7 +66,12 @@ impl Product {
             product::Product { left, right, finish },
             Groups { count: self.groups, step: self.group_step },
         );
-        multiply_groups(context.level, &first, groups, Part { rows, depth: 0..depth }, out);
+        match self.pooled {
+            true => multiply_and_pool(context.level, &first, rows, out),
+            false => {
+                multiply_groups(context.level, &first, groups, Part { rows, depth: 0..depth }, out)
+            }
+        }
     }
 }
 
@@ -69,7 +80,7 @@ impl Product {
 pub struct VectorProduct {
     pub depth: usize,
     pub columns: usize,
-    pub relu: bool,
+    pub clip: Clip,
 }
 
 impl VectorProduct {
@@ -84,7 +95,7 @@ impl VectorProduct {
     ) {
         let matrix =
             Matrix::row_major(matrix, self.depth, self.columns).column_range(context.items(out, 1));
-        let finish = finish(context, bias, residual, self.relu).skip(context.start, 0);
+        let finish = finish(context, bias, residual, self.clip).skip(context.start, 0);
         combine_rows(context.level, &x[..self.depth], matrix, finish, out);
     }
 }

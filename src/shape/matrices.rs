@@ -64,14 +64,11 @@ cuts!(2 [] 3 [A0] 4 [A0 A1] 5 [A0 A1 A2] 6 [A0 A1 A2 A3]);
 
 /// [`Matrices`] with as many rows as columns.
 pub trait Square: Matrices {
-    /// The shape of a vector for each matrix, such as its diagonal.
-    type Diagonals: Shape;
     #[doc(hidden)]
     const CHECK: ();
 }
 
 impl<S: Matrices<Rows: Meet<S::Columns, Sides>>> Square for S {
-    type Diagonals = S::Vectors<<S::Rows as Meet<S::Columns, Sides>>::Out>;
     const CHECK: () = assert::same_size(S::Rows::SIZE, S::Columns::SIZE);
 }
 

@@ -90,6 +90,15 @@ macro_rules! packed {
             fn minimum(self, other: Self) -> Self {
                 Self::select(other.is_nan(), other, Self(other.0.min(self.0)))
             }
+            #[cfg(any(target_arch = "x86", target_arch = "x86_64", target_arch = "aarch64"))]
+            #[inline(always)]
+            fn clamp(self, low: f64, high: f64) -> Self {
+                Self(self.constant(high).0.min(self.constant(low).0.max(self.0)))
+            }
+            #[inline(always)]
+            fn gate_tanh(self) -> Self {
+                math::gate_tanh(self)
+            }
             #[inline(always)]
             fn sqrt(self) -> Self {
                 Self(self.0.sqrt())

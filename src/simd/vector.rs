@@ -166,6 +166,15 @@ pub trait Vector:
         Self::splat(token, Self::Scalar::default())
     }
 
+    /// 0, 1, 2 and so on.
+    #[inline(always)]
+    fn lane_numbers(token: Self::Token) -> Self {
+        Self::load(
+            token,
+            &core::array::from_fn::<_, MAX_LANES, _>(|lane| Self::Scalar::of(lane as f64)),
+        )
+    }
+
     /// `value` in every lane.
     #[inline(always)]
     fn constant(self, value: f64) -> Self {
@@ -221,6 +230,26 @@ pub trait Vector:
     #[inline(always)]
     fn relu(self) -> Self {
         Self::select(self.less(self.constant(0.0)), self.constant(0.0), self)
+    }
+
+    /// Keeps NaN.
+    #[inline(always)]
+    fn clamp(self, low: f64, high: f64) -> Self {
+        let (low, high) = (self.constant(low), self.constant(high));
+        Self::select(self.less(low), low, Self::select(high.less(self), high, self))
+    }
+
+    /// `tanh` for the gates of recurrent layers: quicker, and within 5e-7.
+    #[inline(always)]
+    fn gate_tanh(self) -> Self {
+        self.tanh()
+    }
+
+    /// The same for `sigmoid`, whose tail it rounds to 0.
+    #[inline(always)]
+    fn gate_sigmoid(self) -> Self {
+        let half = self.constant(0.5);
+        (self * half).gate_tanh().mul_add(half, half)
     }
 
     #[inline(always)]

@@ -1,4 +1,4 @@
-// The first line of the error must state: 2 1
+// The first line of the error must state: 2
 use shapewise::prelude::*;
 
 fn main() {

@@ -5,7 +5,7 @@ use faer::{MatRef, Side};
 use super::{Batch, write_by_rows};
 use crate::error::or_panic;
 use crate::kernel::plain::Comparison::{Eq, Gt};
-use crate::shape::{Shape, Square};
+use crate::shape::{Matrices, Shape, Square};
 use crate::tensor::{Array, Axes, Backward, Call, Keeps, Op, RawTensor, with_float};
 use crate::{Complex, DynTensor, Element, Error, Float, Result, Tensor, no_grad};
 
@@ -196,7 +196,7 @@ impl<E: Float> DynTensor<E> {
     }
 }
 
-type Pairs<S, E> = (Tensor<<S as Square>::Diagonals, E>, Tensor<S, E>);
+type Pairs<S, E> = (Tensor<<S as Matrices>::Vectors<<S as Matrices>::Rows>, E>, Tensor<S, E>);
 
 impl<S: Shape, E: Float> Tensor<S, E> {
     /// The eigenvalues of each matrix, in no set order, and an eigenvector of length 1 for each as a column.

@@ -5,7 +5,7 @@
 use rayon::prelude::*;
 
 use crate::kernel::elementwise::{Binary, Unary, combine, map};
-use crate::simd::{Level, Operand};
+use crate::simd::{Level, Operand, Vector};
 
 type Exact = fn(f64) -> f64;
 
@@ -124,6 +124,30 @@ fn functions_of_two_arguments_are_within_their_bounds() {
                 );
             }
         }
+    }
+}
+
+#[test]
+fn the_gates_functions_are_within_their_bound() {
+    fn gates<V: Vector<Scalar = f32>>(token: V::Token, x: f32) -> [f32; 2] {
+        let mut lanes = [[0.0; crate::simd::MAX_LANES]; 2];
+        V::splat(token, x).gate_tanh().store(&mut lanes[0]);
+        V::splat(token, x).gate_sigmoid().store(&mut lanes[1]);
+        [lanes[0][0], lanes[1][0]]
+    }
+    for level in Level::all() {
+        for x in
+            (-20_000..20_000).map(|step| step as f32 * 1.003e-3).chain([f32::INFINITY, f32::MIN])
+        {
+            let ([tanh, sigmoid], x) =
+                (crate::simd::dispatch!(level, f32, gates(x)).map(f64::from), f64::from(x));
+            assert!(
+                (tanh - x.tanh()).abs() <= 5e-7 * x.tanh().abs()
+                    && (sigmoid - (1.0 + (-x).exp()).recip()).abs() <= 5e-7,
+                "{x}"
+            );
+        }
+        assert!(crate::simd::dispatch!(level, f32, gates(f32::NAN)).iter().all(|y| y.is_nan()));
     }
 }
 

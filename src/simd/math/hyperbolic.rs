@@ -33,6 +33,17 @@ pub fn tanh<V: Binary32>(x: V) -> V {
     (exp_minus_one / (exp_minus_one + x.constant(2.0))).copysign(x)
 }
 
+#[inline(always)]
+pub fn gate_tanh<V: Binary32>(x: V) -> V {
+    // tanh(x) / x as a quotient of polynomials in x², fitted up to 9.
+    const ABOVE: [f64; 5] =
+        [1.0, 0.133_839_804_8, 3.498_996_323e-3, 2.066_126_669e-5, 1.341_982_775e-8];
+    const BELOW: [f64; 5] =
+        [1.0, 0.467_173_019_6, 2.589_020_731e-2, 3.291_038_778e-4, 7.804_731_735e-7];
+    let x = clamp(x, -9.0, 9.0);
+    clamp(x * polynomial(x * x, ABOVE) / polynomial(x * x, BELOW), -1.0, 1.0)
+}
+
 /// `ln(1 + excess)` or, if `x` is so large that its square would overflow, `ln(2x)`.
 #[inline(always)]
 fn area<V: Binary32>(x: V, excess: V) -> V {

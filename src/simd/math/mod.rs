@@ -12,7 +12,7 @@ mod power;
 
 pub use circular::{acos, asin, atan, atan2, cos, sin, tan};
 pub use exponential::{exp, exp_m1, ln, ln_1p, log2, log10};
-pub use hyperbolic::{acosh, asinh, atanh, cosh, erf, sinh, tanh};
+pub use hyperbolic::{acosh, asinh, atanh, cosh, erf, gate_tanh, sinh, tanh};
 pub use power::{cbrt, pow};
 
 use super::Vector;
@@ -78,6 +78,5 @@ fn round<V: Binary32>(x: V) -> V {
 /// Keeps NaN, as both comparisons are false for it.
 #[inline(always)]
 fn clamp<V: Vector>(x: V, low: f64, high: f64) -> V {
-    let (low, high) = (x.constant(low), x.constant(high));
-    V::select(x.less(low), low, V::select(high.less(x), high, x))
+    x.clamp(low, high)
 }
