@@ -252,7 +252,7 @@ fn random_graphs_match_eager_ops() {
         );
     }
     // Those for truth values and positions are left out, since rounding would flip them.
-    assert!(kinds.len() >= 28, "the random graphs reach only {} kinds of step", kinds.len());
+    assert_eq!(kinds.len(), 29);
 }
 
 #[test]
