@@ -20,13 +20,25 @@ fn gather_short_runs<T: Copy>(from: &[T], walk: &Walk, first_run: usize, mut out
     while !out.is_empty() {
         let (offset, rows) = cursor.run(ROWS.min(out.len() / columns));
         let (block, rest) = out.split_at_mut(rows * columns);
-        for column in 0..*columns {
-            let from = &from[offset + column * step..];
-            for (row, to) in block.chunks_exact_mut(*columns).enumerate() {
-                to[column] = from[row * outer.step()];
+        if (*columns, outer.step()) == (3, 1) {
+            interleave_colours(&from[offset..], *step, block.as_chunks_mut().0);
+        } else {
+            for column in 0..*columns {
+                let from = &from[offset + column * step..];
+                for (row, to) in block.chunks_exact_mut(*columns).enumerate() {
+                    to[column] = from[row * outer.step()];
+                }
             }
         }
         out = rest;
+    }
+}
+
+/// From three planes that are `step` apart to pixels, in a loop that the compiler vectorises.
+fn interleave_colours<T: Copy>(planes: &[T], step: usize, pixels: &mut [[T; 3]]) {
+    let colours = planes.iter().zip(&planes[step..]).zip(&planes[2 * step..][..pixels.len()]);
+    for (pixel, ((&red, &green), &blue)) in pixels.iter_mut().zip(colours) {
+        *pixel = [red, green, blue];
     }
 }
 

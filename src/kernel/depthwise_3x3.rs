@@ -1,22 +1,22 @@
-//! The usual depthwise convolution, whose nine weights stay in registers along a line.
+//! The usual depthwise convolution, in which neighbouring windows share what they load.
 
 use core::ops::Range;
 
 use super::finish::Finish;
-use super::geometry::{Geometry, Span};
-use crate::simd::{Level, Real, Vector, dispatch};
+use super::geometry::Geometry;
+use crate::simd::{Level, Real, Vector, dispatch, unrolled};
 
 #[inline(always)]
 pub fn suits(geometry: &Geometry, channels: usize, lanes: usize) -> bool {
-    let is_flat =
-        (geometry.input[0], geometry.output[0], geometry.windows[0].padding) == (1, 1, [0; 2]);
-    !cfg!(target_os = "none")
-        && is_flat
+    let [depth, _, across] = geometry.windows;
+    (geometry.input[0], geometry.output[0], depth.padding) == (1, 1, [0; 2])
         && geometry.windows.map(|window| window.kernel) == [1, 3, 3]
+        && (across.stride <= 2 && across.dilation == 1)
         && channels >= lanes
 }
 
 /// As [`depthwise::forward`](super::depthwise::forward), for a geometry that it [`suits`].
+#[inline(always)]
 pub fn forward<E: Real>(
     level: Level,
     geometry: &Geometry,
@@ -26,49 +26,22 @@ pub fn forward<E: Real>(
     finish: Finish<'_, E>,
     out: &mut [E],
 ) {
-    dispatch!(level, E, forward_with(geometry, lines, input, weight, finish, out));
-}
-
-/// Where each tap of the window at `position` lies, if that is within `size`.
-#[inline(always)]
-fn taps(window: &Span, position: usize, size: usize) -> [Option<usize>; 3] {
-    let mut taps = [None; 3];
-    for (tap, place) in taps.iter_mut().enumerate() {
-        *place = (position * window.stride + tap * window.dilation)
-            .checked_sub(window.padding[0])
-            .filter(|&at| at < size);
+    match geometry.windows[2].stride {
+        1 => dispatch!(level, E, forward_with::<1>(geometry, lines, input, weight, finish, out)),
+        _ => dispatch!(level, E, forward_with::<2>(geometry, lines, input, weight, finish, out)),
     }
-    taps
 }
 
-/// The sum of one window, from the start of each of its rows and the offset of each of its columns.
-///
-/// # Safety
-/// `input` has a vector at each row plus each column.
-#[inline(always)]
-unsafe fn window<V: Vector>(
-    input: &[V::Scalar],
-    rows: [Option<usize>; 3],
-    columns: [Option<usize>; 3],
-    weights: &[V; 9],
-    bias: V,
-) -> V {
-    // A sum for each row, so that three multiply-adds are under way at once.
-    let mut sums = [bias, V::zero(bias.token()), V::zero(bias.token())];
-    for (y, row) in rows.into_iter().enumerate() {
-        let Some(row) = row else { continue };
-        for (x, column) in columns.into_iter().enumerate() {
-            let Some(column) = column else { continue };
-            // SAFETY: the caller vouches for it.
-            let lanes = unsafe { input.get_unchecked(row + column..row + column + V::LANES) };
-            sums[y] = V::load(bias.token(), lanes).mul_add(weights[3 * y + x], sums[y]);
-        }
-    }
-    sums[0] + sums[1] + sums[2]
+/// What the windows of one line read.
+struct Line<'a, E> {
+    /// Their rows that lie in the image: each one's pixels, and its three taps' weights.
+    rows: &'a [(&'a [E], &'a [E])],
+    width: usize,
+    channels: usize,
 }
 
 #[inline(always)]
-fn forward_with<V: Vector>(
+fn forward_with<V: Vector, const STRIDE: usize>(
     token: V::Token,
     geometry: &Geometry,
     lines: Range<usize>,
@@ -77,57 +50,69 @@ fn forward_with<V: Vector>(
     finish: Finish<'_, V::Scalar>,
     out: &mut [V::Scalar],
 ) {
-    let ([_, height, width], [_, down, across], [_, vertical, window_x]) =
-        (geometry.input, geometry.output, &geometry.windows);
-    let (channels, pitch) = (weight.len() / 9, width * (weight.len() / 9));
-    // The positions whose windows have all their columns.
-    let first = window_x.padding[0].div_ceil(window_x.stride).min(across);
-    let whole = first
-        ..(width + window_x.padding[0])
-            .saturating_sub(window_x.reach())
-            .div_ceil(window_x.stride)
-            .clamp(first, across);
-    let [step, gap] =
-        [window_x.stride, window_x.dilation].map(|pixels| pixels.saturating_mul(channels));
+    let Geometry { input: [_, height, width], output: [_, down, across], .. } = *geometry;
+    let ([_, vertical, horizontal], channels) = (geometry.windows, weight.len() / 9);
+    assert!(channels >= V::LANES);
     for (index, line) in lines.enumerate() {
-        let image = &input[line / down * height * pitch..][..height * pitch];
-        let [top, middle, bottom] = taps(vertical, line % down, height);
-        let rows = [top.map(|y| y * pitch), middle.map(|y| y * pitch), bottom.map(|y| y * pitch)];
-        for channel in (0..channels).step_by(V::LANES) {
-            // The last vector ends with the pixel, and so may overlap the one before.
-            let (start, mut weights) = (channel.min(channels - V::LANES), [V::zero(token); 9]);
-            for (tap, own) in weights.iter_mut().enumerate() {
-                *own = V::load(token, &weight[tap * channels + start..]);
-            }
-            let bias = if finish.bias.is_empty() {
-                V::zero(token)
-            } else {
-                V::load(token, &finish.bias[start..])
-            };
-            let (image, line_start) = (&image[start..], index * across * channels + start);
-            macro_rules! store {
-                ($position:expr, $columns:expr) => {{
-                    // SAFETY: every row and column is one of the image's, and a vector from `start` on ends in its pixel.
-                    let sum = unsafe { window(image, rows, $columns, &weights, bias) };
-                    let at = line_start + $position * channels;
-                    finish.store_after(sum, channel - start, at, &mut out[at..at + V::LANES]);
-                }};
-            }
-            for position in (0..whole.start).chain(whole.end..across) {
-                let [left, centre, right] = taps(window_x, position, width);
-                store!(
-                    position,
-                    [
-                        left.map(|x| x * channels),
-                        centre.map(|x| x * channels),
-                        right.map(|x| x * channels)
-                    ]
-                );
-            }
-            for position in whole.clone() {
-                let left = position * step - window_x.padding[0] * channels;
-                store!(position, [Some(left), Some(left + gap), Some(left + 2 * gap)]);
+        let (mut rows, mut count) = ([(input, weight); 3], 0);
+        for tap in 0..3 {
+            // What lies before the image wraps around, and so is out of range too.
+            let y = (line % down * vertical.stride + tap * vertical.dilation)
+                .wrapping_sub(vertical.padding[0]);
+            if y < height {
+                let pixels =
+                    &input[(line / down * height + y) * width * channels..][..width * channels];
+                (rows[count], count) =
+                    ((pixels, &weight[3 * tap * channels..][..3 * channels]), count + 1);
             }
         }
+        let (line, mut position) = (Line { rows: &rows[..count], width, channels }, 0);
+        while position < across {
+            let left = (position * STRIDE).wrapping_sub(horizontal.padding[0]);
+            let start = (index * across + position) * channels;
+            let (finish, out) = (finish.skip(0, start), &mut out[start..]);
+            position += match across - position {
+                1 => windows::<V, 1, STRIDE>(token, &line, left, finish, out),
+                2 | 3 | 5 | 6 => windows::<V, 2, STRIDE>(token, &line, left, finish, out),
+                _ => windows::<V, 4, STRIDE>(token, &line, left, finish, out),
+            };
+        }
     }
+}
+
+/// Writes `COUNT` pixels, the first of whose windows starts at the column `left`, and returns that count.
+#[inline(always)]
+fn windows<V: Vector, const COUNT: usize, const STRIDE: usize>(
+    token: V::Token,
+    &Line { rows, width, channels }: &Line<'_, V::Scalar>,
+    left: usize,
+    finish: Finish<'_, V::Scalar>,
+    out: &mut [V::Scalar],
+) -> usize {
+    for wanted in (0..channels).step_by(V::LANES) {
+        // The last vector ends with the pixel, and so may overlap the one before.
+        let channel = wanted.min(channels - V::LANES);
+        let mut sums = [V::load_some(token, finish.bias.get(channel..).unwrap_or_default()); COUNT];
+        for &(pixels, weights) in rows {
+            macro_rules! load {
+                ($values:ident, $index:expr) => {{
+                    let at = $index * channels + channel;
+                    // SAFETY: that is one of the row's pixels or taps, and the vector ends within it.
+                    V::load(token, unsafe { $values.get_unchecked(at..at + V::LANES) })
+                }};
+            }
+            let taps = [load!(weights, 0_usize), load!(weights, 1_usize), load!(weights, 2_usize)];
+            unrolled!((COUNT - 1) * STRIDE + 3, |column| {
+                let x = left.wrapping_add(column);
+                if x < width {
+                    let value = load!(pixels, x);
+                    unrolled!(COUNT, |window| if let Some(&tap) = taps.get(column.wrapping_sub(window * STRIDE)) {
+                        sums[window] = value.mul_add(tap, sums[window]);
+                    }; 0 1 2 3);
+                }
+            }; 0 1 2 3 4 5 6 7 8);
+        }
+        finish.store_pixels(sums, wanted - channel, (channel, channels), out);
+    }
+    COUNT
 }

@@ -1,6 +1,6 @@
 //! The kernels of the functions in [`functions`](super::functions).
 
-use core::f64::consts::{FRAC_1_SQRT_2, LN_2, PI};
+use core::f64::consts::{LN_2, PI};
 
 use super::functions::{GELU_CUBIC, GELU_LINEAR, binary_functions, unary_functions};
 use crate::simd::{Level, Operand, Real, Vector, dispatch, zip};

@@ -1,6 +1,6 @@
 //! What is done to a sum on its way out of the registers.
 
-use crate::simd::{Real, Vector};
+use crate::simd::{Real, Vector, unrolled};
 
 /// Adds a bias and an addend, and then clips the sum. Each part is optional.
 #[derive(Clone, Copy, Debug)]
@@ -81,30 +81,46 @@ impl<'a, E: Real> Finish<'a, E> {
         }
     }
 
-    /// [`store`](Self::store) of a whole vector whose first lanes, as many as are `done`, were stored already.
+    /// [`store`](Self::store) of whole vectors that lie `step` apart from `start` on. The first lanes of
+    /// each, as many as are `done`, were stored already.
     #[inline(always)]
-    pub fn store_after<V: Vector<Scalar = E>>(
+    pub fn store_pixels<V: Vector<Scalar = E>, const N: usize>(
         &self,
-        sum: V,
+        mut sums: [V; N],
         done: usize,
-        offset: usize,
+        (start, step): (usize, usize),
         out: &mut [E],
     ) {
-        let sum = match self.addend {
-            Addend::None => sum,
-            Addend::Slice(values) => sum + V::load(sum.token(), &values[offset..]),
-            Addend::Output if done == 0 => sum + V::load(sum.token(), out),
-            Addend::Output => {
-                let (old, lanes) = (V::load(sum.token(), out), V::lane_numbers(sum.token()));
-                return V::select(
-                    lanes.less(lanes.constant(done as f64)),
-                    old,
-                    self.clip.apply(sum + old),
-                )
-                .store(out);
-            }
+        let (token, span) = (sums[0].token(), step.saturating_mul(N - 1).saturating_add(V::LANES));
+        let out = &mut out[start..][..span];
+        let addend = match self.addend {
+            Addend::None => None,
+            Addend::Slice(values) => Some(&values[start..][..span]),
+            Addend::Output => Some(&*out),
         };
-        self.clip.apply(sum).store(out);
+        if let Some(addend) = addend {
+            unrolled!(N, |index| {
+                // SAFETY: the last vector ends at `span`.
+                let old = V::load(token, unsafe {
+                    addend.get_unchecked(index * step..index * step + V::LANES)
+                });
+                sums[index] = sums[index] + old;
+            });
+        }
+        match self.clip {
+            Clip::None => {}
+            Clip::Relu => unrolled!(N, |index| sums[index] = Clip::Relu.apply(sums[index])),
+            Clip::Relu6 => unrolled!(N, |index| sums[index] = Clip::Relu6.apply(sums[index])),
+        }
+        if V::LANES > 1 && done > 0 {
+            let lanes = V::lane_numbers(token);
+            let is_done = lanes.less(lanes.constant(done as f64));
+            unrolled!(N, |index| sums[index] =
+                V::select(is_done, V::load(token, &out[index * step..]), sums[index]));
+        }
+        // SAFETY: as above.
+        unrolled!(N, |index| sums[index]
+            .store(unsafe { out.get_unchecked_mut(index * step..index * step + V::LANES) }));
     }
 
     /// Stores as many lanes of `sum` as fit in `out`, which starts at element `offset`. The bias,

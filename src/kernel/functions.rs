@@ -261,7 +261,7 @@ macro_rules! unary_functions {
             }
             /// Each element times the normal distribution's share below it.
             Gelu pub gelu: Float {
-                value: |x| (x * x.constant(FRAC_1_SQRT_2)).erf().mul_add(x, x) * x.constant(0.5),
+                value: |x| x * x.normal_cdf(),
                 gradient: |g, x: input| g.mul(x.slope_of_gelu()?),
                 example: 1.0 => 0.8413,
             }

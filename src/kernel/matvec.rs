@@ -2,7 +2,7 @@
 
 use super::finish::Finish;
 use super::panels::Matrix;
-use crate::simd::{Level, Real, Vector, dispatch};
+use crate::simd::{Level, Real, Vector, dispatch, unrolled};
 
 /// Writes the dot product of each row of `matrix` with `vector`. Rows must be contiguous.
 pub fn dot_rows<E: Real>(level: Level, matrix: Matrix<'_, E>, vector: &[E], out: &mut [E]) {
@@ -81,21 +81,25 @@ fn band<V: Vector, const WIDTH: usize>(
     out: &mut [V::Scalar],
 ) -> usize {
     let mut sums = [V::zero(token); WIDTH];
-    for (row, &factor) in vector.iter().enumerate() {
-        let (factor, row) =
-            (V::splat(token, factor), &matrix.data[row * matrix.row_step + column..]);
-        // Lanes past the last column read on into the next row, and are dropped.
-        if let Some(row) = row.get(..WIDTH * V::LANES) {
-            for (index, sum) in sums.iter_mut().enumerate() {
-                *sum = factor.mul_add(V::load(token, &row[index * V::LANES..]), *sum);
-            }
-        } else {
-            for (index, sum) in sums.iter_mut().enumerate() {
-                *sum = factor.mul_add(
-                    V::load_some(token, row.get(index * V::LANES..).unwrap_or_default()),
-                    *sum,
-                );
-            }
+    let (data, width) = (matrix.data.get(column..).unwrap_or_default(), WIDTH * V::LANES);
+    // Lanes past the last column read on into the next row, and are dropped.
+    let whole = data
+        .len()
+        .checked_sub(width)
+        .map_or(0, |room| room / matrix.row_step.max(1) + 1)
+        .min(vector.len());
+    for (row, &factor) in vector[..whole].iter().enumerate() {
+        // SAFETY: `whole` counts the rows that have `width` elements in `data`.
+        let row =
+            unsafe { data.get_unchecked(row * matrix.row_step..row * matrix.row_step + width) };
+        unrolled!(WIDTH, |index| sums[index] =
+            V::splat(token, factor).mul_add(V::load(token, &row[index * V::LANES..]), sums[index]));
+    }
+    let mut sums = core::hint::black_box(sums); // or the loops below would keep them all in memory
+    for (row, &factor) in vector.iter().enumerate().skip(whole) {
+        for (index, sum) in sums.iter_mut().enumerate() {
+            let lanes = data.get(row * matrix.row_step + index * V::LANES..).unwrap_or_default();
+            *sum = V::splat(token, factor).mul_add(V::load_some(token, lanes), *sum);
         }
     }
     for (index, &sum) in sums.iter().enumerate() {

@@ -136,6 +136,21 @@ pub fn pad<T: Copy>(frame: &Frame, fill: T, input: &[T], out: &mut [T]) {
     let (plain, padded) = frame.lens();
     for (item, out) in out.chunks_exact_mut(padded).enumerate() {
         let input = &input[item * plain..];
+        if let (Surround::Fill, &[y, x], 1..) = (frame.surround, frame.borders(), plain)
+            && [y.before, y.after, x.before, x.after].iter().all(|&amount| amount >= 0)
+        {
+            // The usual case. Between two lines, the padding is one run.
+            let (len, pitch) = (x.size * frame.inner, x.padded() * frame.inner);
+            let (mut start, mut done) =
+                (y.interior().start * pitch + x.interior().start * frame.inner, 0);
+            for line in input[..plain].chunks_exact(len) {
+                out[done..start].fill(fill);
+                out[start..][..len].copy_from_slice(line);
+                (done, start) = (start + len, start + pitch);
+            }
+            out[done..].fill(fill);
+            continue;
+        }
         frame.for_each_run(&mut |run, from| match (&mut out[run], from) {
             (out, None) => out.fill(fill),
             ([one], Some(from)) => *one = input[from],

@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 use super::geometry::{Geometry, Patch};
-use crate::simd::Vector;
+use crate::simd::{Vector, unrolled};
 
 /// What to make of a window, for a vector of channels at a time.
 pub trait WindowFold<V: Vector> {
@@ -48,20 +48,6 @@ impl Place {
 
 /// Vectors that are folded side by side, which shares out the cost of the loops over a window.
 const BUNDLE: usize = 4;
-
-/// Runs `$code` for each `$index` below `$count`, at most 8, with no loop: an array that a loop
-/// indexes does not stay in registers.
-macro_rules! unrolled {
-    ($count:expr, |$index:ident| $code:expr) => {
-        unrolled!($count, |$index| $code; 0 1 2 3 4 5 6 7)
-    };
-    ($count:expr, |$index:ident| $code:expr; $($each:literal)*) => {$(
-        if const { $each < $count } {
-            let $index: usize = $each;
-            $code;
-        }
-    )*};
-}
 
 /// Folds every window of `lines`.
 #[inline(always)]

@@ -65,7 +65,7 @@ impl Case {
                 .with_dilation(self.size(1, 2))
                 .with_uneven_padding(self.size(0, 3), self.size(2, 3))
         });
-        Geometry::new(&[self.size(3, 8), self.size(3, 8)], &windows).unwrap()
+        Geometry::new(&[self.size(3, 6), self.size(3, 12)], &windows).unwrap()
     }
 
     /// Any combination of the things that can be done to a sum.

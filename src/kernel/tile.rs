@@ -3,7 +3,7 @@
 use core::slice;
 
 use super::finish::{Addend, Clip, Finish};
-use crate::simd::{Vector, prefetch};
+use crate::simd::{Vector, prefetch, unrolled};
 
 /// `len` terms of a sum, whose left factors start `offset` into each row.
 #[derive(Clone, Copy, Default)]
@@ -111,7 +111,7 @@ impl<E: crate::simd::Real> Target<'_, E> {
 ///
 /// # Safety
 /// That of [`sums`], for each of `factors.rows`.
-#[inline(always)]
+#[inline(never)] // so that nothing else competes for its registers
 pub unsafe fn strip<
     V: Vector,
     const ROWS: usize,
@@ -123,7 +123,6 @@ pub unsafe fn strip<
     factors: &Factors<'_, V::Scalar>,
     target: Target<'_, V::Scalar>,
 ) {
-    // A function of its own, so that nothing else competes for its registers.
     V::enable(
         token,
         #[inline(always)]
@@ -159,15 +158,13 @@ pub unsafe fn strip<
                 let all =
                     unsafe { sums::<V, ROWS, WIDTH, BY_LANE>(token, factors, offsets, &mut ahead) };
                 let mut sums = [bias; STORED];
-                for (sums, pool) in sums.iter_mut().zip(all.chunks_exact(ROWS / STORED)) {
-                    for vector in 0..WIDTH {
-                        let mut largest = pool[0][vector];
-                        for other in &pool[1..] {
-                            largest = largest.maximum(other[vector]);
-                        }
-                        sums[vector] = largest + sums[vector];
+                unrolled!(STORED, |row| unrolled!(WIDTH, |vector| {
+                    let mut largest = all[row * (ROWS / STORED)][vector];
+                    for other in 1..ROWS / STORED {
+                        largest = largest.maximum(all[row * (ROWS / STORED) + other][vector]);
                     }
-                }
+                    sums[row][vector] = largest + bias[vector];
+                }));
                 let start = first * step;
                 if room.saturating_sub(start) < span {
                     store_edge(

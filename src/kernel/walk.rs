@@ -102,6 +102,19 @@ impl Cursor<'_> {
     /// Takes an offset for each element of `offsets`.
     #[inline(always)]
     pub fn fill(&mut self, mut offsets: &mut [usize]) {
+        let [.., (outer, down), (inner, across)] = self.walk.loops;
+        // The 2×2 pixels of a pool would carry after every other offset.
+        while (outer, inner, self.indices[INNER - 1], self.indices[INNER]) == (2, 2, 0, 0)
+            && let Some([a, b, c, d]) = offsets.split_off_mut(..4)
+        {
+            (*a, *b, *c, *d) = (
+                self.offset,
+                self.offset + across,
+                self.offset + down,
+                self.offset + down + across,
+            );
+            self.advance(INNER - 1);
+        }
         while !offsets.is_empty() {
             let (mut offset, len) = self.run(offsets.len());
             for slot in offsets.split_off_mut(..len).into_iter().flatten() {
@@ -120,7 +133,14 @@ impl Cursor<'_> {
     #[inline]
     fn carry(&mut self) {
         self.offset -= core::mem::take(&mut self.indices[INNER]) * self.walk.loops[INNER].1;
-        for (index, &(count, step)) in self.indices.iter_mut().zip(&self.walk.loops).rev().skip(1) {
+        self.advance(INNER);
+    }
+
+    /// Takes a step in the outermost `loops`.
+    #[inline]
+    fn advance(&mut self, loops: usize) {
+        for (index, &(count, step)) in self.indices[..loops].iter_mut().zip(&self.walk.loops).rev()
+        {
             if *index + 1 < count {
                 *index += 1;
                 self.offset += step;
@@ -150,6 +170,19 @@ mod tests {
             let offsets: Vec<_> = (start..24).map(|_| cursor.step()).collect();
             assert_eq!(offsets, expected[start..]);
             assert_eq!(cursor.step(), 0);
+            let (mut cursor, mut filled) = (walk.at(start), vec![0; 24 - start]);
+            filled.chunks_mut(10).for_each(|part| cursor.fill(part));
+            assert_eq!(filled, offsets);
+        }
+    }
+
+    #[test]
+    fn fills_in_squares_of_four_from_any_start() {
+        let walk = Walk::new(&[(2, 100), (3, 2), (2, 10), (2, 1)]);
+        for start in 0..24 {
+            let (mut cursor, mut filled) = (walk.at(start), [0; 30]);
+            filled.chunks_mut(10).for_each(|part| cursor.fill(part));
+            assert_eq!(filled, core::array::from_fn(|index| walk.at((start + index) % 24).step()));
         }
     }
 }

@@ -317,16 +317,16 @@ fn outputs_with<V: Vector<Scalar = f32>, const N: usize>(
                     columns[4][y],
                     columns[5][y],
                 ];
-                for (x, &sum) in to_output::<V, N>(line)[..N - 2].iter().enumerate() {
-                    if left + x < across {
-                        let at = corner + (y * across + x) * channels + channel;
-                        finish.store_after(
-                            sum + bias,
-                            wanted - channel,
-                            at,
-                            &mut out[at..at + V::LANES],
-                        );
+                let [a, b, c, d] = to_output::<V, N>(line);
+                let (done, at) =
+                    (wanted - channel, (corner + y * across * channels + channel, channels));
+                match (across - left).min(N - 2) {
+                    4 => {
+                        finish.store_pixels([a + bias, b + bias, c + bias, d + bias], done, at, out)
                     }
+                    3 => finish.store_pixels([a + bias, b + bias, c + bias], done, at, out),
+                    2 => finish.store_pixels([a + bias, b + bias], done, at, out),
+                    _ => finish.store_pixels([a + bias], done, at, out),
                 }
             }
         }

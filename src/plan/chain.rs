@@ -6,10 +6,10 @@ use crate::kernel::chain::Link;
 use crate::runtime::{VectorProduct, values_of};
 
 /// A larger layer takes so long that its call does not count, and threads may share it.
-const MOST_WEIGHTS: usize = 1 << 14;
+pub const MOST_WEIGHTS: usize = 1 << 14;
 
 fn link(step: &Step) -> Option<Link> {
-    let Kernel::VectorProduct(VectorProduct { depth, columns, clip }) = step.kernel else {
+    let Kernel::VectorProduct(VectorProduct { depth, columns, clip, .. }) = step.kernel else {
         return None;
     };
     (depth * columns <= MOST_WEIGHTS && step.arguments[3].slot == Slot::Absent).then_some(Link {

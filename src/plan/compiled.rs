@@ -8,7 +8,7 @@ use super::graph::Graph;
 use super::machine::Machine;
 use super::program::{Program, Target};
 use super::{
-    Feed, Summary, Tensors, capture, chain, emit, fold_norm, fuse, in_place, lower, place,
+    Feed, Summary, Tensors, capture, chain, emit, flatten, fold_norm, fuse, in_place, lower, place,
 };
 use crate::Result;
 use crate::error::or_panic;
@@ -174,6 +174,7 @@ pub(super) fn fused_graph(
     let mut graph = capture::capture(inputs, forward)?;
     fold_norm::fold_norm(&mut graph);
     fuse::fuse(&mut graph);
+    flatten::flatten(&mut graph);
     Ok(graph)
 }
 

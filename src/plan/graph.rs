@@ -34,6 +34,8 @@ pub enum Kind {
     /// Its inputs are the images or rows and, if one was fused, a residual.
     Layer(Layer),
     Norm(Norm),
+    /// Makes a row of each image, pixel by pixel.
+    Flatten,
     /// Any other op, as it was recorded.
     Op(Arc<dyn Op>),
     /// Merged into a later node.

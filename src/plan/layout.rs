@@ -176,6 +176,11 @@ impl Program {
         }
     }
 
+    /// `value`, or a copy of it if it is not dense in `order`.
+    pub fn arranged(&mut self, value: &Value, order: &[usize]) -> Result<Value> {
+        if value.layout.is_dense_in(order) { Ok(value.clone()) } else { self.copied(value, order) }
+    }
+
     /// `value` as an operand of an elementwise step whose output is dense in `order`.
     pub fn operand(&mut self, value: &Value, order: &[usize]) -> Result<Argument> {
         Ok(match value.layout.is_repeated() && value.layout.len() > 1 {

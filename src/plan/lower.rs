@@ -56,6 +56,17 @@ impl Program {
             Kind::Constant(array) => Value::constant(array.clone()),
             Kind::Layer(layer) => self.layer(layer, inputs, port)?,
             Kind::Norm(norm) => self.norm(norm, inputs, port)?,
+            Kind::Flatten => {
+                let images =
+                    self.arranged(&inputs[0], &Axes::channels_last(inputs[0].sizes().len()))?;
+                Value {
+                    layout: Layout {
+                        offset: images.layout.offset,
+                        ..Layout::row_major(port.sizes)?
+                    },
+                    ..images
+                }
+            }
             Kind::Op(op) => match self.planned(&**op, inputs, port)? {
                 Some(value) => value,
                 None => self.eager(op, inputs, port)?,

@@ -1,5 +1,6 @@
 //! Turns convolutions and matrix products into steps.
 
+use super::chain;
 use super::graph::{Layer, Sums};
 use super::layout::{Call, Value};
 use super::program::{Argument, Form, Kernel, Port, Program, Target};
@@ -158,8 +159,16 @@ impl Program {
         columns: usize,
     ) -> Result<(Kernel, Vec<Argument>)> {
         if let [1, depth] = *x.sizes() {
-            let arguments = vec![self.dense(x, &[0, 1])?, self.floats(weight)?];
-            return Ok((runtime::VectorProduct { depth, columns, clip }.into(), arguments));
+            // A large matrix is then read from one end to the other.
+            let band = if weight.len() > chain::MOST_WEIGHTS { 64 } else { columns.max(1) };
+            let mut bands = Vec::with_capacity(weight.len());
+            for first in (0..columns).step_by(band) {
+                bands.extend(
+                    weight.chunks(columns).flat_map(|row| &row[first..columns.min(first + band)]),
+                );
+            }
+            let arguments = vec![self.dense(x, &[0, 1])?, self.floats(&bands)?];
+            return Ok((runtime::VectorProduct { depth, columns, band, clip }.into(), arguments));
         }
         let (argument, layout) = self.strided(x, &[0, 1])?;
         let (rows, depth) = (layout.walk(&[0]), layout.walk(&[1]));

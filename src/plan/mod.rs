@@ -10,6 +10,8 @@ mod graph;
 mod fold_norm;
 mod fuse;
 
+mod flatten;
+
 mod layout;
 mod lower;
 mod lower_images;

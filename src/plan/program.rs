@@ -112,7 +112,7 @@ macro_rules! kernels {
     ($then:ident) => {
         $then! {
             Product { rows depth columns groups group_step packed pooled clip }
-            VectorProduct { depth columns clip }
+            VectorProduct { depth columns band clip }
             Pack { starts rows columns row_step column_step }
             BatchedProduct { starts rows depth columns }
             Depthwise { geometry channels clip }

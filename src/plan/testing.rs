@@ -88,7 +88,7 @@ pub fn names(graph: &Graph) -> Vec<String> {
         Kind::Layer(layer) => Some(layer.name.clone()),
         Kind::Norm(_) => Some("batch_norm".to_owned()),
         Kind::Op(op) => Some(op.name().to_owned()),
-        Kind::Input(_) | Kind::Constant(_) | Kind::Removed => None,
+        Kind::Input(_) | Kind::Constant(_) | Kind::Flatten | Kind::Removed => None,
     };
     graph.nodes.iter().filter_map(name).collect()
 }

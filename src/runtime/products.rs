@@ -75,11 +75,13 @@ impl Product {
     }
 }
 
-/// A linear layer on one sample. The matrix lies by rows.
+/// A linear layer on one sample.
 #[derive(Clone, Copy, Debug)]
 pub struct VectorProduct {
     pub depth: usize,
     pub columns: usize,
+    /// The matrix is stored in bands of this many columns, each of which lies by rows.
+    pub band: usize,
     pub clip: Clip,
 }
 
@@ -93,10 +95,23 @@ impl VectorProduct {
         residual: Operand<'_, f32>,
         out: &mut [f32],
     ) {
-        let matrix =
-            Matrix::row_major(matrix, self.depth, self.columns).column_range(context.items(out, 1));
         let finish = finish(context, bias, residual, self.clip).skip(context.start, 0);
-        combine_rows(context.level, &x[..self.depth], matrix, finish, out);
+        let (Self { depth, columns, band, .. }, mut done) = (*self, 0);
+        while done < out.len() {
+            let (column, first) = (context.start + done, (context.start + done) / band * band);
+            let width = band.min(columns - first);
+            let len = (first + width - column).min(out.len() - done);
+            let own = Matrix::row_major(&matrix[first * depth..], depth, width)
+                .column_range(column - first..column - first + len);
+            combine_rows(
+                context.level,
+                &x[..depth],
+                own,
+                finish.skip(done, done),
+                &mut out[done..][..len],
+            );
+            done += len;
+        }
     }
 }
 

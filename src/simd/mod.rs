@@ -54,3 +54,18 @@ macro_rules! dispatch {
     };
 }
 pub(crate) use dispatch;
+
+/// Runs `$code` for each `$index` below `$count`, at most 8, with no loop: an array that a loop
+/// indexes may not stay in registers.
+macro_rules! unrolled {
+    ($count:expr, |$index:ident| $code:expr) => {
+        unrolled!($count, |$index| $code; 0 1 2 3 4 5 6 7)
+    };
+    ($count:expr, |$index:ident| $code:expr; $($each:literal)*) => {{$(
+        if const { $each < $count } {
+            let $index: usize = $each;
+            $code;
+        }
+    )*}};
+}
+pub(crate) use unrolled;

@@ -100,6 +100,10 @@ macro_rules! packed {
                 math::gate_tanh(self)
             }
             #[inline(always)]
+            fn normal_cdf(self) -> Self {
+                math::normal_cdf(self)
+            }
+            #[inline(always)]
             fn sqrt(self) -> Self {
                 Self(self.0.sqrt())
             }

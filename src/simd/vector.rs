@@ -252,6 +252,13 @@ pub trait Vector:
         (self * half).gate_tanh().mul_add(half, half)
     }
 
+    /// The share of a standard normal distribution that lies below, within 2e-7.
+    #[inline(always)]
+    fn normal_cdf(self) -> Self {
+        let half = self.constant(0.5);
+        (self * self.constant(core::f64::consts::FRAC_1_SQRT_2)).erf().mul_add(half, half)
+    }
+
     #[inline(always)]
     fn sigmoid(self) -> Self {
         let (one, small) = (self.constant(1.0), (-self.abs()).exp());

@@ -167,3 +167,23 @@ fn whole_results_are_exact() {
         assert_eq!(values, whole, "{function:?} at {level:?}");
     }
 }
+
+#[test]
+fn the_normal_distribution_is_within_its_stated_error() {
+    #[inline(always)]
+    fn share<V: Vector<Scalar = f32>>(token: V::Token, x: f32) -> f32 {
+        let mut lanes = [0.0; crate::simd::MAX_LANES];
+        V::splat(token, x).normal_cdf().store(&mut lanes);
+        lanes[0]
+    }
+    for level in Level::all() {
+        let share = |x: f32| crate::simd::dispatch!(level, f32, share(x));
+        for x in
+            (-20_000..20_000).map(|step| step as f32 * 4.003e-4).chain([f32::INFINITY, f32::MIN])
+        {
+            let exact = 0.5 * libm::erfc(-f64::from(x) / core::f64::consts::SQRT_2);
+            assert!((f64::from(share(x)) - exact).abs() <= 2e-7, "{x} at {level:?}");
+        }
+        assert!(share(f32::NAN).is_nan());
+    }
+}

@@ -3,7 +3,7 @@
 use core::f64::consts::LN_2;
 
 use super::exponential::{exp, exp_parts, ln_1p, scaled};
-use super::{Binary32, clamp, polynomial};
+use super::{Binary32, clamp, polynomial, round};
 
 /// Half of `exp(|x|)`, which overflows later than that.
 #[inline(always)]
@@ -97,4 +97,38 @@ pub fn erf<V: Binary32>(x: V) -> V {
     let one = x.constant(1.0);
     let far = one - exp(polynomial(clamp(x.abs(), 1.0, 4.0) - one, TAIL));
     V::select(x.abs().less(one), x.mul_add(polynomial(x * x, NEAR), x), far).copysign(x)
+}
+
+#[inline(always)]
+pub fn normal_cdf<V: Binary32>(x: V) -> V {
+    // log2 of the tail beyond x, fitted up to `END` for the least absolute error.
+    const TAIL: [f64; 9] = [
+        -1.0,
+        -1.151_108_095,
+        -0.459_175_226_9,
+        -0.052_616_399_88,
+        7.260_941_583e-3,
+        -3.028_470_738e-4,
+        -1.126_166_305e-4,
+        2.308_257_639e-5,
+        -1.421_968_507e-6,
+    ];
+    const END: f64 = 5.75;
+    // 2^x, from -1/2 to 1/2.
+    const POWER: [f64; 6] = [
+        1.0,
+        0.693_146_977_5,
+        0.240_222_419_3,
+        0.055_507_338_31,
+        9.671_523_296e-3,
+        1.326_473_192e-3,
+    ];
+    let (zero, exponent) = (x.constant(0.0), polynomial(x.abs(), TAIL));
+    let whole = round(exponent);
+    let tail = V::select(
+        x.constant(END).less(x.abs()),
+        zero,
+        polynomial(exponent - whole, POWER) * whole.power_of_two(),
+    );
+    V::select(x.less(zero), tail, x.constant(1.0) - tail)
 }
