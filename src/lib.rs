@@ -13,7 +13,7 @@
 //! | `ndarray` | no | conversions to and from [ndarray](https://docs.rs/ndarray)'s arrays |
 //!
 //! With none, the crate has only shapes and what emitted plans use, and needs no `std` and no allocator.
-#![cfg_attr(not(feature = "std"), no_std)]
+#![cfg_attr(not(any(feature = "std", test)), no_std)]
 
 // The macros name this crate by its public name.
 extern crate self as shapewise;

@@ -63,8 +63,9 @@ impl Geometry {
     }
 
     /// How many pixels a window reads, padding included.
-    pub fn taps(&self) -> usize {
-        self.windows.iter().map(|window| window.kernel).fold(1, usize::saturating_mul)
+    pub const fn taps(&self) -> usize {
+        let [z, y, x] = &self.windows;
+        z.kernel.saturating_mul(y.kernel).saturating_mul(x.kernel)
     }
 
     /// The lines of a batch.

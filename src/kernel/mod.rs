@@ -5,6 +5,7 @@
 //! and panics.
 
 pub mod attention;
+pub mod byte_weights;
 #[cfg(any(feature = "std", test))]
 pub mod chain;
 pub mod conv;
@@ -20,6 +21,7 @@ pub mod general;
 pub mod geometry;
 pub mod grid;
 pub mod indexing;
+pub mod int8;
 pub mod matvec;
 pub mod norm;
 pub mod pad;

@@ -112,12 +112,12 @@ pub enum Divisor {
 
 impl Divisor {
     #[inline(always)]
-    fn of(self, patch: &Patch<'_>) -> f64 {
-        (match self {
+    pub(super) fn of(self, patch: &Patch<'_>) -> usize {
+        match self {
             Self::WithPadding => patch.taps_padded(),
             Self::WithoutPadding => patch.taps_inside().max(1),
             Self::Fixed(divisor) => divisor,
-        }) as f64
+        }
     }
 }
 
@@ -160,7 +160,7 @@ impl<V: Vector> WindowFold<V> for Average<'_, V> {
 
     #[inline(always)]
     fn enter(&mut self, patch: &Patch<'_>) {
-        self.taps = self.taps.constant(self.divisor.of(patch));
+        self.taps = self.taps.constant(self.divisor.of(patch) as f64);
     }
 
     #[inline(always)]
@@ -205,7 +205,7 @@ fn add_shares_with<V: Vector>(
         0..upstream.len() / channels / geometry.output[2],
         #[inline(always)]
         |position, patch| {
-            let taps = V::zero(token).constant(divisor.of(patch));
+            let taps = V::zero(token).constant(divisor.of(patch) as f64);
             for channel in (0..channels).step_by(V::LANES) {
                 let share = V::load_some(token, &upstream[position * channels + channel..]) / taps;
                 patch.for_each_tap(

@@ -92,10 +92,11 @@ pub fn multiply_and_pool<E: Real>(
     product: &Product<'_, E>,
     rows: Range<usize>,
     out: &mut [E],
+    out_step: usize,
 ) {
     assert!(can_pool(&product.left.depth) && !product.left.by_lane);
     let part = Part { rows: rows.start * POOL..rows.end * POOL, depth: 0..product.right.depth };
-    checked::<E, POOL>(level, product, part, out, product.right.columns);
+    checked::<E, POOL>(level, product, part, out, out_step);
 }
 
 #[inline(always)]
@@ -390,7 +391,7 @@ mod tests {
             };
             let first = case.size(0, m / 2);
             let mut out = vec![f32::NAN; (m - first) * n];
-            multiply_and_pool(case.level, &product, first..m, &mut out);
+            multiply_and_pool(case.level, &product, first..m, &mut out, n);
             let sum = |i: usize, j: usize| {
                 (0..k).map(|p| f64::from(a[i * k + p]) * f64::from(b[p * n + j])).sum::<f64>()
             };

@@ -1,5 +1,6 @@
 //! A recurrent layer's pass over its sequences, once their inputs have been multiplied.
 
+use super::byte_weights::Weight;
 use crate::simd::{Level, MAX_LANES, Real, Vector, dispatch};
 
 /// What a layer does with its sums. The gates are in PyTorch's order.
@@ -51,11 +52,13 @@ pub struct Sequences {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Given<'a, E> {
+pub struct Given<'a, E, W = E> {
     /// The input's share of each gate's sum.
     pub sums: &'a [E],
     /// `[blocks, hidden, gates, BLOCK]`
-    pub weight: &'a [E],
+    pub weight: &'a [W],
+    /// `[gates, hidden]`, for int8 weights.
+    pub scales: &'a [E],
     /// What a GRU adds to the state's share of its last gate. Other cells ignore it.
     pub bias: &'a [E],
     /// The states before the first step.
@@ -73,7 +76,7 @@ impl Sequences {
     pub(crate) fn forward<E: Real>(
         &self,
         level: Level,
-        given: Given<'_, E>,
+        given: Given<'_, E, impl Weight<E>>,
         out: &mut [E],
         kept: &mut [E],
     ) {
@@ -88,7 +91,7 @@ impl Sequences {
 fn forward<E: Real, const GATES: usize>(
     level: Level,
     layer: &Sequences,
-    given: Given<'_, E>,
+    given: Given<'_, E, impl Weight<E>>,
     out: &mut [E],
     kept: &mut [E],
 ) {
@@ -100,7 +103,7 @@ fn forward<E: Real, const GATES: usize>(
 fn tile<V: Vector, const ROWS: usize, const WIDTH: usize, const GATES: usize>(
     token: V::Token,
     (states, step): (&[V::Scalar], usize),
-    (block, lane): (&[V::Scalar], usize),
+    (block, lane): (&[impl Weight<V::Scalar>], usize),
     out: &mut [[V; GATES]],
 ) {
     let (terms, lane) =
@@ -115,7 +118,7 @@ fn tile<V: Vector, const ROWS: usize, const WIDTH: usize, const GATES: usize>(
             for (vector, sums) in sums.iter_mut().enumerate() {
                 for (gate, sum) in sums.iter_mut().enumerate() {
                     *sum = factor.mul_add(
-                        V::load(token, &weights[gate * BLOCK + lane + vector * V::LANES..]),
+                        Weight::load(token, &weights[gate * BLOCK + lane + vector * V::LANES..]),
                         *sum,
                     );
                 }
@@ -123,6 +126,11 @@ fn tile<V: Vector, const ROWS: usize, const WIDTH: usize, const GATES: usize>(
         }
     }
     out[..ROWS * WIDTH].copy_from_slice(sums.as_flattened());
+}
+
+#[inline(always)]
+const fn is_scaled<E: Real, W: Weight<E>>(_: &[W]) -> bool {
+    W::IS_SCALED
 }
 
 /// One vector of units of each of the first `N` parts of `row`, which starts at those units.
@@ -157,7 +165,7 @@ pub(super) fn store_parts<V: Vector>(
 fn forward_with<V: Vector, const GATES: usize>(
     token: V::Token,
     layer: &Sequences,
-    given: Given<'_, V::Scalar>,
+    given: Given<'_, V::Scalar, impl Weight<V::Scalar>>,
     out: &mut [V::Scalar],
     kept: &mut [V::Scalar],
 ) {
@@ -206,6 +214,11 @@ fn forward_with<V: Vector, const GATES: usize>(
                 let carried = V::load_some(token, &before[width - hidden + unit..]);
                 let input: [V; GATES] =
                     load_parts(token, &given.sums[at * GATES * hidden + unit..], hidden);
+                let mut own = *own;
+                if is_scaled::<V::Scalar, _>(given.weight) {
+                    let scales: [V; GATES] = load_parts(token, &given.scales[unit..], hidden);
+                    own.iter_mut().zip(scales).for_each(|(sum, scale)| *sum = *sum * scale);
+                }
                 let (state, for_gradient) = match (&input[..], &own[..]) {
                     (&[a, b, c, d], &[own_a, own_b, own_c, own_d]) => {
                         let (admit, retain) =

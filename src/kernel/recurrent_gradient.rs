@@ -123,7 +123,12 @@ mod tests {
         let ([sums, weight, bias, start, upstream], cell) = (inputs, layer.cell);
         let room = |parts| vec![E::zero(); count * layer.len(parts)];
         let (mut states, mut kept) = (room(cell.states()), room(cell.kept()));
-        layer.forward(level, Given { sums, weight, bias, start }, &mut states, &mut kept);
+        layer.forward(
+            level,
+            Given { sums, weight, scales: &[], bias, start },
+            &mut states,
+            &mut kept,
+        );
         let (mut carried, mut sums, mut own_sums) =
             (start.clone(), room(cell.gates()), room(cell.gates()));
         let found = &mut Found { carried: &mut carried, sums: &mut sums, own_sums: &mut own_sums };

@@ -47,34 +47,45 @@ unsafe fn sums<V: Vector, const ROWS: usize, const WIDTH: usize, const BY_LANE: 
     }
     let mut right = factors.right.as_ptr();
     let mut sums = [[V::zero(token); WIDTH]; ROWS];
-    for run in factors.runs {
-        let mut at = run.offset;
-        for _ in 0..run.len {
+    // Adds the term whose factors are at `$at` in each row and at `$right`.
+    macro_rules! add_term {
+        ($at:expr, $right:expr) => {{
             let mut columns = [V::zero(token); WIDTH];
             for (vector, column) in columns.iter_mut().enumerate() {
+                let lanes = $right.wrapping_add(vector * V::LANES);
                 // SAFETY: the caller vouches for this term's vectors.
-                let lanes =
-                    unsafe { slice::from_raw_parts(right.add(vector * V::LANES), V::LANES) };
-                *column = V::load(token, lanes);
+                *column = V::load(token, unsafe { slice::from_raw_parts(lanes, V::LANES) });
             }
             for row in 0..ROWS {
+                let at = starts[row].wrapping_add($at);
                 // SAFETY: the caller vouches for this row's term.
                 let factor = unsafe {
                     match BY_LANE {
-                        true => {
-                            V::load(token, slice::from_raw_parts(starts[row].add(at), V::LANES))
-                        }
-                        false => V::splat(token, *starts[row].add(at)),
+                        true => V::load(token, slice::from_raw_parts(at, V::LANES)),
+                        false => V::splat(token, *at),
                     }
                 };
                 for vector in 0..WIDTH {
                     sums[row][vector] = factor.mul_add(columns[vector], sums[row][vector]);
                 }
             }
-            if WIDTH > 1 {
-                prefetch(*ahead);
-                *ahead = ahead.wrapping_add(factors.ahead.1);
-            }
+        }};
+    }
+    // With both sides' terms next to each other, four of them need only one step of each pointer.
+    let in_fours = V::LANES > 1
+        && WIDTH > 1
+        && (factors.left_step, factors.right_step) == (1, WIDTH * V::LANES);
+    for run in factors.runs {
+        let (mut at, fours) = (run.offset, if in_fours { run.len / 4 } else { 0 });
+        for _ in 0..fours {
+            unrolled!(4, |term| add_term!(at + term, right.wrapping_add(term * WIDTH * V::LANES)); 0 1 2 3);
+            prefetch(*ahead);
+            prefetch(ahead.wrapping_add(2 * factors.ahead.1));
+            *ahead = ahead.wrapping_add(4 * factors.ahead.1);
+            (at, right) = (at + 4, right.wrapping_add(4 * WIDTH * V::LANES));
+        }
+        for _ in 4 * fours..run.len {
+            add_term!(at, right);
             at = at.wrapping_add(factors.left_step);
             right = right.wrapping_add(factors.right_step);
         }

@@ -181,7 +181,13 @@ impl Op for Recur {
                     [&sums, &start].map(|all| &all.dense()[first * all.len() / count..]);
                 layer.forward(
                     level(),
-                    Given { sums, weight: weight.dense(), bias: bias.dense(), start },
+                    Given {
+                        sums,
+                        weight: weight.dense::<E>(),
+                        scales: &[],
+                        bias: bias.dense(),
+                        start,
+                    },
                     out,
                     kept,
                 );

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use super::graph::Graph;
 use super::machine::Machine;
 use super::program::{Program, Target};
+use super::quantize::{Precision, lower};
 use super::{
-    Feed, Summary, Tensors, capture, chain, emit, flatten, fold_norm, fuse, in_place, lower, place,
+    Feed, Summary, Tensors, capture, chain, emit, flatten, fold_norm, fuse, in_place, place,
 };
 use crate::Result;
 use crate::error::or_panic;
@@ -32,8 +33,9 @@ use crate::tensor::RawTensor;
 /// ```
 pub struct Plan<X, Y> {
     /// What it is compiled again from, for another target.
-    graph: Arc<Graph>,
-    machine: Machine,
+    pub(super) graph: Arc<Graph>,
+    pub(super) precision: Precision,
+    pub(super) machine: Machine,
     types: PhantomData<fn(X) -> Y>,
 }
 
@@ -62,7 +64,7 @@ impl<X: Tensors, Y: Tensors> Plan<X, Y> {
             function(X::from_leaves(&mut inputs.into_iter())).into_leaves(&mut outputs);
             outputs
         })?;
-        Self::new(Arc::new(graph), Target::Host(Level::best()))
+        Self::new(Arc::new(graph), Precision::default(), Target::Host(Level::best()), 1)
     }
 
     /// Computes the output for `input`, which is borrowed: see [`Feed`].
@@ -91,10 +93,16 @@ impl<X: Tensors, Y: Tensors> Plan<X, Y> {
 }
 
 impl<X, Y> Plan<X, Y> {
-    fn new(graph: Arc<Graph>, target: Target) -> Result<Self> {
+    pub(super) fn new(
+        graph: Arc<Graph>,
+        precision: Precision,
+        target: Target,
+        threads: usize,
+    ) -> Result<Self> {
         Ok(Self {
-            machine: Machine::new(Arc::new(program(&graph, target)?), 1)?,
+            machine: Machine::new(Arc::new(program(&graph, &precision, target)?), threads)?,
             graph,
+            precision,
             types: PhantomData,
         })
     }
@@ -105,7 +113,7 @@ impl<X, Y> Plan<X, Y> {
     /// # Errors
     /// If it does not fit in memory.
     pub fn portable(&self) -> Result<Self> {
-        Self::new(Arc::clone(&self.graph), Target::Portable)
+        Self::new(Arc::clone(&self.graph), self.precision.clone(), Target::Portable, 1)
     }
 
     /// Lets large steps use up to `threads` of rayon's threads. The results stay the same.
@@ -128,7 +136,7 @@ impl<X, Y> Plan<X, Y> {
     /// # Errors
     /// Outside a build script, and as for [`emit_to`](Self::emit_to).
     pub fn emit(&self, name: &str) -> Result<()> {
-        emit::for_cargo(&program(&self.graph, Target::Portable)?, name)
+        emit::for_cargo(&program(&self.graph, &self.precision, Target::Portable)?, name)
     }
 
     /// Writes the plan to `folder`: the code as `NAME.rs`, and the weights that it includes as
@@ -138,7 +146,11 @@ impl<X, Y> Plan<X, Y> {
     /// If the plan has an eager step, `name` has anything but ASCII letters, digits, `_` and `-`,
     /// or a file cannot be written.
     pub fn emit_to(&self, folder: impl AsRef<Path>, name: &str) -> Result<()> {
-        emit::to_folder(&program(&self.graph, Target::Portable)?, folder.as_ref(), name)
+        emit::to_folder(
+            &program(&self.graph, &self.precision, Target::Portable)?,
+            folder.as_ref(),
+            name,
+        )
     }
 }
 
@@ -146,6 +158,7 @@ impl<X, Y> Clone for Plan<X, Y> {
     fn clone(&self) -> Self {
         Self {
             graph: Arc::clone(&self.graph),
+            precision: self.precision.clone(),
             machine: or_panic(Machine::new(
                 Arc::clone(&self.machine.program),
                 self.machine.threads,
@@ -178,10 +191,13 @@ pub(super) fn fused_graph(
     Ok(graph)
 }
 
-/// The other passes.
-pub(super) fn program(graph: &Graph, target: Target) -> Result<Program> {
-    let mut program = lower::lower(graph, target)?;
-    if let Target::Host(_) = target {
+pub(super) fn program(graph: &Graph, precision: &Precision, target: Target) -> Result<Program> {
+    finished(lower(graph, precision, target, &graph.outputs)?)
+}
+
+/// The passes over a program's steps.
+pub(super) fn finished(mut program: Program) -> Result<Program> {
+    if let Target::Host(_) = program.target {
         chain::chain(&mut program)?;
     }
     in_place::in_place(&mut program);

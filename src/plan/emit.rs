@@ -50,6 +50,7 @@ pub fn to_folder(program: &Program, folder: &Path, name: &str) -> Result<()> {
         stored: HashMap::new(),
         definitions: String::new(),
         body: String::new(),
+        scratch: Vec::new(),
     };
     for (index, step) in program.steps.iter().enumerate() {
         emitter.step(index, step)?;
@@ -71,6 +72,8 @@ struct Emitter<'a> {
     stored: HashMap<usize, Range<usize>>,
     definitions: String,
     body: String,
+    /// What each step needs that takes scratch. That depends on the CPU which the code is built for.
+    scratch: Vec<String>,
 }
 
 /// Appends a line to a string.
@@ -165,11 +168,18 @@ impl Emitter<'_> {
             ));
         };
         let about = format!("{}: {} to {:?}", step.name, summary.input_shapes(), summary.output);
-        push_line!(self.definitions, "\n// {about}\nconst STEP_{index}: rt::{kind} = {value};");
+        push_line!(
+            self.definitions,
+            "\n// {about}\n#[allow(clippy::approx_constant, clippy::unreadable_literal)]\nconst STEP_{index}: rt::{kind} = {value};"
+        );
 
-        let arguments: String = (0..step.arguments.len())
+        let mut arguments: String = (0..step.arguments.len())
             .map(|index| format!("        {},\n", self.argument(step, index)))
             .collect();
+        if kernel.scratch_bytes().is_some() {
+            arguments += "        scratch,\n";
+            self.scratch.push(format!("STEP_{index}.scratch_bytes()"));
+        }
         let rest = if arguments.contains("rest.") { "rest" } else { "_" };
         let check = match step.can_fail() {
             true => "?",
@@ -253,16 +263,24 @@ impl Emitter<'_> {
         } else {
             ""
         };
+        let tensors = self.program.arena_bytes;
+        let (arena, split) = match self.scratch.as_slice() {
+            [] => (tensors.to_string(), String::new()),
+            each => (
+                format!("{tensors} + rt::room_for(&[{}])", each.join(", ")),
+                format!("    let (arena, scratch) = arena.split_at_mut({tensors});\n"),
+            ),
+        };
         let values = [
             ("VERSION", env!("CARGO_PKG_VERSION")),
             ("NAME", name),
-            ("ARENA", &self.program.arena_bytes.to_string()),
+            ("ARENA", &arena),
             ("WEIGHTS", &self.weights.len().to_string()),
             ("DEFINITIONS", &self.definitions),
             ("ERRORS", errors),
             ("PARAMETERS", &parameters),
             ("RETURNS", &returns),
-            ("BODY", &format!("{flatten}{}\n{finish}", self.body)),
+            ("BODY", &format!("{split}{flatten}{}\n{finish}", self.body)),
         ];
         values.iter().fold(include_str!("emitted.rs.in").to_owned(), |code, (key, value)| {
             code.replace(&format!("@{key}@"), value)

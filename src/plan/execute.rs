@@ -7,6 +7,7 @@ use super::program::{Form, Kernel, Program, Slot, Step};
 use crate::kernel::chain;
 use crate::ops::grid_sample::point_cost;
 use crate::runtime::{Context, Geometry, Operand, Rest, Value, finish, split, values_of};
+use crate::simd::integers::MAX_ROWS;
 use crate::tensor::{Axes, Call, Team, threads, with_element};
 use crate::{Complex, Error, Result};
 
@@ -94,7 +95,11 @@ const COST_PER_THREAD: usize = 12_000;
 pub fn cost(step: &Step) -> usize {
     let elements = step.port.len();
     match &step.kernel {
-        Kernel::Depthwise(_) | Kernel::DepthwiseSpread(_) => step.multiply_adds / 2,
+        Kernel::Int8MaxPool(pool) => elements.saturating_mul(pool.geometry.taps()) / 2,
+        Kernel::Int8AvgPool(pool) => elements.saturating_mul(pool.geometry.taps()),
+        Kernel::Depthwise(_) | Kernel::DepthwiseSpread(_) | Kernel::Int8Depthwise(_) => {
+            step.multiply_adds / 2
+        }
         Kernel::MaxPool(pool) => elements.saturating_mul(pool.geometry.taps()),
         Kernel::AvgPool(pool) => elements.saturating_mul(pool.geometry.taps()),
         Kernel::Winners(pool) => elements.saturating_mul(pool.geometry.taps()),
@@ -184,6 +189,28 @@ pub fn execute<'a>(
     macro_rules! run {
         ($kernel:ident $(::<$($type:ty),*>)?, $($form:ident($index:literal)),*) => {
             |context, out| $kernel.run$(::<$($type),*>)?(context, $(given.$form($index),)* out)
+        };
+    }
+    // Shares out a layer that takes scratch.
+    macro_rules! layer {
+        ($kernel:ident, $item_len:expr) => {
+            out.share_with_scratch(
+                $item_len,
+                (bytemuck::cast_slice_mut(scratch), step.scratch_len()),
+                |context, scratch, out| {
+                    let scratch = bytemuck::cast_slice_mut(scratch);
+                    $kernel.run(
+                        context,
+                        given.slice(0),
+                        given.slice(1),
+                        given.slice(2),
+                        given.slice(3),
+                        given.operand(4),
+                        scratch,
+                        out,
+                    );
+                },
+            )
         };
     }
     let line = |geometry: &Geometry, channels: usize| geometry.output[2] * channels;
@@ -307,6 +334,26 @@ pub fn execute<'a>(
             with_size!(dtype, |T| out.whole(run!(k::<T>, slice(0), slice(1))))
                 .map_err(Error::Index)?
         }
+        Kernel::ByteProduct(k) => layer!(k, TILE_ROWS * k.columns),
+        Kernel::ByteVectorProduct(k) => {
+            out.share(LINES, run!(k, slice(0), slice(1), slice(2), slice(3), operand(4)))
+        }
+        Kernel::ByteSequences(k) => out.share(
+            k.layer.len(k.layer.cell.states()),
+            run!(k, slice(0), slice(1), slice(2), slice(3), slice(4)),
+        ),
+        Kernel::Quantize(k) => out.share(LINES, run!(k, slice(0))),
+        Kernel::Dequantize(k) => out.share(LINES, run!(k, slice(0))),
+        Kernel::Table(k) => {
+            with_size!(step.port.dtype, |T| out.whole(run!(k::<u8, T>, slice(0), slice(1))))
+        }
+        Kernel::Int8Linear(k) => layer!(k, MAX_ROWS * k.columns),
+        Kernel::Int8Conv(k) => layer!(k, line(&k.geometry, k.outputs)),
+        Kernel::Int8Depthwise(k) => layer!(k, line(&k.geometry, k.channels)),
+        Kernel::Int8MaxPool(k) => out.share(line(&k.geometry, k.channels), run!(k, slice(0))),
+        Kernel::Int8AvgPool(k) => out.share(line(&k.geometry, k.channels), run!(k, slice(0))),
+        Kernel::Int8Add(k) => out.share(LINES, run!(k, slice(0), slice(1))),
+        Kernel::Int8Softmax(k) => out.share(k.len, run!(k, slice(0), slice(1))),
         Kernel::Eager(op) => {
             let load = |(index, sizes): (usize, &Axes)| {
                 bytes::load(step.arguments[index].dtype, sizes, given.bytes(index))

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::program::Port;
 use crate::DType;
 use crate::kernel::finish::Clip;
+use crate::kernel::product::POOL;
 use crate::ops::conv::Conv;
 use crate::tensor::{Array, Axes, Op};
 
@@ -57,6 +58,14 @@ pub struct Layer {
     pub name: String,
 }
 
+impl Layer {
+    /// Those of its plain sums, if its output is `port`.
+    pub fn multiply_adds(&self, port: Port) -> usize {
+        let sums = port.len().saturating_mul(if self.pooled { POOL } else { 1 });
+        sums.saturating_mul(self.weight.len() / port.sizes[1].max(1))
+    }
+}
+
 /// Which products a layer adds up.
 #[derive(Clone, Copy, Debug)]
 pub enum Sums {
@@ -75,6 +84,10 @@ pub struct Norm {
 }
 
 impl Node {
+    pub fn port(&self) -> Port {
+        Port { sizes: self.sizes, dtype: self.dtype }
+    }
+
     pub fn op_as<T: Op>(&self) -> Option<&T> {
         let Kind::Op(op) = &self.kind else { return None };
         op.downcast()

@@ -4,7 +4,7 @@
 
 use super::bytes::Bytes;
 use super::program::{Argument, Buffer, Form, Kernel, Port, Program, Slot, Step};
-use crate::runtime::{Gather, bytes_of};
+use crate::runtime::{self, Gather, bytes_of};
 use crate::tensor::{Array, Axes, Layout};
 use crate::{DType, Result};
 
@@ -118,12 +118,17 @@ impl Program {
 
     /// Constant numbers as an argument, which is absent if there are none.
     pub fn floats(&mut self, values: &[f32]) -> Result<Argument> {
+        self.numbers(values, DType::F32)
+    }
+
+    /// The same for any type. `F16` stands for `u16`.
+    pub fn numbers<T: runtime::Value>(&mut self, values: &[T], dtype: DType) -> Result<Argument> {
         let slot = if values.is_empty() {
             Slot::Absent
         } else {
             self.store(Bytes::copy_of(bytes_of(values))?)
         };
-        Ok(Argument { slot, offset: 0, dtype: DType::F32, form: Form::Slice })
+        Ok(Argument { slot, offset: 0, dtype, form: Form::Slice })
     }
 
     /// `len` constant numbers, which start as zeros, as `write` leaves them.

@@ -1,81 +1,79 @@
-//! Turns each node of a graph into steps.
+//! Turns a node of a graph into steps.
 
 use std::sync::Arc;
 
-use super::graph::{Graph, Kind, Node, Norm};
+use super::graph::{Kind, Node, Norm};
 use super::layout::{Call, Home, Value};
-use super::program::{Kernel, Port, Program, Slot, Target};
+use super::program::{Kernel, Port, Program, Slot};
+use super::quantize::Weights;
 use crate::ops::{self, view::View};
 use crate::runtime::{self, Binary, Comparison, Unary};
 use crate::tensor::{Array, Axes, Layout, Op, Scalar};
 use crate::{DType, Result};
 
-pub fn lower(graph: &Graph, target: Target) -> Result<Program> {
-    let (outputs, steps, buffers, constants) = Default::default();
-    let mut program = Program {
-        inputs: graph.inputs.clone(),
-        outputs,
-        steps,
-        buffers,
-        constants,
-        arena_bytes: 0,
-        target,
-    };
-    let mut values: Vec<Option<Value>> = Vec::new();
-    let value =
-        |values: &[Option<Value>], id: usize| values[id].clone().expect("no removed node is read");
-    for node in &graph.nodes {
-        let inputs: Vec<_> = node.inputs.iter().map(|&id| value(&values, id)).collect();
-        values.push(program.node(node, &inputs)?);
-    }
-    for &id in &graph.outputs {
-        let mut output = value(&values, id);
-        let (port, order) = (
-            Port { sizes: output.sizes(), dtype: output.dtype },
-            Axes::in_order(output.sizes().len()),
-        );
-        if !matches!(output.home, Home::Slot(Slot::Buffer(_))) {
-            output = program.copied(&output, &order)?;
-        }
-        let argument = program.dense(&output, &order)?;
-        program.outputs.push((port, argument));
-    }
-    Ok(program)
-}
-
 impl Program {
-    fn node(&mut self, node: &Node, inputs: &[Value]) -> Result<Option<Value>> {
-        let port = Port { sizes: node.sizes, dtype: node.dtype };
-        Ok(Some(match &node.kind {
-            Kind::Removed => return Ok(None),
-            Kind::Input(index) => Value {
+    /// The steps of `node` in the types that it was recorded in.
+    pub fn node(&mut self, node: &Node, inputs: &[Value], weights: Weights) -> Result<Value> {
+        self.node_as(&node.kind, inputs, node.port(), weights)
+    }
+
+    pub fn node_as(
+        &mut self,
+        kind: &Kind,
+        inputs: &[Value],
+        port: Port,
+        weights: Weights,
+    ) -> Result<Value> {
+        match kind {
+            Kind::Removed => unreachable!("no removed node is read"),
+            Kind::Input(index) => Ok(Value {
                 home: Home::Slot(Slot::Input(*index)),
                 layout: Layout::row_major(port.sizes)?,
                 dtype: port.dtype,
-            },
-            Kind::Constant(array) => Value::constant(array.clone()),
-            Kind::Layer(layer) => self.layer(layer, inputs, port)?,
-            Kind::Norm(norm) => self.norm(norm, inputs, port)?,
+            }),
+            Kind::Constant(array) => Ok(Value::constant(array.clone())),
+            Kind::Layer(layer) => self.layer(layer, inputs, port, weights),
+            Kind::Norm(norm) => self.norm(norm, inputs, port),
             Kind::Flatten => {
                 let images =
                     self.arranged(&inputs[0], &Axes::channels_last(inputs[0].sizes().len()))?;
-                Value {
+                Ok(Value {
                     layout: Layout {
                         offset: images.layout.offset,
                         ..Layout::row_major(port.sizes)?
                     },
                     ..images
-                }
+                })
             }
-            Kind::Op(op) => match self.planned(&**op, inputs, port)? {
-                Some(value) => value,
-                None => self.eager(op, inputs, port)?,
+            Kind::Op(op) => match self.planned(&**op, inputs, port, weights)? {
+                Some(value) => Ok(value),
+                None => self.eager(op, inputs, port),
             },
-        }))
+        }
+    }
+
+    /// Makes `value` the next output.
+    pub fn output(&mut self, mut value: Value) -> Result<()> {
+        let (port, order) = (
+            Port { sizes: value.sizes(), dtype: value.dtype },
+            Axes::in_order(value.sizes().len()),
+        );
+        if !matches!(value.home, Home::Slot(Slot::Buffer(_))) {
+            value = self.copied(&value, &order)?;
+        }
+        let argument = self.dense(&value, &order)?;
+        self.outputs.push((port, argument));
+        Ok(())
     }
 
     /// The steps of an op, or `None` if there are none for it and its element types.
-    fn planned(&mut self, op: &dyn Op, inputs: &[Value], port: Port) -> Result<Option<Value>> {
+    fn planned(
+        &mut self,
+        op: &dyn Op,
+        inputs: &[Value],
+        port: Port,
+        weights: Weights,
+    ) -> Result<Option<Value>> {
         let (name, x) = (op.name(), &inputs[0]);
         let (is_f32, order) = (x.dtype == DType::F32, x.layout.order());
         let has_halves = [x.dtype, port.dtype].iter().any(|dtype| dtype.size() == 2);
@@ -133,7 +131,7 @@ impl Program {
             )
         } else if op.downcast::<ops::matmul::Multiply>().is_some() {
             self.matmul(inputs, port)
-        } else if let Some(value) = self.on_sequences(op, inputs, port)? {
+        } else if let Some(value) = self.on_sequences(op, inputs, port, weights)? {
             Ok(value)
         } else {
             return self.on_images(op, inputs, port);
@@ -199,7 +197,7 @@ impl Program {
         }
     }
 
-    fn concat(&mut self, axis: usize, parts: &[Value], port: Port) -> Result<Value> {
+    pub fn concat(&mut self, axis: usize, parts: &[Value], port: Port) -> Result<Value> {
         let order = Value::common_order(parts);
         let out = self.allocate(port.dtype, port.sizes, &order)?;
         let (inner, mut start) = (out.layout.strides[axis], 0);

@@ -4,27 +4,33 @@ use super::chain;
 use super::graph::{Layer, Sums};
 use super::layout::{Call, Value};
 use super::program::{Argument, Form, Kernel, Port, Program, Target};
+use super::quantize::Weights;
 use crate::Result;
 use crate::kernel::conv::rows_for_pool;
 use crate::kernel::panels::{Matrix, Panels, pack};
-use crate::kernel::product::{Groups, POOL};
+use crate::kernel::product::Groups;
 use crate::ops::conv::Conv;
 use crate::runtime::{self, Clip, Walk};
 use crate::simd::MAX_LANES;
 use crate::tensor::Axes;
 
 impl Program {
-    pub fn layer(&mut self, layer: &Layer, inputs: &[Value], port: Port) -> Result<Value> {
+    pub fn layer(
+        &mut self,
+        layer: &Layer,
+        inputs: &[Value],
+        port: Port,
+        weights: Weights,
+    ) -> Result<Value> {
         let (x, order) = (&inputs[0], Axes::channels_last(port.sizes.len()));
-        let sums = port.len().saturating_mul(if layer.pooled { POOL } else { 1 });
-        let direct = sums.saturating_mul(layer.weight.len() / port.sizes[1].max(1));
+        let direct = layer.multiply_adds(port);
         let (kernel, mut arguments, multiply_adds) = match &layer.sums {
             Sums::Transposed(conv) => self.transposed(conv, layer, x)?,
-            Sums::Conv(conv) => {
-                self.conv(conv, layer, x).map(|(kernel, arguments)| (kernel, arguments, direct))?
-            }
+            Sums::Conv(conv) => self
+                .conv(conv, layer, x, weights)
+                .map(|(kernel, arguments)| (kernel, arguments, direct))?,
             Sums::Linear => self
-                .linear(layer, x, port.sizes[1])
+                .linear(layer, x, port.sizes[1], weights)
                 .map(|(kernel, arguments)| (kernel, arguments, direct))?,
         };
         let residual = match inputs.get(1) {
@@ -108,7 +114,13 @@ impl Program {
     }
 
     /// The step, and its arguments before the bias.
-    fn conv(&mut self, conv: &Conv, layer: &Layer, x: &Value) -> Result<(Kernel, Vec<Argument>)> {
+    fn conv(
+        &mut self,
+        conv: &Conv,
+        layer: &Layer,
+        x: &Value,
+        weights: Weights,
+    ) -> Result<(Kernel, Vec<Argument>)> {
         let (Conv { geometry, inputs: channels, groups, .. }, rank) = (*conv, x.sizes().len());
         let (order, batch, &Layer { clip, pooled, .. }) =
             (Axes::channels_last(rank), x.sizes()[0], layer);
@@ -116,7 +128,7 @@ impl Program {
             let arguments = vec![self.dense(x, &order)?, self.floats(&layer.weight)?];
             return Ok((runtime::Depthwise { geometry, channels, clip }.into(), arguments));
         }
-        if let (Target::Host(level), false) = (self.target, pooled)
+        if let (Target::Host(level), false, Weights::F32) = (self.target, pooled, weights)
             && let Some(own) = conv.winograd(level, batch, true)
         {
             let weights = self.written(own.weights_len(), |out| {
@@ -137,7 +149,7 @@ impl Program {
         }
         let (left, Groups { step: group_step, .. }) = conv.patches::<f32>(&[], batch);
         let rows = if pooled { rows_for_pool(&geometry, batch, channels) } else { left.rows };
-        let mut step = runtime::Product {
+        let step = runtime::Product {
             rows,
             depth: left.depth,
             columns: conv.outputs,
@@ -147,8 +159,8 @@ impl Program {
             pooled,
             clip,
         };
-        let arguments = vec![self.dense(&padded, &order)?, self.matrix(&mut step, &layer.weight)?];
-        Ok((step.into(), arguments))
+        let x = self.dense(&padded, &order)?;
+        self.product(step, x, &layer.weight, weights)
     }
 
     /// The step, and its arguments before the bias.
@@ -157,8 +169,17 @@ impl Program {
         &Layer { clip, ref weight, .. }: &Layer,
         x: &Value,
         columns: usize,
+        weights: Weights,
     ) -> Result<(Kernel, Vec<Argument>)> {
         if let [1, depth] = *x.sizes() {
+            if let Some([bytes, scales]) =
+                self.byte_weights(weights, weight, columns, |at| at % columns)?
+            {
+                return Ok((
+                    runtime::ByteVectorProduct { depth, columns, clip }.into(),
+                    vec![self.dense(x, &[0, 1])?, bytes, scales],
+                ));
+            }
             // A large matrix is then read from one end to the other.
             let band = if weight.len() > chain::MOST_WEIGHTS { 64 } else { columns.max(1) };
             let mut bands = Vec::with_capacity(weight.len());
@@ -172,7 +193,7 @@ impl Program {
         }
         let (argument, layout) = self.strided(x, &[0, 1])?;
         let (rows, depth) = (layout.walk(&[0]), layout.walk(&[1]));
-        let mut step = runtime::Product {
+        let step = runtime::Product {
             rows,
             depth,
             columns,
@@ -182,8 +203,26 @@ impl Program {
             pooled: false,
             clip,
         };
-        let arguments = vec![argument, self.matrix(&mut step, weight)?];
-        Ok((step.into(), arguments))
+        self.product(step, argument, weight, weights)
+    }
+
+    fn product(
+        &mut self,
+        mut step: runtime::Product,
+        x: Argument,
+        weight: &[f32],
+        weights: Weights,
+    ) -> Result<(Kernel, Vec<Argument>)> {
+        let runtime::Product { rows, depth, columns, groups, group_step, pooled, clip, .. } = step;
+        if let Some([bytes, scales]) =
+            self.byte_weights(weights, weight, columns, |at| at % columns)?
+        {
+            let step =
+                runtime::ByteProduct { rows, depth, columns, groups, group_step, pooled, clip };
+            return Ok((step.into(), vec![x, bytes, scales]));
+        }
+        let matrix = self.matrix(&mut step, weight)?;
+        Ok((step.into(), vec![x, matrix]))
     }
 
     /// A product whose right side is not one constant matrix, and so is packed on each run.

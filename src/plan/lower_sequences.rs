@@ -1,7 +1,9 @@
 //! The steps of recurrent layers, attention, and the norms of rows.
 
 use super::layout::{Call, Home, Value};
-use super::program::{Argument, Port, Program};
+use super::program::{Argument, Kernel, Port, Program};
+use super::quantize::Weights;
+use crate::kernel::recurrent::BLOCK;
 use crate::ops::attention::Attend;
 use crate::ops::recurrent::{Recur, blocked};
 use crate::ops::row_norm::RowNorm;
@@ -15,6 +17,7 @@ impl Program {
         op: &dyn Op,
         inputs: &[Value],
         port: Port,
+        weights: Weights,
     ) -> Result<Option<Value>> {
         let (name, order) = (op.name(), Axes::in_order(port.sizes.len()));
         let value = if let Some(&RowNorm { centred, eps, .. }) = op.downcast() {
@@ -29,15 +32,29 @@ impl Program {
         } else if let Some(recur @ &Recur(layer)) = op.downcast()
             && let Home::Unstored(weight) = &inputs[1].home
         {
-            let arguments = [
-                self.dense(&inputs[0], &order)?,
-                self.floats(blocked(&weight.view(inputs[1].layout), layer)?.dense())?,
-                self.vector(inputs.get(2))?,
-                self.dense(&inputs[3], &[0, 1])?,
-            ];
+            let (weight, gates, hidden) =
+                (blocked(&weight.view(inputs[1].layout), layer)?, layer.cell.gates(), layer.hidden);
+            // The spare units of the last block are zeros, which may count as the last unit's.
+            let column = |at: usize| {
+                at / BLOCK % gates * hidden
+                    + (at / (hidden * gates * BLOCK) * BLOCK + at % BLOCK).min(hidden - 1)
+            };
+            let mut arguments = vec![self.dense(&inputs[0], &order)?];
+            let kernel: Kernel =
+                match self.byte_weights(weights, weight.dense(), gates * hidden, column)? {
+                    Some(both) => {
+                        arguments.extend(both);
+                        runtime::ByteSequences { layer }.into()
+                    }
+                    None => {
+                        arguments.push(self.floats(weight.dense())?);
+                        layer.into()
+                    }
+                };
+            arguments.extend([self.vector(inputs.get(2))?, self.dense(&inputs[3], &[0, 1])?]);
             let multiply_adds = recur.multiply_adds(port.sizes[0]);
             self.compute(
-                Call { multiply_adds, ..Call::new(name, layer, arguments, &inputs[..1]) },
+                Call { multiply_adds, ..Call::new(name, kernel, arguments, &inputs[..1]) },
                 port,
                 &order,
             )

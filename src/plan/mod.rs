@@ -19,6 +19,7 @@ mod lower_products;
 mod lower_sequences;
 mod lower_tensors;
 mod program;
+mod quantize;
 
 mod chain;
 mod in_place;
@@ -34,9 +35,11 @@ mod source;
 mod bytes;
 mod compiled;
 mod interface;
+mod quantized;
 #[cfg(test)]
 mod testing;
 
 pub use compiled::Plan;
 pub use interface::{Feed, Tensors, View};
+pub use quantize::{Accuracy, StepAccuracy};
 pub use summary::{StepSummary, Summary};

@@ -151,6 +151,19 @@ macro_rules! kernels {
             RowNorm { len centred }
             Sequences { cell steps hidden }
             Attention { stacks causal }
+            ByteProduct { rows depth columns groups group_step pooled clip }
+            ByteVectorProduct { depth columns clip }
+            ByteSequences { layer }
+            Quantize { coding }
+            Dequantize { coding }
+            Table {}
+            Int8Linear { rows depth columns rescale }
+            Int8Conv { geometry inputs outputs groups zero rescale }
+            Int8Depthwise { geometry channels zero rescale }
+            Int8MaxPool { geometry channels }
+            Int8AvgPool { geometry channels zero mean }
+            Int8Add { weights offset }
+            Int8Softmax { len }
         }
     };
 }
@@ -192,6 +205,30 @@ impl Kernel {
         )
     }
 
+    /// The scratch that it takes as an argument, if it does so in emitted code too.
+    pub fn scratch_bytes(&self) -> Option<usize> {
+        match self {
+            Self::ByteProduct(step) => Some(step.scratch_bytes()),
+            Self::Int8Linear(step) => Some(step.scratch_bytes()),
+            Self::Int8Conv(step) => Some(step.scratch_bytes()),
+            Self::Int8Depthwise(step) => Some(step.scratch_bytes()),
+            _ => None,
+        }
+    }
+
+    pub fn has_int8_weights(&self) -> bool {
+        use Kernel::*;
+        matches!(
+            self,
+            ByteProduct(_)
+                | ByteVectorProduct(_)
+                | ByteSequences(_)
+                | Int8Linear(_)
+                | Int8Conv(_)
+                | Int8Depthwise(_)
+        )
+    }
+
     /// Whether it can read an [aligned](Form::Aligned) operand from its output.
     pub fn works_in_place(&self) -> bool {
         !matches!(self, Self::Compare(_) | Self::Choose(_))
@@ -204,7 +241,8 @@ impl Step {
         match &self.kernel {
             Kernel::Winograd(own, _) => own.scratch_len(self.port.sizes[0]),
             Kernel::Chain(links) => chain::scratch_len(links),
-            _ => 0,
+            // In whole cache lines, which threads then do not share.
+            other => other.scratch_bytes().unwrap_or(0).next_multiple_of(64) / size_of::<f32>(),
         }
     }
 
@@ -215,6 +253,11 @@ impl Step {
 }
 
 impl Program {
+    pub fn new(inputs: Vec<Port>, target: Target) -> Self {
+        let (outputs, steps, buffers, constants) = Default::default();
+        Self { inputs, outputs, steps, buffers, constants, arena_bytes: 0, target }
+    }
+
     pub fn scratch_bytes(&self) -> usize {
         self.steps.iter().map(Step::scratch_len).max().unwrap_or(0) * size_of::<f32>()
     }

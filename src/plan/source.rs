@@ -17,7 +17,7 @@ macro_rules! as_debug {
         }
     )*};
 }
-as_debug!(usize "", isize "", u8 "", bool "");
+as_debug!(usize "", isize "", u8 "", i8 "", u32 "", i32 "", bool "", f32 "");
 as_debug!(Unary "rt::Unary::", Binary "rt::Binary::", Comparison "rt::Comparison::", Fold "rt::Fold::");
 as_debug!(Measure "rt::Measure::", Running "rt::Running::", Cell "rt::Cell::", Clip "rt::Clip::");
 as_debug!(Divisor "rt::Divisor::", Filter "rt::Filter::", GridPadding "rt::GridPadding::", Surround "rt::Surround::");
@@ -41,6 +41,9 @@ by_fields! {
     Regions { input output }
     Sampling { filter padding align_corners }
     Sampler { input axes channels sampling orders }
+    Coding { scale zero }
+    Rescale { unit weight offset }
+    Mean { divisor multiplier shift zero }
 }
 
 impl<T: Source> Source for [T] {
@@ -56,6 +59,17 @@ impl Source for Frame {
             self.borders().source(),
             self.inner,
             self.surround.source()
+        )
+    }
+}
+
+impl Source for Sequences {
+    fn source(&self) -> String {
+        format!(
+            "rt::Sequences {{ cell: {}, steps: {}, hidden: {} }}",
+            self.cell.source(),
+            self.steps,
+            self.hidden
         )
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::place::live_bytes;
 use super::program::{Kernel, Program, Step};
+use crate::DType;
 
 /// A plan's steps and memory. It prints as a table.
 #[derive(Clone, Debug)]
@@ -16,7 +17,7 @@ pub struct Summary {
     pub arena_bytes: usize,
     /// The most bytes that tensors take at once: no arena could be smaller.
     pub live_bytes: usize,
-    /// What some steps on a host need besides the arena, for each thread.
+    /// What some steps need besides the arena on this CPU, for each thread.
     pub scratch_bytes: usize,
     /// The size of the weights and other constants, as packed for this CPU.
     pub weight_bytes: usize,
@@ -32,6 +33,10 @@ pub struct StepSummary {
     pub inputs: Vec<Vec<usize>>,
     /// The shape of its output.
     pub output: Vec<usize>,
+    /// The element type of its output.
+    pub dtype: DType,
+    /// Whether it has weights that were [quantized](super::Plan::quantize).
+    pub has_int8_weights: bool,
     /// The multiply-adds of a convolution or product as plain sums, padding included; else 0.
     pub multiply_adds: usize,
     /// Whether its op has no planned step. It then allocates, and the plan cannot be emitted.
@@ -46,6 +51,8 @@ impl StepSummary {
             name: step.name.clone(),
             inputs: step.input_sizes.iter().map(|sizes| sizes.to_vec()).collect(),
             output: step.port.sizes.to_vec(),
+            dtype: step.port.dtype,
+            has_int8_weights: step.kernel.has_int8_weights(),
             multiply_adds: step.multiply_adds,
             is_eager: matches!(step.kernel, Kernel::Eager(_)),
             time: None,
@@ -82,6 +89,36 @@ impl Summary {
     }
 }
 
+/// What a step computes in.
+pub(super) fn type_of(dtype: DType, has_int8_weights: bool) -> String {
+    if has_int8_weights && dtype != DType::I8 {
+        format!("{dtype}, i8 weights")
+    } else {
+        dtype.to_string()
+    }
+}
+
+/// Writes `rows` in columns, of which the first few are `text` and the rest numbers.
+pub(super) fn write_table<const N: usize>(
+    f: &mut fmt::Formatter<'_>,
+    rows: &[[String; N]],
+    text: usize,
+) -> fmt::Result {
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+    });
+    rows.iter().try_for_each(|row| {
+        let cell = |(column, (cell, width))| {
+            if column < text { format!("{cell:width$}  ") } else { format!("{cell:>width$}  ") }
+        };
+        writeln!(
+            f,
+            "{}",
+            row.iter().zip(widths).enumerate().map(cell).collect::<String>().trim_end()
+        )
+    })
+}
+
 /// 1234567 as 1,234,567.
 fn grouped(number: usize) -> String {
     match number {
@@ -102,7 +139,7 @@ impl Display for Summary {
             .sum::<Option<Duration>>()
             .filter(|_| !self.steps.is_empty());
         let mut rows = vec![
-            ["step", "input", "output", "multiply-adds", total.map_or("", |_| "µs")]
+            ["step", "input", "output", "type", "multiply-adds", total.map_or("", |_| "µs")]
                 .map(String::from),
         ];
         for step in &self.steps {
@@ -113,6 +150,7 @@ impl Display for Summary {
                 name,
                 step.input_shapes(),
                 format!("{:?}", step.output),
+                type_of(step.dtype, step.has_int8_weights),
                 work,
                 micros(step.time),
             ]);
@@ -121,20 +159,12 @@ impl Display for Summary {
             "total".into(),
             String::new(),
             String::new(),
+            String::new(),
             grouped(self.multiply_adds()),
             micros(total),
         ]);
 
-        let [a, b, c, d, e] = std::array::from_fn(|column| {
-            rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
-        });
-        for [name, input, output, work, time] in rows {
-            writeln!(
-                f,
-                "{}",
-                format!("{name:a$}  {input:b$}  {output:c$}  {work:>d$}  {time:>e$}").trim_end()
-            )?;
-        }
+        write_table(f, &rows, 4)?;
         let [arena, live, weights] =
             [self.arena_bytes, self.live_bytes, self.weight_bytes].map(grouped);
         write!(f, "arena: {arena} bytes (at least {live} are needed); weights: {weights} bytes")?;

@@ -54,7 +54,7 @@ pub fn norm(x: DynTensor) -> Result<DynTensor> {
     x.raw.batch_norm(affine, statistics, 1e-5).map(DynTensor::from_raw)
 }
 
-fn raw(
+pub fn raw(
     model: impl Fn(DynTensor) -> Result<Vec<DynTensor>>,
 ) -> impl FnMut(Vec<RawTensor>) -> Vec<RawTensor> {
     move |mut inputs| {
@@ -62,7 +62,7 @@ fn raw(
     }
 }
 
-fn zeros(sizes: &[usize]) -> Vec<RawTensor> {
+pub fn zeros(sizes: &[usize]) -> Vec<RawTensor> {
     vec![DynTensor::<f32>::zeros(sizes).unwrap().raw]
 }
 
@@ -71,7 +71,7 @@ fn compile(
     target: Target,
     forward: &mut dyn FnMut(Vec<RawTensor>) -> Vec<RawTensor>,
 ) -> Result<Program> {
-    program(&fused_graph(inputs, forward)?, target)
+    program(&fused_graph(inputs, forward)?, &Default::default(), target)
 }
 
 pub fn graph_of(sizes: &[usize], model: impl Fn(DynTensor) -> Result<DynTensor>) -> Graph {
@@ -218,6 +218,21 @@ fn random_op(rng: &mut StdRng, x: DynTensor, other: &DynTensor) -> Result<DynTen
     }
 }
 
+/// Three tensors from a graph of 14 random ops.
+pub fn random_graph(seed: u64, input: DynTensor) -> Result<Vec<DynTensor>> {
+    let (mut rng, mut made) = (StdRng::seed_from_u64(seed), vec![input]);
+    for _ in 0..14 {
+        // Mostly a chain, with branches from any earlier tensor.
+        let from =
+            if rng.random_bool(0.75) { made.len() - 1 } else { rng.random_range(0..made.len()) };
+        let alike: Vec<_> =
+            made.iter().filter(|other| other.sizes() == made[from].sizes()).collect();
+        let other = alike[rng.random_range(0..alike.len())];
+        made.push(random_op(&mut rng, made[from].clone(), other)?);
+    }
+    Ok(vec![made[14].clone(), made[13].clone(), made[rng.random_range(0..13)].clone()])
+}
+
 #[test]
 fn random_graphs_match_eager_ops() {
     let targets: Vec<_> =
@@ -230,22 +245,7 @@ fn random_graphs_match_eager_ops() {
             &sizes,
             targets[seed as usize % targets.len()],
             &format!("seed {seed}"),
-            |input| {
-                let (mut rng, mut made) = (StdRng::seed_from_u64(seed), vec![input]);
-                for _ in 0..14 {
-                    // Mostly a chain, with branches from any earlier tensor.
-                    let from = if rng.random_bool(0.75) {
-                        made.len() - 1
-                    } else {
-                        rng.random_range(0..made.len())
-                    };
-                    let alike: Vec<_> =
-                        made.iter().filter(|other| other.sizes() == made[from].sizes()).collect();
-                    let other = alike[rng.random_range(0..alike.len())];
-                    made.push(random_op(&mut rng, made[from].clone(), other)?);
-                }
-                Ok(vec![made[14].clone(), made[13].clone(), made[rng.random_range(0..13)].clone()])
-            },
+            |input| random_graph(seed, input),
         );
         kinds.extend(
             program.steps.iter().map(|step| std::mem::discriminant::<Kernel>(&step.kernel)),

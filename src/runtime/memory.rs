@@ -19,7 +19,7 @@ impl Value for u8 {}
 impl Value for bool {}
 impl Value for crate::Complex<f32> {}
 impl Value for crate::Complex<f64> {}
-// Half-precision numbers are only moved.
+// The multipliers of int8 steps, and half-precision numbers, which are only moved.
 impl Value for u16 {}
 
 #[inline(always)]
@@ -41,6 +41,15 @@ pub fn values_of<T: Value>(bytes: &[u8]) -> &[T] {
 #[cfg_attr(target_os = "none", repr(align(8)))]
 #[cfg_attr(not(target_os = "none"), repr(align(64)))]
 pub struct Aligned<const N: usize>(pub [u8; N]);
+
+/// The scratch that suits each of the steps which need these `bytes`.
+pub const fn room_for(mut bytes: &[usize]) -> usize {
+    let mut most = 0;
+    while let [first, rest @ ..] = bytes {
+        (most, bytes) = (if *first > most { *first } else { most }, rest);
+    }
+    most.next_multiple_of(size_of::<u64>())
+}
 
 /// Constants, which are read where the linker put them.
 #[derive(Debug)]

@@ -4,10 +4,12 @@
 //! emitted code can name them: that code is written anew by each build, and nothing here is stable.
 #![allow(missing_docs)]
 
+mod byte_weights;
 mod complex;
 mod convolutions;
 mod elementwise;
 mod indexing;
+mod int8;
 mod memory;
 mod movement;
 mod pools;
@@ -16,11 +18,16 @@ mod reductions;
 mod resizing;
 mod sequences;
 
+pub use byte_weights::{ByteProduct, ByteSequences, ByteVectorProduct};
 pub use complex::{FromParts, Part};
 pub use convolutions::{Depthwise, DepthwiseSpread, Spread};
 pub use elementwise::{Affine, Cast, Choose, Combine, Compare, Map};
 pub use indexing::{IndexSelect, Scatter, ScatterAdd, Take};
-pub use memory::{Aligned, Rest, Value, Weights, bytes_of, split, values_of};
+pub use int8::{
+    Dequantize, Int8Add, Int8AvgPool, Int8Conv, Int8Depthwise, Int8Linear, Int8MaxPool,
+    Int8Softmax, Quantize, Table,
+};
+pub use memory::{Aligned, Rest, Value, Weights, bytes_of, room_for, split, values_of};
 pub use movement::Gather;
 pub use pools::{AdaptiveWinners, AvgPool, FractionalWinners, MaxPool, Pick, Unpool, Winners};
 #[cfg(feature = "std")]
@@ -35,6 +42,9 @@ pub use crate::kernel::finish::Clip;
 pub use crate::kernel::geometry::{Geometry, Span};
 pub use crate::kernel::grid::Sampler;
 pub use crate::kernel::indexing::Lookup;
+pub use crate::kernel::int8::ending::Rescale;
+pub use crate::kernel::int8::pool::Mean;
+pub use crate::kernel::int8::rows::Coding;
 pub use crate::kernel::pad::{Border, Frame, Surround};
 pub use crate::kernel::pairs::Measure;
 pub use crate::kernel::plain::Comparison;

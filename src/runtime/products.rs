@@ -67,7 +67,7 @@ impl Product {
             Groups { count: self.groups, step: self.group_step },
         );
         match self.pooled {
-            true => multiply_and_pool(context.level, &first, rows, out),
+            true => multiply_and_pool(context.level, &first, rows, out, self.columns),
             false => {
                 multiply_groups(context.level, &first, groups, Part { rows, depth: 0..depth }, out)
             }

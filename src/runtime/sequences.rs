@@ -2,6 +2,7 @@
 
 use super::{Context, Sequences, Walk};
 use crate::kernel::attention::{Head, scratch_len};
+use crate::kernel::byte_weights::Weight;
 use crate::kernel::panels::Matrix;
 use crate::kernel::recurrent::Given;
 use crate::kernel::row_norm::{Rows, normalise};
@@ -39,12 +40,22 @@ impl Sequences {
         start: &[f32],
         out: &mut [f32],
     ) {
+        self.run_on(context, Given { sums, weight, scales: &[], bias, start }, out);
+    }
+
+    #[inline(always)]
+    pub(super) fn run_on(
+        &self,
+        context: Context,
+        given: Given<'_, f32, impl Weight<f32>>,
+        out: &mut [f32],
+    ) {
         let first = context.start / self.len(self.cell.states());
         let (sums, start) = (
-            &sums[first * self.len(self.cell.gates())..],
-            &start[first * self.cell.states() * self.hidden..],
+            &given.sums[first * self.len(self.cell.gates())..],
+            &given.start[first * self.cell.states() * self.hidden..],
         );
-        self.forward(context.level, Given { sums, weight, bias, start }, out, &mut []);
+        self.forward(context.level, Given { sums, start, ..given }, out, &mut []);
     }
 }
 

@@ -5,6 +5,7 @@
 //! closures included: a function left out of line is compiled without the level's instructions,
 //! which is correct but slow.
 
+pub mod integers;
 mod level;
 mod math;
 mod packed;

@@ -62,6 +62,11 @@ pub fn is_folding() -> bool {
     CURRENT.try_with(|current| current.borrow().is_some()).unwrap_or(false)
 }
 
+/// Runs `code` as [folding](is_folding).
+pub fn fold<R>(code: impl FnOnce() -> R) -> R {
+    within(Some(Arc::default()), code)
+}
+
 /// The instructions that an op should use.
 pub fn level() -> Level {
     if is_folding() { Level::Scalar } else { Level::best() }

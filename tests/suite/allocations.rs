@@ -49,6 +49,12 @@ fn check<M: Init + Forward<Tensor<S>, Output = Tensor<T>>, S: Shape + Default, T
     let input = Tensor::randn_shaped(S::default(), &mut rng());
     assert_eq!(allocator_calls(|| assert!(plan.run(&input).is_ok())), 0);
 
+    if plan.summary().multiply_adds() < 100_000_000 {
+        for mut small in [plan.quantize([&input])?, plan.quantize_weights()?] {
+            assert_eq!(allocator_calls(|| assert!(small.run(&input).is_ok())), 0);
+        }
+    }
+
     let expected = model.forward(input.clone());
     let error = (plan.run(&input)?.to_tensor() - &expected).abs().max().item();
     assert!(error <= 1e-4 * expected.abs().max().item());

@@ -22,6 +22,7 @@ mod parameters;
 mod phrase_book;
 mod plans;
 mod printing;
+mod quantized;
 mod reference;
 mod sampling;
 mod shapes;

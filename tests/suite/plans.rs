@@ -187,10 +187,10 @@ fn the_summary_and_the_profile_list_each_step() -> Result<()> {
     let model = <(Conv2d<1, 16, 3>, Relu, MaxPool2d<2>)>::init(&mut rng());
     let mut plan = Plan::compile(&model, Tensor::<s![1, 1, 10, 10]>::zeros())?;
     let expected = [
-        "step                    input           output         multiply-adds",
-        "conv + relu + max_pool  [1, 1, 10, 10]  [1, 16, 4, 4]          9,216",
-        "copy                    [1, 16, 4, 4]   [1, 16, 4, 4]",
-        "total                                                          9,216",
+        "step                    input           output         type  multiply-adds",
+        "conv + relu + max_pool  [1, 1, 10, 10]  [1, 16, 4, 4]  f32           9,216",
+        "copy                    [1, 16, 4, 4]   [1, 16, 4, 4]  f32",
+        "total                                                                9,216",
         "arena: 2,048 bytes (at least 2,048 are needed); weights: 640 bytes",
     ];
     assert_eq!(plan.summary().to_string(), expected.join("\n"));

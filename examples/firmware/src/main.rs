@@ -20,7 +20,8 @@ fn main() -> ! {
     // `entry` turns this into a safe `&'static mut`.
     static mut ARENA: digits::Arena = digits::Arena::new();
 
-    let (mut instructions, mut stack) = (0, 0);
+    println!("model digits");
+    let mut most = measure::Cost::default();
     for [label, pixels @ ..] in SAMPLES.as_chunks::<65>().0 {
         let image = core::array::from_fn(|y| core::array::from_fn(|x| pixels[8 * y + x]));
         let (mut scores, mut guess) = ([0.0; 10], 0);
@@ -28,10 +29,11 @@ fn main() -> ! {
             let outputs = digits::run(ARENA, &image);
             (scores, guess) = (*outputs.0, *outputs.1);
         });
-        (instructions, stack) = (instructions.max(cost.instructions), stack.max(cost.stack_bytes));
+        (most.ticks, most.stack_bytes) =
+            (most.ticks.max(cost.ticks), most.stack_bytes.max(cost.stack_bytes));
         // As bits, which keeps the code for printing floats out of the flash.
         println!("sample {label} {guess} {:?}", scores.map(f32::to_bits));
     }
-    println!("cost {instructions} {stack} {} {}", measure::flash_bytes(), measure::static_bytes());
+    most.report();
     exit(0)
 }

@@ -5,8 +5,6 @@ use core::ptr::{read_volatile, write_volatile};
 const SYSTICK_CONTROL: *mut u32 = 0xE000_E010 as *mut u32;
 const SYSTICK_RELOAD: *mut u32 = 0xE000_E014 as *mut u32;
 const SYSTICK_VALUE: *mut u32 = 0xE000_E018 as *mut u32;
-/// In QEMU an instruction takes 1 ns, and SysTick runs at 25 MHz. On a board, a tick is a cycle.
-const INSTRUCTIONS_PER_TICK: u32 = 40;
 const PAINT: u32 = 0xC5A3_5A3C;
 
 // From cortex-m-rt's linker script.
@@ -18,20 +16,34 @@ unsafe extern "C" {
     static mut __sheap: u32;
 }
 
+#[derive(Default)]
 pub struct Cost {
-    /// To within one tick.
-    pub instructions: u32,
+    /// SysTick's. In QEMU an instruction takes 1 ns; on a board, a tick is a cycle.
+    pub ticks: usize,
     pub stack_bytes: usize,
 }
 
+impl Cost {
+    /// Prints the line that `desktop` reads.
+    pub fn report(&self) {
+        semihosting::println!(
+            "cost {} {} {} {}",
+            self.ticks,
+            self.stack_bytes,
+            flash_bytes(),
+            static_bytes()
+        );
+    }
+}
+
 /// The code, the weights and the samples.
-pub fn flash_bytes() -> usize {
+fn flash_bytes() -> usize {
     let data = &raw const __edata as usize - &raw const __sdata as usize;
     &raw const __sidata as usize + data - &raw const __vector_table as usize
 }
 
 /// The statics, and so the arena.
-pub fn static_bytes() -> usize {
+fn static_bytes() -> usize {
     &raw const __sheap as usize - &raw const __sdata as usize
 }
 
@@ -67,9 +79,6 @@ pub fn measure(code: &mut dyn FnMut()) -> Cost {
         while lowest < top && read_volatile(lowest) == PAINT {
             lowest = lowest.wrapping_add(1);
         }
-        Cost {
-            instructions: (start - end) * INSTRUCTIONS_PER_TICK,
-            stack_bytes: top as usize - lowest as usize,
-        }
+        Cost { ticks: (start - end) as usize, stack_bytes: top as usize - lowest as usize }
     }
 }

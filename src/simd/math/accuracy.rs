@@ -2,8 +2,6 @@
 //!
 //! `docs/operations.md` repeats these bounds.
 
-use rayon::prelude::*;
-
 use crate::kernel::elementwise::{Binary, Unary, combine, map};
 use crate::simd::{Level, Operand, Vector};
 
@@ -90,9 +88,12 @@ fn a_sample_of_all_f32_is_within_the_bounds() {
     }
 }
 
+#[cfg(not(target_family = "wasm"))]
 #[test]
 #[ignore = "takes about a minute for each function: run it with --release"]
 fn every_f32_is_within_the_bounds() {
+    use rayon::prelude::*;
+
     let is_over = |&(function, exact, bound): &(Unary, Exact, f64)| {
         let batch = |high: u32| {
             let inputs: Vec<_> = (0..1 << 16).map(|low| f32::from_bits(high << 16 | low)).collect();

@@ -1,0 +1,66 @@
+//! Sums, softmax, and the conversions to and from `f32`.
+
+use crate::simd::Level;
+use crate::simd::integers::{Integers, dispatch_integers};
+
+/// What the bytes of a tensor mean: `(byte - zero) * scale`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Coding {
+    pub scale: f32,
+    pub zero: i8,
+}
+
+impl Coding {
+    /// The nearest byte. NaN becomes the lowest.
+    #[inline(always)]
+    pub fn encode(self, value: f32) -> i8 {
+        // An `f32` this large has no bits left for a fraction, so its last ones are the rounded number.
+        const LARGE: f32 = 12_582_912.0;
+        let steps = value * (1.0 / self.scale) + f32::from(self.zero);
+        let steps = if steps > -128.0 { steps } else { -128.0 };
+        (if steps < 127.0 { steps } else { 127.0 } + LARGE).to_bits() as i8
+    }
+
+    #[inline(always)]
+    pub fn decode(self, byte: i8) -> f32 {
+        f32::from(i16::from(byte) - i16::from(self.zero)) * self.scale
+    }
+}
+
+/// Writes `floor((a * weights[0] + b * weights[1] + offset) / 2^16)`, saturated.
+pub fn add(level: Level, weights: [i32; 2], offset: i32, [a, b]: [&[i8]; 2], out: &mut [i8]) {
+    /// A plain loop, which the compiler vectorises.
+    #[inline(always)]
+    fn with<I: Integers, const N: usize>(
+        _: I::Token,
+        weights: [i32; 2],
+        offset: i32,
+        a: &[i8],
+        b: &[i8],
+        out: &mut [i8],
+    ) {
+        for ((out, &a), &b) in out.iter_mut().zip(a).zip(b) {
+            let sum = i32::from(a) * weights[0] + i32::from(b) * weights[1] + offset;
+            *out = (sum >> 16).clamp(-128, 127) as i8;
+        }
+    }
+    let (a, b) = (&a[..out.len()], &b[..out.len()]);
+    dispatch_integers!(level, 1, with::<1 or 1>(weights, offset, a, b, out));
+}
+
+/// What [`softmax`] writes.
+pub const PROBABILITIES: Coding = Coding { scale: 1.0 / 255.0, zero: -128 };
+/// The longest row whose total it has room for.
+pub const LONGEST_SOFTMAX: usize = 1 << 16;
+
+/// The softmax of each row of `len` bytes. `powers[n]` is the exponential of a byte that is `n` below the row's largest.
+pub fn softmax(len: usize, powers: &[u16; 256], x: &[i8], out: &mut [i8]) {
+    for (x, out) in x.chunks_exact(len).zip(out.chunks_exact_mut(len)) {
+        let largest = x.iter().fold(i8::MIN, |largest, &x| largest.max(x));
+        let power = |&x: &i8| u32::from(powers[usize::from(largest.abs_diff(x))]);
+        let total = x.iter().map(power).sum::<u32>().max(1);
+        for (x, out) in x.iter().zip(out) {
+            *out = (((power(x) * 255 + total / 2) / total) as i32 - 128) as i8;
+        }
+    }
+}
