@@ -3,7 +3,8 @@
 //! It loads the workload's weights and data from the folder, writes what it computes to
 //! `ours.safetensors` there, and then answers requests to time it.
 //!
-//! Inference runs as a plan, unless `SHAPEWISE_EAGER` is set. `SHAPEWISE_PROFILE` prints its steps.
+//! Inference runs as a plan, unless `SHAPEWISE_EAGER` is set. `SHAPEWISE_PROFILE` prints its steps,
+//! and `SHAPEWISE_INT8` quantizes it, with the input as the calibration data.
 //! With `SHAPEWISE_MEMORY`, it prints only the heap's peak over a few calls.
 
 mod basics;
@@ -61,6 +62,9 @@ fn inference<M: Init + Forward<Tensor<S>, Output = Tensor<T>>, S: Shape, T: Shap
     // Compiled on zeros, so that the check is on an input that the plan has not seen.
     let plan = Plan::compile(&model, Tensor::zeros_shaped(input.shape()))?;
     let mut plan = plan.with_threads(rayon::current_num_threads());
+    if is_set("SHAPEWISE_INT8") {
+        plan = plan.quantize([&input])?;
+    }
     results.insert("output", plan.run(&input)?.to_tensor());
     if is_set("SHAPEWISE_PROFILE") {
         eprintln!("{}", plan.profile(&input, 50)?);

@@ -1,6 +1,7 @@
-//! Trains LeNet-5 on Fashion-MNIST (Zalando Research), or on MNIST, which has the same files.
+//! Trains a network on Fashion-MNIST (Zalando Research), or on MNIST, which has the same files, and
+//! tests it in `f32` and in int8.
 //!
-//! `cargo run --release --example fashion_mnist -- DIR`
+//! `cargo run --release --example fashion_mnist -- DIR [lenet|depthwise]`
 //!
 //! `DIR` holds the four IDX files, gzipped or not. Debian's package `dataset-fashion-mnist` puts
 //! them in `/usr/share/datasets/fashion-mnist`.
@@ -32,10 +33,27 @@ struct LeNet5 {
     fc3: Linear<84, 10>,
 }
 
-type Clothes = Dataset<(Tensor<s![Dyn, 1, 28, 28]>, Tensor<s![Dyn], i64>)>;
+type Unit<Layer, const C: usize> = (NoBias<Layer>, BatchNorm2d<C>, Relu);
+type Separable<const I: usize, const O: usize, const STRIDE: usize> =
+    (Unit<Conv2d<I, I, 3, STRIDE, 1, 1, I>, I>, NoBias<Conv2d<I, O, 1>>, BatchNorm2d<O>);
 
-const EPOCHS: usize = 8;
+#[derive(Module, Sequential)]
+#[input(s![Dyn, 1, 28, 28])]
+struct Depthwise {
+    stem: Unit<Conv2d<1, 16, 3, 2, 1>, 16>,
+    block1: (Residual<Separable<16, 16, 1>>, Relu),
+    down: (Separable<16, 48, 2>, Relu),
+    block2: (Residual<Separable<48, 48, 1>>, Relu),
+    block3: (Residual<Separable<48, 48, 1>>, Relu),
+    pool: GlobalAvgPool2d,
+    fc: Linear<48, 10>,
+}
+
+type Images = Tensor<s![Dyn, 1, 28, 28]>;
+type Clothes = Dataset<(Images, Tensor<s![Dyn], i64>)>;
+
 const BATCH: usize = 64;
+const CALIBRATION_IMAGES: usize = 256;
 
 /// Reads `name` from `folder`, under any of the spellings that downloads have.
 fn read<S: Shape, E: Element>(folder: &Path, name: &str) -> Result<Tensor<S, E>> {
@@ -73,26 +91,47 @@ fn run() -> Result<()> {
     let (training, test) = (read_set(&folder, "train")?, read_set(&folder, "t10k")?);
     println!("{} images to train on, {} to test", training.len(), test.len());
 
+    match std::env::args().nth(2).as_deref() {
+        None | Some("lenet") => train_and_test::<LeNet5>(8, 3e-3, &training, &test),
+        Some("depthwise") => train_and_test::<Depthwise>(3, 1e-2, &training, &test),
+        Some(other) => {
+            Err(format!("there is no network {other:?}: choose lenet or depthwise").into())
+        }
+    }
+}
+
+fn train_and_test<M>(epochs: usize, rate: f64, training: &Clothes, test: &Clothes) -> Result<()>
+where
+    M: Init + Forward<Images, Output = Tensor<s![Dyn, 10]>>,
+{
     let mut rng = StdRng::seed_from_u64(0);
-    let mut model = LeNet5::init(&mut rng);
+    let mut model = M::init(&mut rng);
     let mut adam = Adam::new(0.0);
-    let mut progress = Progress::new(EPOCHS * (training.len() / BATCH));
-    for _ in 0..EPOCHS {
-        for (images, labels) in training.batches(Const::<BATCH>).shuffled(&mut rng) {
+    let mut progress = Progress::new(epochs * training.len().div_ceil(BATCH));
+    for _ in 0..epochs {
+        for (images, labels) in training.batches(Dyn(BATCH)).shuffled(&mut rng) {
             let loss = cross_entropy(&model.forward(images), &labels);
-            adam.set_learning_rate(3e-3 * (1.0 - progress.fraction()));
+            adam.set_learning_rate(rate * (1.0 - progress.fraction()));
             adam.step(&mut model, &loss.backward());
             progress.step(loss.item());
         }
     }
-
     model.eval();
-    let mut score = 0.0;
-    for (images, labels) in test.batches(Dyn(500)) {
-        let guesses = no_grad(|| model.forward(images)).argmax_axis::<1>();
-        score += accuracy(&guesses, &labels) * labels.len() as f32 / test.len() as f32;
+
+    // One image at a time, as on a microcontroller. The int8 steps give the same bits there.
+    let samples: Vec<_> =
+        training.batches(Dyn(1)).take(CALIBRATION_IMAGES).map(|(image, _)| image).collect();
+    let plan = Plan::from_fn(|image| model.forward(image).argmax_axis::<1>(), samples[0].clone())?;
+    let int8 = plan.quantize(&samples)?;
+    println!("{}", int8.accuracy(&samples)?);
+    for (name, mut plan) in [("test accuracy", plan), ("in int8", int8)] {
+        let mut score = 0.0;
+        for (image, label) in test.batches(Dyn(1)) {
+            score +=
+                f64::from(accuracy(&plan.run(&image)?.to_tensor(), &label)) / test.len() as f64;
+        }
+        println!("{name}: {score:.2}%");
     }
-    println!("test accuracy: {score:.1}%");
     Ok(())
 }
 

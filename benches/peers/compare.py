@@ -21,6 +21,7 @@ from contenders import (
 )
 from costs import multiply_adds, our_peak_bytes, pytorch_peak_bytes
 from families import FAMILIES, family_contenders
+from int8 import INT8_WORKLOADS, int8_contenders
 from workloads import WORKLOADS
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -72,10 +73,22 @@ class Bench:
         best["peak"] *= multiply_adds(workload) / PEAK_MULTIPLY_ADDS / threads
         return best
 
+    def int8(self, name: str, threads: int) -> dict[str, float]:
+        """The times in int8, and as "f32" that of our plain plan."""
+        with (
+            ours(self.runner, name, WORKLOADS[name], threads) as f32,
+            int8_contenders(self.runner, name, WORKLOADS[name], threads) as contenders,
+        ):
+            return take_turns([Contender("f32", f32), *contenders], *self.turns)
+
     def growth(self, name: str) -> dict[str, float]:
         """How time and memory grow with ten times the batch, and our memory beside PyTorch's."""
         one, ten = WORKLOADS[name], WORKLOADS[name].times(10)
-        with ours(self.runner, name, one, 1) as small, ours(self.runner, name, ten, 1) as large:
+        # In a batch this large, rounding flips some ReLU and with it a row of a gradient.
+        with (
+            ours(self.runner, name, one, 1) as small,
+            ours(self.runner, name, ten, 1, with_step=False) as large,
+        ):
             best = take_turns([Contender("one", small), Contender("ten", large)], *self.turns)
         peak, peak_of_ten = (our_peak_bytes(self.runner, name, it) for it in (one, ten))
         row = {
@@ -105,6 +118,7 @@ def parse_arguments() -> argparse.Namespace:
     kind.add_argument(
         "--growth", action="store_true", help="measure memory, and ten times the batch"
     )
+    kind.add_argument("--int8", action="store_true", help="time quantized plans")
     parser.add_argument("--peer", choices=PEERS, action="append", help="default: all")
     parser.add_argument("--chart", type=Path, metavar="SVG", help="draw the speed-ups")
     parser.add_argument("--json", action="store_true", help="print JSON lines, not a table")
@@ -117,10 +131,12 @@ def parse_arguments() -> argparse.Namespace:
     known = FAMILIES if arguments.families else BASICS if arguments.basics else WORKLOADS
     if unknown := [name for name in arguments.workloads if name not in known]:
         parser.error(f"no workload {', '.join(unknown)}; choose from {', '.join(known)}")
-    arguments.workloads = arguments.workloads or list(known)
+    arguments.workloads = arguments.workloads or (INT8_WORKLOADS if arguments.int8 else list(known))
     arguments.threads = arguments.threads or range(1, min(2, os.cpu_count() or 1) + 1)
     only_pytorch = known is not WORKLOADS or arguments.eager or arguments.growth
     arguments.peer = arguments.peer or (PEERS[:1] if only_pytorch else PEERS)
+    if arguments.int8:
+        arguments.peer = ["onnxruntime"]
     if known is not WORKLOADS:
         ways = SHAPES if arguments.basics else ("forward", "both")
         arguments.workloads = [f"{name}/{way}" for name in arguments.workloads for way in ways]
@@ -141,14 +157,17 @@ def print_growth(bench: Bench, arguments: argparse.Namespace) -> None:
 
 
 def print_times(bench: Bench, arguments: argparse.Namespace) -> None:
-    columns = ("ours", *arguments.peer)
+    columns = ("ours", *arguments.peer, *(["f32"] if arguments.int8 else []))
     if not arguments.json:
         times = (f"{who} µs" for who in columns)
         print(table_row("workload", "threads", *times, "speed-up", "of FMA peak"))
     speed_ups: dict[str, dict[int, float]] = {name: {} for name in arguments.workloads}
     for name, by_threads in speed_ups.items():
         for threads in arguments.threads:
-            best = (bench.model if name in WORKLOADS else bench.op)(name, threads)
+            measure = (
+                bench.int8 if arguments.int8 else bench.model if name in WORKLOADS else bench.op
+            )
+            best = measure(name, threads)
             peer_us, peer = min((best[who], who) for who in PEERS if who in best)
             by_threads[threads] = peer_us / best["ours"]
             if arguments.json:

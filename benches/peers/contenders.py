@@ -75,10 +75,10 @@ def train_step(model: nn.Module, x: Tensor, labels: Tensor, sgd: torch.optim.SGD
     return scores
 
 
-def check_ours(workload: Workload, results: dict[str, Tensor]) -> None:
-    """Checks the output and, for training, the weights after one step of rate 1."""
+def check_ours(workload: Workload, results: dict[str, Tensor], with_step: bool) -> None:
+    """Checks the output and, `with_step`, the weights after one step of rate 1."""
     model, x, labels = workload.build()
-    if not workload.training:
+    if not (workload.training and with_step):
         check_output("shapewise", results["output"], model(x).detach())
         return
     scores = train_step(model, x, labels, torch.optim.SGD(model.parameters(), lr=1.0))
@@ -89,12 +89,14 @@ def check_ours(workload: Workload, results: dict[str, Tensor]) -> None:
 
 
 @contextmanager
-def started(runner: Path, name: str, threads: int, at: Path) -> Iterator[Timer]:
+def started(runner: Path, name: str, threads: int, at: Path, **switches: str) -> Iterator[Timer]:
     """Starts the Rust side on the files in the folder `at`, and waits for it to write its own."""
     environment = os.environ | {f"{who}_NUM_THREADS": str(threads) for who in ("RAYON", "RTEN")}
     pipe = subprocess.PIPE
     command = [str(runner), name, str(at)]
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=environment) as process:
+    with subprocess.Popen(
+        command, stdin=pipe, stdout=pipe, text=True, env=environment | switches
+    ) as process:
         requests, answers = process.stdin, process.stdout
         assert requests is not None and answers is not None
         if answers.readline() != "ready\n":
@@ -114,12 +116,14 @@ def write_files(workload: Workload, at: Path) -> None:
 
 
 @contextmanager
-def ours(runner: Path, name: str, workload: Workload, threads: int) -> Iterator[Timer]:
+def ours(
+    runner: Path, name: str, workload: Workload, threads: int, with_step: bool = True
+) -> Iterator[Timer]:
     """Starts the Rust side, and checks what it computes."""
     with TemporaryDirectory() as folder:
         write_files(workload, at := Path(folder))
         with started(runner, name, threads, at) as timer:
-            check_ours(workload, load_file(at / "ours.safetensors"))
+            check_ours(workload, load_file(at / "ours.safetensors"), with_step)
             yield timer
 
 
@@ -161,20 +165,23 @@ def onnx_of(model: nn.Module, x: Tensor) -> bytes:
     return exported.getvalue()
 
 
-def onnx_call(model: nn.Module, x: Tensor, threads: int) -> Callable[[], list[object]]:
+def onnx_call(exported: bytes, x: Tensor, threads: int) -> Callable[[], list[object]]:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads = threads
-    runtime = onnxruntime.InferenceSession(onnx_of(model, x), options, ["CPUExecutionProvider"])
+    runtime = onnxruntime.InferenceSession(exported, options, ["CPUExecutionProvider"])
     return partial(runtime.run, [runtime.get_outputs()[0].name], {"x": x.numpy()})
 
 
 def onnx_runtime(workload: Workload, threads: int) -> Contender:
     model, x, _ = workload.build()
-    call = onnx_call(model, x, threads)
+    call = onnx_call(onnx_of(model, x), x, threads)
     check_output("ONNX Runtime", torch.as_tensor(call()[0]), model(x).detach())
-    empty = onnx_call(nn.Identity(), torch.zeros(1), 1)
-    return Contender("onnxruntime", timer_of(call), timer_of(empty))
+    return Contender("onnxruntime", timer_of(call), onnx_overhead())
+
+
+def onnx_overhead() -> Timer:
+    return timer_of(onnx_call(onnx_of(nn.Identity(), torch.zeros(1)), torch.zeros(1), 1))
 
 
 def in_pytorch(workload: Workload, threads: int) -> Iterator[Contender]:

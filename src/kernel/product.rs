@@ -231,6 +231,11 @@ fn blocks<V: Vector, const POOLED: usize>(
     }
 }
 
+/// A microcontroller has too few registers for the addresses of more rows.
+const fn height(rows: usize) -> usize {
+    if BARE_METAL { 4 } else { rows }
+}
+
 /// Chooses the tiles for a strip of so many `vectors`.
 ///
 /// # Safety
@@ -250,7 +255,7 @@ unsafe fn strip<V: Vector, const POOLED: usize>(
             if const { matches!(V::REGISTERS, $registers) } && vectors == $width {
                 if const { POOLED > 1 } {
                     // SAFETY: passed on to the caller.
-                    return unsafe { tile::strip::<V, $pooled, { $pooled / POOL }, $width, false>(token, factors, target) };
+                    return unsafe { tile::strip::<V, { height($pooled) }, { height($pooled) / POOL }, $width, false>(token, factors, target) };
                 }
                 $(if const { !BARE_METAL } {
                     let (rest, rows) = ([0, 7, 8, 3, 4, 0][target.rows % $tall].min(target.rows), target.rows);
@@ -263,7 +268,7 @@ unsafe fn strip<V: Vector, const POOLED: usize>(
                 })?
                 if target.rows > 0 {
                     // SAFETY: passed on to the caller.
-                    unsafe { tile::strip::<V, $tall, $tall, $width, false>(token, factors, target) };
+                    unsafe { tile::strip::<V, { height($tall) }, { height($tall) }, $width, false>(token, factors, target) };
                 }
                 return;
             }

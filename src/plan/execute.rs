@@ -128,6 +128,8 @@ struct Output<'a> {
     cost: usize,
 }
 
+type Run<'a, T> = dyn Fn(Context, &mut [f32], &mut [T]) + Sync + 'a;
+
 impl Output<'_> {
     /// Calls `run` with parts of the output that are whole items of `item_len` elements.
     fn share<T: Pod + Send>(self, item_len: usize, run: impl Fn(Context, &mut [T]) + Sync) {
@@ -138,8 +140,19 @@ impl Output<'_> {
     fn share_with_scratch<T: Pod + Send>(
         self,
         item_len: usize,
-        (scratch, scratch_len): (&mut [f32], usize),
+        scratch: (&mut [f32], usize),
         run: impl Fn(Context, &mut [f32], &mut [T]) + Sync,
+    ) {
+        self.share_out(item_len, scratch, &run);
+    }
+
+    /// Compiled once for each element type, not for each step.
+    #[inline(never)]
+    fn share_out<T: Pod + Send>(
+        self,
+        item_len: usize,
+        (scratch, scratch_len): (&mut [f32], usize),
+        run: &Run<'_, T>,
     ) {
         let out = bytemuck::cast_slice_mut::<u8, T>(self.bytes);
         let threads = self.team.map_or(1, |team| team.size().min(self.cost / COST_PER_THREAD));

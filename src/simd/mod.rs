@@ -36,7 +36,10 @@ macro_rules! dispatch {
             use $crate::simd::{Real, Single, Vector};
             macro_rules! attempt {
                 ($vector:ty) => {
-                    if let Some(token) = <$vector>::select_at($level) {
+                    // The constant keeps the stand-ins for widths that a type lacks from being compiled.
+                    if const { <$vector>::LANES > 1 }
+                        && let Some(token) = <$vector>::select_at($level)
+                    {
                         break 'done <$vector>::enable(
                             token,
                             #[inline(always)]

@@ -83,12 +83,17 @@ pub fn for_each_chunk<T: Send>(
     item_cost: usize,
     work: impl Fn(Range<usize>, &mut [T]) + Sync,
 ) {
-    let Some(items) = out.len().checked_div(item_len) else { return };
-    let cost = items.saturating_mul(item_cost);
-    let share = share(items, cost);
-    for_each(out.chunks_mut(share * item_len).enumerate(), cost, |(index, chunk)| {
-        work(index * share..index * share + chunk.len() / item_len, chunk);
-    });
+    /// Compiled once for each element type, not for each op.
+    fn with<T: Send>(out: &mut [T], item_len: usize, item_cost: usize, work: &Work<'_, T>) {
+        let Some(items) = out.len().checked_div(item_len) else { return };
+        let cost = items.saturating_mul(item_cost);
+        let share = share(items, cost);
+        for_each(out.chunks_mut(share * item_len).enumerate(), cost, |(index, chunk)| {
+            work(index * share..index * share + chunk.len() / item_len, chunk);
+        });
+    }
+    type Work<'a, T> = dyn Fn(Range<usize>, &mut [T]) + Sync + 'a;
+    with(out, item_len, item_cost, &work);
 }
 
 /// Calls `work` with the index and the elements of each item of `out`.

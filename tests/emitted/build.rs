@@ -19,6 +19,10 @@ fn main() -> shapewise::Result<()> {
         (Tensor::zeros(), (Tensor::zeros(), Tensor::zeros())),
     );
     Plan::from_fn(|input| stepper.step(input), example)?.emit("stepper")?;
+    models::int8_net()?.emit("int8_net")?;
+    Plan::compile(&models::seeded::<models::Listener>(), Tensor::<s![1, 5, 4]>::zeros())?
+        .quantize_weights()?
+        .emit("listener")?;
 
     println!("cargo::rerun-if-env-changed=WEIGHTS");
     let loaded = match std::env::var_os("WEIGHTS") {

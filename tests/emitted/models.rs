@@ -154,3 +154,15 @@ pub fn seeded<M: Init>() -> M {
     model.eval();
     model
 }
+
+pub fn image() -> Tensor<s![1, 3, 8, 8]> {
+    Tensor::randn(&mut StdRng::seed_from_u64(2))
+}
+
+/// [`Net`] in int8, apart from its attention.
+pub fn int8_net() -> shapewise::Result<Plan<Tensor<s![1, 3, 8, 8]>, Tensor<s![1, 5]>>> {
+    let net = Net::new();
+    Plan::from_fn(|image| net.scores(image), image())?.quantize([&image()])
+}
+
+pub type Listener = (Conv1d<5, 5, 3, 1, 1>, Gru<4, 18>, Lstm<18, 5>, Flatten, Linear<25, 3>);

@@ -58,8 +58,8 @@ fn a_network_from_bytes_to_a_class_needs_no_f32() -> Result<()> {
 
 #[test]
 fn the_summary_shows_what_stays_in_f32() -> Result<()> {
-    let net = <(Conv1d<2, 6, 3, 2, 1, 1, 2>, LayerNorm<4>, Linear<4, 3>)>::init(&mut rng());
-    let batches = samples::<s![5, 2, 8]>(3);
+    let net = <(Conv1d<4, 6, 3, 2, 1, 1, 2>, LayerNorm<4>, Linear<4, 3>)>::init(&mut rng());
+    let batches = samples::<s![5, 4, 8]>(3);
     let mut int8 = Plan::compile(&net, batches[0].clone())?.quantize(&batches)?;
     assert_eq!(
         steps(&int8.summary()),

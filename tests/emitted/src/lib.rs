@@ -33,6 +33,16 @@ pub mod stepper {
     shapewise::include_plan!("stepper");
 }
 
+/// The steps in int8.
+pub mod int8_net {
+    shapewise::include_plan!("int8_net");
+}
+
+/// The steps with int8 weights.
+pub mod listener {
+    shapewise::include_plan!("listener");
+}
+
 /// A layer from a weights file.
 pub mod loaded {
     shapewise::include_plan!("loaded");

@@ -3,7 +3,7 @@
 #[path = "../models.rs"]
 mod models;
 
-use emitted::{loaded, look_up, net, rank, reader, resizer, stepper};
+use emitted::{int8_net, listener, loaded, look_up, net, rank, reader, resizer, stepper};
 use shapewise::prelude::*;
 
 #[test]
@@ -62,6 +62,18 @@ fn layers_match() {
         state = [*output, *memory];
         assert!((&expected.0 - Tensor::from(state[0])).abs().max().item() < 1e-5);
     }
+}
+
+#[test]
+fn quantized_plans_match() {
+    let (mut plan, image) = (models::int8_net().unwrap(), models::image());
+    let found = Tensor::from(*int8_net::run(&mut int8_net::Arena::new(), &image.to_array()));
+    assert_eq!(found.to_vec(), plan.run(&image).unwrap().to_vec());
+    assert!((found - models::Net::new().scores(image)).abs().max().item() < 0.02);
+
+    let x = Tensor::<s![1, 5, 4]>::randn(&mut StdRng::seed_from_u64(0));
+    let found = Tensor::from(*listener::run(&mut listener::Arena::new(), &x.to_array()));
+    assert!((found - models::seeded::<models::Listener>().forward(x)).abs().max().item() < 2e-3);
 }
 
 #[test]

@@ -23,7 +23,10 @@ fn serve(sizes: &str, folder: &Path) -> Result<(), Box<dyn Error>> {
     let model = options.prepack_weights(true).load_file(folder.join("model.onnx"))?;
     let infer = || model.run_one(input.view().into(), None);
     let output = Tensor::<f32>::try_from(infer()?)?;
-    fs::write(folder.join("output.f32"), output.iter().flat_map(|x| x.to_ne_bytes()).collect::<Vec<_>>())?;
+    fs::write(
+        folder.join("output.f32"),
+        output.iter().flat_map(|x| x.to_ne_bytes()).collect::<Vec<_>>(),
+    )?;
     timing::answer_requests(&mut || assert!(infer().is_ok()))
 }
 

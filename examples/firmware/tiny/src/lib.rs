@@ -4,6 +4,12 @@
 #[path = "../../src/measure.rs"]
 pub mod measure;
 
+/// It prints no message, which keeps the code that formats one out of the flash.
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    semihosting::process::exit(101)
+}
+
 /// A program that runs one model on an input in flash, and prints its outputs' bits and its cost.
 #[macro_export]
 macro_rules! program {
@@ -29,7 +35,7 @@ macro_rules! program {
                     outputs = [result, features];
                 }
             });
-            semihosting::println!("model {}", $name);
+            semihosting::println!(concat!("model ", $name));
             for output in outputs.into_iter().flatten() {
                 semihosting::println!("output {}", output.to_bits());
             }
