@@ -82,8 +82,10 @@ fn training<M: Init + Forward<Tensor<S>, Output = Tensor<s![B, 10]>>, S: Shape, 
     let labels: Tensor<s![B], i64> = data.get("labels")?.typed()?;
     let step = |model: &mut M, sgd: &mut Sgd| {
         let scores = model.forward(input.clone());
-        sgd.step(model, &cross_entropy(&scores, &labels).backward());
-        scores
+        let (loss, output) = (cross_entropy(&scores, &labels), scores.detach());
+        drop(scores);
+        sgd.step(model, &loss.into_gradients());
+        output
     };
 
     let mut results = StateDict::new();

@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use common::{Progress, Result, accuracy};
-use shapewise::Element;
-use shapewise::io::read_idx;
+
+use shapewise::io::load_idx;
 use shapewise::prelude::*;
 
 #[derive(Module, Sequential)]
@@ -63,7 +63,7 @@ fn read<S: Shape, E: Element>(folder: &Path, name: &str) -> Result<Tensor<S, E>>
     let path = paths
         .find(|path| path.is_file())
         .ok_or_else(|| format!("{} has neither {name} nor {name}.gz", folder.display()))?;
-    Ok(read_idx(&path)?.typed().map_err(|error| format!("{}: {error}", path.display()))?)
+    Ok(load_idx(&path)?.typed().map_err(|error| format!("{}: {error}", path.display()))?)
 }
 
 fn read_set(folder: &Path, set: &str) -> Result<Clothes> {

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 
-use crate::IndexError;
+use crate::{DType, IndexError};
 
 /// A result whose error is this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -108,8 +108,9 @@ impl Mismatch {
 
     /// Each difference, after a line break.
     pub(crate) fn list(&self) -> String {
-        let misshapen = self.misshapen.iter().map(|Misshapen { key, expected, found, elements }| {
-            let [ours, theirs] = elements.map_or_else(Default::default, |names| names.map(|name| format!(" of {name}")));
+        let misshapen = self.misshapen.iter().map(|Misshapen { key, expected, found, expected_dtype, found_dtype }| {
+            let fits = found_dtype.can_stand_for(*expected_dtype);
+            let [ours, theirs] = [expected_dtype, found_dtype].map(|dtype| if fits { String::new() } else { format!(" of {dtype}") });
             format!("\n  misshapen: {key:?} is {found:?}{theirs}, but the model's is {expected:?}{ours}")
         });
         let missing = self.missing.iter().map(|key| format!("\n  missing: {key:?}"));
@@ -134,8 +135,10 @@ pub struct Misshapen {
     pub expected: Vec<usize>,
     /// The weight's shape.
     pub found: Vec<usize>,
-    /// The names of the model's and the weight's element types, if one cannot stand for the other.
-    pub elements: Option<[&'static str; 2]>,
+    /// The model's element type.
+    pub expected_dtype: DType,
+    /// The weight's element type.
+    pub found_dtype: DType,
 }
 
 impl Error {
@@ -235,6 +238,12 @@ impl Display for Mismatch {
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         Display::fmt(self, f)
+    }
+}
+
+impl From<IndexError> for Error {
+    fn from(error: IndexError) -> Self {
+        Self::Index(error)
     }
 }
 

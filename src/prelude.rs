@@ -1,9 +1,9 @@
 //! What most programs need: `use shapewise::prelude::*`.
 //!
-//! `StdRng`, `ChaCha12Rng` and `SeedableRng` are `rand`'s own, so this can be imported beside `rand::prelude::*`.
+//! `StdRng`, `ChaCha12Rng`, `Rng` and `SeedableRng` are `rand`'s own, so this can be imported beside `rand::prelude::*`.
 
-pub use rand::SeedableRng;
 pub use rand::rngs::{ChaCha12Rng, StdRng};
+pub use rand::{Rng, SeedableRng};
 
 pub use crate::io::{Pattern, StateDict};
 pub use crate::nn::{
@@ -39,6 +39,7 @@ pub use crate::train::{
     Sgd, Trainer,
 };
 pub use crate::{
-    AttentionMask, Complex, Concat, Const, Correction, Dim, Divisor, Dyn, DynTensor, Float,
-    Gradients, GridPadding, Interpolation, PadMode, Shape, SortOrder, Tensor, axes, no_grad, s,
+    AttentionMask, Complex, Concat, Const, Correction, Dim, Divisor, Dyn, DynTensor, Element,
+    Float, Gradients, GridPadding, Interpolation, PadMode, Shape, SortOrder, Tensor, Tolerance,
+    axes, no_grad, s,
 };

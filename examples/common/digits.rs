@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use shapewise::io::read_idx;
+use shapewise::io::load_idx;
 use shapewise::prelude::*;
 
 use crate::common::Result;
@@ -17,8 +17,8 @@ pub fn read(rng: &mut StdRng) -> Result<(Digits, Digits)> {
         .map(|package| package.join("examples/data"));
     let folder =
         folders.into_iter().find(|folder| folder.is_dir()).ok_or("examples/data is missing")?;
-    let images: Tensor<s![Dyn, 8, 8]> = read_idx(folder.join("digits-images.idx.gz"))?.typed()?;
-    let labels: Tensor<s![Dyn], i64> = read_idx(folder.join("digits-labels.idx.gz"))?.typed()?;
+    let images: Tensor<s![Dyn, 8, 8]> = load_idx(folder.join("digits-images.idx.gz"))?.typed()?;
+    let labels: Tensor<s![Dyn], i64> = load_idx(folder.join("digits-labels.idx.gz"))?.typed()?;
     let all = Dataset::new((images.unsqueeze::<1>() / 16.0, labels))?;
     let mut parts = all.batches(Dyn(all.len() * 4 / 5)).shuffled(rng);
     Ok(parts.next().zip(parts.next()).ok_or("there are too few digits")?)

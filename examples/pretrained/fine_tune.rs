@@ -55,7 +55,7 @@ fn run() -> Result<()> {
         .with_group(Group::new("layer4.*").with_learning_rate(1e-3))
         .with_group(Group::new(["*.bias", "*.bn?.weight"]).with_weight_decay(0.0));
     let steps = EPOCHS * (data.len() / BATCH);
-    let curve = Curve::warm_up(0.1, 10).then(10, Curve::cosine(steps as u64 - 10, 0.0));
+    let curve = Curve::warm_up(10, 0.1).then(10, Curve::cosine(steps as u64 - 10, 0.0));
     let mut trainer = Trainer::new(model, adam, ChaCha12Rng::seed_from_u64(0)).with_curve(curve);
     let mut progress = Progress::new(steps);
     for _ in 0..EPOCHS {

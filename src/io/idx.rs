@@ -11,7 +11,7 @@ use crate::shape::MAX_RANK;
 use crate::tensor::{Array, RawTensor};
 use crate::{DType, DynTensor, Element, Error, Result};
 
-/// The most data that [`read_idx`] accepts: 2 GiB. A small gzipped file can claim far more.
+/// The most data that [`load_idx`] accepts: 2 GiB. A small gzipped file can claim far more.
 pub const IDX_MAX_BYTES: u64 = 1 << 31;
 
 /// Reads an IDX file, the format of MNIST, gzipped or not. Its elements are cast to `E`.
@@ -19,14 +19,14 @@ pub const IDX_MAX_BYTES: u64 = 1 << 31;
 /// ```no_run
 /// use shapewise::prelude::*;
 ///
-/// let images: Tensor<s![Dyn, 28, 28]> = shapewise::io::read_idx("train-images-idx3-ubyte.gz")?.typed()?;
+/// let images: Tensor<s![Dyn, 28, 28]> = shapewise::io::load_idx("train-images-idx3-ubyte.gz")?.typed()?;
 /// # Ok::<(), shapewise::Error>(())
 /// ```
 ///
 /// # Errors
 /// If the file cannot be read, is not IDX, is truncated or damaged, holds 16-bit integers, or has
 /// over six axes or over [`IDX_MAX_BYTES`] of data.
-pub fn read_idx<E: Element>(path: impl AsRef<Path>) -> Result<DynTensor<E>> {
+pub fn load_idx<E: Element>(path: impl AsRef<Path>) -> Result<DynTensor<E>> {
     RawTensor::from(read(path.as_ref())?).cast(E::DTYPE).map(DynTensor::from_raw)
 }
 

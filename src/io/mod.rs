@@ -14,8 +14,8 @@ mod pattern;
 mod safetensors;
 mod state_dict;
 
-pub use idx::{IDX_MAX_BYTES, read_idx};
-pub use npy::{read_npy, write_npy};
+pub use idx::{IDX_MAX_BYTES, load_idx};
+pub use npy::{load_npy, save_npy};
 pub use npz::NPZ_MAX_EXPANSION;
 pub use pattern::Pattern;
 pub use state_dict::StateDict;

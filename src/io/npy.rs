@@ -18,13 +18,13 @@ const MAX_HEADER_BYTES: u32 = 1 << 16;
 /// ones; for anything else, read the file's own type and `cast` it.
 ///
 /// ```
-/// use shapewise::io::{read_npy, write_npy};
+/// use shapewise::io::{load_npy, save_npy};
 /// use shapewise::prelude::*;
 ///
 /// # let folder = tempfile::tempdir().unwrap();
 /// # let path = folder.path().join("table.npy");
-/// write_npy(&path, Tensor::from([[1.0_f64, 2.0], [3.0, 4.0]]))?;
-/// let table: Tensor<s![Dyn, 2]> = read_npy(&path)?.typed()?;
+/// save_npy(&path, Tensor::from([[1.0_f64, 2.0], [3.0, 4.0]]))?;
+/// let table: Tensor<s![Dyn, 2]> = load_npy(&path)?.typed()?;
 /// assert_eq!(table.to_vec(), [1.0, 2.0, 3.0, 4.0]);
 /// # Ok::<(), shapewise::Error>(())
 /// ```
@@ -33,7 +33,7 @@ const MAX_HEADER_BYTES: u32 = 1 << 16;
 /// If the file cannot be read, is not one whole array, has over six axes, or holds elements that
 /// cannot stand for `E`.
 #[doc(alias = "load", alias = "numpy")]
-pub fn read_npy<E: Element>(path: impl AsRef<Path>) -> Result<DynTensor<E>> {
+pub fn load_npy<E: Element>(path: impl AsRef<Path>) -> Result<DynTensor<E>> {
     let path = path.as_ref();
     build_inputs::note(path);
     let file = File::open(path).map_err(Error::io(path))?;
@@ -55,11 +55,8 @@ pub fn read_npy<E: Element>(path: impl AsRef<Path>) -> Result<DynTensor<E>> {
 /// # Errors
 /// If it cannot be written, or the elements are `bf16`, which NumPy does not have.
 #[doc(alias = "save", alias = "numpy")]
-pub fn write_npy<E: Element>(
-    path: impl AsRef<Path>,
-    tensor: impl Into<DynTensor<E>>,
-) -> Result<()> {
-    let (path, array) = (path.as_ref(), tensor.into().raw.read("write_npy").clone());
+pub fn save_npy<E: Element>(path: impl AsRef<Path>, tensor: impl Into<DynTensor<E>>) -> Result<()> {
+    let (path, array) = (path.as_ref(), tensor.into().raw.read("save_npy").clone());
     atomic::replace(path, |file| write(&array, file)).map_err(|error| refusal(path, "", error))
 }
 

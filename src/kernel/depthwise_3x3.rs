@@ -13,6 +13,7 @@ pub fn suits(geometry: &Geometry, channels: usize, lanes: usize) -> bool {
         && geometry.windows.map(|window| window.kernel) == [1, 3, 3]
         && (across.stride <= 2 && across.dilation == 1)
         && channels >= lanes
+        && lanes > 1
 }
 
 /// As [`depthwise::forward`](super::depthwise::forward), for a geometry that it [`suits`].

@@ -69,20 +69,25 @@ unsafe fn sums<V: Vector, const ROWS: usize, const WIDTH: usize, const BY_LANE: 
                     sums[row][vector] = factor.mul_add(columns[vector], sums[row][vector]);
                 }
             }
+            // Or the compiler would load several terms ahead, and spill the sums to make room.
+            if cfg!(target_os = "none") {
+                core::sync::atomic::compiler_fence(core::sync::atomic::Ordering::SeqCst);
+            }
         }};
     }
-    // With both sides' terms next to each other, four of them need only one step of each pointer.
-    let in_fours = V::LANES > 1
-        && WIDTH > 1
-        && (factors.left_step, factors.right_step) == (1, WIDTH * V::LANES);
+    // Four terms that lie next to each other need only one step of each row's pointer. With vectors, so must
+    // those of the right side, for want of registers.
+    let right_step = if V::LANES > 1 { WIDTH * V::LANES } else { factors.right_step };
+    let in_fours = const { WIDTH > 1 && V::LANES > 1 || WIDTH == 4 && cfg!(target_os = "none") }
+        && (factors.left_step, factors.right_step) == (1, right_step);
     for run in factors.runs {
         let (mut at, fours) = (run.offset, if in_fours { run.len / 4 } else { 0 });
         for _ in 0..fours {
-            unrolled!(4, |term| add_term!(at + term, right.wrapping_add(term * WIDTH * V::LANES)); 0 1 2 3);
+            unrolled!(4, |term| add_term!(at + term, right.wrapping_add(term * right_step)); 0 1 2 3);
             prefetch(*ahead);
             prefetch(ahead.wrapping_add(2 * factors.ahead.1));
             *ahead = ahead.wrapping_add(4 * factors.ahead.1);
-            (at, right) = (at + 4, right.wrapping_add(4 * WIDTH * V::LANES));
+            (at, right) = (at + 4, right.wrapping_add(4 * right_step));
         }
         for _ in 4 * fours..run.len {
             add_term!(at, right);

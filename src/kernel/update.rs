@@ -14,12 +14,10 @@ pub struct Update<'a, E> {
     pub weight_decay: f64,
     /// How many steps this parameter has taken, this one included.
     pub count: u64,
-    pub weights: &'a [E],
+    pub weights: &'a mut [E],
     pub gradient: &'a [E],
     /// What the optimiser remembers. Those that its settings do not need are empty.
     pub moments: [&'a mut [E]; 3],
-    /// The new weights.
-    pub out: &'a mut [E],
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -61,17 +59,18 @@ fn sgd<E: Real>(update: Update<'_, E>, momentum: f64, dampening: f64, nesterov: 
     let [rate, momentum, decay, gain] =
         [update.rate, momentum, update.weight_decay, gain].map(E::of);
     let (elements, [velocity, ..]) =
-        (update.out.iter_mut().zip(update.weights).zip(update.gradient), update.moments);
+        (update.weights.iter_mut().zip(update.gradient), update.moments);
     if velocity.is_empty() {
-        for ((out, &weight), &gradient) in elements {
-            *out = weight - rate * decayed(gradient, decay, weight);
+        for (weight, &gradient) in elements {
+            *weight = *weight - rate * decayed(gradient, decay, *weight);
         }
         return;
     }
-    for (((out, &weight), &gradient), velocity) in elements.zip(velocity) {
-        let gradient = decayed(gradient, decay, weight);
+    for ((weight, &gradient), velocity) in elements.zip(velocity) {
+        let gradient = decayed(gradient, decay, *weight);
         *velocity = flushed(momentum * *velocity + gain * gradient);
-        *out = weight - rate * if nesterov { gradient + momentum * *velocity } else { *velocity };
+        *weight =
+            *weight - rate * if nesterov { gradient + momentum * *velocity } else { *velocity };
     }
 }
 
@@ -89,8 +88,7 @@ fn adam<E: Real>(update: Update<'_, E>, betas: [f64; 2], eps: f64, decoupled: bo
     let [mean_gain, square_gain, square_kept] =
         [1.0 - betas[0], 1.0 - betas[1], betas[1]].map(E::of);
     let [means, squares, peaks] = update.moments;
-    let elements =
-        update.out.iter_mut().zip(update.weights).zip(update.gradient).zip(means).zip(squares);
+    let elements = update.weights.iter_mut().zip(update.gradient).zip(means).zip(squares);
     let learn = |weight: E, gradient: E, mean: &mut E, square: &mut E| {
         let gradient = decayed(gradient, decay, weight);
         *mean = flushed(*mean + mean_gain * (gradient - *mean));
@@ -100,16 +98,16 @@ fn adam<E: Real>(update: Update<'_, E>, betas: [f64; 2], eps: f64, decoupled: bo
         weight * kept - rate * mean / (square.sqrt() * unbias + eps)
     };
     if peaks.is_empty() {
-        for ((((out, &weight), &gradient), mean), square) in elements {
-            learn(weight, gradient, mean, square);
-            *out = moved(weight, *mean, *square);
+        for (((weight, &gradient), mean), square) in elements {
+            learn(*weight, gradient, mean, square);
+            *weight = moved(*weight, *mean, *square);
         }
         return;
     }
-    for (((((out, &weight), &gradient), mean), square), peak) in elements.zip(peaks) {
-        learn(weight, gradient, mean, square);
+    for ((((weight, &gradient), mean), square), peak) in elements.zip(peaks) {
+        learn(*weight, gradient, mean, square);
         *peak = if *square < *peak { *peak } else { *square };
-        *out = moved(weight, *mean, *peak);
+        *weight = moved(*weight, *mean, *peak);
     }
 }
 
@@ -119,9 +117,9 @@ fn rms_prop<E: Real>(update: Update<'_, E>, alpha: f64, eps: f64, momentum: f64)
     let [rate, decay, kept, gain, eps, momentum] =
         [update.rate, update.weight_decay, alpha, 1.0 - alpha, eps, momentum].map(E::of);
     let [squares, velocities, means] = update.moments;
-    let elements = update.out.iter_mut().zip(update.weights).zip(update.gradient).zip(squares);
-    for (at, (((out, &weight), &gradient), square)) in elements.enumerate() {
-        let gradient = decayed(gradient, decay, weight);
+    let elements = update.weights.iter_mut().zip(update.gradient).zip(squares);
+    for (at, ((weight, &gradient), square)) in elements.enumerate() {
+        let gradient = decayed(gradient, decay, *weight);
         *square = flushed(kept * *square + gain * gradient * gradient);
         let mut variance = *square;
         if let Some(mean) = means.get_mut(at) {
@@ -133,7 +131,7 @@ fn rms_prop<E: Real>(update: Update<'_, E>, alpha: f64, eps: f64, momentum: f64)
             *velocity = flushed(momentum * *velocity + step);
             step = *velocity;
         }
-        *out = weight - rate * step;
+        *weight = *weight - rate * step;
     }
 }
 
@@ -171,9 +169,9 @@ mod tests {
                     start.iter().map(|x| x + 2.0).collect(),
                     vec![0.5; len],
                     vec![0.5; last],
-                    vec![7.0; len],
+                    weights.clone(),
                 ];
-                let [first, second, third, out] = &mut state;
+                let [first, second, third, weights] = &mut state;
                 let moments = [&mut first[..], second, third];
                 update(
                     level,
@@ -182,10 +180,9 @@ mod tests {
                         rate: 0.1,
                         weight_decay: 0.01,
                         count: 3,
-                        weights: &weights,
+                        weights,
                         gradient: &gradient,
                         moments,
-                        out,
                     },
                 );
                 state

@@ -10,11 +10,11 @@ use crate::tensor::{RawTensor, trace};
 use crate::{Const, Correction, DynTensor, Float, Result, Tensor, no_grad};
 
 /// [`BatchNorm`] of `[batch, C, length]` or `[batch, C]`.
-pub type BatchNorm1d<const C: usize, E = f32> = BatchNorm<C, 3, E>;
+pub type BatchNorm1d<const C: usize, E = f32> = BatchNorm<C, 1, E>;
 /// [`BatchNorm`] of `[batch, C, height, width]`.
-pub type BatchNorm2d<const C: usize, E = f32> = BatchNorm<C, 4, E>;
+pub type BatchNorm2d<const C: usize, E = f32> = BatchNorm<C, 2, E>;
 /// [`BatchNorm`] of `[batch, C, depth, height, width]`.
-pub type BatchNorm3d<const C: usize, E = f32> = BatchNorm<C, 5, E>;
+pub type BatchNorm3d<const C: usize, E = f32> = BatchNorm<C, 3, E>;
 
 /// [`InstanceNorm`] of `[batch, C, length]`.
 pub type InstanceNorm1d<const C: usize, E = f32> = InstanceNorm<C, 1, E>;
@@ -90,7 +90,7 @@ macro_rules! norms {
 }
 
 norms! {
-    /// Normalises each of the `C` channels, axis 1, of a tensor of `RANK` axes.
+    /// Normalises each of the `C` channels, axis 1, over the batch and the `AXES` spatial axes.
     ///
     /// In training mode it uses the batch's mean and variance, and keeps running averages of them. In
     /// eval mode it uses those averages. See also [`NoAffine`](super::NoAffine) and
@@ -98,7 +98,7 @@ norms! {
     ///
     /// # Panics
     /// `forward` panics in training mode if there is only one value per channel.
-    BatchNorm<RANK, With>: "batch_norm";
+    BatchNorm<AXES, With>: "batch_norm";
 
     /// Normalises each of the `C` channels of each sample over its `AXES` spatial axes. The batch may be left out.
     ///
@@ -110,8 +110,8 @@ norms! {
     InstanceNorm<AXES, Without>: "instance_norm";
 }
 
-impl<const C: usize, const RANK: usize, E: Float, A: Presence, R: Presence>
-    BatchNorm<C, RANK, E, A, R>
+impl<const C: usize, const AXES: usize, E: Float, A: Presence, R: Presence>
+    BatchNorm<C, AXES, E, A, R>
 {
     /// Sets whether all batches count the same in the running averages, as with PyTorch's `momentum=None`.
     #[must_use]
@@ -143,8 +143,8 @@ impl<const C: usize, const RANK: usize, E: Float, A: Presence, R: Presence>
     }
 }
 
-impl<S: NormInput<C, RANK>, const C: usize, const RANK: usize, E: Float, A: Presence, R: Presence>
-    Forward<Tensor<S, E>> for BatchNorm<C, RANK, E, A, R>
+impl<S: NormInput<C, AXES>, const C: usize, const AXES: usize, E: Float, A: Presence, R: Presence>
+    Forward<Tensor<S, E>> for BatchNorm<C, AXES, E, A, R>
 {
     type Output = Tensor<S, E>;
 

@@ -16,6 +16,7 @@ use crate::{Const, Float, Result, Tensor};
 /// let y: Tensor<s![8, 5]> = layer.forward((Tensor::<s![8, 3]>::ones(), Tensor::<s![8, 4]>::ones()));
 /// ```
 #[derive(Module, Clone, Debug)]
+#[non_exhaustive]
 pub struct Bilinear<
     const I: usize,
     const J: usize,

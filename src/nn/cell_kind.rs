@@ -38,6 +38,7 @@ pub(super) mod sealed {
         const IS_PROJECTED: bool = false;
     }
 
+    #[doc(hidden)]
     pub trait Parts: Sized {
         fn into_parts(self) -> Vec<RawTensor>;
         fn from_parts(parts: &mut dyn Iterator<Item = RawTensor>) -> Self;

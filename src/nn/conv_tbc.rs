@@ -15,6 +15,7 @@ use crate::{Float, Tensor};
 /// let y: Tensor<s![50, 2, 8]> = conv.forward(Tensor::<s![50, 2, 4]>::zeros());
 /// ```
 #[derive(Module, Clone, Debug)]
+#[non_exhaustive]
 pub struct ConvTbc<
     const I: usize,
     const O: usize,

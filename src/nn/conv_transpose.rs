@@ -47,6 +47,7 @@ aliases! {
 /// axis in `W`. [`ConvTranspose2d`] and its like are short for the usual cases.
 #[derive(Module, Clone, Debug)]
 #[doc(alias = "Deconv")]
+#[non_exhaustive]
 pub struct ConvTranspose<
     const I: usize,
     const O: usize,

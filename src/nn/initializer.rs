@@ -14,8 +14,8 @@ pub enum Initializer {
     Constant(f64),
     /// Uniform from the first number to the second.
     Uniform(f64, f64),
-    /// Normal with a mean of 0 and this standard deviation.
-    Normal(f64),
+    /// Normal with this mean and this standard deviation.
+    Normal(f64, f64),
     /// Uniform, with a standard deviation of this gain times `√(2 / (fan_in + fan_out))`.
     #[doc(alias = "glorot")]
     XavierUniform(f64),
@@ -30,6 +30,7 @@ pub enum Initializer {
 
 /// Whether an [`Initializer`] keeps the size of the values on their way forward, or of the gradients on their way back.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Fan {
     /// The values.
     #[default]
@@ -72,8 +73,7 @@ impl Initializer {
             Self::KaimingUniform(gain, which) | Self::KaimingNormal(gain, which) => {
                 gain / fan(which)?.sqrt()
             }
-            Self::Normal(deviation) => deviation,
-            Self::Constant(_) | Self::Uniform(..) => 0.0,
+            Self::Constant(_) | Self::Uniform(..) | Self::Normal(..) => 0.0,
         };
         let (unit, scale, shift) = match self {
             Self::Constant(value) => (DynTensor::<E>::zeros(sizes)?, 0.0, value),
@@ -81,7 +81,8 @@ impl Initializer {
             Self::XavierUniform(_) | Self::KaimingUniform(..) => {
                 (DynTensor::rand(sizes, rng)?, 12_f64.sqrt() * deviation, -3_f64.sqrt() * deviation)
             }
-            Self::Normal(_) | Self::XavierNormal(_) | Self::KaimingNormal(..) => {
+            Self::Normal(mean, deviation) => (DynTensor::randn(sizes, rng)?, deviation, mean),
+            Self::XavierNormal(_) | Self::KaimingNormal(..) => {
                 (DynTensor::randn(sizes, rng)?, deviation, 0.0)
             }
         };

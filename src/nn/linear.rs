@@ -17,6 +17,7 @@ use crate::{Const, Float, Result, Tensor};
 /// ```
 #[derive(Module, Clone, Debug)]
 #[doc(alias = "Dense")]
+#[non_exhaustive]
 pub struct Linear<const I: usize, const O: usize, E: Float = f32, B: Presence = With> {
     /// One row per output.
     #[module(init = |rng| Param::new(fan_in_uniform(I, rng)))]

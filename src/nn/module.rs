@@ -71,8 +71,8 @@ pub trait Module {
         }
     }
 
-    /// False for what layers are made of, which a walk over them leaves out.
-    #[doc(hidden)]
+    /// False for what layers are made of, such as a [`Param`](super::Param), which a walk over them leaves out. A
+    /// wrapper that adds no name of its own should give the answer of what it wraps.
     fn is_layer(&self) -> bool {
         true
     }

@@ -36,7 +36,7 @@ pub struct LayerSummary {
     /// The name and shape of each parameter, without those of the layers in it.
     pub parameters: Vec<(String, Vec<usize>)>,
     /// How many numbers those hold.
-    pub count: usize,
+    pub parameter_count: usize,
     /// How many of them are not frozen.
     pub trainable: usize,
 }
@@ -62,7 +62,7 @@ impl ModelSummary {
                     .unwrap_or((0, key));
                 let layer = &mut layers[index];
                 layer.parameters.push((name.to_owned(), param.sizes().to_vec()));
-                layer.count += param.array.len();
+                layer.parameter_count += param.array.len();
                 layer.trainable += if param.is_tracked() { param.array.len() } else { 0 };
             }
             _ => {}
@@ -79,7 +79,7 @@ impl Display for ModelSummary {
         for layer in &self.layers {
             let shapes: Vec<_> =
                 layer.parameters.iter().map(|(name, shape)| format!("{name} {shape:?}")).collect();
-            let [count, trainable] = [layer.count, layer.trainable]
+            let [count, trainable] = [layer.parameter_count, layer.trainable]
                 .map(|count| if shapes.is_empty() { String::new() } else { count.to_string() });
             rows.push([
                 layer.path.clone(),
@@ -96,7 +96,7 @@ impl Display for ModelSummary {
             "total".to_owned(),
             String::new(),
             String::new(),
-            total(|layer| layer.count),
+            total(|layer| layer.parameter_count),
             total(|layer| layer.trainable),
         ]);
 

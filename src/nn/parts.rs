@@ -24,7 +24,7 @@ pub type NoRunningStats<L> = <L as HasRunningStats>::Layer<Without>;
 pub type WithRunningStats<L> = <L as HasRunningStats>::Layer<With>;
 
 /// The attention `L` with one more key and value, which are learnt, as PyTorch's `add_bias_kv=True`.
-pub type WithBiasKv<L> = <L as HasExtraKeys>::Learnt;
+pub type WithBiasKv<L> = <L as HasExtraKeys>::Learned;
 
 /// The attention `L` with one more key and value of zeros, as PyTorch's `add_zero_attn=True`.
 pub type WithZeroAttention<L> = <L as HasExtraKeys>::Zeros;
@@ -96,7 +96,7 @@ parts! {
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a `MultiheadAttention`")]
 pub trait HasExtraKeys: sealed::Attends {
     /// The layer with a learnt key and value.
-    type Learnt;
+    type Learned;
     /// The layer with a key and value of zeros.
     type Zeros;
 }
@@ -126,6 +126,6 @@ impl<
     Z: Presence,
 > HasExtraKeys for MultiheadAttention<D, H, K, V, E, B, X, Z>
 {
-    type Learnt = MultiheadAttention<D, H, K, V, E, B, With, Z>;
+    type Learned = MultiheadAttention<D, H, K, V, E, B, With, Z>;
     type Zeros = MultiheadAttention<D, H, K, V, E, B, X, With>;
 }

@@ -10,6 +10,7 @@ use crate::{Const, Float, Shape, Tensor};
 /// [`LeakyRelu`](super::LeakyRelu) with one slope that is learnt.
 #[derive(Module, Clone, Debug)]
 #[doc(alias = "PReLU")]
+#[non_exhaustive]
 pub struct Prelu<E: Float = f32> {
     /// The slope, which starts at 0.25.
     #[module(init = Param::new(Tensor::full(E::from_f64(0.25))))]
@@ -26,6 +27,7 @@ impl<S: Shape, E: Float> Forward<Tensor<S, E>> for Prelu<E> {
 
 /// [`Prelu`] with a slope for each of the `C` channels, axis 1.
 #[derive(Module, Clone, Debug)]
+#[non_exhaustive]
 pub struct ChannelPrelu<const C: usize, E: Float = f32> {
     /// The slopes, which start at 0.25.
     #[module(init = Param::new(Tensor::full(E::from_f64(0.25))))]

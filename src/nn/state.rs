@@ -77,11 +77,15 @@ pub fn compare(own: &StateDict, given: &StateDict) -> Mismatch {
             mismatch.missing.push(key.clone());
             continue;
         };
-        let elements = (!given.dtype().can_stand_for(own.dtype()))
-            .then(|| [own.dtype().name(), given.dtype().name()]);
-        if own.sizes() != given.sizes() || elements.is_some() {
+        if own.sizes() != given.sizes() || !given.dtype().can_stand_for(own.dtype()) {
             let (expected, found) = (own.sizes().to_vec(), given.sizes().to_vec());
-            mismatch.misshapen.push(Misshapen { key: key.clone(), expected, found, elements });
+            mismatch.misshapen.push(Misshapen {
+                key: key.clone(),
+                expected,
+                found,
+                expected_dtype: own.dtype(),
+                found_dtype: given.dtype(),
+            });
         }
     }
     let used_ties: BTreeSet<_> = own.keys().filter_map(|key| given.ties.get(key)).collect();

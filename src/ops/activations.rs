@@ -35,7 +35,6 @@ macro_rules! activations {
                 #[doc = concat!("Unless ", $wanted, ".")]
             )?
             #[track_caller]
-            #[must_use]
             pub fn $method(self $(, $setting: f64)*) -> Self {
                 Self::of(self.into_dyn().$method($($setting),*))
             }

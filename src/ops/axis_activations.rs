@@ -97,7 +97,6 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     /// assert_eq!(shapewise::Tensor::from([1.0_f32, 2.0, -3.0, -4.0]).brelu::<0>().to_vec(), [1.0, 0.0, 0.0, -4.0]);
     /// ```
     #[track_caller]
-    #[must_use]
     pub fn brelu<const AXIS: isize>(&self) -> Self
     where
         S: HasAxis<AXIS>,
@@ -118,7 +117,6 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     /// # Panics
     /// If the temperature is not over 0.
     #[track_caller]
-    #[must_use]
     pub fn gumbel_softmax<const AXIS: isize>(
         &self,
         temperature: f64,
@@ -142,7 +140,6 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     /// # Panics
     /// If the axis is empty, or the temperature is not over 0.
     #[track_caller]
-    #[must_use]
     pub fn hard_gumbel_softmax<const AXIS: isize>(
         &self,
         temperature: f64,

@@ -105,7 +105,6 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     /// assert_eq!(shapewise::Tensor::scalar(12.345_f32).round_to(1).item(), 12.3);
     /// ```
     #[track_caller]
-    #[must_use]
     pub fn round_to(self, decimals: i32) -> Self {
         Self::from_op(self.into_raw().round_to(decimals))
     }

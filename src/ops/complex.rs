@@ -132,7 +132,6 @@ macro_rules! methods {
             #[doc = concat!("assert_eq!(y.item(), ", $example, ");")]
             /// ```
             #[track_caller]
-            #[must_use]
             pub fn $method(&self) -> Tensor<S, $out> {
                 Tensor::of(self.as_dyn().$method())
             }

@@ -237,7 +237,6 @@ macro_rules! likes {
             #[doc = concat!("assert_eq!(y.to_array(), ", $result, ");")]
             /// ```
             #[track_caller]
-            #[must_use]
             pub fn $like(&self $(, $value: E)?) -> Self {
                 Self::of(self.as_dyn().$like($($value)?))
             }

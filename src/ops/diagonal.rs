@@ -104,7 +104,6 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// assert_eq!(shapewise::Tensor::from([[1_i64, 2], [3, 4]]).tril(0).to_array(), [[1, 0], [3, 4]]);
     /// ```
     #[track_caller]
-    #[must_use]
     pub fn tril(&self, offset: isize) -> Self
     where
         S: Matrices,
@@ -118,7 +117,6 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// assert_eq!(shapewise::Tensor::from([[1_i64, 2], [3, 4]]).triu(1).to_array(), [[0, 2], [0, 0]]);
     /// ```
     #[track_caller]
-    #[must_use]
     pub fn triu(&self, offset: isize) -> Self
     where
         S: Matrices,

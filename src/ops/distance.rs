@@ -109,7 +109,6 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     /// assert_eq!(shapewise::Tensor::from([3.0_f32, 4.0]).normalize::<0>(2.0, 1e-12).to_vec(), [0.6, 0.8]);
     /// ```
     #[track_caller]
-    #[must_use]
     pub fn normalize<const AXIS: isize>(&self, p: f64, eps: f64) -> Self
     where
         S: HasAxis<AXIS>,

@@ -55,29 +55,29 @@ impl<E: Float> DynTensor<E> {
     ///
     /// # Errors
     /// Unless both are matrices with rows of one length, and there is a centre.
-    pub fn kmeans_from(&self, centres: &Self, max_rounds: usize) -> Result<(Self, DynTensor<i64>)> {
-        self.composing(OP, &[centres.sizes()], || {
-            let (&[_, len], &[clusters @ (1..), _]) = (self.sizes(), centres.sizes()) else {
+    pub fn kmeans_from(&self, centers: &Self, max_rounds: usize) -> Result<(Self, DynTensor<i64>)> {
+        self.composing(OP, &[centers.sizes()], || {
+            let (&[_, len], &[clusters @ (1..), _]) = (self.sizes(), centers.sizes()) else {
                 return self.raw.refuse(OP, "both must have two axes, and there must be a centre");
             };
             let nearest =
-                |centres: &Self| self.detach().cdist(&centres.detach(), 2.0)?.argmin_axis(1);
-            let (mut centres, mut members) = (centres.clone(), nearest(centres)?);
+                |centers: &Self| self.detach().cdist(&centers.detach(), 2.0)?.argmin_axis(1);
+            let (mut centers, mut members) = (centers.clone(), nearest(centers)?);
             for _ in 0..max_rounds {
                 let sums =
-                    centres.zeros_like()?.scatter_add(0, &members.broadcast_axis(1, len)?, self)?;
+                    centers.zeros_like()?.scatter_add(0, &members.broadcast_axis(1, len)?, self)?;
                 let counts = Self::zeros(&[clusters])?
                     .scatter_add(0, &members, E::one())?
                     .broadcast_axis(1, len)?;
-                centres =
-                    counts.eq(E::zero())?.choose(centres, (sums / counts.clamp_min(E::one())?)?)?;
-                let before = std::mem::replace(&mut members, nearest(&centres)?);
+                centers =
+                    counts.eq(E::zero())?.choose(centers, (sums / counts.clamp_min(E::one())?)?)?;
+                let before = std::mem::replace(&mut members, nearest(&centers)?);
                 // A plan cannot look, and so runs every round.
                 if !members.raw.is_traced() && members.equal(&before)? {
                     break;
                 }
             }
-            Ok((centres, members))
+            Ok((centers, members))
         })
     }
 }
@@ -85,15 +85,15 @@ impl<E: Float> DynTensor<E> {
 type Clusters<N, K, F, E> = (Tensor<(K, F), E>, Tensor<(N,), i64>);
 
 impl<N: Dim, F: Dim, E: Float> Tensor<(N, F), E> {
-    /// Groups the rows into `clusters`, starting from k-means++. It returns the centres, and each
+    /// Groups the rows into `clusters`, starting from k-means++. It returns the centers, and each
     /// row's nearest one.
     ///
     /// ```
     /// use shapewise::prelude::*;
     ///
     /// let points = Tensor::from([[0.0_f32], [2.0], [100.0], [102.0]]);
-    /// let (centres, members) = points.kmeans(Const::<2>, 20, &mut StdRng::seed_from_u64(0));
-    /// assert_eq!(centres.index_select::<0, _>(&members).to_vec(), [1.0, 1.0, 101.0, 101.0]);
+    /// let (centers, members) = points.kmeans(Const::<2>, 20, &mut StdRng::seed_from_u64(0));
+    /// assert_eq!(centers.index_select::<0, _>(&members).to_vec(), [1.0, 1.0, 101.0, 101.0]);
     /// ```
     ///
     /// # Panics
@@ -105,32 +105,32 @@ impl<N: Dim, F: Dim, E: Float> Tensor<(N, F), E> {
         max_rounds: usize,
         rng: &mut (impl Rng + ?Sized),
     ) -> Clusters<N, K, F, E> {
-        let (centres, members) = or_panic(self.as_dyn().kmeans(clusters.size(), max_rounds, rng));
-        (Tensor::of(Ok(centres)), Tensor::of(Ok(members)))
+        let (centers, members) = or_panic(self.as_dyn().kmeans(clusters.size(), max_rounds, rng));
+        (Tensor::of(Ok(centers)), Tensor::of(Ok(members)))
     }
 
-    /// [`kmeans`](Self::kmeans) from given `centres`. Each round moves a centre to the mean of its
+    /// [`kmeans`](Self::kmeans) from given `centers`. Each round moves a centre to the mean of its
     /// rows, if it has any, until no row changes its cluster. Gradients flow through those means.
     ///
     /// ```
     /// use shapewise::prelude::*;
     ///
-    /// let (centres, _) = Tensor::from([[0.0_f32], [2.0], [9.0]]).kmeans_from(&Tensor::from([[0.0], [3.0]]), 20);
-    /// assert_eq!(centres.to_vec(), [1.0, 9.0]);
+    /// let (centers, _) = Tensor::from([[0.0_f32], [2.0], [9.0]]).kmeans_from(&Tensor::from([[0.0], [3.0]]), 20);
+    /// assert_eq!(centers.to_vec(), [1.0, 9.0]);
     /// ```
     ///
     /// # Panics
-    /// If there are no centres, or `Dyn` sizes differ.
+    /// If there are no centers, or `Dyn` sizes differ.
     #[track_caller]
     pub fn kmeans_from<K: Dim, G: Dim>(
         &self,
-        centres: &Tensor<(K, G), E>,
+        centers: &Tensor<(K, G), E>,
         max_rounds: usize,
     ) -> Clusters<N, K, F, E>
     where
         (N, F): PairRows<(K, G)>,
     {
-        let (centres, members) = or_panic(self.as_dyn().kmeans_from(centres.as_dyn(), max_rounds));
-        (Tensor::of(Ok(centres)), Tensor::of(Ok(members)))
+        let (centers, members) = or_panic(self.as_dyn().kmeans_from(centers.as_dyn(), max_rounds));
+        (Tensor::of(Ok(centers)), Tensor::of(Ok(members)))
     }
 }

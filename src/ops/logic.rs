@@ -43,6 +43,7 @@ macro_rules! operators {
         operators!(@ [$($borrow)?] BitOr bitor);
         operators!(@ [$($borrow)?] BitXor bitxor);
 
+        /// PyTorch's `logical_not`. `&`, `|` and `^` are `logical_and`, `logical_or` and `logical_xor`.
         impl<S: Shape> std::ops::Not for $($borrow)? Tensor<S, bool> {
             type Output = Tensor<S, bool>;
 

@@ -140,7 +140,6 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     /// # Panics
     /// If `Dyn` sizes differ.
     #[track_caller]
-    #[must_use]
     pub fn masked_softmax<const AXIS: isize, M: Operand<Tensor<S, bool>>>(&self, mask: M) -> Self
     where
         S: HasAxis<AXIS>,
@@ -161,7 +160,6 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     /// # Panics
     /// If a length is out of range, or `Dyn` sizes differ.
     #[track_caller]
-    #[must_use]
     pub fn length_masked_softmax<const AXIS: isize, T: Shape>(
         &self,
         lengths: &Tensor<T, i64>,
@@ -208,7 +206,6 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// # Panics
     /// If a length is out of range, or `Dyn` sizes differ.
     #[track_caller]
-    #[must_use]
     #[doc(alias = "length_masked_reversed")]
     pub fn length_masked_reverse<B: Dim>(&self, lengths: &Tensor<(B,), i64>) -> Self
     where

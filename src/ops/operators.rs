@@ -24,6 +24,7 @@ pub trait Operand<Left>: IntoRaw {
 }
 
 pub(crate) mod sealed {
+    #[doc(hidden)]
     pub trait IntoRaw {
         fn into_operand(self) -> crate::tensor::RawTensor;
     }

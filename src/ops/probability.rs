@@ -33,7 +33,6 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     /// assert_eq!(shapewise::Tensor::from([1.0_f32, 3.0]).normalize_prob::<0>().to_vec(), [0.25, 0.75]);
     /// ```
     #[track_caller]
-    #[must_use]
     pub fn normalize_prob<const AXIS: isize>(&self) -> Self
     where
         S: HasAxis<AXIS>,

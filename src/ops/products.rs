@@ -117,7 +117,6 @@ impl<S: Shape, E: Number> Tensor<S, E> {
     /// # Panics
     /// If `Dyn` sizes do not fit.
     #[track_caller]
-    #[must_use]
     pub fn cross<const AXIS: isize, T: Shape>(
         &self,
         other: &Tensor<T, E>,

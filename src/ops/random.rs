@@ -73,7 +73,6 @@ macro_rules! distributions {
 
             #[doc = concat!("[`", stringify!($name), "`](Self::", stringify!($name), ") in this tensor's shape.")]
             #[track_caller]
-            #[must_use]
             pub fn $like(&self, rng: &mut (impl Rng + ?Sized)) -> Self {
                 Self::$shaped(self.shape(), rng)
             }
@@ -153,7 +152,6 @@ impl<S: Shape> Tensor<S, i64> {
 
     /// [`randint`](Self::randint) in this tensor's shape.
     #[track_caller]
-    #[must_use]
     pub fn randint_like(&self, range: Range<i64>, rng: &mut (impl Rng + ?Sized)) -> Self {
         Self::randint_shaped(self.shape(), range, rng)
     }

@@ -93,7 +93,6 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// assert_eq!(shapewise::Tensor::from([1_i64, 2, 3]).flip::<0>().to_vec(), [3, 2, 1]);
     /// ```
     #[track_caller]
-    #[must_use]
     pub fn flip<const AXIS: isize>(&self) -> Self
     where
         S: HasAxis<AXIS>,
@@ -107,7 +106,6 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// assert_eq!(shapewise::Tensor::from([1_i64, 2, 3]).roll::<0>(1).to_vec(), [3, 1, 2]);
     /// ```
     #[track_caller]
-    #[must_use]
     pub fn roll<const AXIS: isize>(&self, shift: isize) -> Self
     where
         S: HasAxis<AXIS>,

@@ -44,7 +44,6 @@ macro_rules! form {
             $(#[$doc])*
             $(#[$example])*
             #[track_caller]
-            #[must_use]
             pub fn $method<$($parameter)*>(&self, $($name: $type),*) -> Tensor<$shape, $out>
             where
                 $($bound)*

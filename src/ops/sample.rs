@@ -170,7 +170,6 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     /// # Panics
     /// If an element is not from 0 to 1.
     #[track_caller]
-    #[must_use]
     pub fn bernoulli(&self, rng: &mut (impl Rng + ?Sized)) -> Self {
         Self::of(self.as_dyn().bernoulli(rng))
     }

@@ -104,7 +104,6 @@ macro_rules! methods {
             #[doc = concat!("assert_eq!(y.to_vec(), ", $example, ");")]
             /// ```
             #[track_caller]
-            #[must_use]
             pub fn $method<const AXIS: isize>(&self) -> Self
             where
                 S: HasAxis<AXIS>,

@@ -69,7 +69,6 @@ macro_rules! methods {
         impl<S: Shape, E: Float> Tensor<S, E> {$(
             $(#[$doc])*
             #[track_caller]
-            #[must_use]
             pub fn $method<const AXIS: isize>(&self) -> Self
             where
                 S: HasAxis<AXIS>,

@@ -94,7 +94,6 @@ macro_rules! unary_ops {
                 /// ```
             )?
             #[track_caller]
-            #[must_use]
             $vis fn $method(self) -> Self where E: $bound {
                 Self::from_op(self.into_raw().$method())
             }

@@ -115,7 +115,7 @@ fn add(
 
 /// The ops that later passes merge, given all their inputs but the first as `constants`.
 fn with_weights(recorded: &tensor::Node, constants: &[&Array]) -> Result<Option<Kind>> {
-    let values = |array: &Array| Ok(array.contiguous()?.dense::<f32>().to_vec());
+    let values = |array: &Array| array.contiguous().map(|array| array.dense::<f32>().to_vec());
     let layer = |sums, weight, name: &str| {
         let bias = constants.get(1).map_or(Ok(Vec::new()), |bias| values(bias))?;
         Ok(Some(Kind::Layer(Layer {

@@ -9,7 +9,7 @@ use super::machine::Machine;
 use super::program::{Program, Target};
 use super::quantize::{Precision, lower};
 use super::{
-    Feed, Summary, Tensors, capture, chain, emit, flatten, fold_norm, fuse, in_place, place,
+    Feed, PlanSummary, Tensors, capture, chain, emit, flatten, fold_norm, fuse, in_place, place,
 };
 use crate::Result;
 use crate::error::or_panic;
@@ -83,7 +83,7 @@ impl<X: Tensors, Y: Tensors> Plan<X, Y> {
     ///
     /// # Errors
     /// As for [`run`](Self::run).
-    pub fn profile<F: Feed<X>>(&mut self, input: F, runs: usize) -> Result<Summary> {
+    pub fn profile<F: Feed<X>>(&mut self, input: F, runs: usize) -> Result<PlanSummary> {
         let mut times = vec![Vec::new(); self.machine.program.steps.len()];
         for _ in 0..runs.max(1) {
             self.machine.run(&|index| input.leaf(index), Some(&mut times))?;
@@ -125,8 +125,8 @@ impl<X, Y> Plan<X, Y> {
     }
 
     /// The steps with their shapes and multiply-adds, and the memory that the plan needs.
-    pub fn summary(&self) -> Summary {
-        Summary::of(&self.machine.program)
+    pub fn summary(&self) -> PlanSummary {
+        PlanSummary::of(&self.machine.program)
     }
 
     /// From a build script, writes the plan as `no_std` Rust for [`include_plan!`](crate::include_plan).

@@ -6,7 +6,7 @@ use super::bytes;
 use super::program::{Form, Kernel, Program, Slot, Step};
 use crate::kernel::chain;
 use crate::ops::grid_sample::point_cost;
-use crate::runtime::{Context, Geometry, Operand, Rest, Value, finish, split, values_of};
+use crate::runtime::{Context, Geometry, Operand, PlanElement, Rest, finish, split, values_of};
 use crate::simd::integers::MAX_ROWS;
 use crate::tensor::{Axes, Call, Team, threads, with_element};
 use crate::{Complex, Error, Result};
@@ -75,11 +75,11 @@ impl<'a> Arguments<'a> {
         &whole[argument.offset..]
     }
 
-    fn slice<T: Value>(&self, index: usize) -> &'a [T] {
+    fn slice<T: PlanElement>(&self, index: usize) -> &'a [T] {
         values_of(self.bytes(index))
     }
 
-    fn operand<T: Value>(&self, index: usize) -> Operand<'a, T> {
+    fn operand<T: PlanElement>(&self, index: usize) -> Operand<'a, T> {
         match self.step.arguments[index] {
             argument if argument.slot == Slot::Buffer(self.step.out) => Operand::Output,
             argument if argument.form == Form::Repeated => Operand::Scalar(self.slice(index)[0]),

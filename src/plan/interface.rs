@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use self::sealed::{Leaf, Leaves};
 use crate::error::or_panic;
-use crate::runtime::{Value, bytes_of, values_of};
+use crate::runtime::{PlanElement, bytes_of, values_of};
 use crate::tensor::RawTensor;
 use crate::{Const, Element, Shape, Tensor};
 
@@ -54,8 +54,8 @@ pub(super) mod sealed {
     }
 }
 
-impl<S: Shape, E: Element + Value> sealed::Sealed for Tensor<S, E> {}
-impl<S: Shape, E: Element + Value> Tensors for Tensor<S, E> {
+impl<S: Shape, E: Element + PlanElement> sealed::Sealed for Tensor<S, E> {}
+impl<S: Shape, E: Element + PlanElement> Tensors for Tensor<S, E> {
     type Views<'a> = View<'a, S, E>;
 
     fn into_leaves(self, leaves: &mut Vec<RawTensor>) {
@@ -82,8 +82,8 @@ impl<S: Shape, E: Element> Leaves<Tensor<S, E>> for &Tensor<S, E> {
 macro_rules! slices {
     ($([$($generics:tt)*] $data:ty, $shape:ty => $($flatten:ident)*;)*) => {$(
         #[diagnostic::do_not_recommend]
-        impl<E: Value, $($generics)*> Feed<Tensor<$shape, E>> for &$data {}
-        impl<E: Value, $($generics)*> Leaves<Tensor<$shape, E>> for &$data {
+        impl<E: PlanElement, $($generics)*> Feed<Tensor<$shape, E>> for &$data {}
+        impl<E: PlanElement, $($generics)*> Leaves<Tensor<$shape, E>> for &$data {
             fn leaf(&self, _: usize) -> Leaf<'_> {
                 Leaf::Bytes(bytes_of::<E>(&self[..]$(.$flatten())*))
             }

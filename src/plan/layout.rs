@@ -122,7 +122,11 @@ impl Program {
     }
 
     /// The same for any type. `F16` stands for `u16`.
-    pub fn numbers<T: runtime::Value>(&mut self, values: &[T], dtype: DType) -> Result<Argument> {
+    pub fn numbers<T: runtime::PlanElement>(
+        &mut self,
+        values: &[T],
+        dtype: DType,
+    ) -> Result<Argument> {
         let slot = if values.is_empty() {
             Slot::Absent
         } else {

@@ -35,11 +35,12 @@ mod source;
 mod bytes;
 mod compiled;
 mod interface;
-mod quantized;
 #[cfg(test)]
 mod testing;
 
+#[doc(inline)]
+pub use crate::runtime::PlanElement;
 pub use compiled::Plan;
 pub use interface::{Feed, Tensors, View};
 pub use quantize::{Accuracy, StepAccuracy};
-pub use summary::{StepSummary, Summary};
+pub use summary::{PlanSummary, StepSummary};

@@ -8,9 +8,9 @@ use super::program::{Kernel, Program, Step};
 use crate::DType;
 
 /// A plan's steps and memory. It prints as a table.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
-pub struct Summary {
+pub struct PlanSummary {
     /// The steps, in the order in which they run.
     pub steps: Vec<StepSummary>,
     /// The size of the arena, which holds every tensor but the inputs and the weights.
@@ -24,7 +24,7 @@ pub struct Summary {
 }
 
 /// One step of a plan.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct StepSummary {
     /// The ops that it does, such as `conv + batch_norm + relu`.
@@ -64,7 +64,7 @@ impl StepSummary {
     }
 }
 
-impl Summary {
+impl PlanSummary {
     pub(super) fn of(program: &Program) -> Self {
         Self {
             steps: program.steps.iter().map(StepSummary::of).collect(),
@@ -127,7 +127,7 @@ fn grouped(number: usize) -> String {
     }
 }
 
-impl Display for Summary {
+impl Display for PlanSummary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let micros = |time: Option<Duration>| {
             time.map(|time| format!("{:.1}", time.as_secs_f64() * 1e6)).unwrap_or_default()

@@ -49,7 +49,7 @@ pub fn conv(x: &DynTensor, outputs: usize, groups: usize) -> Result<DynTensor> {
 }
 
 pub fn norm(x: DynTensor) -> Result<DynTensor> {
-    let part = |offset: f32| Ok((weights(&[x.sizes()[1]], 0.4)? + offset)?.raw);
+    let part = |offset: f32| (weights(&[x.sizes()[1]], 0.4)? + offset).map(|part| part.raw);
     let (affine, statistics) = ([part(1.0)?, part(0.1)?], [part(-0.2)?, part(0.7)?]);
     x.raw.batch_norm(affine, statistics, 1e-5).map(DynTensor::from_raw)
 }

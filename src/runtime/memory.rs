@@ -4,33 +4,33 @@ use core::ops::Range;
 
 use bytemuck::{CheckedBitPattern, NoUninit, Pod};
 
-/// An element type that a plan can take or return.
+/// An element type that a plan can take or return: any but `f16` and `bf16`.
 #[diagnostic::on_unimplemented(
     message = "a plan cannot take or return tensors of `{Self}`",
     note = "use f32, f64, i64, i32, i8, u8, bool or a complex type, and cast inside the model"
 )]
-pub trait Value: NoUninit + CheckedBitPattern + Sync {}
-impl Value for f32 {}
-impl Value for f64 {}
-impl Value for i64 {}
-impl Value for i32 {}
-impl Value for i8 {}
-impl Value for u8 {}
-impl Value for bool {}
-impl Value for crate::Complex<f32> {}
-impl Value for crate::Complex<f64> {}
+pub trait PlanElement: NoUninit + CheckedBitPattern + Sync {}
+impl PlanElement for f32 {}
+impl PlanElement for f64 {}
+impl PlanElement for i64 {}
+impl PlanElement for i32 {}
+impl PlanElement for i8 {}
+impl PlanElement for u8 {}
+impl PlanElement for bool {}
+impl PlanElement for crate::Complex<f32> {}
+impl PlanElement for crate::Complex<f64> {}
 // The multipliers of int8 steps, and half-precision numbers, which are only moved.
-impl Value for u16 {}
+impl PlanElement for u16 {}
 
 #[inline(always)]
-pub fn bytes_of<T: Value>(values: &[T]) -> &[u8] {
+pub fn bytes_of<T: PlanElement>(values: &[T]) -> &[u8] {
     bytemuck::cast_slice(values)
 }
 
 /// # Panics
 /// If the bytes are not aligned, or are not valid values.
 #[inline(always)]
-pub fn values_of<T: Value>(bytes: &[u8]) -> &[T] {
+pub fn values_of<T: PlanElement>(bytes: &[u8]) -> &[T] {
     // An empty slice need not be aligned.
     if bytes.is_empty() { &[] } else { bytemuck::checked::cast_slice(bytes) }
 }
@@ -61,7 +61,7 @@ impl<const N: usize> Weights<N> {
     }
 
     #[inline(always)]
-    pub fn get<T: Value>(&self, bytes: Range<usize>) -> &[T] {
+    pub fn get<T: PlanElement>(&self, bytes: Range<usize>) -> &[T] {
         values_of(&self.0.0[bytes])
     }
 }
@@ -87,7 +87,7 @@ impl<'a> Rest<'a> {
     /// # Panics
     /// If the bytes overlap the output.
     #[inline(always)]
-    pub fn get<T: Value>(self, bytes: Range<usize>) -> &'a [T] {
+    pub fn get<T: PlanElement>(self, bytes: Range<usize>) -> &'a [T] {
         values_of(match bytes.start.checked_sub(self.resumes) {
             _ if bytes.is_empty() => &[],
             Some(start) => &self.after[start..][..bytes.len()],

@@ -27,7 +27,7 @@ pub use int8::{
     Dequantize, Int8Add, Int8AvgPool, Int8Conv, Int8Depthwise, Int8Linear, Int8MaxPool,
     Int8Softmax, Quantize, Table,
 };
-pub use memory::{Aligned, Rest, Value, Weights, bytes_of, room_for, split, values_of};
+pub use memory::{Aligned, PlanElement, Rest, Weights, bytes_of, room_for, split, values_of};
 pub use movement::Gather;
 pub use pools::{AdaptiveWinners, AvgPool, FractionalWinners, MaxPool, Pick, Unpool, Winners};
 #[cfg(feature = "std")]

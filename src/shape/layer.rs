@@ -76,12 +76,12 @@ impl NormRankIs<2, 3> for Given<2, 3> {
 }
 
 /// The shape of class scores, `[batch, classes, ..]`, for which `L`, `[batch, ..]`, is that of the labels.
-pub trait Labelled<L>: Shape {
+pub trait Labeled<L>: Shape {
     #[doc(hidden)]
     const CHECK: ();
 }
 
-impl<S: Shape, L: LabelsFor<S>> Labelled<L> for S {
+impl<S: Shape, L: LabelsFor<S>> Labeled<L> for S {
     const CHECK: () = L::CHECK;
 }
 
@@ -93,7 +93,7 @@ impl<S, L, Scores, Checked: Shape, const M: usize, const N: usize> LabelsFor<S> 
 where
     S: Shape<Rank = Const<M>>,
     L: Shape<Rank = Const<N>>,
-    Given<M, N>: RanksAreLabelled<M, N, Checked<(S, L)> = (Scores, Checked)>,
+    Given<M, N>: RanksAreLabeled<M, N, Checked<(S, L)> = (Scores, Checked)>,
     Scores: HasAxis<1, Without: SameShape<Checked, Labels>>,
 {
     const CHECK: () = assert::same_shape(<Scores::Without as Shape>::SIZES, Checked::SIZES);
@@ -104,14 +104,14 @@ where
     label = "wrong number of axes",
     note = "scores are [batch, classes, ..], and labels are [batch, ..]: class numbers, not one-hot rows"
 )]
-pub trait RanksAreLabelled<const M: usize, const N: usize> {
+pub trait RanksAreLabeled<const M: usize, const N: usize> {
     type Checked<S>;
 }
 
 macro_rules! labelled {
     ($($scores:literal $labels:literal),*) => {$(
         #[diagnostic::do_not_recommend]
-        impl RanksAreLabelled<$scores, $labels> for Given<$scores, $labels> {
+        impl RanksAreLabeled<$scores, $labels> for Given<$scores, $labels> {
             type Checked<S> = S;
         }
     )*};

@@ -15,7 +15,8 @@
 //! | add or multiply sizes | `A: Plus<B>`, `A: Times<B>` | `A::Out` |
 //! | split or merge axes with `reshape` | none | `s![{D} / {H}]` |
 //!
-//! The traits are sealed: only the types of this module are dims, shapes and windows.
+//! Only the types of this module are dims, shapes and windows: those traits are sealed. The others are
+//! for bounds too. Implementing one is not supported, and any release may add required items to it.
 
 /// Calls a macro once per rank from 1 up, with a pair of type names for each axis.
 macro_rules! for_each_rank {
@@ -69,7 +70,7 @@ pub use conv_input::{
 };
 pub use derived::{Addresses, Chunk, Contract, Gather, Pairs, Repeat, Triple};
 pub use dim::{Const, Dim, Dyn, Product, Quotient, StaticDim, Sum, Wide};
-pub use layer::{Labelled, LinearInput};
+pub use layer::{Labeled, LinearInput};
 pub use list::{Followed, IndexEach, IndexLeading};
 pub use margin::{Lengthen, Lengthened, Margin};
 pub use matmul::MatMul;
@@ -91,9 +92,9 @@ pub use sequence::{
 };
 pub use transposed::TransposedWindow;
 pub use tuple::{MAX_RANK, Shape, StaticShape};
-#[cfg(feature = "std")]
-pub(crate) use window::OneWindow;
-pub use window::{CeilWindow, SameWindow, Slid, Slide, Stride, Strided, UnevenWindow, Window};
+pub use window::{
+    CeilWindow, OneWindow, SameWindow, Slid, Slide, Stride, Strided, UnevenWindow, Window,
+};
 pub use window_sizes::WindowSizes;
 
 mod sealed {

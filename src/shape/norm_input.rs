@@ -16,19 +16,24 @@ impl<S: HasAxis<1, Dim: Meet<Const<C>, Channels>>, const C: usize> ChannelInput<
     const CHECK: () = assert::same_size(S::Dim::SIZE, Some(C));
 }
 
-/// A [`ChannelInput`] of `RANK` axes. Where that is 3, it may also have 2.
-pub trait NormInput<const C: usize, const RANK: usize>: Shape {
+/// A [`ChannelInput`] with `AXES` spatial axes after its channels. Where that is 1, it may also have none.
+pub trait NormInput<const C: usize, const AXES: usize>: Shape {
     #[doc(hidden)]
     const CHECK: ();
 }
 
-impl<S: Shape, Checked, const C: usize, const RANK: usize> NormInput<C, RANK> for S
-where
-    Const<RANK>: NormRank<S, Checked = Checked>,
-    Checked: ChannelInput<C>,
-{
-    const CHECK: () = Checked::CHECK;
+macro_rules! norm_inputs {
+    ($($axes:literal: $rank:literal),*) => {$(
+        impl<S: Shape, Checked, const C: usize> NormInput<C, $axes> for S
+        where
+            Const<$rank>: NormRank<S, Checked = Checked>,
+            Checked: ChannelInput<C>,
+        {
+            const CHECK: () = Checked::CHECK;
+        }
+    )*};
 }
+norm_inputs!(1: 3, 2: 4, 3: 5);
 
 /// A [`ChannelInput`] whose channels split into `G` groups.
 pub trait GroupNormInput<const G: usize, const C: usize>: ChannelInput<C> {}

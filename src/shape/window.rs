@@ -39,9 +39,12 @@ pub struct UnevenWindow<
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct SameWindow<const K: usize, const S: usize = 1, const D: usize = 1>;
 
+/// A window along one axis, such as a [`Window`].
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a window")]
 pub trait OneWindow: Copy + Debug + Default + Send + Sync + 'static {
+    /// Its sizes as a value.
     const SIZES: WindowSizes;
+    /// Its kernel's size as a dim.
     type Kernel: StaticDim;
 }
 

@@ -22,6 +22,7 @@ use crate::{Error, Result};
 /// # Ok::<(), shapewise::Error>(())
 /// ```
 #[repr(transparent)]
+#[must_use = "an op returns its result, and leaves its operands as they were"]
 pub struct DynTensor<E = f32> {
     pub(crate) raw: RawTensor,
     element: PhantomData<E>,

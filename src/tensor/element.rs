@@ -77,6 +77,7 @@ impl Scalar {
 }
 
 /// How an element is stored. Being private, it also seals [`Element`].
+#[doc(hidden)]
 pub trait Stored: Sized {
     fn to_scalar(self) -> Scalar;
     fn from_scalar(scalar: Scalar) -> Self;
@@ -88,6 +89,7 @@ pub trait Stored: Sized {
 }
 
 /// How complex numbers with parts of this type are stored.
+#[doc(hidden)]
 pub trait StoredInPairs: Sized {
     const COMPLEX: DType;
     fn store_pairs(values: Vec<Complex<Self>>) -> Storage;

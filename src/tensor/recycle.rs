@@ -1,4 +1,4 @@
-//! Large buffers, kept for the next op that needs the same size.
+//! Large buffers, kept for the next op that needs about the same size.
 //!
 //! A training step asks for the same sizes every time. The system allocator would hand them back
 //! to the kernel, and each would cost page faults and zeroing again.
@@ -18,6 +18,9 @@ const MAX_BYTES: usize = 256 << 20;
 /// The most buffers that are held. A shared one is also freed once this many have come after it.
 const MAX_COUNT: u64 = 1024;
 
+/// A shared buffer serves sizes down to this fraction of its own.
+const SLACK: usize = 4;
+
 struct Idle {
     /// Oldest first, each with the value of `given` when it came.
     buffers: VecDeque<(u64, Arc<Storage>)>,
@@ -32,12 +35,26 @@ impl Idle {
     }
 
     fn take(&mut self, dtype: DType, len: usize) -> Option<Arc<Storage>> {
-        // The newest is the likeliest to be in the cache.
-        let fits =
-            |(_, storage): &(u64, Arc<Storage>)| storage.dtype() == dtype && storage.len() == len;
-        let (_, storage) = self.buffers.remove(self.buffers.iter().rposition(fits)?)?;
+        let slack = if self.never_ages { 1 } else { SLACK };
+        // Of equal ones, the newest is the likeliest to be in the cache.
+        let lens = || {
+            self.buffers
+                .iter()
+                .enumerate()
+                .rev()
+                .filter(|(_, (_, own))| own.dtype() == dtype)
+                .map(|(at, (_, own))| (at, own.len()))
+        };
+        let fitting = lens()
+            .filter(|&(_, own)| (len..=len.saturating_mul(slack)).contains(&own))
+            .min_by_key(|&(_, own)| own);
+        // If there is none, the new buffer will serve in place of a smaller one, which is freed.
+        let smaller = || {
+            lens().filter(|&(_, own)| (len / slack..len).contains(&own)).max_by_key(|&(_, own)| own)
+        };
+        let (_, storage) = self.buffers.remove(fitting.or_else(smaller)?.0)?;
         self.bytes -= storage.bytes();
-        Some(storage)
+        fitting.map(|_| storage)
     }
 
     fn give(&mut self, storage: Arc<Storage>) {
@@ -99,12 +116,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn gives_back_only_the_same_type_and_size() {
+    fn gives_back_the_smallest_that_fits_and_frees_one_that_is_outgrown() {
         let mut idle = Idle::new(false);
-        idle.give(Arc::new(Storage::F32(vec![0.0; 10])));
-        assert!(idle.take(DType::I32, 10).is_none() && idle.take(DType::F32, 9).is_none());
-        assert!(idle.take(DType::F32, 10).is_some() && idle.take(DType::F32, 10).is_none());
-        assert_eq!(idle.bytes, 0);
+        [40, 10, 20].into_iter().for_each(|len| idle.give(Arc::new(Storage::F32(vec![0.0; len]))));
+        assert!(idle.take(DType::I32, 10).is_none() && idle.take(DType::F32, 2).is_none());
+        assert_eq!(idle.take(DType::F32, 11).map(|storage| storage.len()), Some(20));
+        assert!(idle.take(DType::F32, 41).is_none());
+        assert_eq!(idle.bytes, 40);
     }
 
     #[test]

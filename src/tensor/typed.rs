@@ -25,6 +25,7 @@ use crate::{Error, Result};
 /// memory. It then panics at the caller's line, with its name and the shapes. To get an error
 /// instead, use the same op on [`as_dyn`](Self::as_dyn).
 #[repr(transparent)]
+#[must_use = "an op returns its result, and leaves its operands as they were"]
 pub struct Tensor<S, E = f32> {
     inner: DynTensor<E>,
     shape: PhantomData<S>,

@@ -69,7 +69,7 @@ impl Checkpoint {
         for (prefix, (_, other)) in
             prefixes(others.iter().map(|(name, _)| *name))?.iter().zip(others)
         {
-            state.nest(prefix, other.state());
+            state.nest(prefix, other.state_dict());
         }
         Ok(Self { state, path: None })
     }
@@ -160,7 +160,7 @@ impl Checkpoint {
             .map_err(|error| about("the optimiser", error))?;
         for (prefix, (name, other)) in prefixes.iter().zip(others) {
             other
-                .resume(&self.state.under(prefix))
+                .load_state_dict(&self.state.under(prefix))
                 .map_err(|error| about(&format!("{name:?}"), error))?;
         }
         Ok(())

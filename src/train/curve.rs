@@ -12,7 +12,7 @@ use crate::nn::settings::non_negative;
 /// ```
 /// use shapewise::prelude::*;
 ///
-/// let curve = Curve::warm_up(0.1, 10).then(10, Curve::cosine(90, 0.0));
+/// let curve = Curve::warm_up(10, 0.1).then(10, Curve::cosine(90, 0.0));
 /// assert_eq!([0, 10, 100].map(|step| curve.rate(2.0, step)), [0.2, 2.0, 0.0]);
 /// ```
 #[derive(Clone)]
@@ -69,7 +69,7 @@ impl Curve {
     /// Goes from `first` times the rate to `last` times it in so many `steps`, and stays there.
     #[track_caller]
     #[doc(alias = "LinearLR")]
-    pub fn linear(first: f64, last: f64, steps: u64) -> Self {
+    pub fn linear(steps: u64, first: f64, last: f64) -> Self {
         let (first, last, steps) = (
             non_negative("first factor", first),
             non_negative("last factor", last),
@@ -82,8 +82,8 @@ impl Curve {
 
     /// [`linear`](Self::linear) from `first` times the rate up to the rate itself.
     #[track_caller]
-    pub fn warm_up(first: f64, steps: u64) -> Self {
-        Self::linear(first, 1.0, steps)
+    pub fn warm_up(steps: u64, first: f64) -> Self {
+        Self::linear(steps, first, 1.0)
     }
 
     /// This curve before the step `milestone`, and from there on `next`, from its own beginning.

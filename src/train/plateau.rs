@@ -60,7 +60,7 @@ impl ReduceOnPlateau {
         /// Sets how many steps do not count after the rate was lowered. The default is 0.
         with_cooldown(cooldown: u64);
         /// Sets the lowest rate. The default is 0.
-        with_min_rate(min_rate: f64): non_negative;
+        with_min_learning_rate(min_rate: f64): non_negative;
         /// Sets the smallest change of the rate that is made. The default is 1e-8.
         with_eps(eps: f64): non_negative;
         /// Sets whether a larger measure is the better one. By default it is not.
@@ -94,7 +94,7 @@ impl ReduceOnPlateau {
 }
 
 impl Resumable for ReduceOnPlateau {
-    fn state(&self) -> StateDict {
+    fn state_dict(&self) -> StateDict {
         let mut state = StateDict::new();
         state.insert("best", Tensor::scalar(self.best));
         state.insert("bad_steps", Tensor::scalar(self.bad_steps.cast_signed()));
@@ -102,7 +102,7 @@ impl Resumable for ReduceOnPlateau {
         state
     }
 
-    fn resume(&mut self, state: &StateDict) -> Result<()> {
+    fn load_state_dict(&mut self, state: &StateDict) -> Result<()> {
         same_keys(self, state)?;
         (self.best, self.bad_steps, self.cooling) = (
             state.get("best")?.item()?,

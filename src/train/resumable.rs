@@ -16,17 +16,17 @@ use crate::{Const, Error, Result, Tensor};
 )]
 pub trait Resumable {
     /// All that changes while it is used.
-    fn state(&self) -> StateDict;
+    fn state_dict(&self) -> StateDict;
 
-    /// Goes on from a [`state`](Self::state).
+    /// Goes on from a [`state_dict`](Self::state_dict).
     ///
     /// # Errors
     /// If that is not the state of such a thing. It must then be unchanged.
-    fn resume(&mut self, state: &StateDict) -> Result<()>;
+    fn load_state_dict(&mut self, state: &StateDict) -> Result<()>;
 }
 
 pub(super) fn same_keys(own: &dyn Resumable, given: &StateDict) -> Result<()> {
-    compare(&own.state(), given).into_result()
+    compare(&own.state_dict(), given).into_result()
 }
 
 pub(super) fn rate_in(state: &StateDict, key: &str) -> Result<f64> {
@@ -50,13 +50,13 @@ pub(super) fn count_in(state: &StateDict, key: &str) -> Result<u64> {
 macro_rules! numbers {
     ($($type:ty: $stored:expr, $read:expr;)*) => {$(
         impl Resumable for $type {
-            fn state(&self) -> StateDict {
+            fn state_dict(&self) -> StateDict {
                 let mut state = StateDict::new();
                 state.insert("value", Tensor::scalar($stored(*self)));
                 state
             }
 
-            fn resume(&mut self, state: &StateDict) -> Result<()> {
+            fn load_state_dict(&mut self, state: &StateDict) -> Result<()> {
                 same_keys(self, state)?;
                 *self = $read(state.get("value")?.item()?);
                 Ok(())
@@ -71,18 +71,18 @@ numbers! {
 }
 
 impl Resumable for StateDict {
-    fn state(&self) -> StateDict {
+    fn state_dict(&self) -> StateDict {
         self.clone()
     }
 
-    fn resume(&mut self, state: &StateDict) -> Result<()> {
+    fn load_state_dict(&mut self, state: &StateDict) -> Result<()> {
         *self = state.clone();
         Ok(())
     }
 }
 
 impl Resumable for ChaCha12Rng {
-    fn state(&self) -> StateDict {
+    fn state_dict(&self) -> StateDict {
         let mut state = StateDict::new();
         state.insert("seed", Tensor::from(self.get_seed()));
         state.insert("stream", Tensor::from(self.get_stream().to_le_bytes()));
@@ -90,7 +90,7 @@ impl Resumable for ChaCha12Rng {
         state
     }
 
-    fn resume(&mut self, state: &StateDict) -> Result<()> {
+    fn load_state_dict(&mut self, state: &StateDict) -> Result<()> {
         fn bytes<const N: usize>(state: &StateDict, key: &str) -> Result<[u8; N]> {
             Ok(state.get::<u8>(key)?.typed::<(Const<N>,)>()?.to_array())
         }

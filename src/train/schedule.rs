@@ -55,14 +55,14 @@ impl Schedule {
 }
 
 impl Resumable for Schedule {
-    fn state(&self) -> StateDict {
+    fn state_dict(&self) -> StateDict {
         let mut state = StateDict::new();
         state.insert("start", Tensor::scalar(self.start));
         state.insert("steps", Tensor::scalar(self.steps.cast_signed()));
         state
     }
 
-    fn resume(&mut self, state: &StateDict) -> Result<()> {
+    fn load_state_dict(&mut self, state: &StateDict) -> Result<()> {
         same_keys(self, state)?;
         (self.start, self.steps) = (rate_in(state, "start")?, count_in(state, "steps")?);
         Ok(())

@@ -185,8 +185,11 @@ impl Memory {
                 }
             }
         }
-        // The loss's graph usually still reads the old weights, so the new ones go elsewhere.
-        let (gradient, mut out) = (gradient.arranged(&order)?, fresh()?);
+        // The loss's graph may still read the old weights.
+        if !weights.is_unshared() {
+            *weights = weights.copied(&order)?;
+        }
+        let gradient = gradient.arranged(&order)?;
         self.count += 1;
         let (count, cost) =
             (self.count, weights.len() * if matches!(rule, Rule::Sgd { .. }) { 2 } else { 4 });
@@ -195,18 +198,13 @@ impl Memory {
             let mut moments = self.moments.each_mut().map(|moment| {
                 moment.as_mut().map_or(&mut [][..], Array::dense_mut::<E>).chunks_mut(share)
             });
-            let parts = out
-                .dense_mut()
-                .chunks_mut(share)
-                .zip(weights.dense().chunks(share))
-                .zip(gradient.dense().chunks(share));
-            let tasks = parts.map(|((out, weights), gradient)| {
+            let parts = weights.dense_mut().chunks_mut(share).zip(gradient.dense().chunks(share));
+            let tasks = parts.map(|(weights, gradient)| {
                 let moments = moments.each_mut().map(|moment| moment.next().unwrap_or_default());
-                Update { rate, weight_decay, count, weights, gradient, moments, out }
+                Update { rate, weight_decay, count, weights, gradient, moments }
             });
             threads::for_each(tasks, cost, |task| update(Level::best(), rule, task));
         });
-        *weights = out;
         Ok(())
     }
 }

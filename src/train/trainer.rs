@@ -104,12 +104,13 @@ impl<M: Module, O: Optimizer> Trainer<M, O> {
         for batch in batches {
             let (own, context) = ForwardContext::collect(|| loss(&self.model, batch));
             let total = own + context.loss::<E>();
-            gradients += total.backward();
             (report.loss, count) = (report.loss + total.item().to_scalar().as_f64(), count + 1.0);
             context
                 .values()
                 .into_iter()
                 .for_each(|(name, value)| *report.values.entry(name).or_default() += value);
+            drop(context);
+            gradients += total.into_gradients();
         }
         assert!(count > 0.0, "a step needs at least 1 batch");
         if count > 1.0 {

@@ -16,7 +16,7 @@ impl Net {
     pub fn new() -> Self {
         let mut net = Self::init(&mut StdRng::seed_from_u64(0));
         // Gives the batch norms statistics of their own.
-        net.scores(Tensor::randn(&mut StdRng::seed_from_u64(1)));
+        let _ = net.scores(Tensor::randn(&mut StdRng::seed_from_u64(1)));
         net.eval();
         net
     }

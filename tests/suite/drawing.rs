@@ -52,7 +52,7 @@ fn layers_start_as_pytorchs_do() {
 fn initializers_draw_as_pytorchs_do() {
     let initializers = [
         ("uniform", Initializer::Uniform(-1.0, 3.0)),
-        ("normal", Initializer::Normal(0.02)),
+        ("normal", Initializer::Normal(0.0, 0.02)),
         ("xavier_uniform", Initializer::XavierUniform(2.0)),
         ("xavier_normal", Initializer::XavierNormal(1.0)),
         (

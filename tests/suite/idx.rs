@@ -1,7 +1,7 @@
 use std::io::Write;
 
 use flate2::write::GzEncoder;
-use shapewise::io::read_idx;
+use shapewise::io::load_idx;
 use shapewise::{DynTensor, Result};
 
 use crate::common::assert_error;
@@ -17,7 +17,7 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 fn read(bytes: &[u8]) -> Result<DynTensor> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, bytes).unwrap();
-    read_idx(&file)
+    load_idx(&file)
 }
 
 #[test]
@@ -55,7 +55,7 @@ fn a_cut_file_says_so() {
 
 #[test]
 fn other_faults_are_named() {
-    assert_error(read_idx::<u8>("no/such/file"), "no/such/file");
+    assert_error(load_idx::<u8>("no/such/file"), "no/such/file");
     assert_error(read(b""), "empty");
     assert_error(read(b"<html>"), "not an IDX file");
     assert_error(read(&[BYTES, &[0]].concat()), "more data");

@@ -72,7 +72,7 @@ fn eval_mode_changes_and_draws_nothing() {
     assert_eq!(net.forward(x.clone()).to_vec(), net.forward(x.clone()).to_vec());
     assert_eq!(net.norm.num_batches_tracked.get().item(), 2);
     net.train();
-    net.forward(x);
+    let _ = net.forward(x);
     assert_eq!(net.norm.num_batches_tracked.get().item(), 3);
 }
 

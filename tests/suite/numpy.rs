@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use shapewise::io::{StateDict, read_npy, write_npy};
+use shapewise::io::{StateDict, load_npy, save_npy};
 use shapewise::prelude::*;
 use shapewise::rand::RngExt;
 use shapewise::{DType, Result, bf16};
@@ -56,9 +56,9 @@ fn archives_of_every_type_order_and_endianness_load_and_are_saved_again() -> Res
 
 #[test]
 fn a_column_major_file_keeps_its_shape() -> Result<()> {
-    let x: Tensor<s![3, 2]> = read_npy(file("transposed.npy"))?.typed()?;
+    let x: Tensor<s![3, 2]> = load_npy(file("transposed.npy"))?.typed()?;
     assert_eq!(x.to_vec(), [0.0, 3.0, 1.0, 4.0, 2.0, 5.0]);
-    assert_eq!(read_npy::<i64>(file("version_3.npy"))?.to_vec(), [0, 1, 2, 3, 4, 5]);
+    assert_eq!(load_npy::<i64>(file("version_3.npy"))?.to_vec(), [0, 1, 2, 3, 4, 5]);
     Ok(())
 }
 
@@ -66,12 +66,12 @@ fn a_column_major_file_keeps_its_shape() -> Result<()> {
 fn what_is_written_has_numpys_own_bytes() -> Result<()> {
     let folder = tempfile::tempdir().unwrap();
     let path = |name: &str| folder.path().join(name);
-    write_npy(path("matrix.npy"), read_npy::<f32>(file("transposed.npy"))?.transpose(0, 1)?)?;
-    write_npy(path("vector.npy"), Tensor::from([true, false]))?;
-    write_npy(path("scalar.npy"), Tensor::scalar(-7_i64))?;
-    write_npy(
+    save_npy(path("matrix.npy"), load_npy::<f32>(file("transposed.npy"))?.transpose(0, 1)?)?;
+    save_npy(path("vector.npy"), Tensor::from([true, false]))?;
+    save_npy(path("scalar.npy"), Tensor::scalar(-7_i64))?;
+    save_npy(
         path("complex.npy"),
-        read_npy::<Complex<f64>>(file("big_complex.npy"))?.cast::<Complex<f32>>()?,
+        load_npy::<Complex<f64>>(file("big_complex.npy"))?.cast::<Complex<f32>>()?,
     )?;
     for name in ["matrix.npy", "vector.npy", "scalar.npy", "complex.npy"] {
         assert_eq!(fs::read(path(name)).unwrap(), fs::read(file(name)).unwrap(), "{name}");
@@ -81,12 +81,12 @@ fn what_is_written_has_numpys_own_bytes() -> Result<()> {
 
 #[test]
 fn what_a_tensor_cannot_hold_is_named() {
-    assert_error(read_npy::<f32>(file("objects.npy")), "pickled Python objects");
-    assert_error(read_npy::<f32>(file("records.npy")), "records with named fields");
-    assert_error(read_npy::<i64>(file("too_large.npy")), "9223372036854775808, which is too large");
-    assert_error(read_npy::<i64>(file("matrix.npy")), "it holds f32, not i64");
+    assert_error(load_npy::<f32>(file("objects.npy")), "pickled Python objects");
+    assert_error(load_npy::<f32>(file("records.npy")), "records with named fields");
+    assert_error(load_npy::<i64>(file("too_large.npy")), "9223372036854775808, which is too large");
+    assert_error(load_npy::<i64>(file("matrix.npy")), "it holds f32, not i64");
     assert_error(StateDict::load_npz(file("strings.npz")), "in \"names.npy\": it holds strings");
-    assert_error(read_npy::<f32>(file("plain.npz")), "`StateDict::load_npz`");
+    assert_error(load_npy::<f32>(file("plain.npz")), "`StateDict::load_npz`");
     assert_error(StateDict::load_npz(file("matrix.npy")), "not a whole NumPy archive");
 }
 
@@ -95,7 +95,7 @@ fn a_refused_save_leaves_the_old_file() {
     let folder = tempfile::tempdir().unwrap();
     let (path, halves) = (folder.path().join("old"), Tensor::<s![2], bf16>::zeros());
     fs::write(&path, "old").unwrap();
-    assert_error(write_npy(&path, halves.clone()), "NumPy has no bf16");
+    assert_error(save_npy(&path, halves.clone()), "NumPy has no bf16");
     let mut arrays = StateDict::new();
     arrays.insert("halves", halves);
     assert_error(arrays.save_npz(&path), "for \"halves\": NumPy has no bf16");
@@ -111,7 +111,7 @@ fn a_refused_save_leaves_the_old_file() {
 fn a_header_is_checked_against_the_file_before_memory_is_spent() {
     let folder = tempfile::tempdir().unwrap();
     let (path, whole) = (folder.path().join("x.npy"), fs::read(file("matrix.npy")).unwrap());
-    let read = |bytes: &[u8]| fs::write(&path, bytes).map(|()| read_npy::<f32>(&path)).unwrap();
+    let read = |bytes: &[u8]| fs::write(&path, bytes).map(|()| load_npy::<f32>(&path)).unwrap();
     let with_shape = |shape: &str| {
         let (mut bytes, at) = (whole.clone(), whole.iter().position(|&byte| byte == b'(').unwrap());
         bytes[at..][..shape.len()].copy_from_slice(shape.as_bytes());

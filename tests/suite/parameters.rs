@@ -136,7 +136,7 @@ fn an_added_loss_is_never_dropped_in_silence() -> Result<()> {
         layer.forward(x)
     };
     assert_panics(|| run(Tensor::ones()), r#"nothing collects the loss "balance""#);
-    no_grad(|| run(Tensor::ones()));
+    let _ = no_grad(|| run(Tensor::ones()));
     Plan::from_fn(run, Tensor::ones())?;
     let ((_, inner), outer) = ForwardContext::collect(|| {
         (run(Tensor::ones()), ForwardContext::collect(|| [(); 2].map(|()| run(Tensor::ones()))).1)

@@ -1,6 +1,6 @@
 //! int8 plans, as users make them.
 
-use shapewise::plan::Summary;
+use shapewise::plan::PlanSummary;
 use shapewise::prelude::*;
 use shapewise::{DType, Result};
 
@@ -16,7 +16,7 @@ fn error<S: Shape>(found: Tensor<S>, expected: &Tensor<S>) -> f32 {
     ((found - expected).square().sum() / expected.clone().square().sum()).sqrt().item()
 }
 
-fn steps(summary: &Summary) -> Vec<String> {
+fn steps(summary: &PlanSummary) -> Vec<String> {
     summary.steps.iter().map(|step| format!("{}: {}", step.name, step.dtype)).collect()
 }
 

@@ -138,8 +138,8 @@ fn each_schedule_matches_pytorch() -> Result<()> {
         ("multi_step", Curve::multi_step(&[5, 20, 20, 41], 0.3)),
         ("exponential", Curve::exponential(0.9)),
         ("cosine", Curve::cosine(30, 0.01)),
-        ("linear", Curve::linear(0.9, 0.2, 35)),
-        ("warm_cosine", Curve::warm_up(0.1, 10).then(10, Curve::cosine(40, 0.0))),
+        ("linear", Curve::linear(35, 0.9, 0.2)),
+        ("warm_cosine", Curve::warm_up(10, 0.1).then(10, Curve::cosine(40, 0.0))),
     ];
     for (name, curve) in curves {
         let mut sgd = Sgd::new(0.5);
@@ -152,7 +152,11 @@ fn each_schedule_matches_pytorch() -> Result<()> {
         ("plateau", ReduceOnPlateau::new()),
         (
             "plateau_set",
-            halving().with_patience(1).with_threshold(0.05).with_cooldown(2).with_min_rate(0.01),
+            halving()
+                .with_patience(1)
+                .with_threshold(0.05)
+                .with_cooldown(2)
+                .with_min_learning_rate(0.01),
         ),
         (
             "plateau_max",

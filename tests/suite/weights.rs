@@ -38,7 +38,7 @@ fn pytorchs_file_comes_back_from_a_model_unchanged() -> Result<()> {
 fn a_loaded_model_is_in_eval_mode_and_predicts_the_same() -> Result<()> {
     let file = tempfile::NamedTempFile::new().unwrap();
     let (mut trained, x) = (SmallNet::<f32>::init(&mut rng()), counting::<s![2, 2, 7, 5]>());
-    trained.forward(x.clone());
+    let _ = trained.forward(x.clone());
     trained.save(&file)?;
     trained.eval();
     assert_eq!(

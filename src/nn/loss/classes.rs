@@ -4,7 +4,7 @@ use std::ops::Neg;
 
 use super::Losses;
 use super::losses::{Mean, class_weights, elementwise, x_ln_y};
-use crate::shape::{Dim, HasAxis, Labelled, LinearInput, SameShape, Shape};
+use crate::shape::{Dim, HasAxis, Labeled, LinearInput, SameShape, Shape};
 use crate::tensor::RawTensor;
 use crate::{Const, DynTensor, Error, Float, Result, Tensor};
 
@@ -105,7 +105,7 @@ impl Nll {
     /// # Panics
     /// If a label is out of range.
     #[track_caller]
-    pub fn of<S: Labelled<L>, L: Shape, E: Float>(
+    pub fn of<S: Labeled<L>, L: Shape, E: Float>(
         &self,
         log_probabilities: &Tensor<S, E>,
         labels: &Tensor<L, i64>,
@@ -162,7 +162,7 @@ impl CrossEntropy {
     /// # Panics
     /// If a label is out of range.
     #[track_caller]
-    pub fn of<S: Labelled<L>, L: Shape, E: Float>(
+    pub fn of<S: Labeled<L>, L: Shape, E: Float>(
         &self,
         scores: &Tensor<S, E>,
         labels: &Tensor<L, i64>,
@@ -236,7 +236,7 @@ impl ProbabilityCrossEntropy {
 }
 
 pub mod shortcut {
-    use super::{CrossEntropy, Float, Labelled, Shape, Tensor};
+    use super::{CrossEntropy, Float, Labeled, Shape, Tensor};
 
     /// The mean cross entropy of raw class scores, `[batch, classes, ..]`, against class numbers.
     ///
@@ -253,7 +253,7 @@ pub mod shortcut {
     /// # Panics
     /// If a label is out of range, or `Dyn` sizes differ.
     #[track_caller]
-    pub fn cross_entropy<S: Labelled<L>, L: Shape, E: Float>(
+    pub fn cross_entropy<S: Labeled<L>, L: Shape, E: Float>(
         scores: &Tensor<S, E>,
         labels: &Tensor<L, i64>,
     ) -> Tensor<(), E> {

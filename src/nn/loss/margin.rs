@@ -3,7 +3,7 @@
 use super::Losses;
 use super::classes::pick_labels;
 use super::losses::{class_weights, elementwise_loss};
-use crate::shape::{Dim, Labelled, SameShape, Shape};
+use crate::shape::{Dim, Labeled, SameShape, Shape};
 use crate::{DynTensor, Float, Result, Tensor};
 
 loss! {
@@ -54,7 +54,7 @@ impl MultiMargin {
         labels: &Tensor<L, i64>,
     ) -> Losses<L, E>
     where
-        (B, C): Labelled<L>,
+        (B, C): Labeled<L>,
     {
         let (scores, labels) = (scores.as_dyn(), labels.as_dyn());
         Losses::of(

@@ -25,6 +25,7 @@ pub trait AnyTensor: Bundle<Owned = Self> + FromRaw {}
 pub(crate) mod sealed {
     use crate::tensor::RawTensor;
 
+    #[doc(hidden)]
     pub trait Leaves {
         fn push_leaves(&self, leaves: &mut Vec<RawTensor>);
 
@@ -35,6 +36,7 @@ pub(crate) mod sealed {
         }
     }
 
+    #[doc(hidden)]
     pub trait FromRaw: Sized {
         fn wrap(raw: RawTensor) -> Self;
         fn unwrap_raw(self) -> RawTensor;

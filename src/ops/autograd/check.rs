@@ -89,7 +89,7 @@ fn check(
     let targets: BTreeSet<_> = start.iter().filter_map(|x| x.raw.watch_id()).collect();
     for place in 0..if output.is_tracked() { output.len() } else { 0 } {
         let upstream = DynTensor::from_fn(output.sizes(), |at| f64::from(at == place))?;
-        computed.push(output.raw.pull_back(OP, upstream.raw, Some(&targets), false)?);
+        computed.push(output.raw.clone().pull_back(OP, upstream.raw, Some(&targets), false)?);
     }
 
     for (which, x) in start.iter().enumerate() {

@@ -17,15 +17,16 @@ impl RawTensor {
         }
     }
 
-    fn backward(&self, record: bool) -> Result<Gradients> {
-        self.pull_back("backward", self.seed("backward")?, None, record).map(Gradients::new)
+    fn backward(self, record: bool) -> Result<Gradients> {
+        let seed = self.seed("backward")?;
+        self.pull_back("backward", seed, None, record).map(Gradients::new)
     }
 
     fn backward_with(&self, upstream: Self) -> Result<Gradients> {
         if upstream.sizes() != self.sizes() {
             return self.refuse_with(&upstream, "backward_with", "the shapes must be equal");
         }
-        self.pull_back("backward", upstream, None, false).map(Gradients::new)
+        self.clone().pull_back("backward", upstream, None, false).map(Gradients::new)
     }
 
     fn grad(&self, inputs: &[Self], record: bool) -> Result<Vec<Self>> {
@@ -34,7 +35,7 @@ impl RawTensor {
             _ => self.refuse("grad", format!("input {index} is not `tracked`")),
         };
         let ids = inputs.iter().enumerate().map(id).collect::<Result<Vec<_>>>()?;
-        let found = self.pull_back(
+        let found = self.clone().pull_back(
             "grad",
             self.seed("grad")?,
             Some(&BTreeSet::from_iter(ids.clone())),
@@ -58,7 +59,6 @@ impl<E: Element> DynTensor<E> {
     }
 
     /// As [`Tensor::detach`].
-    #[must_use]
     pub fn detach(&self) -> Self {
         Self::from_raw(self.raw.clone().detach())
     }
@@ -66,7 +66,6 @@ impl<E: Element> DynTensor<E> {
 
 impl<E: Inexact> DynTensor<E> {
     /// As [`Tensor::tracked`].
-    #[must_use]
     pub fn tracked(self) -> Self {
         Self::from_raw(self.raw.watched())
     }
@@ -102,6 +101,14 @@ impl<E: Float> DynTensor<E> {
     /// # Errors
     /// If it has not exactly one element, or depends on nothing that is tracked.
     pub fn backward(&self) -> Result<Gradients> {
+        self.raw.clone().backward(false)
+    }
+
+    /// As [`Tensor::into_gradients`].
+    ///
+    /// # Errors
+    /// As for [`backward`](Self::backward).
+    pub fn into_gradients(self) -> Result<Gradients> {
         self.raw.backward(false)
     }
 
@@ -110,7 +117,7 @@ impl<E: Float> DynTensor<E> {
     /// # Errors
     /// As for [`backward`](Self::backward).
     pub fn backward_tracked(&self) -> Result<Gradients> {
-        self.raw.backward(true)
+        self.raw.clone().backward(true)
     }
 }
 
@@ -127,7 +134,6 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// let x = shapewise::Tensor::scalar(3.0_f32).tracked();
     /// assert_eq!((x.detach() * &x).grad(&x).item(), 3.0);
     /// ```
-    #[must_use]
     pub fn detach(&self) -> Self {
         Self::from_raw(self.raw().clone().detach())
     }
@@ -138,7 +144,6 @@ impl<S: Shape, E: Inexact> Tensor<S, E> {
     ///
     /// Parameters are marked already. The gradient also flows on to whatever the tensor was
     /// computed from.
-    #[must_use]
     #[doc(alias = "requires_grad", alias = "retain_grad")]
     pub fn tracked(self) -> Self {
         Self::from_raw(self.into_raw().watched())
@@ -184,7 +189,26 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     where
         S: OneElement,
     {
-        or_panic(self.raw().backward(false))
+        or_panic(self.raw().clone().backward(false))
+    }
+
+    /// [`backward`](Self::backward) that frees each op's saved values once it has passed that op, unless another
+    /// tensor still leads to them. A training step then needs less memory, and updates the weights in place.
+    ///
+    /// ```
+    /// let x = shapewise::Tensor::scalar(3.0_f32).tracked();
+    /// assert_eq!((&x * &x).into_gradients().get(&x).unwrap().item(), 6.0);
+    /// ```
+    ///
+    /// # Panics
+    /// As for [`backward`](Self::backward).
+    #[track_caller]
+    #[must_use = "the gradients are returned, not stored in the parameters"]
+    pub fn into_gradients(self) -> Gradients
+    where
+        S: OneElement,
+    {
+        or_panic(self.into_raw().backward(false))
     }
 
     /// The gradient of this one number for `inputs`: a tensor, or a tuple or list of them.
@@ -202,7 +226,6 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     /// # Panics
     /// If an input is not tracked, or this does not depend on it.
     #[track_caller]
-    #[must_use]
     pub fn grad<X: Bundle>(&self, inputs: X) -> X::Owned
     where
         S: OneElement,
@@ -223,7 +246,6 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     /// # Panics
     /// As for [`grad`](Self::grad).
     #[track_caller]
-    #[must_use]
     #[doc(alias = "create_graph")]
     pub fn grad_tracked<X: Bundle>(&self, inputs: X) -> X::Owned
     where
@@ -251,6 +273,6 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     where
         S: OneElement,
     {
-        or_panic(self.raw().backward(true))
+        or_panic(self.raw().clone().backward(true))
     }
 }

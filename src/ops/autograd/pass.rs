@@ -89,15 +89,15 @@ fn leading_to(root: &Node, targets: &BTreeSet<NodeId>) -> BTreeSet<NodeId> {
 
 impl RawTensor {
     /// The gradients of `targets` or, without any, of all that is watched. They are recorded, and so
-    /// have gradients themselves, if `record`.
+    /// have gradients themselves, if `record`. The part of the graph that nothing else holds is freed on the way.
     pub(super) fn pull_back(
-        &self,
+        mut self,
         op: &'static str,
         upstream: Self,
         targets: Option<&BTreeSet<NodeId>>,
         record: bool,
     ) -> Result<BTreeMap<NodeId, Self>> {
-        let Some(root) = self.node.clone().filter(|node| node.tracked) else {
+        let Some(root) = self.node.take().filter(|node| node.tracked) else {
             let reason = "it depends on no parameter or `tracked` tensor; was it computed under `no_grad`, or detached?";
             return self.refuse(op, reason);
         };

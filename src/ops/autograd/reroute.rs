@@ -35,7 +35,6 @@ impl<E: Float> DynTensor<E> {
     }
 
     /// As [`Tensor::scale_gradient`].
-    #[must_use]
     pub fn scale_gradient(&self, factor: f64) -> Self {
         self.through(|x| RawTensor::apply(Reroute { factor }, [x]))
             .expect("the identity cannot fail")
@@ -66,7 +65,6 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     /// let x = shapewise::Tensor::scalar(3.0_f32).tracked();
     /// assert_eq!(x.scale_gradient(-0.5).grad(&x).item(), -0.5);
     /// ```
-    #[must_use]
     #[doc(alias = "grad_multi")]
     pub fn scale_gradient(&self, factor: f64) -> Self {
         Self::from_raw(self.as_dyn().scale_gradient(factor).raw)
@@ -80,7 +78,6 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     /// assert_eq!(x.binarize().sum().grad(&x).to_vec(), [1.0, 1.0]);
     /// ```
     #[track_caller]
-    #[must_use]
     pub fn binarize(&self) -> Self {
         Self::of(self.as_dyn().binarize())
     }
@@ -98,7 +95,6 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     /// # Panics
     /// If an element is not from 0 to 1.
     #[track_caller]
-    #[must_use]
     pub fn binarize_randomly(&self, rng: &mut (impl Rng + ?Sized)) -> Self {
         Self::of(self.as_dyn().binarize_randomly(rng))
     }

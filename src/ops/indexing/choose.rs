@@ -120,7 +120,6 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// # Panics
     /// If `Dyn` sizes differ.
     #[track_caller]
-    #[must_use]
     pub fn masked_fill<M, V>(&self, mask: M, value: V) -> Tensor<V::Shape, E>
     where
         M: Operand<Tensor<S, bool>>,

@@ -306,7 +306,6 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// # Panics
     /// If an index is out of range, or `Dyn` sizes do not fit.
     #[track_caller]
-    #[must_use]
     pub fn scatter<const AXIS: isize, T: Shape, V>(
         &self,
         indices: &Tensor<T, i64>,
@@ -337,7 +336,6 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// # Panics
     /// If an index is out of range, or `Dyn` sizes do not fit.
     #[track_caller]
-    #[must_use]
     pub fn scatter_add<const AXIS: isize, T: Shape, V>(
         &self,
         indices: &Tensor<T, i64>,
@@ -389,7 +387,6 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// # Panics
     /// If an index is out of range, or `Dyn` sizes differ.
     #[track_caller]
-    #[must_use]
     #[doc(alias = "set_index_one_hot")]
     pub fn put<const AXIS: isize, T: Shape, V>(&self, indices: &Tensor<T, i64>, values: V) -> Self
     where

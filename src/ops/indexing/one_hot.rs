@@ -63,7 +63,6 @@ impl<S: Shape> Tensor<S, i64> {
     /// # Panics
     /// If the indices along the axis are not each position once.
     #[track_caller]
-    #[must_use]
     pub fn inverse_permutation<const AXIS: isize>(&self) -> Self
     where
         S: HasAxis<AXIS>,

@@ -113,7 +113,6 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     /// # Panics
     /// If a matrix is singular, or `Dyn` sizes make it not square.
     #[track_caller]
-    #[must_use]
     #[doc(alias = "inv")]
     pub fn inverse(&self) -> Self
     where

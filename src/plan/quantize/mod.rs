@@ -4,6 +4,7 @@ mod calibrate;
 mod coded;
 mod layers;
 mod lowering;
+mod methods;
 mod ops;
 mod report;
 #[cfg(test)]

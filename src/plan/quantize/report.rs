@@ -16,7 +16,7 @@ use crate::runtime::values_of;
 use crate::{DType, Error, Result};
 
 /// The error of each step of a quantized plan, from [`Plan::accuracy`](crate::plan::Plan::accuracy). It prints as a table.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Accuracy {
     /// The model's `f32` steps in order, apart from those that only rearrange. A step's place here is its number.
@@ -24,7 +24,7 @@ pub struct Accuracy {
 }
 
 /// The errors of one step. Each is the root mean square of the differences from `f32`, over that of the `f32` values.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct StepAccuracy {
     /// The ops that it does.

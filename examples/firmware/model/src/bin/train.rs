@@ -6,7 +6,7 @@
 use std::path::PathBuf;
 
 use model::{Net, Result, SAMPLES, WEIGHTS};
-use shapewise::io::read_idx;
+use shapewise::io::load_idx;
 use shapewise::prelude::*;
 
 const EPOCHS: u32 = 30;
@@ -16,8 +16,8 @@ fn main() -> Result<()> {
     let folder =
         std::env::args_os().nth(1).map(PathBuf::from).ok_or("give the folder of the digits")?;
     let images: Tensor<s![Dyn, 8, 8], u8> =
-        read_idx(folder.join("digits-images.idx.gz"))?.typed()?;
-    let labels: Tensor<s![Dyn], i64> = read_idx(folder.join("digits-labels.idx.gz"))?.typed()?;
+        load_idx(folder.join("digits-images.idx.gz"))?.typed()?;
+    let labels: Tensor<s![Dyn], i64> = load_idx(folder.join("digits-labels.idx.gz"))?.typed()?;
     let mut rng = StdRng::seed_from_u64(0);
     let all = Dataset::new((images, labels))?;
     let mut parts = all.batches(Dyn(all.len() * 4 / 5)).shuffled(&mut rng);

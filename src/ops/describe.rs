@@ -17,7 +17,7 @@ use crate::{DynTensor, Element, Result, Tensor};
 #[non_exhaustive]
 pub struct Stats {
     /// The size of each axis.
-    pub shape: Vec<usize>,
+    pub sizes: Vec<usize>,
     /// The smallest element.
     pub min: f64,
     /// The largest element.
@@ -30,8 +30,8 @@ pub struct Stats {
 
 impl Display for Stats {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self { shape, min, max, mean, std }, p) = (self, f.precision().unwrap_or(4));
-        write!(f, "shape {shape:?}, min {min:.p$}, max {max:.p$}, mean {mean:.p$}, std {std:.p$}")
+        let (Self { sizes, min, max, mean, std }, p) = (self, f.precision().unwrap_or(4));
+        write!(f, "shape {sizes:?}, min {min:.p$}, max {max:.p$}, mean {mean:.p$}, std {std:.p$}")
     }
 }
 
@@ -45,7 +45,7 @@ impl<E: Element + PartialOrd> DynTensor<E> {
         let [min, max] =
             if x.is_empty() { [f64::NAN; 2] } else { [x.min()?.item()?, x.max()?.item()?] };
         Ok(Stats {
-            shape: x.sizes().to_vec(),
+            sizes: x.sizes().to_vec(),
             min,
             max,
             mean: x.mean()?.item()?,

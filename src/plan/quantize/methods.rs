@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::quantize::{Accuracy, Mode, Precision, Visit, calibrate, measure, numbered};
-use super::{Feed, Plan};
+use super::{Accuracy, Mode, Precision, Visit, calibrate, measure, numbered};
+use crate::plan::{Feed, Plan};
 use crate::{Error, Result};
 
 fn each<X, F: Feed<X>>(
