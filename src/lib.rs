@@ -152,4 +152,8 @@ mod manual {
     struct Plans;
     #[doc = include_str!("../docs/firmware.md")]
     struct Firmware;
+    #[doc = include_str!("../docs/quantization.md")]
+    struct Quantization;
+    #[doc = include_str!("../docs/testing.md")]
+    struct Testing;
 }

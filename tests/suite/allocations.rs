@@ -12,6 +12,7 @@ use crate::models::{DsCnn, LeNet5, ResNet8, ResNet18};
 thread_local! {
     /// Per thread, as other tests run at the same time.
     static CALLS: Cell<usize> = const { Cell::new(0) };
+    static BYTES: Cell<usize> = const { Cell::new(0) };
 }
 
 struct Counting;
@@ -19,6 +20,7 @@ struct Counting;
 // SAFETY: both methods pass their arguments on to the system's allocator.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        BYTES.set(BYTES.get().wrapping_add(layout.size()));
         CALLS.set(CALLS.get() + 1);
         // SAFETY: the caller's promises are the same.
         unsafe { System.alloc(layout) }
@@ -38,6 +40,13 @@ pub fn allocator_calls(code: impl FnOnce()) -> usize {
     let before = CALLS.get();
     code();
     CALLS.get() - before
+}
+
+/// All that `code` asks for, whether it gets or keeps it or not.
+pub fn bytes_requested(code: impl FnOnce()) -> usize {
+    let before = BYTES.get();
+    code();
+    BYTES.get().wrapping_sub(before)
 }
 
 /// Also checks the result and the arena, to compile each large model only once.

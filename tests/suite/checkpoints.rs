@@ -9,7 +9,7 @@ use shapewise::prelude::*;
 use crate::common::{assert_error, fixture, widen};
 
 #[derive(Module, Sequential)]
-struct Net {
+pub struct Net {
     conv: Conv1d<2, 3, 2>,
     norm: BatchNorm1d<3>,
     rrelu: Rrelu,
@@ -20,7 +20,7 @@ struct Net {
     head: Linear<6, 2>,
 }
 
-fn trainer<O: Optimizer>(seed: u64, optimizer: O) -> Trainer<Net, O> {
+pub fn trainer<O: Optimizer>(seed: u64, optimizer: O) -> Trainer<Net, O> {
     let mut rng = ChaCha12Rng::seed_from_u64(seed);
     Trainer::new(Net::init(&mut rng), optimizer, rng).with_curve(Curve::cosine(20, 0.0))
 }

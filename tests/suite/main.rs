@@ -10,12 +10,14 @@ mod dynamic;
 mod edge_cases;
 mod emitted;
 mod errors;
+mod formats;
 mod idx;
 mod layer_errors;
 #[path = "../../benches/models/mod.rs"]
 #[expect(dead_code, reason = "some are only benchmarked")]
 mod models;
 mod modules;
+mod mutations;
 mod numpy;
 mod output_shapes;
 mod parameters;
