@@ -69,7 +69,8 @@ fn inference<M: Init + Forward<Tensor<S>, Output = Tensor<T>>, S: Shape, T: Shap
     if is_set("SHAPEWISE_PROFILE") {
         eprintln!("{}", plan.profile(&input, 50)?);
     }
-    serve(folder, &results, &mut || assert!(black_box(plan.run(black_box(&input))).is_ok()))
+    let values = input.to_vec();
+    serve(folder, &results, &mut || assert!(black_box(plan.run(black_box(&values))).is_ok()))
 }
 
 fn training<M: Init + Forward<Tensor<S>, Output = Tensor<s![B, 10]>>, S: Shape, B: Dim>(

@@ -13,7 +13,6 @@ pub fn suits(geometry: &Geometry, channels: usize, lanes: usize) -> bool {
         && geometry.windows.map(|window| window.kernel) == [1, 3, 3]
         && (across.stride <= 2 && across.dilation == 1)
         && channels >= lanes
-        && lanes > 1
 }
 
 /// As [`depthwise::forward`](super::depthwise::forward), for a geometry that it [`suits`].
@@ -72,9 +71,12 @@ fn forward_with<V: Vector, const STRIDE: usize>(
             let left = (position * STRIDE).wrapping_sub(horizontal.padding[0]);
             let start = (index * across + position) * channels;
             let (finish, out) = (finish.skip(0, start), &mut out[start..]);
+            // As few tiles as cover the line, since a short one loads nearly as much.
             position += match across - position {
-                1 => windows::<V, 1, STRIDE>(token, &line, left, finish, out),
-                2 | 3 | 5 | 6 => windows::<V, 2, STRIDE>(token, &line, left, finish, out),
+                1 | 2 => windows::<V, 1, STRIDE>(token, &line, left, finish, out),
+                3 | 6 => windows::<V, 3, STRIDE>(token, &line, left, finish, out),
+                5 | 9 | 10 if STRIDE == 1 => windows::<V, 5, 1>(token, &line, left, finish, out),
+                5 => windows::<V, 3, STRIDE>(token, &line, left, finish, out),
                 _ => windows::<V, 4, STRIDE>(token, &line, left, finish, out),
             };
         }
@@ -109,7 +111,7 @@ fn windows<V: Vector, const COUNT: usize, const STRIDE: usize>(
                     let value = load!(pixels, x);
                     unrolled!(COUNT, |window| if let Some(&tap) = taps.get(column.wrapping_sub(window * STRIDE)) {
                         sums[window] = value.mul_add(tap, sums[window]);
-                    }; 0 1 2 3);
+                    }; 0 1 2 3 4);
                 }
             }; 0 1 2 3 4 5 6 7 8);
         }

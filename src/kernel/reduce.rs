@@ -164,7 +164,11 @@ fn fold_wide<V: Vector>(token: V::Token, fold: Fold, input: &[V::Scalar], out: &
             let (at, mut total) = (at.min(width - V::LANES), V::splat(token, identity));
             if band.len() == 8 * width {
                 for row in 0..8 {
-                    total = fold.apply(total, V::load(token, &band[row * width + at..]));
+                    // SAFETY: the band has this row, and the vector ends within it.
+                    let lanes = unsafe {
+                        band.get_unchecked(row * width + at..row * width + at + V::LANES)
+                    };
+                    total = fold.apply(total, V::load(token, lanes));
                 }
             } else {
                 for start in (at..band.len()).step_by(width) {

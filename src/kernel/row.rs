@@ -40,6 +40,7 @@ impl<V: Vector> Row<V> {
         term: impl Fn([V; N]) -> V,
     ) -> V::Scalar {
         let (token, mut last) = (self.token, [V::zero(self.token); N]);
+        assert!(rows.iter().all(|row| row.len() >= self.len));
         let before = fold_terms(
             token,
             fold,
@@ -48,7 +49,10 @@ impl<V: Vector> Row<V> {
             |index| {
                 let mut vectors = [V::zero(token); N];
                 for (vector, row) in vectors.iter_mut().zip(rows) {
-                    *vector = V::load(token, &row[index * V::LANES..]);
+                    // SAFETY: it starts before the last vector of the row does.
+                    *vector = V::load(token, unsafe {
+                        row.get_unchecked(index * V::LANES..(index + 1) * V::LANES)
+                    });
                 }
                 term(vectors)
             },

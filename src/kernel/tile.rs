@@ -3,10 +3,13 @@
 use core::slice;
 
 use super::finish::{Addend, Clip, Finish};
+#[cfg(all(arm_dsp, target_abi = "eabihf"))]
+use crate::simd::vfp;
 use crate::simd::{Vector, prefetch, unrolled};
 
 /// `len` terms of a sum, whose left factors start `offset` into each row.
 #[derive(Clone, Copy, Default)]
+#[repr(C)]
 pub struct Run {
     pub offset: usize,
     pub len: usize,
@@ -46,6 +49,19 @@ unsafe fn sums<V: Vector, const ROWS: usize, const WIDTH: usize, const BY_LANE: 
         starts[row] = starts[row].wrapping_add(rows[row]);
     }
     let mut right = factors.right.as_ptr();
+    #[cfg(all(arm_dsp, target_abi = "eabihf"))]
+    if const { ROWS == 4 && WIDTH == 4 && size_of::<V>() == 4 } && factors.left_step == 1 {
+        // SAFETY: a vector of four bytes is an `f32`, a run is two words, and the caller vouches for the terms.
+        return unsafe {
+            let runs = slice::from_raw_parts(factors.runs.as_ptr().cast(), factors.runs.len());
+            core::mem::transmute_copy(&vfp::tile(
+                &*starts.as_ptr().cast(),
+                runs,
+                right.cast(),
+                factors.right_step,
+            ))
+        };
+    }
     let mut sums = [[V::zero(token); WIDTH]; ROWS];
     // Adds the term whose factors are at `$at` in each row and at `$right`.
     macro_rules! add_term {
@@ -69,16 +85,11 @@ unsafe fn sums<V: Vector, const ROWS: usize, const WIDTH: usize, const BY_LANE: 
                     sums[row][vector] = factor.mul_add(columns[vector], sums[row][vector]);
                 }
             }
-            // Or the compiler would load several terms ahead, and spill the sums to make room.
-            if cfg!(target_os = "none") {
-                core::sync::atomic::compiler_fence(core::sync::atomic::Ordering::SeqCst);
-            }
         }};
     }
-    // Four terms that lie next to each other need only one step of each row's pointer. With vectors, so must
-    // those of the right side, for want of registers.
-    let right_step = if V::LANES > 1 { WIDTH * V::LANES } else { factors.right_step };
-    let in_fours = const { WIDTH > 1 && V::LANES > 1 || WIDTH == 4 && cfg!(target_os = "none") }
+    // With both sides' terms next to each other, four of them need only one step of each pointer.
+    let right_step = WIDTH * V::LANES;
+    let in_fours = const { WIDTH > 1 && V::LANES > 1 }
         && (factors.left_step, factors.right_step) == (1, right_step);
     for run in factors.runs {
         let (mut at, fours) = (run.offset, if in_fours { run.len / 4 } else { 0 });

@@ -11,6 +11,8 @@ mod math;
 mod packed;
 mod single;
 mod vector;
+#[cfg(all(arm_dsp, target_abi = "eabihf"))]
+pub mod vfp;
 mod zip;
 
 pub use level::Level;

@@ -7,6 +7,7 @@ use super::{Level, Real, Vector};
 
 /// A vector of one lane.
 #[derive(Clone, Copy, Debug)]
+#[repr(transparent)]
 pub struct Single<E>(pub E);
 
 macro_rules! operators {

@@ -19,7 +19,7 @@ const MAX_BYTES: usize = 256 << 20;
 const MAX_COUNT: u64 = 1024;
 
 /// A shared buffer serves sizes down to this fraction of its own.
-const SLACK: usize = 4;
+const SLACK: usize = 2;
 
 struct Idle {
     /// Oldest first, each with the value of `given` when it came.
