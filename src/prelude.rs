@@ -1,21 +1,21 @@
 //! What most programs need: `use shapewise::prelude::*`.
 //!
-//! `StdRng`, `ChaCha12Rng`, `Rng` and `SeedableRng` are `rand`'s own, so this can be imported beside `rand::prelude::*`.
+//! `StdRng`, `ChaCha12Rng`, `Rng`, `RngExt` and `SeedableRng` are `rand`'s own, so this can be imported beside `rand::prelude::*`.
 
 pub use rand::rngs::{ChaCha12Rng, StdRng};
-pub use rand::{Rng, SeedableRng};
+pub use rand::{Rng, RngExt, SeedableRng};
 
 pub use crate::io::{Pattern, StateDict};
 pub use crate::nn::{
     Activation, AdaptiveAvgPool, AdaptiveAvgPool1d, AdaptiveAvgPool2d, AdaptiveAvgPool3d,
     AdaptiveMaxPool, AdaptiveMaxPool1d, AdaptiveMaxPool2d, AdaptiveMaxPool3d, AffineGrid,
     AlphaDropout, AvgPool, AvgPool1d, AvgPool2d, AvgPool3d, BagMode, BatchNorm, BatchNorm1d,
-    BatchNorm2d, BatchNorm3d, Bilinear, Brelu, Buffer, Ceil, Celu, ChannelDropout, ChannelPrelu,
-    ChannelShuffle, Conv, Conv1d, Conv2d, Conv3d, ConvTbc, ConvTranspose, ConvTranspose1d,
-    ConvTranspose2d, ConvTranspose3d, Dropout, Dropout1d, Dropout2d, Dropout3d, Elu, Embedding,
-    EmbeddingBag, Fan, FeatureAlphaDropout, FeatureLpPool, Flatten, Fold, Forward, ForwardContext,
-    FractionalMaxPool, FractionalMaxPool2d, FractionalMaxPool3d, Gaussian, Gelu, GeluTanh,
-    GlobalAvgPool, GlobalAvgPool1d, GlobalAvgPool2d, GlobalAvgPool3d, GlobalMaxPool,
+    BatchNorm2d, BatchNorm3d, Bilinear, Brelu, Buffer, Causal, Ceil, Celu, ChannelDropout,
+    ChannelPrelu, ChannelShuffle, Conv, Conv1d, Conv2d, Conv3d, ConvTbc, ConvTranspose,
+    ConvTranspose1d, ConvTranspose2d, ConvTranspose3d, Dropout, Dropout1d, Dropout2d, Dropout3d,
+    Elu, Embedding, EmbeddingBag, Fan, FeatureAlphaDropout, FeatureLpPool, Flatten, Fold, Forward,
+    ForwardContext, FractionalMaxPool, FractionalMaxPool2d, FractionalMaxPool3d, Gaussian, Gelu,
+    GeluTanh, GlobalAvgPool, GlobalAvgPool1d, GlobalAvgPool2d, GlobalAvgPool3d, GlobalMaxPool,
     GlobalMaxPool1d, GlobalMaxPool2d, GlobalMaxPool3d, Glu, GridSample, GroupNorm, Gru, GruCell,
     GumbelSoftmax, Hardshrink, Hardsigmoid, Hardswish, Hardtanh, Identity, Init, Initializer,
     InstanceNorm, InstanceNorm1d, InstanceNorm2d, InstanceNorm3d, LayerNorm, LayerNormOver,
@@ -31,8 +31,8 @@ pub use crate::nn::{
 };
 pub use crate::plan::Plan;
 pub use crate::shape::{
-    CeilWindow, Extent, Lengthen, Lengthened, Margin, Resize, Resized, SameWindow, Scale, Slid,
-    Slide, Stride, Strided, TransposedWindow, UnevenWindow, Window, WindowSizes,
+    CausalWindow, CeilWindow, Extent, Lengthen, Lengthened, Margin, Resize, Resized, SameWindow,
+    Scale, Slid, Slide, Stride, Strided, TransposedWindow, UnevenWindow, Window, WindowSizes,
 };
 pub use crate::train::{
     Adam, AdamW, Checkpoint, Curve, Dataset, Group, Optimizer, ReduceOnPlateau, RmsProp, Schedule,

@@ -20,12 +20,12 @@ def multiply_adds(workload: Workload) -> int:
     call = pytorch_step(model, x, labels) if workload.training else lambda: model(x)
     # It cannot see into the fused recurrent layers and attention.
     with (
-        torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),  # type: ignore[no-untyped-call]
+        torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
         sdpa_kernel(SDPBackend.MATH),
         FlopCounterMode(display=False) as counter,
     ):
         call()
-    return counter.get_total_flops() // 2
+    return int(counter.get_total_flops()) // 2
 
 
 def our_peak_bytes(runner: Path, name: str, workload: Workload) -> int:
@@ -39,7 +39,7 @@ def our_peak_bytes(runner: Path, name: str, workload: Workload) -> int:
 def pytorch_peak_bytes(workload: Workload) -> int:
     """The most that its tensors take at once in training, with the weights and the batch."""
     torch.set_num_threads(1)
-    with torch.autograd.profiler.profile(profile_memory=True) as profile:  # type: ignore[no-untyped-call]
+    with torch.autograd.profiler.profile(profile_memory=True) as profile:
         step = pytorch_step(*workload.build())
         for _ in range(3):
             step()

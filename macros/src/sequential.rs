@@ -39,6 +39,7 @@ pub fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
         impl #trait_generics ::shapewise::nn::Forward<#first> for #name #type_generics #trait_bounds {
             type Output = #last;
 
+            #[track_caller]
             fn forward(&self, x: #first) -> #last {
                 #(#calls)*
                 x

@@ -14,6 +14,7 @@ macro_rules! activations {
         impl<S: Shape, E: Float> Forward<Tensor<S, E>> for $layer {
             type Output = Tensor<S, E>;
 
+            #[track_caller]
             fn forward(&self, x: Tensor<S, E>) -> Self::Output {
                 x.$method($($(self.$field),*)?)
             }

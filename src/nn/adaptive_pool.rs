@@ -19,6 +19,7 @@ macro_rules! adaptive {
         impl<S: ResizeInput<T>, T: Extents, E: Float> Forward<Tensor<S, E>> for $layer<T> {
             type Output = Tensor<<S as ResizeInput<T>>::Out, E>;
 
+            #[track_caller]
             fn forward(&self, x: Tensor<S, E>) -> Self::Output {
                 x.$method(self.extents)
             }
@@ -50,6 +51,7 @@ macro_rules! global {
         impl<S: GlobalPoolInput<N>, const N: usize, E: Float> Forward<Tensor<S, E>> for $layer<N> {
             type Output = Tensor<<S as GlobalPoolInput<N>>::Out, E>;
 
+            #[track_caller]
             fn forward(&self, x: Tensor<S, E>) -> Self::Output {
                 x.$method::<N>()
             }

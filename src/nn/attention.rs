@@ -244,6 +244,7 @@ impl<
 {
     type Output = Tensor<S, E>;
 
+    #[track_caller]
     fn forward(&self, (x, mask): (Tensor<S, E>, &AttentionMask)) -> Self::Output {
         let () = S::CHECK;
         Tensor::from_op(self.within(x.into_raw(), mask))
@@ -262,6 +263,7 @@ impl<
 {
     type Output = Tensor<S, E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         self.forward((x, &AttentionMask::default()))
     }

@@ -15,6 +15,7 @@ macro_rules! activations {
         impl<S: HasAxis<AXIS>, E: Float, const AXIS: isize> Forward<Tensor<S, E>> for $layer<AXIS> {
             type Output = Tensor<S, E>;
 
+            #[track_caller]
             fn forward(&self, x: Tensor<S, E>) -> Self::Output {
                 x.$method::<AXIS>()
             }
@@ -33,6 +34,7 @@ impl<S: HasAxis<AXIS, Dim = D>, D: Chunk<2>, E: Float, const AXIS: isize> Forwar
 {
     type Output = Tensor<<S as HasAxis<AXIS>>::With<<D as Chunk<2>>::Out>, E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         x.glu::<AXIS>()
     }
@@ -63,6 +65,7 @@ impl<const AXIS: isize> GumbelSoftmax<AXIS> {
 impl<S: HasAxis<AXIS>, E: Float, const AXIS: isize> Forward<Tensor<S, E>> for GumbelSoftmax<AXIS> {
     type Output = Tensor<S, E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         let rng = &mut self.stream.next_rng();
         match self.hard {

@@ -148,6 +148,7 @@ impl<S: NormInput<C, AXES>, const C: usize, const AXES: usize, E: Float, A: Pres
 {
     type Output = Tensor<S, E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         let () = S::CHECK;
         Tensor::from_op(self.apply(x.into_raw()))
@@ -189,6 +190,7 @@ impl<
 {
     type Output = Tensor<S, E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         let () = S::CHECK;
         Tensor::from_op(self.apply(x.into_raw()))

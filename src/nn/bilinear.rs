@@ -64,6 +64,7 @@ where
     type Output =
         Tensor<<<S as LinearInput<I>>::Out<O> as SameShape<<T as LinearInput<J>>::Out<O>>>::Out, E>;
 
+    #[track_caller]
     fn forward(&self, (a, b): (Tensor<S, E>, Tensor<T, E>)) -> Self::Output {
         let ((), ()) = (S::CHECK, T::CHECK);
         Tensor::from_op(bilinear(

@@ -12,6 +12,7 @@ pub struct Identity;
 impl<X> Forward<X> for Identity {
     type Output = X;
 
+    #[track_caller]
     fn forward(&self, x: X) -> X {
         x
     }
@@ -39,6 +40,7 @@ impl<X: Clone, M: Forward<X, Output = A>, S: Forward<X, Output = B>, A: Add<B>, 
 {
     type Output = A::Output;
 
+    #[track_caller]
     fn forward(&self, x: X) -> A::Output {
         self.body.forward(x.clone()) + self.shortcut.forward(x)
     }
@@ -67,6 +69,7 @@ impl<M: Module> Module for Option<M> {
 impl<X, M: Forward<X, Output = X>> Forward<X> for Option<M> {
     type Output = X;
 
+    #[track_caller]
     fn forward(&self, x: X) -> X {
         match self {
             Some(layer) => layer.forward(x),

@@ -120,6 +120,7 @@ where
 {
     type Output = Tensor<<S as ConvInput<I, O, W, G>>::Out, E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         let () = S::CHECK;
         let parameters = (self.weight.raw(), raw_of::<B, _, _>(&self.bias));

@@ -39,6 +39,7 @@ where
 {
     type Output = Tensor<<S as ConvTbcInput<Const<I>, Window<K, 1, P>>>::Out<Const<O>>, E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         let bias = B::get::<Param<(Const<O>,), E>>(&self.bias);
         x.conv_tbc(&self.weight, bias.map(|bias| &**bias), Window::<K, 1, P>)

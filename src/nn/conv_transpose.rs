@@ -83,6 +83,7 @@ where
 {
     type Output = Tensor<<S as ConvTransposeInput<I, O, W, G>>::Out, E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         let () = S::CHECK;
         let (weight, bias) = (self.weight.raw().clone(), raw_of::<B, _, _>(&self.bias).cloned());

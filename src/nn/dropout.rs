@@ -42,6 +42,7 @@ macro_rules! dropouts {
         impl<S: $($bound)*, E: Float $(, const $axis: isize)?> Forward<Tensor<S, E>> for $name$(<$axis>)? {
             type Output = Tensor<S, E>;
 
+            #[track_caller]
             fn forward(&self, x: Tensor<S, E>) -> Self::Output {
                 Tensor::from_op(self.apply(x.into_raw()))
             }

@@ -149,6 +149,7 @@ impl<S: Unsqueeze<-1>, const N: usize, const D: usize, E: Float> Forward<Tensor<
 {
     type Output = Tensor<<S as Unsqueeze<-1>>::Grown<Const<D>>, E>;
 
+    #[track_caller]
     fn forward(&self, indices: Tensor<S, i64>) -> Self::Output {
         let (table, indices) = (self.weight.as_dyn(), indices.as_dyn());
         Tensor::of(table.composing("embedding", &[indices.sizes()], || {

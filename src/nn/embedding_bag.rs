@@ -156,6 +156,7 @@ impl<B: Dim, L: Dim, const N: usize, const D: usize, E: Float> Forward<Tensor<(B
 {
     type Output = Tensor<(B, Const<D>), E>;
 
+    #[track_caller]
     fn forward(&self, indices: Tensor<(B, L), i64>) -> Self::Output {
         let (bags, len) = indices.shape();
         let offsets = Tensor::from_fn_shaped((bags,), |bag| (bag * len.size()) as i64);

@@ -11,6 +11,7 @@ pub struct Flatten;
 impl<S: FlattenFrom<1>, E: Element> Forward<Tensor<S, E>> for Flatten {
     type Output = Tensor<<S as FlattenFrom<1>>::Out, E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         x.flatten_from::<1>()
     }

@@ -22,6 +22,7 @@ pub struct Unfold<W: Windows> {
 impl<S: UnfoldInput<W>, W: Windows, E: Float> Forward<Tensor<S, E>> for Unfold<W> {
     type Output = Tensor<<S as UnfoldInput<W>>::Out, E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         x.unfold(self.windows)
     }
@@ -41,6 +42,7 @@ impl<S: FoldInput<T, W>, T: StaticShape, W: Windows, E: Float> Forward<Tensor<S,
 {
     type Output = Tensor<<S as FoldInput<T, W>>::Out, E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         x.fold(self.sizes, self.windows)
     }

@@ -73,6 +73,7 @@ impl<S: FractionalPoolInput<K, T>, K: StaticShape, T: Extents, E: Float> Forward
 {
     type Output = Tensor<<S as FractionalPoolInput<K, T>>::Out, E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         Tensor::from_op(self.pool::<E>(x.into_raw()).map(|pooled| pooled.values))
     }

@@ -24,6 +24,7 @@ impl<T: StaticShape> AffineGrid<T> {
 impl<S: AffineInput<T>, T: StaticShape, E: Float> Forward<Tensor<S, E>> for AffineGrid<T> {
     type Output = Tensor<<S as AffineInput<T>>::Out, E>;
 
+    #[track_caller]
     fn forward(&self, matrices: Tensor<S, E>) -> Self::Output {
         matrices.affine_grid(self.sizes, self.align_corners)
     }
@@ -61,6 +62,7 @@ impl GridSample {
 impl<S: GridInput<G>, G: Shape, E: Float> Forward<(Tensor<S, E>, Tensor<G, E>)> for GridSample {
     type Output = Tensor<<S as GridInput<G>>::Out, E>;
 
+    #[track_caller]
     fn forward(&self, (images, grid): (Tensor<S, E>, Tensor<G, E>)) -> Self::Output {
         images.grid_sample(&grid, self.mode, self.padding)
     }

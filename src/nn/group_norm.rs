@@ -33,6 +33,7 @@ impl<S: GroupNormInput<G, C>, const G: usize, const C: usize, E: Float, A: Prese
 {
     type Output = Tensor<S, E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         let () = S::CHECK;
         let (x, op) = (x.into_raw(), RowNorm { name: "group_norm", centred: true, eps: self.eps });
@@ -82,6 +83,7 @@ impl<const SIZE: usize> LocalResponseNorm<SIZE> {
 impl<S: HasAxis<1>, const SIZE: usize, E: Float> Forward<Tensor<S, E>> for LocalResponseNorm<SIZE> {
     type Output = Tensor<S, E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         Tensor::from_op(self.apply(x.into_raw()))
     }

@@ -28,6 +28,7 @@ pub struct WithIndices<L>(#[module(flatten)] pub L);
 impl<S: PoolInput<W>, W: Windows, E: Float> Forward<Tensor<S, E>> for WithIndices<MaxPool<W>> {
     type Output = (Tensor<<S as PoolInput<W>>::Out, E>, Tensor<<S as PoolInput<W>>::Out, i64>);
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         x.max_pool_with_indices(W::default())
     }
@@ -38,6 +39,7 @@ impl<S: ResizeInput<T>, T: Extents, E: Float> Forward<Tensor<S, E>>
 {
     type Output = (Tensor<<S as ResizeInput<T>>::Out, E>, Tensor<<S as ResizeInput<T>>::Out, i64>);
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         x.adaptive_max_pool_with_indices(self.0.extents)
     }
@@ -48,6 +50,7 @@ impl<S: FractionalPoolInput<K, T, Out = Out>, Out: Shape, K: StaticShape, T: Ext
 {
     type Output = (Tensor<Out, E>, Tensor<Out, i64>);
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         Tensor::from_pooled(self.0.pool::<E>(x.into_raw()))
     }
@@ -83,6 +86,7 @@ impl<S: Indexed<I> + UnpoolInput<W>, I: Shape, W: Windows, E: Float>
 {
     type Output = Tensor<<S as UnpoolInput<W>>::Out, E>;
 
+    #[track_caller]
     fn forward(&self, (x, indices): (Tensor<S, E>, Tensor<I, i64>)) -> Self::Output {
         let () = S::CHECK;
         Tensor::from_op(unpool(x.into_raw(), indices.into_raw(), W::SIZES))

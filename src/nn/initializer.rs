@@ -12,10 +12,20 @@ use crate::{DynTensor, Float, Result};
 pub enum Initializer {
     /// One value.
     Constant(f64),
-    /// Uniform from the first number to the second.
-    Uniform(f64, f64),
-    /// Normal with this mean and this standard deviation.
-    Normal(f64, f64),
+    /// Uniform.
+    Uniform {
+        /// The least value.
+        low: f64,
+        /// What the values stay below.
+        high: f64,
+    },
+    /// Normal.
+    Normal {
+        /// The mean.
+        mean: f64,
+        /// The standard deviation.
+        std: f64,
+    },
     /// Uniform, with a standard deviation of this gain times `√(2 / (fan_in + fan_out))`.
     #[doc(alias = "glorot")]
     XavierUniform(f64),
@@ -73,15 +83,15 @@ impl Initializer {
             Self::KaimingUniform(gain, which) | Self::KaimingNormal(gain, which) => {
                 gain / fan(which)?.sqrt()
             }
-            Self::Constant(_) | Self::Uniform(..) | Self::Normal(..) => 0.0,
+            Self::Constant(_) | Self::Uniform { .. } | Self::Normal { .. } => 0.0,
         };
         let (unit, scale, shift) = match self {
             Self::Constant(value) => (DynTensor::<E>::zeros(sizes)?, 0.0, value),
-            Self::Uniform(low, high) => (DynTensor::rand(sizes, rng)?, high - low, low),
+            Self::Uniform { low, high } => (DynTensor::rand(sizes, rng)?, high - low, low),
             Self::XavierUniform(_) | Self::KaimingUniform(..) => {
                 (DynTensor::rand(sizes, rng)?, 12_f64.sqrt() * deviation, -3_f64.sqrt() * deviation)
             }
-            Self::Normal(mean, deviation) => (DynTensor::randn(sizes, rng)?, deviation, mean),
+            Self::Normal { mean, std } => (DynTensor::randn(sizes, rng)?, std, mean),
             Self::XavierNormal(_) | Self::KaimingNormal(..) => {
                 (DynTensor::randn(sizes, rng)?, deviation, 0.0)
             }

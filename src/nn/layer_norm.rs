@@ -53,6 +53,7 @@ impl<X: EndsIn<S>, S: StaticShape, E: Float, A: Presence, B: Presence> Forward<T
 {
     type Output = Tensor<X, E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<X, E>) -> Self::Output {
         let () = X::CHECK;
         Tensor::from_op(self.apply(x.into_raw()))
@@ -81,6 +82,7 @@ impl<X: EndsIn<S>, S: StaticShape, E: Float, A: Presence> Forward<Tensor<X, E>>
 {
     type Output = Tensor<X, E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<X, E>) -> Self::Output {
         let () = X::CHECK;
         let op = RowNorm { name: "rms_norm", centred: false, eps: self.eps };

@@ -28,6 +28,14 @@ pub struct Linear<const I: usize, const O: usize, E: Float = f32, B: Presence = 
 }
 
 impl<const I: usize, const O: usize, E: Float, B: Presence> Linear<I, O, E, B> {
+    /// A layer of the given parameters. Without a bias, that is `()`.
+    pub fn from_parameters(
+        weight: Param<(Const<O>, Const<I>), E>,
+        bias: B::Of<Param<(Const<O>,), E>>,
+    ) -> Self {
+        Self { weight, bias }
+    }
+
     pub(super) fn apply(&self, x: RawTensor) -> Result<RawTensor> {
         x.linear(self.weight.raw().clone(), raw_of::<B, _, _>(&self.bias).cloned())
     }
@@ -38,6 +46,7 @@ impl<S: LinearInput<I>, const I: usize, const O: usize, E: Float, B: Presence> F
 {
     type Output = Tensor<<S as LinearInput<I>>::Out<O>, E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         let () = S::CHECK;
         Tensor::from_op(self.apply(x.into_raw()))

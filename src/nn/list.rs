@@ -24,6 +24,7 @@ macro_rules! lists {
         impl<X, M: Forward<X, Output = X>, $($generics)*> Forward<X> for $list {
             type Output = X;
 
+            #[track_caller]
             fn forward(&self, mut x: X) -> X {
                 for layer in self {
                     x = layer.forward(x);

@@ -41,6 +41,7 @@ impl<W: Windows> LpPool<W> {
 impl<S: PoolInput<W>, W: Windows, E: Float> Forward<Tensor<S, E>> for LpPool<W> {
     type Output = Tensor<<S as PoolInput<W>>::Out, E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         x.lp_pool(self.windows, self.power)
     }
@@ -73,6 +74,7 @@ where
 {
     type Output = Tensor<<X as FeaturePoolInput<1, Window<K, S>>>::Out, E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<X, E>) -> Self::Output {
         x.feature_lp_pool::<1, _>(Window::<K, S>, self.power)
     }

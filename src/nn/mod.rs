@@ -107,7 +107,7 @@ pub use shuffle::{ChannelShuffle, PixelShuffle, PixelUnshuffle};
 pub use state::Leniency;
 pub use transformer::{Activation, TransformerDecoderLayer, TransformerEncoderLayer};
 pub use upsample::{Upsample, Upsample1d, Upsample2d, Upsample3d};
-pub use variants::{Ceil, HasCeilMode, HasSamePadding, Same};
+pub use variants::{Causal, Ceil, HasCausalPadding, HasCeilMode, HasSamePadding, Same};
 pub(crate) use visit::{Entry, EntryMut, visit, visit_mut};
 pub use visit::{Visitor, VisitorMut};
 

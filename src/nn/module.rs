@@ -42,7 +42,6 @@ pub trait Forward<X> {
     ///
     /// # Panics
     /// If a `Dyn` size of `x` does not fit.
-    #[track_caller]
     fn forward(&self, x: X) -> Self::Output;
 }
 
@@ -243,6 +242,7 @@ impl<M: Init> Init for Box<M> {
 impl<X, M: Forward<X> + ?Sized> Forward<X> for Box<M> {
     type Output = M::Output;
 
+    #[track_caller]
     fn forward(&self, x: X) -> M::Output {
         (**self).forward(x)
     }

@@ -48,6 +48,7 @@ impl<M: Margins> Pad<M> {
 impl<S: PadInput<M>, M: Margins, E: Element> Forward<Tensor<S, E>> for Pad<M> {
     type Output = Tensor<<S as PadInput<M>>::Out, E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         x.pad(self.margins, self.mode)
     }

@@ -42,6 +42,7 @@ pub struct MaxPool<W: Windows> {
 impl<S: PoolInput<W>, W: Windows, E: Float> Forward<Tensor<S, E>> for MaxPool<W> {
     type Output = Tensor<<S as PoolInput<W>>::Out, E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         x.max_pool(self.windows)
     }
@@ -68,6 +69,7 @@ impl<W: Windows> AvgPool<W> {
 impl<S: PoolInput<W>, W: Windows, E: Float> Forward<Tensor<S, E>> for AvgPool<W> {
     type Output = Tensor<<S as PoolInput<W>>::Out, E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         x.avg_pool_with(self.windows, self.divisor)
     }

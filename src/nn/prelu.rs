@@ -20,6 +20,7 @@ pub struct Prelu<E: Float = f32> {
 impl<S: Shape, E: Float> Forward<Tensor<S, E>> for Prelu<E> {
     type Output = Tensor<S, E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         Tensor::of(x.into_dyn().prelu(self.weight.squeeze::<0>().into_dyn()))
     }
@@ -37,6 +38,7 @@ pub struct ChannelPrelu<const C: usize, E: Float = f32> {
 impl<S: ChannelInput<C>, const C: usize, E: Float> Forward<Tensor<S, E>> for ChannelPrelu<C, E> {
     type Output = Tensor<S, E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         let () = S::CHECK;
         let slopes = x
@@ -71,6 +73,7 @@ impl Rrelu {
 impl<S: Shape, E: Float> Forward<Tensor<S, E>> for Rrelu {
     type Output = Tensor<S, E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         if self.mode == Mode::Eval || trace::forbid("rrelu", trace::TRAINS, Some(x.raw())) {
             return x.leaky_relu(f64::midpoint(self.lower, self.upper));

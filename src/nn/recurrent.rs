@@ -290,6 +290,7 @@ where
 {
     type Output = Tensor<(S::Batch, S::Steps, Both<Width, DIRECTIONS>), E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         let () = S::CHECK;
         let start = zeros::<K, H, E>(&[LAYERS * DIRECTIONS, x.sizes()[0]]);
@@ -322,6 +323,7 @@ where
         LayerState<K, Count, S::Batch, H, E>,
     );
 
+    #[track_caller]
     fn forward(&self, (x, state): (Tensor<S, E>, State)) -> Self::Output {
         let () = S::CHECK;
         self.typed(x.into_raw(), state.into_parts(), None)

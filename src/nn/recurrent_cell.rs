@@ -87,6 +87,7 @@ where
 {
     type Output = CellState<K, S::Batch, H, E>;
 
+    #[track_caller]
     fn forward(&self, (x, state): (Tensor<S, E>, State)) -> Self::Output {
         let () = S::CHECK;
         Parts::from_parts(&mut or_panic(self.apply(x.into_raw(), state.into_parts())).into_iter())

@@ -13,6 +13,7 @@ impl<S: PixelShuffleInput<R>, const R: usize, E: Element> Forward<Tensor<S, E>>
 {
     type Output = Tensor<<S as PixelShuffleInput<R>>::Out, E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         x.pixel_shuffle::<R>()
     }
@@ -27,6 +28,7 @@ impl<S: PixelUnshuffleInput<R>, const R: usize, E: Element> Forward<Tensor<S, E>
 {
     type Output = Tensor<<S as PixelUnshuffleInput<R>>::Out, E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         x.pixel_unshuffle::<R>()
     }
@@ -41,6 +43,7 @@ impl<S: ChannelShuffleInput<G>, const G: usize, E: Element> Forward<Tensor<S, E>
 {
     type Output = Tensor<S, E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         x.channel_shuffle::<G>()
     }

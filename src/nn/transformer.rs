@@ -157,6 +157,7 @@ impl<
 {
     type Output = Tensor<S, E>;
 
+    #[track_caller]
     fn forward(&self, (x, mask): (Tensor<S, E>, &AttentionMask)) -> Self::Output {
         let () = S::CHECK;
         Tensor::from_op(self.apply(x.into_raw(), mask))
@@ -174,6 +175,7 @@ impl<
 {
     type Output = Tensor<S, E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         self.forward((x, &AttentionMask::default()))
     }
@@ -225,6 +227,7 @@ where
 {
     type Output = Tensor<S, E>;
 
+    #[track_caller]
     fn forward(&self, (x, memory): (Tensor<S, E>, Tensor<M, E>)) -> Self::Output {
         self.decode(x, &memory, &AttentionMask::default(), &AttentionMask::default())
     }

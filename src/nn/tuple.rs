@@ -31,6 +31,7 @@ macro_rules! tuples {
         impl<X0, $($to, $layer: Forward<$from, Output = $to>),*> Forward<X0> for ($($layer,)*) {
             type Output = $last;
 
+            #[track_caller]
             fn forward(&self, x: X0) -> $last {
                 $(let x = self.$index.forward(x);)*
                 x

@@ -40,6 +40,7 @@ impl<T: Extents> Upsample<T> {
 impl<S: ResizeInput<T>, T: Extents, E: Float> Forward<Tensor<S, E>> for Upsample<T> {
     type Output = Tensor<<S as ResizeInput<T>>::Out, E>;
 
+    #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         x.interpolate(self.extents, self.mode)
     }

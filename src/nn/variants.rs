@@ -1,8 +1,8 @@
-//! A layer's type with other windows: ceil mode, and "same" padding.
+//! A layer's type with other windows: ceil mode, and "same" or causal padding.
 
 use super::{AvgPool, Conv, LpPool, MaxPool, Presence, WithIndices};
 use crate::Float;
-use crate::shape::{CeilWindow, SameWindow, Window, Windows};
+use crate::shape::{CausalWindow, CeilWindow, SameWindow, Window, Windows};
 
 /// The pool `L` in ceil mode, with a [`CeilWindow`] for each axis.
 ///
@@ -24,6 +24,45 @@ pub type Ceil<L> = <L as HasCeilMode>::Layer;
 /// let y: Tensor<s![8, 15, 20]> = conv.forward(Tensor::<s![3, 15, 20]>::zeros());
 /// ```
 pub type Same<L> = <L as HasSamePadding>::Layer;
+
+/// The 1d convolution `L` with a [`CausalWindow`]. With stride 1 it keeps the length, also of generic sizes.
+///
+/// ```
+/// use shapewise::prelude::*;
+///
+/// fn dilated<const D: usize, T: Dim>(x: Tensor<s![1, T]>) -> Tensor<s![1, T]> {
+///     let mut conv = NoBias::<Causal<Conv1d<1, 1, 2, 1, 0, D>>>::init(&mut StdRng::seed_from_u64(0));
+///     conv.weight = Param::new(Tensor::from([[[10.0, 1.0]]]));
+///     conv.forward(x)
+/// }
+/// assert_eq!(dilated::<2, _>(Tensor::from([[1.0, 2.0, 3.0, 4.0]])).to_vec(), [1.0, 2.0, 13.0, 24.0]);
+/// ```
+pub type Causal<L> = <L as HasCausalPadding>::Layer;
+
+/// A layer that [`Causal`] can take.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be causal",
+    note = "`Causal` takes a `Conv1d` with no padding; with more axes, write the window of time as a `CausalWindow`"
+)]
+pub trait HasCausalPadding: sealed::Sealed {
+    /// The layer with that padding.
+    type Layer;
+}
+
+#[diagnostic::do_not_recommend]
+impl<
+    const I: usize,
+    const O: usize,
+    const K: usize,
+    const S: usize,
+    const D: usize,
+    const G: usize,
+    E: Float,
+    B: Presence,
+> HasCausalPadding for Conv<I, O, [Window<K, S, 0, D>; 1], G, E, B>
+{
+    type Layer = Conv<I, O, [CausalWindow<K, S, D>; 1], G, E, B>;
+}
 
 /// A layer that [`Ceil`] can take.
 #[diagnostic::on_unimplemented(

@@ -119,6 +119,14 @@ impl<E: Element> DynTensor<E> {
         self.raw.clone().select(axis, index).map(Self::from_raw)
     }
 
+    /// As [`Tensor::select_last`].
+    ///
+    /// # Errors
+    /// If there is no such axis, or it is empty.
+    pub fn select_last(&self, axis: isize) -> Result<Self> {
+        self.select(axis, self.sizes()[self.raw.axis("select_last", axis)?].saturating_sub(1))
+    }
+
     /// The same tensor, stored in row-major order. No op requires this.
     ///
     /// # Errors
@@ -300,6 +308,22 @@ impl<S: Shape, E: Element> Tensor<S, E> {
         S: HasAxis<AXIS>,
     {
         Tensor::from_op(self.raw().clone().select(AXIS, index))
+    }
+
+    /// The last item along `AXIS`, without that axis: PyTorch's `x[:, -1]`.
+    ///
+    /// ```
+    /// assert_eq!(shapewise::Tensor::from([[1_i64, 2], [3, 4]]).select_last::<1>().to_vec(), [2, 4]);
+    /// ```
+    ///
+    /// # Panics
+    /// If the axis is empty.
+    #[track_caller]
+    pub fn select_last<const AXIS: isize>(&self) -> Tensor<S::Without, E>
+    where
+        S: HasAxis<AXIS>,
+    {
+        Tensor::of(self.as_dyn().select_last(AXIS))
     }
 
     /// The same tensor, stored in row-major order. No op requires this.

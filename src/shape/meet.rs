@@ -64,7 +64,8 @@ roles! {
     Concat, OtherAxesAgree:
         "cannot concatenate tensors whose sizes on another axis are {A} and {B}",
         "only the axis that they are joined along may differ";
-    Labels, LabelsAgree: "there are scores for {A} samples, but labels for {B}";
+    Labels, LabelsAgree: "the scores have size {A} where their labels have {B}",
+        "scores are `[batch, classes, ..]` and labels `[batch, ..]`: transpose `[batch, steps, classes]`";
     KernelSizes, KernelsAgree: "the weight has a kernel size of {A}, but its window has {B}";
     Columns, ColumnsAgree: "this fold takes {B} columns, one per window, but its input has {A}";
     Indices, IndicesAgree: "the values have size {A} where their indices have {B}";
@@ -132,7 +133,7 @@ pub trait SameShape<Other, Role = Elementwise> {
 #[diagnostic::on_unimplemented(
     message = "these tensors must have the same number of axes, but they have {A} and {B}",
     label = "ranks do not match",
-    note = "`.broadcast()`, `.unsqueeze()` and `.reshape()` add axes"
+    note = "`.broadcast_to(other.shape())`, `.unsqueeze()` and `.reshape()` add axes"
 )]
 pub trait RanksAgree<const A: usize, const B: usize, Role> {
     type Checked<S>;

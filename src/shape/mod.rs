@@ -93,7 +93,8 @@ pub use sequence::{
 pub use transposed::TransposedWindow;
 pub use tuple::{MAX_RANK, Shape, StaticShape};
 pub use window::{
-    CeilWindow, OneWindow, SameWindow, Slid, Slide, Stride, Strided, UnevenWindow, Window,
+    CausalWindow, CeilWindow, OneWindow, SameWindow, Slid, Slide, Stride, Strided, UnevenWindow,
+    Window,
 };
 pub use window_sizes::WindowSizes;
 

@@ -39,6 +39,12 @@ pub struct UnevenWindow<
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct SameWindow<const K: usize, const S: usize = 1, const D: usize = 1>;
 
+/// A window that sees only the present and the past: kernel size, stride and dilation.
+///
+/// All its padding is at the start, and gives the input's size over the stride, rounded up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct CausalWindow<const K: usize, const S: usize = 1, const D: usize = 1>;
+
 /// A window along one axis, such as a [`Window`].
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a window")]
 pub trait OneWindow: Copy + Debug + Default + Send + Sync + 'static {
@@ -66,6 +72,7 @@ one_window! {
     CeilWindow<K, S, P, D> = with_padding(P).with_ceil_mode(true);
     UnevenWindow<K, S, B, A, D> = with_uneven_padding(B, A);
     SameWindow<K, S, D> = with_same_padding();
+    CausalWindow<K, S, D> = with_uneven_padding((K - 1) * D, 0);
 }
 
 /// A dim along which the window `W` can slide.
@@ -130,6 +137,12 @@ where
 
 // It asks nothing of `K` and `D`, so that they can be generic.
 impl<In: Stride<S>, const K: usize, const S: usize, const D: usize> Slide<SameWindow<K, S, D>>
+    for In
+{
+    type Out = Strided<In, S>;
+}
+
+impl<In: Stride<S>, const K: usize, const S: usize, const D: usize> Slide<CausalWindow<K, S, D>>
     for In
 {
     type Out = Strided<In, S>;
@@ -217,7 +230,7 @@ refusal!(UnevenFits<K, B, A, D> for UnevenWindow<K, S, B, A, D>; usize:
 #[diagnostic::on_unimplemented(
     message = "a convolution cannot have the window `{Self}`",
     label = "in this layer's window",
-    note = "use `Window`, `SameWindow` or `UnevenWindow`"
+    note = "use `Window`, `SameWindow`, `CausalWindow` or `UnevenWindow`"
 )]
 pub trait ForConv {}
 impl<const K: usize, const S: usize, const P: usize, const D: usize> ForConv
@@ -225,6 +238,7 @@ impl<const K: usize, const S: usize, const P: usize, const D: usize> ForConv
 {
 }
 impl<const K: usize, const S: usize, const D: usize> ForConv for SameWindow<K, S, D> {}
+impl<const K: usize, const S: usize, const D: usize> ForConv for CausalWindow<K, S, D> {}
 impl<const K: usize, const S: usize, const B: usize, const A: usize, const D: usize> ForConv
     for UnevenWindow<K, S, B, A, D>
 {

@@ -51,8 +51,8 @@ fn layers_start_as_pytorchs_do() {
 #[test]
 fn initializers_draw_as_pytorchs_do() {
     let initializers = [
-        ("uniform", Initializer::Uniform(-1.0, 3.0)),
-        ("normal", Initializer::Normal(0.0, 0.02)),
+        ("uniform", Initializer::Uniform { low: -1.0, high: 3.0 }),
+        ("normal", Initializer::Normal { mean: 0.0, std: 0.02 }),
         ("xavier_uniform", Initializer::XavierUniform(2.0)),
         ("xavier_normal", Initializer::XavierNormal(1.0)),
         (

@@ -137,3 +137,15 @@ fn lists_of_layers_are_named_and_chained() {
     stack.load_state_dict(&state).unwrap();
     assert_eq!(stack.forward(Tensor::<s![1]>::ones()).item(), 30.0);
 }
+
+#[test]
+fn a_wrong_size_is_reported_at_the_line_of_the_users_own_forward() {
+    struct Mine;
+    impl Forward<()> for Mine {
+        type Output = u32;
+        fn forward(&self, (): ()) -> u32 {
+            std::panic::Location::caller().line() - line!()
+        }
+    }
+    assert_eq!(Mine.forward(()), 0);
+}

@@ -5,7 +5,6 @@ use std::path::Path;
 use shapewise::Result;
 use shapewise::io::{load_idx, load_npy};
 use shapewise::prelude::*;
-use shapewise::rand::RngExt;
 
 use crate::allocations::bytes_requested;
 use crate::checkpoints::trainer;

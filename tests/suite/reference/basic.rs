@@ -105,8 +105,8 @@ pub fn apply<E: Float>(
         "matmul" => x.matmul(&y),
 
         "linear" => {
-            let mut layer = Linear::<5, 4, E>::init(&mut crate::common::rng());
-            (layer.weight, layer.bias) = (param(&mut inputs[1])?, param(&mut inputs[2])?);
+            let layer =
+                Linear::<5, 4, E>::from_parameters(param(&mut inputs[1])?, param(&mut inputs[2])?);
             Ok(match x.rank() {
                 1 => layer.forward(x.typed::<s![5]>()?).into_dyn(),
                 _ => layer.forward(x.typed::<s![Dyn, Dyn, 5]>()?).into_dyn(),
