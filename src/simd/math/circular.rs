@@ -53,7 +53,8 @@ fn unless_far<V: Binary32>(x: V, near: V, exact: fn(f32) -> f32) -> V {
             *out = exact(x);
         }
     }
-    if !V::any(x.constant(FAR.into()).less(x.abs())) {
+    // NaN counts, or the compiler may test the lanes' maximum, in which a signalling one hides the others.
+    if !V::any(x.constant(FAR.into()).less(x.abs()) | x.is_nan()) {
         return near;
     }
     let (mut inputs, mut outputs) = ([0.0; MAX_LANES], [0.0; MAX_LANES]);
