@@ -100,3 +100,14 @@ macro_rules! maps {
     )*};
 }
 maps!([] BTreeMap<K, M>, [S] HashMap<K, M, S>);
+
+#[diagnostic::do_not_recommend]
+impl Module for () {
+    fn visit(&self, _: &mut Visitor<'_>) {}
+
+    fn visit_mut(&mut self, _: &mut VisitorMut<'_>) {}
+
+    fn is_layer(&self) -> bool {
+        false
+    }
+}

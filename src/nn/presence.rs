@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use super::{Module, Param, Visitor, VisitorMut};
+use super::{Module, Param};
 use crate::shape::{Const, Dim, Sum};
 use crate::tensor::RawTensor;
 
@@ -75,15 +75,4 @@ pub(super) fn raw_of<P: Presence, S: crate::Shape, E: crate::Float>(
     part: &P::Of<Param<S, E>>,
 ) -> Option<&RawTensor> {
     P::get::<Param<S, E>>(part).map(|param| param.raw())
-}
-
-#[diagnostic::do_not_recommend]
-impl Module for () {
-    fn visit(&self, _: &mut Visitor<'_>) {}
-
-    fn visit_mut(&mut self, _: &mut VisitorMut<'_>) {}
-
-    fn is_layer(&self) -> bool {
-        false
-    }
 }

@@ -1,4 +1,4 @@
-//! `+`, `-`, `*` and `/`, and the other public functions of two tensors.
+//! `+`, `-`, `*` and `/`, and what can be on their right.
 
 use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
 
@@ -6,7 +6,7 @@ use self::sealed::IntoRaw;
 use crate::error::or_panic;
 use crate::shape::{SameShape, Shape, assert};
 use crate::tensor::RawTensor;
-use crate::{Complex, DynTensor, Element, Float, Inexact, Number, Ordered, Result, Tensor};
+use crate::{Complex, DynTensor, Element, Inexact, Number, Result, Tensor};
 
 /// What can be on the right of an elementwise op whose left is the tensor `Left`.
 ///
@@ -171,47 +171,4 @@ impl<E: Number> Neg for &DynTensor<E> {
     fn neg(self) -> Self::Output {
         -self.clone()
     }
-}
-
-macro_rules! methods {
-    ($($(#[$doc:meta])* $method:ident: $bound:ident, $a:literal and $b:literal => $result:literal;)*) => {
-        impl<E: Ordered> DynTensor<E> {$(
-            $(#[$doc])*
-            ///
-            /// # Errors
-            /// If the shapes differ and neither is a scalar.
-            pub fn $method(self, other: impl Operand<Self>) -> Result<Self> where E: $bound {
-                self.raw.$method(other.into_operand()).map(Self::from_raw)
-            }
-        )*}
-
-        impl<S: Shape, E: Ordered> Tensor<S, E> {$(
-            $(#[$doc])*
-            ///
-            /// ```
-            #[doc = concat!("let y = shapewise::Tensor::scalar(", stringify!($a), "_f64).", stringify!($method), "(", stringify!($b), ");")]
-            #[doc = concat!("assert!((y - ", stringify!($result), ").abs().item() < 1e-4);")]
-            /// ```
-            ///
-            /// # Panics
-            /// If `Dyn` sizes differ.
-            #[track_caller]
-            pub fn $method<R: Operand<Self>>(self, other: R) -> Tensor<R::Shape, E> where E: $bound {
-                let () = R::CHECK;
-                Tensor::from_op(self.into_raw().$method(other.into_operand()))
-            }
-        )*}
-    };
-}
-
-methods! {
-    /// The larger of each pair of elements, or NaN if either is. Equal ones share the gradient.
-    maximum: Ordered, 2.0 and 3.0 => 3.0;
-    /// The smaller of each pair of elements, or NaN if either is. Equal ones share the gradient.
-    minimum: Ordered, 2.0 and 3.0 => 2.0;
-    /// `sqrt(x² + other²)` for each pair of elements, with no overflow in between.
-    hypot: Float, 3.0 and 4.0 => 5.0;
-    /// `ln(exp(x) + exp(other))` for each pair of elements, with no overflow in between.
-    #[doc(alias = "logaddexp")]
-    log_add_exp: Float, 1000.0 and 1000.0 => 1000.6931;
 }

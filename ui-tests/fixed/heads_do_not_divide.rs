@@ -5,5 +5,5 @@ fn heads<const D: usize, const H: usize>(x: Tensor<s![{ D }]>) -> Tensor<s![{ H 
 }
 
 fn main() {
-    heads::<64, 4>(Tensor::zeros());
+    let _ = heads::<64, 4>(Tensor::zeros());
 }

@@ -41,7 +41,7 @@ fn integers_and_truth_values_match() {
 
 #[test]
 fn sorts_scans_and_scatters_match() {
-    let x = Tensor::randn(&mut StdRng::seed_from_u64(0));
+    let x = Tensor::<s![3, 4]>::randn(&mut StdRng::seed_from_u64(0));
     let ranked = Tensor::from(*rank::run(&mut rank::Arena::new(), &x.to_array()).unwrap());
     assert!((ranked / models::rank(x) - 1.0).abs().max().item() < 1e-5);
 }
@@ -50,9 +50,9 @@ fn sorts_scans_and_scatters_match() {
 fn layers_match() {
     let words = [[3, 0, 8, 1], [5, 5, 2, 7]];
     let expected = models::seeded::<models::Reader>().forward(Tensor::from(words));
+    assert!(expected.stats().std > 0.1);
     let found = Tensor::from(*reader::run(&mut reader::Arena::new(), &words).unwrap());
     assert!((found - &expected).abs().max().item() <= 1e-4 * expected.abs().max().item());
-    assert!(expected.stats().std > 0.1);
 
     let (model, mut arena) = (models::seeded::<models::Stepper>(), stepper::Arena::new());
     let (mut expected, mut state) = ((Tensor::zeros(), Tensor::zeros()), [[[[0.0; 3]; 2]]; 2]);

@@ -1,4 +1,4 @@
-//! Powers, and `atan2`.
+//! The elementwise functions of two tensors that are not operators.
 
 use super::Operand;
 use crate::shape::Shape;
@@ -91,4 +91,47 @@ impl<S: Shape, E: Ordered> Tensor<S, E> {
         let () = R::CHECK;
         Tensor::from_op(self.into_raw().atan2(x.into_operand()))
     }
+}
+
+macro_rules! methods {
+    ($($(#[$doc:meta])* $method:ident: $bound:ident, $a:literal and $b:literal => $result:literal;)*) => {
+        impl<E: Ordered> DynTensor<E> {$(
+            $(#[$doc])*
+            ///
+            /// # Errors
+            /// If the shapes differ and neither is a scalar.
+            pub fn $method(self, other: impl Operand<Self>) -> Result<Self> where E: $bound {
+                self.raw.$method(other.into_operand()).map(Self::from_raw)
+            }
+        )*}
+
+        impl<S: Shape, E: Ordered> Tensor<S, E> {$(
+            $(#[$doc])*
+            ///
+            /// ```
+            #[doc = concat!("let y = shapewise::Tensor::scalar(", stringify!($a), "_f64).", stringify!($method), "(", stringify!($b), ");")]
+            #[doc = concat!("assert!((y - ", stringify!($result), ").abs().item() < 1e-4);")]
+            /// ```
+            ///
+            /// # Panics
+            /// If `Dyn` sizes differ.
+            #[track_caller]
+            pub fn $method<R: Operand<Self>>(self, other: R) -> Tensor<R::Shape, E> where E: $bound {
+                let () = R::CHECK;
+                Tensor::from_op(self.into_raw().$method(other.into_operand()))
+            }
+        )*}
+    };
+}
+
+methods! {
+    /// The larger of each pair of elements, or NaN if either is. Equal ones share the gradient.
+    maximum: Ordered, 2.0 and 3.0 => 3.0;
+    /// The smaller of each pair of elements, or NaN if either is. Equal ones share the gradient.
+    minimum: Ordered, 2.0 and 3.0 => 2.0;
+    /// `sqrt(x² + other²)` for each pair of elements, with no overflow in between.
+    hypot: Float, 3.0 and 4.0 => 5.0;
+    /// `ln(exp(x) + exp(other))` for each pair of elements, with no overflow in between.
+    #[doc(alias = "logaddexp")]
+    log_add_exp: Float, 1000.0 and 1000.0 => 1000.6931;
 }
