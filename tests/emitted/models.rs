@@ -1,4 +1,5 @@
 //! The functions that `build.rs` emits, and that the tests run eagerly.
+#![allow(clippy::type_complexity, reason = "a list of layers is a long type")]
 
 use shapewise::prelude::*;
 
@@ -99,7 +100,8 @@ pub struct Reader {
     ),
     leaky:
         (Prelu, ChannelPrelu<4>, Rrelu, LeakyRelu, Elu, Celu, Selu, Brelu, AlphaDropout, Dropout1d),
-    smooth: (
+    // These squash everything to one value, so the input also goes round them.
+    smooth: Residual<(
         Gelu,
         GeluTanh,
         Silu,
@@ -110,14 +112,9 @@ pub struct Reader {
         Gaussian,
         Tanhshrink,
         RmsNorm<8>,
-    ),
+    )>,
     hard: (
-        Hardswish,
-        Hardshrink,
-        Softshrink,
-        Relu6,
-        Hardtanh,
-        Hardsigmoid,
+        Residual<(Hardswish, Hardshrink, Softshrink, Relu6, Hardtanh, Hardsigmoid)>,
         LayerNorm<8>,
         Glu,
         LogSoftmax,
