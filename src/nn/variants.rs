@@ -32,7 +32,7 @@ pub type Same<L> = <L as HasSamePadding>::Layer;
 ///
 /// fn dilated<const D: usize, T: Dim>(x: Tensor<s![1, T]>) -> Tensor<s![1, T]> {
 ///     let mut conv = NoBias::<Causal<Conv1d<1, 1, 2, 1, 0, D>>>::init(&mut StdRng::seed_from_u64(0));
-///     conv.weight = Param::new(Tensor::from([[[10.0, 1.0]]]));
+///     conv.weight = Param::new(Tensor::from([[[10.0_f32, 1.0]]]).fit());
 ///     conv.forward(x)
 /// }
 /// assert_eq!(dilated::<2, _>(Tensor::from([[1.0, 2.0, 3.0, 4.0]])).to_vec(), [1.0, 2.0, 13.0, 24.0]);
