@@ -143,6 +143,7 @@ pub struct Misshapen {
 
 impl Error {
     #[cold]
+    #[inline(never)]
     pub(crate) fn op(op: &'static str, shapes: &[&[usize]], reason: impl Into<String>) -> Self {
         let shapes = shapes.iter().map(|shape| shape.to_vec()).collect();
         Self::Op { op, shapes, reason: reason.into() }

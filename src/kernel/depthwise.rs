@@ -54,6 +54,8 @@ struct Filter<'a, E> {
 
 impl<V: Vector> WindowFold<V> for Filter<'_, V::Scalar> {
     type State = V;
+    // Each step waits for two loads, so more sums at once would gain nothing.
+    const WANTS_DOUBLE: bool = false;
 
     #[inline(always)]
     fn start(&self, token: V::Token, place: Place) -> V {

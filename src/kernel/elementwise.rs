@@ -3,7 +3,25 @@
 use core::f64::consts::{LN_2, PI};
 
 use super::functions::{GELU_CUBIC, GELU_LINEAR, binary_functions, unary_functions};
-use crate::simd::{Level, Operand, Real, Vector, dispatch, zip};
+use crate::simd::{Level, Operand, Real, Vector, Vectors, dispatch, zip};
+
+/// The loop of one function, of which all callers share a copy.
+macro_rules! kernel {
+    ($count:literal, |$operands:pat_param| $value:expr) => {{
+        fn kernel<E: Real>(level: Level, vectors: Vectors<'_, E, $count>) {
+            dispatch!(level, E, with(vectors));
+        }
+        #[inline(always)]
+        fn with<V: Vector>(token: V::Token, vectors: Vectors<'_, V::Scalar, $count>) {
+            vectors.map::<V>(
+                token,
+                #[inline(always)]
+                |$operands| $value,
+            );
+        }
+        kernel::<E>
+    }};
+}
 
 macro_rules! unary_kernels {
     ($($(#[$doc:meta])* $name:ident $vis:vis $method:ident: $bound:ident { value: |$x:ident| $value:expr, $($rest:tt)* })*) => {
@@ -16,19 +34,10 @@ macro_rules! unary_kernels {
         /// Fills `out` with `function` of `x`. Inlining lets a constant `function` drop all the others.
         #[inline(always)]
         pub fn map<E: Real>(level: Level, function: Unary, x: Operand<'_, E>, out: &mut [E]) {
-            match function {$(
-                Unary::$name => {
-                    // Not inlined, so that all callers share one copy.
-                    fn kernel<E: Real>(level: Level, x: Operand<'_, E>, out: &mut [E]) {
-                        dispatch!(level, E, with(x, out));
-                    }
-                    #[inline(always)]
-                    fn with<V: Vector>(token: V::Token, x: Operand<'_, V::Scalar>, out: &mut [V::Scalar]) {
-                        zip::<V, 1>(token, [x], out, #[inline(always)] |[$x]| $value);
-                    }
-                    kernel(level, x, out);
-                }
-            )*}
+            let kernel = match function {$(
+                Unary::$name => kernel!(1, |[$x]| $value),
+            )*};
+            zip(level, [x], out, kernel);
         }
     };
 }
@@ -45,18 +54,10 @@ macro_rules! binary_kernels {
         /// [`map`] for two operands.
         #[inline(always)]
         pub fn combine<E: Real>(level: Level, function: Binary, operands: [Operand<'_, E>; 2], out: &mut [E]) {
-            match function {$(
-                Binary::$name => {
-                    fn kernel<E: Real>(level: Level, operands: [Operand<'_, E>; 2], out: &mut [E]) {
-                        dispatch!(level, E, with(operands, out));
-                    }
-                    #[inline(always)]
-                    fn with<V: Vector>(token: V::Token, operands: [Operand<'_, V::Scalar>; 2], out: &mut [V::Scalar]) {
-                        zip::<V, 2>(token, operands, out, #[inline(always)] |[$a, $b]| $value);
-                    }
-                    kernel(level, operands, out);
-                }
-            )*}
+            let kernel = match function {$(
+                Binary::$name => kernel!(2, |[$a, $b]| $value),
+            )*};
+            zip(level, operands, out, kernel);
         }
     };
 }

@@ -56,9 +56,18 @@ impl<E: Real> Taps<E> {
         }
     }
 
-    /// Becomes those of the first block of `points`.
+    /// Becomes those of the first block of `points`. It is long, so the kernels share one copy.
+    #[inline(never)]
+    fn find<V: Vector>(&mut self, token: V::Token, sampler: &Sampler, points: &[E]) {
+        V::enable(
+            token,
+            #[inline(always)]
+            || self.find_with(sampler, points),
+        );
+    }
+
     #[inline(always)]
-    fn find(&mut self, sampler: &Sampler, points: &[E]) {
+    fn find_with(&mut self, sampler: &Sampler, points: &[E]) {
         for (axis, stencil) in self.stencils[..sampler.axes].iter_mut().enumerate() {
             let mut coordinates = [E::zero(); BLOCK];
             for (coordinate, point) in coordinates.iter_mut().zip(points.chunks_exact(sampler.axes))
@@ -137,7 +146,7 @@ fn read_with<V: Vector>(
         && channels <= 4
     {
         for first in (0..out.len() / channels).step_by(BLOCK) {
-            taps.find(sampler, &points[first * sampler.axes..]);
+            taps.find::<V>(token, sampler, &points[first * sampler.axes..]);
             read_block::<<V::Scalar as Real>::Bits128>(
                 short,
                 &taps,
@@ -150,7 +159,7 @@ fn read_with<V: Vector>(
     }
     for at in 0..out.len() / channels {
         if at % BLOCK == 0 {
-            taps.find(sampler, &points[at * sampler.axes..]);
+            taps.find::<V>(token, sampler, &points[at * sampler.axes..]);
         }
         let mut channel = 0;
         while channel < channels {
@@ -232,7 +241,7 @@ fn add_with<V: Vector>(
         upstream.chunks_exact(channels).take(points.len() / sampler.axes).enumerate()
     {
         if at % BLOCK == 0 {
-            taps.find(sampler, &points[at * sampler.axes..]);
+            taps.find::<V>(token, sampler, &points[at * sampler.axes..]);
         }
         for (pixel, weight) in taps.of(at) {
             match (&mut out[pixel * channels..][..channels], values) {
@@ -294,7 +303,7 @@ fn slopes_with<V: Vector>(
     let (channels, axes, mut taps) = (sampler.channels, sampler.axes, Taps::new());
     let mut dots = [[V::Scalar::default(); BLOCK]; 16];
     for (first, out) in (0..).step_by(BLOCK).zip(out.chunks_mut(BLOCK * axes)) {
-        taps.find(sampler, &points[first * axes..]);
+        taps.find::<V>(token, sampler, &points[first * axes..]);
         let count = out.len() / axes;
         for (pixels, dots) in taps.pixels[..taps.len].iter().zip(&mut dots) {
             let upstream = upstream[first * channels..].chunks_exact(channels);

@@ -1,6 +1,6 @@
 //! A number for each pair of a row of one matrix and a row of another.
 
-use num_traits::{Float, Zero};
+use num_traits::Float;
 
 use super::reduce::Fold;
 use super::row::Row;
@@ -17,47 +17,6 @@ pub enum Measure {
     Power,
     /// `ln Σ exp(a + b)`
     LogSumExp,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Term {
-    Differs,
-    Gap,
-    Square,
-    Power,
-    Sum,
-    Exp,
-}
-
-impl Term {
-    #[inline(always)]
-    fn of<V: Vector>(self, a: V, b: V, parameter: V) -> V {
-        match self {
-            Self::Differs => V::select(a.equals(b), a.constant(0.0), a.constant(1.0)),
-            Self::Gap => (a - b).abs(),
-            Self::Square => (a - b) * (a - b),
-            Self::Power => (a - b).abs().pow(parameter),
-            Self::Sum => a + b,
-            Self::Exp => (a + b - parameter).exp(),
-        }
-    }
-
-    #[inline(always)]
-    fn fold<V: Vector>(
-        self,
-        token: V::Token,
-        fold: Fold,
-        [a, b]: [&[V::Scalar]; 2],
-        parameter: V::Scalar,
-    ) -> V::Scalar {
-        let parameter = V::splat(token, parameter);
-        Row::<V>::new(token, a.len()).fold(
-            fold,
-            [a, b],
-            #[inline(always)]
-            |[a, b]| self.of(a, b, parameter),
-        )
-    }
 }
 
 /// Measures `row` against each of the rows of `others`, of which `out` has one element each.
@@ -81,23 +40,35 @@ fn measure_with<V: Vector>(
     others: &[V::Scalar],
     out: &mut [V::Scalar],
 ) {
-    let zero = V::Scalar::zero();
+    let vectors = Row::<V>::new(token, row.len());
     for (index, out) in out.iter_mut().enumerate() {
         let rows = [row, &others[index * row.len()..][..row.len()]];
+        macro_rules! fold {
+            ($fold:ident, |$a:ident, $b:ident| $term:expr) => {
+                vectors.fold(
+                    Fold::$fold,
+                    rows,
+                    #[inline(always)]
+                    |[$a, $b]| $term,
+                )
+            };
+        }
         *out = match measure {
-            Measure::Nonzero => Term::Differs.fold::<V>(token, Fold::Sum, rows, zero),
-            Measure::Manhattan => Term::Gap.fold::<V>(token, Fold::Sum, rows, zero),
-            Measure::Euclidean => Term::Square.fold::<V>(token, Fold::Sum, rows, zero).sqrt(),
-            Measure::Largest => Single(Term::Gap.fold::<V>(token, Fold::Max, rows, zero)).relu().0,
-            Measure::Power => {
-                Single(Term::Power.fold::<V>(token, Fold::Sum, rows, power))
-                    .pow(Single(power.recip()))
-                    .0
+            Measure::Nonzero => {
+                fold!(Sum, |a, b| V::select(a.equals(b), a.constant(0.0), a.constant(1.0)))
             }
-            Measure::LogSumExp => match Term::Sum.fold::<V>(token, Fold::Max, rows, zero) {
+            Measure::Manhattan => fold!(Sum, |a, b| (a - b).abs()),
+            Measure::Euclidean => fold!(Sum, |a, b| (a - b) * (a - b)).sqrt(),
+            Measure::Largest => Single(fold!(Max, |a, b| (a - b).abs())).relu().0,
+            Measure::Power => {
+                let sum = fold!(Sum, |a, b| (a - b).abs().pow(V::splat(token, power)));
+                Single(sum).pow(Single(power.recip())).0
+            }
+            Measure::LogSumExp => match fold!(Max, |a, b| a + b) {
                 largest if !largest.is_finite() => largest,
                 largest => {
-                    largest + Single(Term::Exp.fold::<V>(token, Fold::Sum, rows, largest)).ln().0
+                    let sum = fold!(Sum, |a, b| (a + b - V::splat(token, largest)).exp());
+                    largest + Single(sum).ln().0
                 }
             },
         };

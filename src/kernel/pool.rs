@@ -64,7 +64,7 @@ fn winner<V: Vector>(token: V::Token, place: Place) -> V::Indices {
 
 impl<V: Vector, const WINNERS: bool> WindowFold<V> for Max<'_, V::Scalar, WINNERS> {
     type State = (V, V::Indices);
-    const IS_SMALL: bool = !WINNERS;
+    const WANTS_DOUBLE: bool = !WINNERS;
 
     #[inline(always)]
     fn start(&self, token: V::Token, place: Place) -> Self::State {

@@ -8,8 +8,8 @@ use crate::simd::{Vector, unrolled};
 /// What to make of a window, for a vector of channels at a time.
 pub trait WindowFold<V: Vector> {
     type State: Copy;
-    /// Whether twice the usual bundle of states fits in the registers.
-    const IS_SMALL: bool = true;
+    /// Whether twice the usual bundle of states fits in the registers, and is quicker.
+    const WANTS_DOUBLE: bool = true;
 
     /// Is told of each stretch of windows that are clipped alike, before they are folded.
     #[inline(always)]
@@ -61,7 +61,7 @@ pub fn sweep<V: Vector, F: WindowFold<V>>(
 ) {
     // A bundle is neighbouring channels as far as they go, and then neighbouring windows.
     let wide = channels - channels % (BUNDLE * V::LANES);
-    let widest = if F::IS_SMALL { channels - channels % (2 * BUNDLE * V::LANES) } else { 0 };
+    let widest = if F::WANTS_DOUBLE { channels - channels % (2 * BUNDLE * V::LANES) } else { 0 };
     let stride = geometry.windows[2].stride;
     let source = Source::<V> { token, input, channels, stride };
     geometry.for_each_stretch(
@@ -92,7 +92,7 @@ pub fn sweep<V: Vector, F: WindowFold<V>>(
                 for next in 0..together {
                     let (patch, position) = (patch.moved(next * stride), position + next);
                     let mut channel = 0;
-                    while F::IS_SMALL && channel < widest {
+                    while F::WANTS_DOUBLE && channel < widest {
                         source.bundle::<{ 2 * BUNDLE }, true>(&patch, position, channel, fold);
                         channel += 2 * BUNDLE * V::LANES;
                     }

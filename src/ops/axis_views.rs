@@ -57,8 +57,7 @@ impl<E: Element> DynTensor<E> {
             );
             return Err(Error::op(OP, &[self.sizes(), &sizes], reason));
         }
-        let mut order: Vec<_> = (0..own.len() as isize).collect();
-        order.sort_by_key(|&index| own[index as usize]);
+        let order = Axes::ranking(&own).signed();
         let spread: Axes = (0..sizes.len())
             .map(|axis| if own.contains(&axis) { sizes[axis] } else { 1 })
             .collect();

@@ -103,7 +103,7 @@ macro_rules! binary_ops {
 
         impl RawTensor {$(
             pub(crate) fn $method(self, other: Self) -> Result<Self> {
-                Self::apply(Binary::$name, self.paired(other, stringify!($method))?)
+                self.combine(Binary::$name, other)
             }
         )*}
     };
@@ -142,6 +142,11 @@ pub(super) fn common_order(inputs: &[Array]) -> Axes {
 }
 
 impl RawTensor {
+    #[inline(never)]
+    fn combine(self, function: Binary, other: Self) -> Result<Self> {
+        Self::apply(function, self.paired(other, function.name())?)
+    }
+
     /// Both tensors in one shape: they have it already, or one is a scalar.
     pub(crate) fn paired(self, other: Self, op: &'static str) -> Result<[Self; 2]> {
         let (a, b) = (self.sizes(), other.sizes());
@@ -156,16 +161,19 @@ impl RawTensor {
         Ok([self.broadcast(&sizes)?, other.broadcast(&sizes)?])
     }
 
+    #[inline(never)]
     pub(crate) fn scale(self, factor: f64) -> Result<Self> {
         let factor = self.constant_like(factor)?;
         self.mul(factor)
     }
 
+    #[inline(never)]
     pub(crate) fn shift(self, term: f64) -> Result<Self> {
         let term = self.constant_like(term)?;
         self.add(term)
     }
 
+    #[inline(never)]
     pub(crate) fn subtract_from(self, minuend: f64) -> Result<Self> {
         self.constant_like(minuend)?.sub(self)
     }

@@ -2,6 +2,7 @@
 
 use crate::error::or_panic;
 use crate::shape::{Doubled, HasAxis, Meet, Pairs, Shape, Unsqueeze};
+use crate::tensor::Axes;
 use crate::{DynTensor, Element, Result, Tensor};
 
 impl<E: Element> DynTensor<E> {
@@ -32,9 +33,7 @@ impl<E: Element> DynTensor<E> {
                 .refuse(OP, format!("the axes {rows} and {columns} must have one size"));
         }
         let order = grid.followed_by(&grid.others(self.rank()));
-        let there: Vec<_> = order.iter().map(|&axis| axis as isize).collect();
-        let mut back: Vec<_> = (0..self.rank() as isize).collect();
-        back.sort_by_key(|&axis| order[axis as usize]);
+        let (there, back) = (order.signed(), Axes::ranking(&order).signed());
 
         let sizes = self.raw.sizes().pick(&order);
         let flat = self.permute(&there)?.reshape(&sizes.without(0).with(0, size * size))?;

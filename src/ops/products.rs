@@ -47,7 +47,7 @@ impl<E: Number> DynTensor<E> {
 impl<E: Inexact> DynTensor<E> {
     /// The matrix whose rows are the axes `rows`, and whose columns are the axes `columns`.
     fn as_matrix(&self, rows: Axes, columns: Axes) -> Result<Self> {
-        let order: Vec<_> = rows.iter().chain(&*columns).map(|&axis| axis as isize).collect();
+        let order = rows.followed_by(&columns).signed();
         self.permute(&order)?
             .reshape(&[rows, columns].map(|axes| self.raw.sizes().pick(&axes).iter().product()))
     }

@@ -5,7 +5,7 @@ use crate::kernel::stencil::cubic;
 use crate::kernel::winners::adaptive_window;
 use crate::simd::Real;
 use crate::tensor::trace::level;
-use crate::tensor::{Array, Backward, Call, Few, Op, RawTensor, threads, with_float};
+use crate::tensor::{Array, Axes, Backward, Call, Few, Op, RawTensor, threads, with_float};
 use crate::{DType, Element, Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -215,7 +215,7 @@ impl RawTensor {
     ) -> Result<Self> {
         let passes =
             (self.rank() - rules.len()..).zip(rules).filter(|(_, rule)| !rule.is_identity());
-        let mut passes: Few<_> =
+        let passes: Few<_> =
             passes.map(|(axis, rule)| Resample { name, axis, rule, reversed }).collect();
         let sizes =
             passes.iter().fold(self.sizes(), |sizes, pass| sizes.with(pass.axis, pass.sizes().1));
@@ -224,10 +224,11 @@ impl RawTensor {
             Array::check_room(self.dtype(), sizes)?;
         }
         // The last axis has the shortest runs, so it is done when the tensor is at its smallest.
-        passes.sort_unstable_by_key(|pass| match pass.sizes() {
+        let turn = |pass: &Resample| match pass.sizes() {
             (from, to) if to < from => pass.axis,
             _ => usize::MAX - pass.axis,
-        });
-        passes.into_iter().try_fold(self, |x, pass| Self::apply(pass, [x]))
+        };
+        let order = Axes::ranking(&passes.iter().map(turn).collect::<Axes>());
+        order.iter().try_fold(self, |x, &index| Self::apply(passes[index], [x]))
     }
 }

@@ -104,6 +104,7 @@ macro_rules! unary_ops {
 unary_functions!(unary_ops);
 
 impl RawTensor {
+    #[inline(never)]
     fn map(self, function: Unary) -> Result<Self> {
         // The kernels are for floats. What other numbers have of them is made of their arithmetic.
         match (function, self.dtype()) {

@@ -77,7 +77,7 @@ impl PlanSummary {
 
     pub(super) fn with_times(mut self, times: Vec<Vec<Duration>>) -> Self {
         for (step, mut times) in self.steps.iter_mut().zip(times) {
-            times.sort();
+            times.sort_unstable();
             step.time = times.get(times.len() / 2).copied();
         }
         self

@@ -18,7 +18,7 @@ mod zip;
 pub use level::Level;
 pub use single::Single;
 pub use vector::{MAX_LANES, Real, Vector};
-pub use zip::{Operand, zip};
+pub use zip::{Operand, Vectors, zip};
 
 /// Hints that the cache line at `address` will be needed soon.
 #[inline(always)]

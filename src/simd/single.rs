@@ -93,6 +93,16 @@ impl<E: Real> Vector for Single<E> {
     fn store(self, to: &mut [E]) {
         to[0] = self.0;
     }
+    #[inline(always)]
+    fn load_some((): (), from: &[E]) -> Self {
+        Self(if let [first, ..] = *from { first } else { E::zero() })
+    }
+    #[inline(always)]
+    fn store_some(self, to: &mut [E]) {
+        if let [first, ..] = to {
+            *first = self.0;
+        }
+    }
     /// Rounds twice: without an FMA instruction, rounding once is a slow library call.
     #[inline(always)]
     fn mul_add(self, factor: Self, term: Self) -> Self {

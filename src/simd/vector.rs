@@ -188,7 +188,8 @@ pub trait Vector:
             return Self::load(token, from);
         }
         let mut lanes = [Self::Scalar::default(); MAX_LANES];
-        copy_few(from, &mut lanes[..from.len()]);
+        // SAFETY: `from` is shorter than a vector, which fits in `lanes`.
+        unsafe { copy_few::<Self, _>(from.as_ptr(), lanes.as_mut_ptr(), from.len()) };
         Self::load(token, &lanes)
     }
 
@@ -200,7 +201,8 @@ pub trait Vector:
         }
         let mut lanes = [Self::Scalar::default(); MAX_LANES];
         self.store(&mut lanes);
-        copy_few(&lanes[..to.len()], to);
+        // SAFETY: `to` is shorter than a vector, which fits in `lanes`.
+        unsafe { copy_few::<Self, _>(lanes.as_ptr(), to.as_mut_ptr(), to.len()) };
     }
 
     /// Writes `LANES` indices, or as many as fit.
@@ -211,7 +213,8 @@ pub trait Vector:
         }
         let mut lanes = [0; MAX_LANES];
         Self::store_indices(indices, &mut lanes);
-        copy_few(&lanes[..to.len()], to);
+        // SAFETY: `to` is shorter than a vector, which fits in `lanes`.
+        unsafe { copy_few::<Self, _>(lanes.as_ptr(), to.as_mut_ptr(), to.len()) };
     }
 
     /// The larger number in each lane, or NaN if either is.
@@ -266,17 +269,25 @@ pub trait Vector:
     }
 }
 
-/// Copies under 16 items in fixed-size pieces: a call to `memcpy` would spill every register.
+/// Copies fewer items than `V` has lanes, in fixed-size pieces: a call to `memcpy` would spill every register.
+///
+/// Every kernel has many copies of this, so it has no checks: they would take a tenth of the build.
+///
+/// # Safety
+/// Both places must hold `len` items, and be apart.
 #[inline(always)]
-fn copy_few<T: Copy>(from: &[T], to: &mut [T]) {
-    #[inline(always)]
-    fn both_ends<T: Copy, const N: usize>(from: &[T], to: &mut [T]) -> Option<()> {
-        *to.first_chunk_mut::<N>()? = *from.first_chunk()?;
-        *to.last_chunk_mut::<N>()? = *from.last_chunk()?;
-        Some(())
+unsafe fn copy_few<V: Vector, T: Copy>(from: *const T, to: *mut T, len: usize) {
+    macro_rules! both_ends {
+        ($($piece:literal)*) => {$(
+            if const { V::LANES > $piece } && len >= $piece {
+                // SAFETY: both pieces lie within the `len` items.
+                unsafe {
+                    *to.cast::<[T; $piece]>() = *from.cast();
+                    *to.wrapping_add(len - $piece).cast::<[T; $piece]>() = *from.wrapping_add(len - $piece).cast();
+                }
+                return;
+            }
+        )*};
     }
-    let _ = both_ends::<T, 8>(from, to).is_some()
-        || both_ends::<T, 4>(from, to).is_some()
-        || both_ends::<T, 2>(from, to).is_some()
-        || both_ends::<T, 1>(from, to).is_some();
+    both_ends!(8 4 2 1);
 }

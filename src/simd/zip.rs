@@ -1,8 +1,9 @@
 //! The loop under every elementwise kernel.
 
-use core::slice;
+use core::marker::PhantomData;
+use core::{array, slice};
 
-use super::{MAX_LANES, Vector};
+use super::{Level, MAX_LANES, Real, Vector};
 
 /// Where one argument of an elementwise function comes from.
 #[derive(Clone, Copy, Debug)]
@@ -27,64 +28,76 @@ impl<E: Copy> Operand<'_, E> {
     }
 }
 
-/// Fills `out` with `function` of the operands.
-///
-/// Every kind of operand becomes a pointer and a step, so that one loop serves all combinations.
-#[inline(always)]
-pub fn zip<V: Vector, const N: usize>(
-    token: V::Token,
-    operands: [Operand<'_, V::Scalar>; N],
-    out: &mut [V::Scalar],
-    function: impl Fn([V; N]) -> V,
-) {
-    let (len, to) = (out.len(), out.as_mut_ptr());
-    let mut repeated = [[V::Scalar::default(); MAX_LANES]; N];
-    for (operand, lanes) in operands.iter().zip(&mut repeated) {
-        if let Operand::Scalar(value) = operand {
-            lanes.fill(*value);
-        }
-    }
-    let mut sources = [(to.cast_const(), 1); N];
-    for index in 0..N {
-        match operands[index] {
-            Operand::Slice(values) => sources[index].0 = values[..len].as_ptr(),
-            Operand::Scalar(_) => sources[index] = (repeated[index].as_ptr(), 0),
-            Operand::Output => {}
-        }
-    }
+/// Whole vectors of `N` operands, and the place for a function of them.
+pub struct Vectors<'a, E, const N: usize> {
+    /// Every kind of operand is a pointer and a step, so that one loop serves all combinations.
+    sources: [(*const E, usize); N],
+    target: *mut E,
+    count: usize,
+    borrow: PhantomData<&'a mut [E]>,
+}
 
-    // What is left after the whole vectors is padded to one more, and goes through the same loop:
-    // a second copy of `function` would double the code.
-    let whole = len - len % V::LANES;
-    let mut rests = [[V::Scalar::default(); MAX_LANES]; N];
-    let mut last = [V::Scalar::default(); MAX_LANES];
-    let (mut target, mut count) = (to, whole);
-    loop {
+impl<E, const N: usize> Vectors<'_, E, N> {
+    #[inline(always)]
+    pub fn map<V: Vector<Scalar = E>>(self, token: V::Token, function: impl Fn([V; N]) -> V) {
         let mut at = 0;
-        while at < count {
-            let mut values = [V::zero(token); N];
-            for (value, (from, step)) in values.iter_mut().zip(sources) {
+        while at + V::LANES <= self.count {
+            let (mut values, mut index) = ([V::zero(token); N], 0);
+            while index < N {
+                let (from, step) = self.sources[index];
                 // SAFETY: a source has `count` numbers if its step is 1, and a vector if it is 0.
-                *value =
-                    V::load(token, unsafe { slice::from_raw_parts(from.add(at * step), V::LANES) });
+                let lanes = unsafe { slice::from_raw_parts(from.add(at * step), V::LANES) };
+                values[index] = V::load(token, lanes);
+                index += 1;
             }
             // SAFETY: `target` has `count` numbers, and the slices that were read are gone.
-            function(values).store(unsafe { slice::from_raw_parts_mut(target.add(at), V::LANES) });
+            let lanes = unsafe { slice::from_raw_parts_mut(self.target.add(at), V::LANES) };
+            function(values).store(lanes);
             at += V::LANES;
         }
-        if whole == len {
-            return;
-        }
-        if target != to {
-            return V::load(token, &last).store_some(&mut out[whole..]);
-        }
-        for (rest, source) in rests.iter_mut().zip(&mut sources).filter(|(_, (_, step))| *step == 1)
-        {
-            // SAFETY: this source has `len` numbers.
-            V::load_some(token, unsafe { slice::from_raw_parts(source.0.add(whole), len - whole) })
-                .store(rest);
-            source.0 = rest.as_ptr();
-        }
-        (target, count) = (last.as_mut_ptr(), V::LANES);
     }
+}
+
+/// Fills `out` with what `kernel` makes of the operands.
+///
+/// What is left after the whole vectors is padded to one more, so that a kernel is only its loop.
+#[inline(never)]
+pub fn zip<E: Real, const N: usize>(
+    level: Level,
+    operands: [Operand<'_, E>; N],
+    out: &mut [E],
+    kernel: fn(Level, Vectors<'_, E, N>),
+) {
+    let (len, to, lanes) = (out.len(), out.as_mut_ptr(), level.lanes::<E>());
+    let mut padded = [[E::default(); MAX_LANES]; N];
+    for (operand, padded) in operands.iter().zip(&mut padded) {
+        if let Operand::Scalar(value) = operand {
+            padded.fill(*value);
+        }
+    }
+    let sources = array::from_fn(|index| match operands[index] {
+        Operand::Slice(values) => (values[..len].as_ptr(), 1),
+        Operand::Scalar(_) => (padded[index].as_ptr(), 0),
+        Operand::Output => (to.cast_const(), 1),
+    });
+    // The lanes are a power of two.
+    let whole = len & !(lanes - 1);
+    if whole > 0 {
+        kernel(level, Vectors { sources, target: to, count: whole, borrow: PhantomData });
+    }
+    if whole == len {
+        return;
+    }
+    let (rest, mut last) = (&mut out[whole..], [E::default(); MAX_LANES]);
+    for (operand, padded) in operands.iter().zip(&mut padded) {
+        match operand {
+            Operand::Slice(values) => padded[..rest.len()].copy_from_slice(&values[whole..len]),
+            Operand::Scalar(_) => {}
+            Operand::Output => padded[..rest.len()].copy_from_slice(rest),
+        }
+    }
+    let sources = padded.each_ref().map(|padded| (padded.as_ptr(), 0));
+    let target = last.as_mut_ptr();
+    kernel(level, Vectors { sources, target, count: lanes, borrow: PhantomData });
+    rest.copy_from_slice(&last[..rest.len()]);
 }

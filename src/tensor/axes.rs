@@ -66,6 +66,22 @@ impl Axes {
         (0..rank).filter(|axis| !self.contains(axis)).collect()
     }
 
+    /// The positions of `keys` in the order of their values, with equal ones in their own order.
+    ///
+    /// It counts rather than sorts, since each use of the standard sort takes long to compile.
+    pub fn ranking(keys: &[usize]) -> Self {
+        let mut order = Self::in_order(keys.len());
+        for own in keys.iter().zip(0..) {
+            order[keys.iter().zip(0..).filter(|&other| other < own).count()] = own.1;
+        }
+        order
+    }
+
+    /// These axes as an op's argument.
+    pub fn signed(self) -> Vec<isize> {
+        self.iter().map(|&axis| axis as isize).collect()
+    }
+
     /// The items at the positions that `order` lists.
     pub fn pick(self, order: &[usize]) -> Self {
         order.iter().map(|&axis| self[axis]).collect()

@@ -1,7 +1,5 @@
 //! Where each element of a tensor lies in its storage.
 
-use std::cmp::Reverse;
-
 use super::Axes;
 use crate::kernel::walk::Walk;
 use crate::shape::MAX_RANK;
@@ -56,23 +54,26 @@ impl Layout {
 
     /// The order in which this layout is dense, if there is one.
     pub fn dense_order(&self) -> Option<Axes> {
-        let mut order = Axes::in_order(self.sizes.len());
+        let order = Axes::in_order(self.sizes.len());
         if self.is_dense_in(&order) {
             return Some(order);
         }
-        order.sort_by_key(|&axis| Reverse(self.strides[axis]));
-        self.is_dense_in(&order).then_some(order)
+        Some(self.by_stride()).filter(|order| self.is_dense_in(order))
+    }
+
+    /// The axes, from the longest stride to the shortest.
+    fn by_stride(&self) -> Axes {
+        Axes::ranking(&self.strides.iter().map(|stride| usize::MAX - stride).collect::<Axes>())
     }
 
     /// The order in which to compute something of this shape with the least copying.
     pub fn order(&self) -> Axes {
         self.dense_order().unwrap_or_else(|| {
-            let mut order = Axes::in_order(self.sizes.len());
             // Gaps leave the order plain to see, but repeats do not.
-            if !self.strides.contains(&0) {
-                order.sort_by_key(|&axis| Reverse(self.strides[axis]));
+            match self.strides.contains(&0) {
+                true => Axes::in_order(self.sizes.len()),
+                false => self.by_stride(),
             }
-            order
         })
     }
 

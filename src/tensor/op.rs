@@ -80,6 +80,7 @@ pub struct Place {
 
 impl<'a> Backward<'a> {
     /// An input that the op keeps.
+    #[inline(never)]
     pub fn input(&self, index: usize) -> RawTensor {
         let edge = &self.node.inputs[index];
         RawTensor {
@@ -89,6 +90,7 @@ impl<'a> Backward<'a> {
     }
 
     /// The output, if the op keeps it.
+    #[inline(never)]
     pub fn output(&self) -> RawTensor {
         let array = self.node.output.clone().expect("the op keeps its output");
         RawTensor { array, node: Some(Arc::clone(self.node)) }

@@ -65,11 +65,15 @@ impl RawTensor {
     }
 
     /// An error about this tensor as the only argument of `op`.
+    #[cold]
+    #[inline(never)]
     pub(crate) fn refuse<T>(&self, op: &'static str, reason: impl Into<String>) -> Result<T> {
         Err(Error::op(op, &[&self.sizes()], reason))
     }
 
     /// An error about this tensor and `other` as the arguments of `op`.
+    #[cold]
+    #[inline(never)]
     pub(crate) fn refuse_with<T>(
         &self,
         other: &Self,
@@ -80,6 +84,7 @@ impl RawTensor {
     }
 
     /// A constant of this tensor's shape and element type.
+    #[inline(never)]
     pub(crate) fn constant_like(&self, value: f64) -> Result<Self> {
         Array::repeat(self.dtype(), Scalar::Float(value), self.sizes()).map(Self::from)
     }

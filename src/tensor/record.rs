@@ -79,12 +79,23 @@ impl Drop for Node {
 impl RawTensor {
     /// Runs `op`, and records it if an input carries a mark.
     pub(crate) fn apply(op: impl Op, inputs: impl IntoIterator<Item = Self>) -> Result<Self> {
-        let inputs: Few<_> = inputs.into_iter().collect();
+        let inputs = inputs.into_iter().collect();
+        match Self::marks(&op, &inputs) {
+            Some(tracked) => Self::record(Arc::new(op), inputs, tracked),
+            None => Self::run(&op, inputs),
+        }
+    }
+
+    /// Whether `op` is tracked, if it is recorded at all.
+    #[inline(never)]
+    fn marks(op: &dyn Op, inputs: &Few<Self>) -> Option<bool> {
         let tracked =
             op.is_differentiable() && inputs.iter().any(Self::is_tracked) && is_recording();
-        if tracked || inputs.iter().any(Self::is_traced) {
-            return Self::record(Arc::new(op), inputs, tracked);
-        }
+        (tracked || inputs.iter().any(Self::is_traced)).then_some(tracked)
+    }
+
+    #[inline(never)]
+    fn run(op: &dyn Op, inputs: Few<Self>) -> Result<Self> {
         op.forward(Call { inputs: Self::arrays(inputs), extra: None }).map(Self::from)
     }
 

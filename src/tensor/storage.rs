@@ -1,5 +1,6 @@
 //! The memory behind tensors.
 
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use half::{bf16, f16};
@@ -55,15 +56,15 @@ impl Storage {
 /// Shared storage, which is offered for reuse when its last tensor goes.
 #[derive(Clone, Debug)]
 pub struct Buffer {
-    /// `None` only while it is dropped.
-    storage: Option<Arc<Storage>>,
+    /// `None` only while it is dropped. Dropping it by hand keeps that code out of every op.
+    storage: ManuallyDrop<Option<Arc<Storage>>>,
     /// False for a user's vector: no op would ask for its size again.
     reusable: bool,
 }
 
 impl Buffer {
     pub fn of(storage: Storage) -> Self {
-        Self { storage: Some(Arc::new(storage)), reusable: false }
+        Self { storage: ManuallyDrop::new(Some(Arc::new(storage))), reusable: false }
     }
 
     /// Room for `len` elements of unspecified value, and the offset at which they start.
@@ -89,7 +90,7 @@ impl Buffer {
                 values.fill(T::from_scalar(super::Scalar::Float(f64::NAN)));
             }
             let offset = T::stored(&storage).as_ptr().align_offset(LINE).min(spare / 2);
-            Some((Self { storage: Some(storage), reusable: true }, offset))
+            Some((Self { storage: ManuallyDrop::new(Some(storage)), reusable: true }, offset))
         })
     }
 
@@ -106,10 +107,10 @@ impl Buffer {
 }
 
 impl Drop for Buffer {
+    #[inline(never)]
     fn drop(&mut self) {
-        if self.reusable
-            && let Some(storage) = self.storage.take().filter(|own| Arc::strong_count(own) == 1)
-        {
+        let is_last = |own: &Arc<Storage>| self.reusable && Arc::strong_count(own) == 1;
+        if let Some(storage) = self.storage.take().filter(is_last) {
             recycle::give(storage);
         }
     }
