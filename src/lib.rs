@@ -107,6 +107,8 @@ pub mod plan;
 #[cfg(feature = "std")]
 pub mod prelude;
 #[cfg(feature = "std")]
+mod table;
+#[cfg(feature = "std")]
 mod tensor;
 #[cfg(feature = "std")]
 pub mod train;
@@ -154,6 +156,4 @@ mod manual {
     struct Firmware;
     #[doc = include_str!("../docs/quantization.md")]
     struct Quantization;
-    #[doc = include_str!("../docs/testing.md")]
-    struct Testing;
 }

@@ -32,7 +32,8 @@ pub use crate::nn::{
 pub use crate::plan::Plan;
 pub use crate::shape::{
     CausalWindow, CeilWindow, Extent, Lengthen, Lengthened, Margin, Resize, Resized, SameWindow,
-    Scale, Slid, Slide, Stride, Strided, TransposedWindow, UnevenWindow, Window, WindowSizes,
+    Scale, Shrink, Shrunk, Slid, Slide, Stride, Strided, TransposedWindow, UnevenWindow, Window,
+    WindowSizes,
 };
 pub use crate::train::{
     Adam, AdamW, Checkpoint, Curve, Dataset, Group, Optimizer, ReduceOnPlateau, RmsProp, Schedule,

@@ -4,7 +4,7 @@
 //! run. So must those in `pass/`. The `.stderr` snapshots hold for the compiler that is named in
 //! `rustc-version`; on any other, the suite checks that each case fails but not its wording.
 //!
-//! To record the snapshots anew: `TRYBUILD=overwrite cargo test --test ui`.
+//! To record the snapshots anew: `TRYBUILD=overwrite cargo test -p ui-tests`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ use std::process::Command;
 const SIZES_MARK: &str = "// The first line of the error must state: ";
 
 fn folder() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("ui-tests")
+    env!("CARGO_MANIFEST_DIR").into()
 }
 
 fn scratch(name: &str) -> PathBuf {
@@ -50,7 +50,7 @@ fn all_twins() -> PathBuf {
 fn run_trybuild(failing: &Path) {
     let suite = trybuild::TestCases::new();
     // With a passing case trybuild builds, rather than checks, so that const assertions fire.
-    suite.pass("ui-tests/pass/*.rs");
+    suite.pass("pass/*.rs");
     suite.pass(all_twins());
     for case in cases() {
         suite.compile_fail(failing.join(format!("{case}.rs")));
@@ -76,7 +76,7 @@ fn mistakes_fail_and_their_twins_compile() {
         fs::write(folder().join("rustc-version"), &version).unwrap();
     }
     if version.trim() == read("rustc-version").trim() {
-        return run_trybuild(Path::new("ui-tests/fail"));
+        return run_trybuild(Path::new("fail"));
     }
     let mut this_program = Command::new(std::env::current_exe().unwrap());
     this_program.args(["without_snapshots", "--ignored"]).env("TRYBUILD", "overwrite");
@@ -101,7 +101,7 @@ fn each_error_reads_well() {
         for jargon in ["typenum", "UInt", "UTerm", "B0", "B1"] {
             assert!(!errors.contains(jargon), "{case} shows {jargon}");
         }
-        let own_file = format!("--> ui-tests/fail/{case}.rs");
+        let own_file = format!("--> fail/{case}.rs");
         let first_place = errors.lines().nth(1).unwrap();
         // A const assertion is reported in the library, with a note at the line that needed it.
         let is_assertion = errors.starts_with("error[E0080]") && errors.contains(&own_file);
@@ -112,5 +112,25 @@ fn each_error_reads_well() {
         let words: Vec<_> = sentence.split([' ', ',', ':', '(', ')', '[', ']']).collect();
         assert!(sizes.split(' ').all(|size| words.contains(&size)), "{case}: {sentence}");
         assert_eq!(errors.lines().filter(|line| line.starts_with("error")).count(), 1, "{case}");
+    }
+}
+
+#[test]
+fn the_readme_quotes_a_real_error() {
+    let (readme, real) = (read("../README.md"), read("fail/linear_after_flatten.stderr"));
+    let (_, rest) = readme.split_once("```text\n").unwrap();
+    let (quoted, _) = rest.split_once("```").unwrap();
+    assert!(quoted.starts_with("error"));
+    quoted.lines().for_each(|line| assert!(real.lines().any(|own| own == line), "{line}"));
+}
+
+#[test]
+fn every_page_with_rust_in_it_is_compiled() {
+    let included = read("../src/lib.rs") + &read("manual.rs");
+    let docs = fs::read_dir(folder().join("../docs")).unwrap();
+    let pages = docs.map(|page| format!("../docs/{}", page.unwrap().file_name().display()));
+    for page in pages.chain(["../README.md", "../CONTRIBUTING.md"].map(String::from)) {
+        let is_compiled = included.contains(&format!("include_str!({page:?})"));
+        assert!(is_compiled || !read(&page).contains("```rust"), "{page}");
     }
 }

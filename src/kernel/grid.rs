@@ -366,7 +366,7 @@ mod tests {
             for (index, point) in points.chunks(axes).enumerate() {
                 // A block of one point, whose stencils PyTorch vouches for.
                 let mut taps = Taps::new();
-                taps.find(&sampler, point);
+                taps.find_with(&sampler, point);
                 Taps::for_each(&taps.stencils, |tap, within| {
                     let Ok(pixel) = usize::try_from(taps.pixels[tap][0]) else { return };
                     let factor = |by: usize| {

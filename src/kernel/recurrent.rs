@@ -190,9 +190,15 @@ fn forward_with<V: Vector, const GATES: usize>(
             };
             let rows = if count - first >= height { height } else { 1 };
             match rows {
-                4 if const { V::LANES > 1 && V::REGISTERS == 32 } => tile::<V, 4, 1, GATES>(token, before, weights, &mut sums),
-                2 if const { V::LANES > 1 && V::REGISTERS == 16 } => tile::<V, 2, 1, GATES>(token, before, weights, &mut sums),
-                _ if const { V::LANES > 1 && 2 * V::LANES <= BLOCK } && wide == 2 => tile::<V, 1, 2, GATES>(token, before, weights, &mut sums),
+                4 if const { V::LANES > 1 && V::REGISTERS == 32 } => {
+                    tile::<V, 4, 1, GATES>(token, before, weights, &mut sums)
+                }
+                2 if const { V::LANES > 1 && V::REGISTERS == 16 } => {
+                    tile::<V, 2, 1, GATES>(token, before, weights, &mut sums)
+                }
+                _ if const { V::LANES > 1 && 2 * V::LANES <= BLOCK } && wide == 2 => {
+                    tile::<V, 1, 2, GATES>(token, before, weights, &mut sums)
+                }
                 _ => tile::<V, 1, 1, GATES>(token, before, weights, &mut sums),
             }
             for (index, own) in sums[..rows * wide].iter().enumerate() {

@@ -61,8 +61,10 @@ where
     S: LinearInput<I, Out<O>: SameShape<<T as LinearInput<J>>::Out<O>>>,
     T: LinearInput<J>,
 {
-    type Output =
-        Tensor<<<S as LinearInput<I>>::Out<O> as SameShape<<T as LinearInput<J>>::Out<O>>>::Out, E>;
+    type Output = Tensor<
+        <<S as LinearInput<I>>::Out<O> as SameShape<<T as LinearInput<J>>::Out<O>>>::Common,
+        E,
+    >;
 
     #[track_caller]
     fn forward(&self, (a, b): (Tensor<S, E>, Tensor<T, E>)) -> Self::Output {

@@ -7,6 +7,7 @@ use rand::Rng;
 use super::{Param, Visitor, VisitorMut};
 use crate::error::or_panic;
 use crate::kernel::recurrent::Cell;
+use crate::ops::autograd::bundle::sealed::Fixed;
 use crate::ops::recurrent::Weights;
 use crate::shape::{Const, Dyn, Shape, StateShape, StaticDim};
 use crate::tensor::RawTensor;
@@ -17,7 +18,7 @@ pub trait CellKind: sealed::Kind + Copy + Debug + Send + Sync + 'static {
     /// The size of the output, for `H` units.
     type Width<const H: usize>: StaticDim;
     /// The state: the last `Output`, paired in an LSTM with its `Memory`.
-    type State<Output: Shape, Memory: Shape, E: Float>: sealed::Parts;
+    type State<Output: Shape, Memory: Shape, E: Float>: Fixed;
 }
 
 /// A state that a recurrent layer can take, if its own is an `Own`: one whose sizes agree with that.
@@ -25,43 +26,17 @@ pub trait CellKind: sealed::Kind + Copy + Debug + Send + Sync + 'static {
     message = "this layer's state is a `{Own}`, not a `{Self}`",
     note = "an LSTM's state is a pair of tensors, and the others' one tensor; `zero_state` makes one"
 )]
-pub trait RecurrentState<Own>: sealed::Parts {}
+pub trait RecurrentState<Own>: Fixed {}
 
 impl<S: StateShape<Own>, Own, E: Float> RecurrentState<Tensor<Own, E>> for Tensor<S, E> {}
 impl<A: RecurrentState<X>, B: RecurrentState<Y>, X, Y> RecurrentState<(X, Y)> for (A, B) {}
 
-pub(super) mod sealed {
-    use super::{Cell, RawTensor};
+mod sealed {
+    use super::Cell;
 
     pub trait Kind {
         const CELL: Cell;
         const IS_PROJECTED: bool = false;
-    }
-
-    #[doc(hidden)]
-    pub trait Parts: Sized {
-        fn into_parts(self) -> Vec<RawTensor>;
-        fn from_parts(parts: &mut dyn Iterator<Item = RawTensor>) -> Self;
-    }
-}
-
-impl<S: Shape, E: Float> sealed::Parts for Tensor<S, E> {
-    fn into_parts(self) -> Vec<RawTensor> {
-        vec![self.into_raw()]
-    }
-
-    fn from_parts(parts: &mut dyn Iterator<Item = RawTensor>) -> Self {
-        Self::from_raw(parts.next().expect("there is a tensor for each part"))
-    }
-}
-
-impl<A: sealed::Parts, B: sealed::Parts> sealed::Parts for (A, B) {
-    fn into_parts(self) -> Vec<RawTensor> {
-        [self.0.into_parts(), self.1.into_parts()].concat()
-    }
-
-    fn from_parts(parts: &mut dyn Iterator<Item = RawTensor>) -> Self {
-        (A::from_parts(parts), B::from_parts(parts))
     }
 }
 

@@ -3,7 +3,7 @@
 use super::embedding::{Lookup, lookup_methods};
 use super::settings::settings;
 use super::{Forward, Module, Param};
-use crate::shape::{Dim, SameShape};
+use crate::shape::{Dim, Lengthen, Margin, SameShape};
 use crate::{Const, DynTensor, Error, Float, Result, SortOrder, Tensor};
 
 /// How an [`EmbeddingBag`] makes one vector of a bag's.
@@ -65,6 +65,14 @@ fn bags_from(offsets: &DynTensor<i64>, count: usize) -> Result<DynTensor<i64>> {
         + before_first
 }
 
+/// Drops the bag that starts at the last offset.
+fn without_last<E: Float>(bags: &DynTensor<E>) -> Result<DynTensor<E>> {
+    match bags.sizes()[0] {
+        0 => bags.raw.refuse("embedding_bag", "there must be an offset for the end"),
+        count => bags.slice(0, ..count - 1),
+    }
+}
+
 impl<const N: usize, const D: usize, E: Float> EmbeddingBag<N, D, E> {
     lookup_methods!();
 
@@ -96,6 +104,38 @@ impl<const N: usize, const D: usize, E: Float> EmbeddingBag<N, D, E> {
         (L,): SameShape<(W,)>,
     {
         Tensor::of(self.apply(indices.as_dyn(), offsets.as_dyn(), Some(weights.as_dyn())))
+    }
+
+    /// [`bags`](Self::bags) with one more offset, at which the last bag ends.
+    ///
+    /// ```
+    /// use shapewise::prelude::*;
+    ///
+    /// let words = EmbeddingBag::<100, 8>::init(&mut StdRng::seed_from_u64(0));
+    /// let _: Tensor<s![2, 8]> = words.bags_between(&Tensor::from([17, 4, 99]), &Tensor::from([0, 2, 3]));
+    /// ```
+    #[track_caller]
+    #[doc(alias = "include_last_offset")]
+    pub fn bags_between<L: Dim, B: Lengthen<Margin<0, -1>>>(
+        &self,
+        indices: &Tensor<(L,), i64>,
+        bounds: &Tensor<(B,), i64>,
+    ) -> Tensor<(B::Out, Const<D>), E> {
+        Tensor::of(without_last(self.bags(indices, bounds).as_dyn()))
+    }
+
+    /// [`weighted_bags`](Self::weighted_bags) with one more offset, at which the last bag ends.
+    #[track_caller]
+    pub fn weighted_bags_between<L: Dim, B: Lengthen<Margin<0, -1>>, W: Dim>(
+        &self,
+        indices: &Tensor<(L,), i64>,
+        bounds: &Tensor<(B,), i64>,
+        weights: &Tensor<(W,), E>,
+    ) -> Tensor<(B::Out, Const<D>), E>
+    where
+        (L,): SameShape<(W,)>,
+    {
+        Tensor::of(without_last(self.weighted_bags(indices, bounds, weights).as_dyn()))
     }
 
     fn apply(

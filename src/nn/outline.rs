@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 
 use super::Module;
 use super::visit::{Entry, visit};
+use crate::table::table;
 
 /// A model's layers and their parameters. It prints as a table.
 ///
@@ -100,14 +101,6 @@ impl Display for ModelSummary {
             total(|layer| layer.trainable),
         ]);
 
-        let [a, b, c, d, e] = std::array::from_fn(|column| {
-            rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
-        });
-        let line = |[path, name, shapes, count, trainable]: &[String; 5]| {
-            format!("{path:a$}  {name:b$}  {shapes:c$}  {count:>d$}  {trainable:>e$}")
-                .trim_end()
-                .to_owned()
-        };
-        f.write_str(&rows.iter().map(line).collect::<Vec<_>>().join("\n"))
+        f.write_str(&table(&rows, 3))
     }
 }

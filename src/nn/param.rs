@@ -121,7 +121,7 @@ impl<S, E> IntoRaw for &Param<S, E> {
 }
 
 impl<S: Shape + SameShape<T>, T: Shape, E> Operand<Tensor<S, E>> for &Param<T, E> {
-    type Shape = <S as SameShape<T>>::Out;
+    type Shape = <S as SameShape<T>>::Common;
     const CHECK: () = <Tensor<T, E> as Operand<Tensor<S, E>>>::CHECK;
 }
 

@@ -78,8 +78,6 @@ impl<S: Shape, E: Float> Forward<Tensor<S, E>> for Rrelu {
         if self.mode == Mode::Eval || trace::forbid("rrelu", trace::TRAINS, Some(x.raw())) {
             return x.leaky_relu(f64::midpoint(self.lower, self.upper));
         }
-        let slopes =
-            x.rand_like(&mut self.stream.next_rng()) * E::from_f64(self.upper - self.lower);
-        x.prelu(slopes + E::from_f64(self.lower))
+        x.rrelu(self.lower, self.upper, &mut self.stream.next_rng())
     }
 }

@@ -4,7 +4,6 @@ use std::marker::PhantomData;
 
 use rand::Rng;
 
-use super::cell_kind::sealed::Parts;
 use super::cell_kind::{AllWeights, CellWeights, joined, parted, state_widths, zeros};
 use super::{
     CellKind, Dropout, Forward, GruKind, LstmKind, Module, Presence, ProjectedKind, RecurrentState,
@@ -12,6 +11,7 @@ use super::{
 };
 use crate::error::or_panic;
 use crate::kernel::recurrent::Cell;
+use crate::ops::autograd::bundle::sealed::Fixed;
 use crate::shape::{Const, Dim, Meet, PerDirection, SequenceInput, StepInput};
 use crate::tensor::RawTensor;
 use crate::{DynTensor, Float, Result, Tensor};
@@ -144,7 +144,7 @@ impl<
     where
         Const<LAYERS>: PerDirection<DIRECTIONS>,
     {
-        Parts::from_parts(&mut zeros::<K, H, E>(&[LAYERS * DIRECTIONS, batch.size()]).into_iter())
+        Fixed::from_leaves(&mut zeros::<K, H, E>(&[LAYERS * DIRECTIONS, batch.size()]).into_iter())
     }
 
     /// `forward` with a state, for sequences of which only the first `lengths` steps count.
@@ -166,21 +166,21 @@ impl<
         S: SequenceInput<I, Batch: Meet<N>>,
         N: Dim,
         Outputs: crate::Shape,
-        State: Parts,
-        Last: Parts,
+        State: Fixed,
+        Last: Fixed,
     {
-        self.typed(x.into_raw(), state.into_parts(), Some(lengths.as_dyn()))
+        self.typed(x.into_raw(), state.leaves(), Some(lengths.as_dyn()))
     }
 
     #[track_caller]
-    fn typed<S: crate::Shape, Last: Parts>(
+    fn typed<S: crate::Shape, Last: Fixed>(
         &self,
         x: RawTensor,
         state: Vec<RawTensor>,
         lengths: Option<&DynTensor<i64>>,
     ) -> (Tensor<S, E>, Last) {
         let (outputs, last) = or_panic(self.apply(x, state, lengths));
-        (Tensor::from_raw(outputs), Last::from_parts(&mut last.into_iter()))
+        (Tensor::from_raw(outputs), Last::from_leaves(&mut last.into_iter()))
     }
 
     fn apply(
@@ -265,10 +265,9 @@ impl<K: CellKind, const I: usize, const H: usize, const LAYERS: usize, E: Float,
         State: RecurrentState<LayerState<K, Const<LAYERS>, S::Batch, H, E>>,
     {
         let () = S::CHECK;
-        let (outputs, last) = or_panic(
-            x.into_raw().unsqueeze(1).and_then(|x| self.apply(x, state.into_parts(), None)),
-        );
-        (Tensor::from_op(outputs.squeeze(1)), Parts::from_parts(&mut last.into_iter()))
+        let (outputs, last) =
+            or_panic(x.into_raw().unsqueeze(1).and_then(|x| self.apply(x, state.leaves(), None)));
+        (Tensor::from_op(outputs.squeeze(1)), Fixed::from_leaves(&mut last.into_iter()))
     }
 }
 
@@ -326,6 +325,6 @@ where
     #[track_caller]
     fn forward(&self, (x, state): (Tensor<S, E>, State)) -> Self::Output {
         let () = S::CHECK;
-        self.typed(x.into_raw(), state.into_parts(), None)
+        self.typed(x.into_raw(), state.leaves(), None)
     }
 }

@@ -2,13 +2,13 @@
 
 use std::marker::PhantomData;
 
-use super::cell_kind::sealed::Parts;
 use super::cell_kind::{CellWeights, joined, parted, state_widths, zeros};
 use super::{
     CellKind, Forward, GruKind, LstmKind, Module, Presence, RecurrentState, RnnKind, With,
 };
 use crate::error::or_panic;
 use crate::kernel::recurrent::Cell;
+use crate::ops::autograd::bundle::sealed::Fixed;
 use crate::shape::{Const, Dim, StepInput};
 use crate::tensor::RawTensor;
 use crate::{Float, Result, Tensor};
@@ -69,7 +69,7 @@ impl<K: CellKind, const I: usize, const H: usize, E: Float, B: Presence>
     /// The state before the first step of a `batch` of sequences.
     #[track_caller]
     pub fn zero_state<N: Dim>(&self, batch: N) -> CellState<K, N, H, E> {
-        Parts::from_parts(&mut zeros::<K, H, E>(&[batch.size()]).into_iter())
+        Fixed::from_leaves(&mut zeros::<K, H, E>(&[batch.size()]).into_iter())
     }
 
     fn apply(&self, x: RawTensor, state: Vec<RawTensor>) -> Result<Vec<RawTensor>> {
@@ -90,6 +90,6 @@ where
     #[track_caller]
     fn forward(&self, (x, state): (Tensor<S, E>, State)) -> Self::Output {
         let () = S::CHECK;
-        Parts::from_parts(&mut or_panic(self.apply(x.into_raw(), state.into_parts())).into_iter())
+        Fixed::from_leaves(&mut or_panic(self.apply(x.into_raw(), state.leaves())).into_iter())
     }
 }

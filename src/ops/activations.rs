@@ -1,5 +1,7 @@
 //! The activations that have settings, or that are made of others. The rest are in `kernel::functions`.
 
+use rand::Rng;
+
 use super::{IntoRaw, Operand};
 use crate::shape::Shape;
 use crate::tensor::RawTensor;
@@ -97,6 +99,18 @@ impl<E: Float> DynTensor<E> {
         let [x, slopes] = self.raw.paired(IntoRaw::into_operand(slopes), "prelu")?;
         x.leak(slopes).map(Self::from_raw)
     }
+
+    /// As [`Tensor::rrelu`].
+    ///
+    /// # Errors
+    /// Unless `lower` ≤ `upper`.
+    pub fn rrelu(self, lower: f64, upper: f64, rng: &mut (impl Rng + ?Sized)) -> Result<Self> {
+        if lower.partial_cmp(&upper).is_none_or(|order| order.is_gt()) {
+            return self.raw.refuse("rrelu", "it needs `lower` ≤ `upper`");
+        }
+        let slopes = self.rand_like(rng)?.raw.scale(upper - lower)?.shift(lower)?;
+        self.raw.leak(slopes).map(Self::from_raw)
+    }
 }
 
 impl<S: Shape, E: Float> Tensor<S, E> {
@@ -114,5 +128,22 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     pub fn prelu<R: Operand<Self>>(self, slopes: R) -> Tensor<R::Shape, E> {
         let () = R::CHECK;
         Tensor::of(self.into_dyn().prelu(DynTensor::from_raw(slopes.into_operand())))
+    }
+
+    /// [`leaky_relu`](Self::leaky_relu) with a random slope for each element, from `lower` to `upper`.
+    /// PyTorch's defaults are 1/8 and 1/3.
+    ///
+    /// ```
+    /// use shapewise::prelude::*;
+    ///
+    /// let y = Tensor::from([-1.0_f32, 2.0]).rrelu(0.25, 0.5, &mut StdRng::seed_from_u64(0));
+    /// assert!((-0.5..=-0.25).contains(&y[[0]]) && y[[1]] == 2.0);
+    /// ```
+    ///
+    /// # Panics
+    /// Unless `lower` ≤ `upper`.
+    #[track_caller]
+    pub fn rrelu(self, lower: f64, upper: f64, rng: &mut (impl Rng + ?Sized)) -> Self {
+        Self::of(self.into_dyn().rrelu(lower, upper, rng))
     }
 }

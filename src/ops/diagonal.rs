@@ -2,7 +2,7 @@
 //!
 //! An `offset` of 0 is the main diagonal, and a positive one lies above it.
 
-use crate::shape::{Dyn, HasAxis, Matrices, Shape, Square, Unsqueeze};
+use crate::shape::{AxisList, Dyn, Followed, HasAxes, HasAxis, Matrices, Shape, Square, Unsqueeze};
 use crate::tensor::Axes;
 use crate::{DynTensor, Element, Number, Result, Tensor};
 
@@ -64,6 +64,26 @@ impl<E: Element> DynTensor<E> {
         self.diagonal_at(0)
     }
 
+    /// As [`Tensor::diagonal_axes`], for axes of any sizes.
+    ///
+    /// # Errors
+    /// Unless `axes` are two different ones.
+    pub fn diagonal_axes(&self, axes: &[isize]) -> Result<Self> {
+        self.diagonal_axes_at(axes, 0)
+    }
+
+    /// As [`Tensor::diagonal_axes_at`].
+    ///
+    /// # Errors
+    /// Unless `axes` are two different ones.
+    pub fn diagonal_axes_at(&self, axes: &[isize], offset: isize) -> Result<Self> {
+        let axes = self.raw.axes("diagonal", axes)?;
+        if axes.len() != 2 {
+            return self.raw.refuse("diagonal", "it needs two axes: the rows and the columns");
+        }
+        self.permute(&axes.others(self.rank()).followed_by(&axes).signed())?.diagonal_at(offset)
+    }
+
     /// As [`Tensor::diag_at`].
     ///
     /// # Errors
@@ -96,6 +116,9 @@ impl<E: Element> DynTensor<E> {
         self.composing("trace", &[], || self.diagonal()?.sum_axis(-1))
     }
 }
+
+type Side<S, L> = <<S as HasAxes<L>>::Picked as Matrices>::Rows;
+type Beside<S, L, D> = <<S as HasAxes<L>>::Without as Followed<(D,)>>::Out;
 
 impl<S: Shape, E: Element> Tensor<S, E> {
     /// Each matrix with zeros above the diagonal `offset`: 0 is the main one, and 1 is above it.
@@ -152,6 +175,36 @@ impl<S: Shape, E: Element> Tensor<S, E> {
         S: Matrices,
     {
         Tensor::of(self.as_dyn().diagonal_at(offset))
+    }
+
+    /// [`diagonal`](Self::diagonal) with the two [axes](crate::axes) `L` as rows and columns. It
+    /// follows the other axes.
+    ///
+    /// ```
+    /// use shapewise::prelude::*;
+    ///
+    /// let _: Tensor<s![5, 3]> = Tensor::<s![3, 5, 3]>::zeros().diagonal_axes::<axes![0, 2]>();
+    /// ```
+    ///
+    /// # Panics
+    /// If one side is static, and the other is `Dyn` and shorter.
+    #[track_caller]
+    pub fn diagonal_axes<L: AxisList>(&self) -> Tensor<Beside<S, L, Side<S, L>>, E>
+    where
+        S: HasAxes<L, Picked: Square<Batch = ()>>,
+        S::Without: Followed<(Side<S, L>,)>,
+    {
+        let () = S::Picked::CHECK;
+        Tensor::of(self.as_dyn().diagonal_axes(L::AXES))
+    }
+
+    /// [`diagonal_at`](Self::diagonal_at) with the two [axes](crate::axes) `L` as rows and columns.
+    #[track_caller]
+    pub fn diagonal_axes_at<L: AxisList>(&self, offset: isize) -> Tensor<Beside<S, L, Dyn>, E>
+    where
+        S: HasAxes<L, Picked: Matrices<Batch = ()>, Without: Followed<(Dyn,)>>,
+    {
+        Tensor::of(self.as_dyn().diagonal_axes_at(L::AXES, offset))
     }
 
     /// For each vector along the last axis, the matrix that has it as its diagonal.

@@ -59,7 +59,7 @@ impl<E: Float> DynTensor<E> {
     }
 }
 
-type Common<S, T> = <S as SameShape<T>>::Out;
+type Common<S, T> = <S as SameShape<T>>::Common;
 
 impl<S: Shape, E: Float> Tensor<S, E> {
     /// The [`norm`](Self::norm) of the difference from `other`.
@@ -97,7 +97,7 @@ impl<S: Shape, E: Float> Tensor<S, E> {
         eps: f64,
     ) -> Tensor<<Common<S, T> as HasAxis<-1>>::Without, E>
     where
-        S: SameShape<T, Out: HasAxis<-1>>,
+        S: SameShape<T, Common: HasAxis<-1>>,
     {
         Tensor::of(self.as_dyn().pairwise_distance(other.as_dyn(), p, eps))
     }
@@ -135,7 +135,7 @@ impl<S: Shape, E: Float> Tensor<S, E> {
         eps: f64,
     ) -> Tensor<<Common<S, T> as HasAxis<AXIS>>::Without, E>
     where
-        S: SameShape<T, Out: HasAxis<AXIS>>,
+        S: SameShape<T, Common: HasAxis<AXIS>>,
     {
         Tensor::of(self.as_dyn().cosine_similarity(AXIS, other.as_dyn(), eps))
     }

@@ -52,7 +52,7 @@ macro_rules! tensor_operands {
             }
         }
         impl<S: Shape + SameShape<T>, T: Shape, E> Operand<Tensor<S, E>> for $($borrow)? Tensor<T, E> {
-            type Shape = <S as SameShape<T>>::Out;
+            type Shape = <S as SameShape<T>>::Common;
             const CHECK: () = assert::elementwise(S::SIZES, T::SIZES);
         }
 

@@ -120,7 +120,7 @@ impl<S: Shape, E: Number> Tensor<S, E> {
     pub fn cross<const AXIS: isize, T: Shape>(
         &self,
         other: &Tensor<T, E>,
-    ) -> Tensor<<S as SameShape<T>>::Out, E>
+    ) -> Tensor<<S as SameShape<T>>::Common, E>
     where
         S: SameShape<T> + HasAxis<AXIS, Dim: Triple>,
     {

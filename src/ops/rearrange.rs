@@ -1,6 +1,6 @@
 //! Reversing, rotating and repeating the items of an axis.
 
-use crate::shape::{Const, Dim, Dyn, HasAxis, Meet, Repeat, Shape, Times};
+use crate::shape::{AxisList, Const, Dim, Dyn, HasAxes, HasAxis, Meet, Repeat, Shape, Times};
 use crate::tensor::Axes;
 use crate::{DynTensor, Element, Error, Result, Tensor};
 
@@ -22,6 +22,26 @@ impl<E: Element> DynTensor<E> {
         let size = self.sizes()[self.raw.axis("roll", axis)?];
         let start = size - shift.checked_rem_euclid(size as isize).unwrap_or(0).unsigned_abs();
         Self::concat([&self.slice(axis, start..)?, &self.slice(axis, ..start)?], axis)
+    }
+
+    /// As [`Tensor::flip_axes`].
+    ///
+    /// # Errors
+    /// If an axis is out of range or named twice.
+    pub fn flip_axes(&self, axes: &[isize]) -> Result<Self> {
+        self.raw.axes("flip", axes)?;
+        axes.iter().try_fold(self.clone(), |x, &axis| x.flip(axis))
+    }
+
+    /// As [`Tensor::roll_axes`].
+    ///
+    /// # Errors
+    /// If an axis is out of range or named twice, or there is not a shift for each.
+    pub fn roll_axes(&self, axes: &[isize], shifts: &[isize]) -> Result<Self> {
+        if self.raw.axes("roll", axes)?.len() != shifts.len() {
+            return self.raw.refuse("roll", format!("each of the axes {axes:?} needs one shift"));
+        }
+        axes.iter().zip(shifts).try_fold(self.clone(), |x, (&axis, &shift)| x.roll(axis, shift))
     }
 
     /// Repeats the whole of `axis`, or if `each` every item of it, `count` times.
@@ -111,6 +131,31 @@ impl<S: Shape, E: Element> Tensor<S, E> {
         S: HasAxis<AXIS>,
     {
         Self::of(self.as_dyn().roll(AXIS, shift))
+    }
+
+    /// [`flip`](Self::flip) along several [axes](crate::axes).
+    #[track_caller]
+    pub fn flip_axes<L: AxisList>(&self) -> Self
+    where
+        S: HasAxes<L>,
+    {
+        Self::of(self.as_dyn().flip_axes(L::AXES))
+    }
+
+    /// [`roll`](Self::roll) along several [axes](crate::axes), with an array of a shift for each.
+    ///
+    /// ```
+    /// use shapewise::prelude::*;
+    ///
+    /// let y = Tensor::from([[1_i64, 2, 3], [4, 5, 6]]).roll_axes::<axes![0, 1]>([1, -1]);
+    /// assert_eq!(y.to_array(), [[5, 6, 4], [2, 3, 1]]);
+    /// ```
+    #[track_caller]
+    pub fn roll_axes<L: AxisList>(&self, shifts: L::Each<isize>) -> Self
+    where
+        S: HasAxes<L>,
+    {
+        Self::of(self.as_dyn().roll_axes(L::AXES, shifts.as_ref()))
     }
 
     /// Copies of the tensor side by side: as many along each axis as `counts` says.

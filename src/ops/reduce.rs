@@ -2,7 +2,6 @@
 
 use crate::kernel::plain::{self, Comparison};
 use crate::kernel::reduce::{self, Fold};
-use crate::shape::MAX_RANK;
 use crate::simd::Real;
 use crate::tensor::trace::level;
 use crate::tensor::{
@@ -188,13 +187,16 @@ impl RawTensor {
         Self::apply(Reduce { fold, axes }, [self.with_extreme(op, axes)?])
     }
 
-    /// `axes` are one or all.
+    /// Positions count through `axes` in their order, as if those were one.
     pub(super) fn locate_keep(self, fold: Fold, axes: Axes) -> Result<Self> {
-        let first = Locate { fold, axis: 0 };
-        let (len, x) = (self.array.len(), self.with_extreme(first.name(), axes)?);
-        match *axes {
-            [axis] => Self::apply(Locate { fold, axis }, [x]),
-            _ => Self::apply(first, [x.reshape(&[len])?])?.reshape(&[1; MAX_RANK][..axes.len()]),
+        let (last, sizes) = (Locate { fold, axis: 1 }, self.sizes());
+        let (others, x) = (axes.others(sizes.len()), self.with_extreme(last.name(), axes)?);
+        if let [axis] = *axes {
+            return Self::apply(Locate { fold, axis }, [x]);
         }
+        let matrix = [others, axes].map(|axes| sizes.pick(&axes).iter().product());
+        let rows = x.permute(&others.followed_by(&axes).signed())?.reshape(&matrix)?;
+        Self::apply(last, [rows])?
+            .reshape(&axes.iter().fold(sizes, |sizes, &axis| sizes.with(axis, 1)))
     }
 }

@@ -56,7 +56,7 @@ macro_rules! form {
 
 macro_rules! reductions {
     ($(
-        $(#[$doc:meta])* $all:ident $axis:ident $axis_keep:ident $([$axes:ident $axes_keep:ident])?:
+        $(#[$doc:meta])* $all:ident $axis:ident $axis_keep:ident [$axes:ident $axes_keep:ident]:
         $definition:tt $input:literal $arguments:literal => $result:literal;
     )*) => {$(
         form! {
@@ -82,18 +82,16 @@ macro_rules! reductions {
             $axis_keep true, dynamic(axis: isize) Some(&[axis]),
             typed[const AXIS: isize] AXIS => S::With<Const<1>> where [S: HasAxis<AXIS>]
         }
-        $(
-            form! {
-                $definition #[doc = concat!("[`", stringify!($all), "`](Self::", stringify!($all), ") over several [axes](crate::axes), which are removed.")] []
-                $axes false, dynamic(axes: &[isize]) Some(axes),
-                typed[L: AxisList] L::AXES => S::Without where [S: HasAxes<L>]
-            }
-            form! {
-                $definition #[doc = concat!("[`", stringify!($all), "`](Self::", stringify!($all), ") over several [axes](crate::axes), which stay with size 1.")] []
-                $axes_keep true, dynamic(axes: &[isize]) Some(axes),
-                typed[L: AxisList] L::AXES => S::Kept where [S: HasAxes<L>]
-            }
-        )?
+        form! {
+            $definition #[doc = concat!("[`", stringify!($all), "`](Self::", stringify!($all), ") over several [axes](crate::axes), which are removed.")] []
+            $axes false, dynamic(axes: &[isize]) Some(axes),
+            typed[L: AxisList] L::AXES => S::Without where [S: HasAxes<L>]
+        }
+        form! {
+            $definition #[doc = concat!("[`", stringify!($all), "`](Self::", stringify!($all), ") over several [axes](crate::axes), which stay with size 1.")] []
+            $axes_keep true, dynamic(axes: &[isize]) Some(axes),
+            typed[L: AxisList] L::AXES => S::Kept where [S: HasAxes<L>]
+        }
     )*};
 }
 
@@ -127,12 +125,14 @@ reductions! {
     "[4_i64, 9, 2]" "" => "2";
 
     /// The row-major position of the first largest element, or of the first NaN.
-    argmax argmax_axis argmax_axis_keep:
+    /// Over several axes, it counts through them in the order of their list.
+    argmax argmax_axis argmax_axis_keep [argmax_axes argmax_axes_keep]:
     { [E: Ordered] E => i64, argmax() = |x, axes| x.locate_keep(Fold::Max, axes), ", or has size 0" }
     "[4_i64, 9, 2]" "" => "1";
 
     /// The row-major position of the first smallest element, or of the first NaN.
-    argmin argmin_axis argmin_axis_keep:
+    /// Over several axes, it counts through them in the order of their list.
+    argmin argmin_axis argmin_axis_keep [argmin_axes argmin_axes_keep]:
     { [E: Ordered] E => i64, argmin() = |x, axes| x.locate_keep(Fold::Min, axes), ", or has size 0" }
     "[4_i64, 9, 2]" "" => "2";
 

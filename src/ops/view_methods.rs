@@ -7,6 +7,7 @@ use crate::shape::{
     Const, Count, Dim, Dyn, FlattenFrom, HasAxis, Shape, Squeeze, StaticShape, Transpose,
     Unsqueeze, assert,
 };
+use crate::tensor::Axes;
 use crate::tensor::RawTensor;
 use crate::{DynTensor, Element, Result, Tensor};
 
@@ -25,6 +26,11 @@ fn slice(x: RawTensor, axis: isize, range: (Bound<&usize>, Bound<&usize>)) -> Re
         Some(len) => x.narrow("slice", axis, start, len),
         None => x.refuse("slice", format!("{start}..{end} ends before it starts")),
     }
+}
+
+/// The sizes of `shape`, with those of `from` on its `Dyn` axes.
+fn kept_sizes(from: &[usize], shape: &[Option<usize>]) -> Axes {
+    shape.iter().enumerate().map(|(axis, size)| size.unwrap_or_else(|| from[axis])).collect()
 }
 
 /// Views share the tensor's storage. Axes count from either end: 0 is the first and -1 the last.
@@ -140,14 +146,23 @@ impl<E: Element> DynTensor<E> {
 impl<S: Shape, E: Element> Tensor<S, E> {
     /// The same elements, in row-major order, under the shape `T`. It copies only if it must.
     ///
-    /// `T` may have one `Dyn` size, which the number of elements decides. This needs no bounds,
-    /// and so a wrong static count is an error in `cargo build` but not in `cargo check`.
+    /// `T` may have one `Dyn` size, which the number of elements decides, or be `Dyn` on just the axes
+    /// where this tensor is, which then keep their sizes. This needs no bounds, and so a wrong static
+    /// count is an error in `cargo build` but not in `cargo check`.
     ///
     /// ```
     /// use shapewise::prelude::*;
     ///
     /// let x = Tensor::<s![2, 6]>::zeros();
     /// assert_eq!(x.reshape::<s![Dyn, 4]>().sizes(), [3, 4]);
+    ///
+    /// fn split_heads<B: Dim, T: Dim, const D: usize, const H: usize>(
+    ///     x: Tensor<s![B, T, {D}]>,
+    /// ) -> Tensor<s![B, {H}, T, {D} / {H}]> {
+    ///     x.reshape::<s![B, T, {H}, {D} / {H}]>().transpose::<1, 2>()
+    /// }
+    /// let x = Tensor::zeros_shaped((Dyn(2), Dyn(5), Const::<64>));
+    /// assert_eq!(split_heads::<_, _, _, 4>(x).sizes(), [2, 4, 5, 16]);
     /// ```
     ///
     /// # Panics
@@ -156,25 +171,21 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     #[doc(alias = "view")]
     pub fn reshape<T: Shape>(&self) -> Tensor<T, E> {
         const { assert::reshapes(S::SIZES, T::SIZES) };
-        const { assert::inferable(T::SIZES, "reshape_to") };
-        let sizes = infer_sizes("reshape", self.sizes(), T::SIZES);
+        const { assert::reshapes_alone(S::SIZES, T::SIZES) };
+        let sizes = match const { assert::keeps_unknowns(S::SIZES, T::SIZES) } {
+            true => Ok(kept_sizes(self.sizes(), T::SIZES)),
+            false => infer_sizes("reshape", self.sizes(), T::SIZES),
+        };
         Tensor::from_op(sizes.and_then(|sizes| self.raw().clone().reshape(&sizes)))
     }
 
-    /// [`reshape`](Self::reshape) with the shape as a value, which allows several `Dyn` sizes.
+    /// [`reshape`](Self::reshape) with the shape as a value, which allows any `Dyn` sizes.
     ///
     /// ```
     /// use shapewise::prelude::*;
     ///
-    /// fn split_heads<B: Dim, T: Dim, const D: usize, const H: usize>(
-    ///     x: Tensor<s![B, T, {D}]>,
-    /// ) -> Tensor<s![B, {H}, T, {D} / {H}]> {
-    ///     let (batch, time, _) = x.shape();
-    ///     x.reshape_to((batch, time, Const, Default::default())).transpose::<1, 2>()
-    /// }
-    ///
-    /// let x = Tensor::zeros_shaped((Dyn(2), Dyn(5), Const::<64>));
-    /// let heads: Tensor<s![Dyn, 4, Dyn, 16]> = split_heads::<_, _, _, 4>(x).fit();
+    /// let x = Tensor::<s![2, 6]>::zeros();
+    /// let y: Tensor<s![Dyn, Dyn, 2]> = x.reshape_to((Dyn(3), Dyn(2), Const));
     /// ```
     ///
     /// # Panics

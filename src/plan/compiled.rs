@@ -58,10 +58,10 @@ impl<X: Tensors, Y: Tensors> Plan<X, Y> {
     /// As for [`compile`](Self::compile).
     pub fn from_fn(function: impl FnOnce(X) -> Y, example: X) -> Result<Self> {
         let (mut function, mut inputs) = (Some(function), Vec::new());
-        example.into_leaves(&mut inputs);
+        example.push_leaves(&mut inputs);
         let graph = fused_graph(inputs, &mut |inputs| {
             let (function, mut outputs) = (function.take().expect("it is called once"), Vec::new());
-            function(X::from_leaves(&mut inputs.into_iter())).into_leaves(&mut outputs);
+            function(X::from_leaves(&mut inputs.into_iter())).push_leaves(&mut outputs);
             outputs
         })?;
         Self::new(Arc::new(graph), Precision::default(), Target::Host(Level::best()), 1)

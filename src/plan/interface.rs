@@ -5,8 +5,9 @@ use std::marker::PhantomData;
 
 use self::sealed::{Leaf, Leaves};
 use crate::error::or_panic;
+use crate::ops::autograd::bundle::for_each_tuple;
+use crate::ops::autograd::bundle::sealed::Fixed;
 use crate::runtime::{PlanElement, bytes_of, values_of};
-use crate::tensor::RawTensor;
 use crate::{Const, Element, Shape, Tensor};
 
 /// What a plan can take and return: a [`Tensor`], or a tuple of up to six such things.
@@ -15,14 +16,10 @@ use crate::{Const, Element, Shape, Tensor};
 #[diagnostic::on_unimplemented(
     message = "a plan takes and returns tensors and tuples of them, not `{Self}`"
 )]
-pub trait Tensors: Sized + sealed::Sealed {
+pub trait Tensors: Fixed {
     /// The same with a [`View`] for each tensor.
     type Views<'a>;
 
-    #[doc(hidden)]
-    fn into_leaves(self, leaves: &mut Vec<RawTensor>);
-    #[doc(hidden)]
-    fn from_leaves(leaves: &mut dyn Iterator<Item = RawTensor>) -> Self;
     #[doc(hidden)]
     fn views<'a>(leaves: &mut impl Iterator<Item = (&'a [usize], &'a [u8])>) -> Self::Views<'a>;
 }
@@ -40,8 +37,6 @@ pub trait Feed<X>: Leaves<X> {}
 pub(super) mod sealed {
     use crate::tensor::RawTensor;
 
-    pub trait Sealed {}
-
     #[derive(Debug)]
     pub enum Leaf<'a> {
         Tensor(&'a RawTensor),
@@ -54,17 +49,8 @@ pub(super) mod sealed {
     }
 }
 
-impl<S: Shape, E: Element + PlanElement> sealed::Sealed for Tensor<S, E> {}
 impl<S: Shape, E: Element + PlanElement> Tensors for Tensor<S, E> {
     type Views<'a> = View<'a, S, E>;
-
-    fn into_leaves(self, leaves: &mut Vec<RawTensor>) {
-        leaves.push(self.into_raw());
-    }
-
-    fn from_leaves(leaves: &mut dyn Iterator<Item = RawTensor>) -> Self {
-        Self::from_raw(leaves.next().expect("there is a leaf for each tensor"))
-    }
 
     fn views<'a>(leaves: &mut impl Iterator<Item = (&'a [usize], &'a [u8])>) -> View<'a, S, E> {
         let (sizes, bytes) = leaves.next().expect("there is a leaf for each tensor");
@@ -102,19 +88,10 @@ slices! {
         [[[[E; D]; C]; B]; A], (Const<A>, Const<B>, Const<C>, Const<D>) => as_flattened as_flattened as_flattened;
 }
 
-macro_rules! tuples {
-    ($(($($part:ident $feed:ident $index:tt),*))*) => {$(
-        impl<$($part: Tensors),*> sealed::Sealed for ($($part,)*) {}
+macro_rules! tuple {
+    ($($part:ident $feed:ident $index:tt),*) => {
         impl<$($part: Tensors),*> Tensors for ($($part,)*) {
             type Views<'a> = ($($part::Views<'a>,)*);
-
-            fn into_leaves(self, leaves: &mut Vec<RawTensor>) {
-                $(self.$index.into_leaves(leaves);)*
-            }
-
-            fn from_leaves(leaves: &mut dyn Iterator<Item = RawTensor>) -> Self {
-                ($($part::from_leaves(leaves),)*)
-            }
 
             fn views<'a>(leaves: &mut impl Iterator<Item = (&'a [usize], &'a [u8])>) -> Self::Views<'a> {
                 ($($part::views(leaves),)*)
@@ -130,13 +107,9 @@ macro_rules! tuples {
                 unreachable!("{index} past the last input")
             }
         }
-    )*};
+    };
 }
-
-tuples! {
-    (A F 0) (A F 0, B G 1) (A F 0, B G 1, C H 2) (A F 0, B G 1, C H 2, D I 3)
-    (A F 0, B G 1, C H 2, D I 3, T J 4) (A F 0, B G 1, C H 2, D I 3, T J 4, U K 5)
-}
+for_each_tuple!(tuple);
 
 /// An output of a plan, borrowed from its arena until the next run.
 pub struct View<'a, S, E = f32> {

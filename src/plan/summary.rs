@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::place::live_bytes;
 use super::program::{Kernel, Program, Step};
 use crate::DType;
+use crate::table::table;
 
 /// A plan's steps and memory. It prints as a table.
 #[derive(Clone, Debug, PartialEq)]
@@ -98,27 +99,6 @@ pub(super) fn type_of(dtype: DType, has_int8_weights: bool) -> String {
     }
 }
 
-/// Writes `rows` in columns, of which the first few are `text` and the rest numbers.
-pub(super) fn write_table<const N: usize>(
-    f: &mut fmt::Formatter<'_>,
-    rows: &[[String; N]],
-    text: usize,
-) -> fmt::Result {
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
-    });
-    rows.iter().try_for_each(|row| {
-        let cell = |(column, (cell, width))| {
-            if column < text { format!("{cell:width$}  ") } else { format!("{cell:>width$}  ") }
-        };
-        writeln!(
-            f,
-            "{}",
-            row.iter().zip(widths).enumerate().map(cell).collect::<String>().trim_end()
-        )
-    })
-}
-
 /// 1234567 as 1,234,567.
 fn grouped(number: usize) -> String {
     match number {
@@ -164,7 +144,7 @@ impl Display for PlanSummary {
             micros(total),
         ]);
 
-        write_table(f, &rows, 4)?;
+        writeln!(f, "{}", table(&rows, 4))?;
         let [arena, live, weights] =
             [self.arena_bytes, self.live_bytes, self.weight_bytes].map(grouped);
         write!(f, "arena: {arena} bytes (at least {live} are needed); weights: {weights} bytes")?;

@@ -3,8 +3,8 @@
 
 use bytemuck::{NoUninit, cast_slice, cast_slice_mut};
 
+use super::products::addend;
 use super::{Coding, Context, Geometry, Mean, Operand, Rescale};
-use crate::kernel::finish::Addend;
 use crate::kernel::int8::ending::Ending;
 use crate::kernel::int8::product::{self, Images, Layer};
 use crate::kernel::int8::{depthwise, pool, rows};
@@ -51,12 +51,7 @@ fn ending<'a>(
     multipliers: &'a [u16],
     residual: Operand<'a, i8>,
 ) -> Ending<'a> {
-    let residual = match residual {
-        Operand::Slice([]) | Operand::Scalar(_) => Addend::None,
-        Operand::Slice(values) => Addend::Slice(&values[context.start..]),
-        Operand::Output => Addend::Output,
-    };
-    Ending { bias, multipliers, rescale, residual }
+    Ending { bias, multipliers, rescale, residual: addend(context, residual) }
 }
 
 /// A linear layer, or a convolution of single pixels.

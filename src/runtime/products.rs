@@ -8,7 +8,7 @@ use crate::kernel::product::{
     self, Groups, Left, Part, multiply, multiply_and_pool, multiply_groups,
 };
 
-/// What follows a layer's sums. A `residual` with no elements is none.
+/// What follows a layer's sums.
 #[inline]
 pub(crate) fn finish<'a>(
     context: Context,
@@ -16,12 +16,17 @@ pub(crate) fn finish<'a>(
     residual: Operand<'a, f32>,
     clip: Clip,
 ) -> Finish<'a, f32> {
-    let addend = match residual {
+    Finish { bias, addend: addend(context, residual), clip }
+}
+
+/// A step's `residual` for its part of the output. One with no elements is none.
+#[inline(always)]
+pub(super) fn addend<T>(context: Context, residual: Operand<'_, T>) -> Addend<'_, T> {
+    match residual {
         Operand::Slice([]) | Operand::Scalar(_) => Addend::None,
         Operand::Slice(values) => Addend::Slice(&values[context.start..]),
         Operand::Output => Addend::Output,
-    };
-    Finish { bias, addend, clip }
+    }
 }
 
 /// A convolution or a linear layer: the input, read through two walks, times a matrix.

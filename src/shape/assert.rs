@@ -116,6 +116,26 @@ pub const fn reshapes(from: Sizes, to: Sizes) {
     }
 }
 
+/// Whether both shapes are `Dyn` on the same axes, and so can have the same sizes there.
+pub const fn keeps_unknowns(from: Sizes, to: Sizes) -> bool {
+    let ((have, unknown), (want, wanted)) = (count(from), count(to));
+    let mut axis = 0;
+    while axis < to.len() {
+        if to[axis].is_none() && (axis >= from.len() || from[axis].is_some()) {
+            return false;
+        }
+        axis += 1;
+    }
+    have == want && unknown == wanted
+}
+
+#[track_caller]
+pub const fn reshapes_alone(from: Sizes, to: Sizes) {
+    if !keeps_unknowns(from, to) {
+        inferable(to, "reshape_to");
+    }
+}
+
 #[track_caller]
 pub const fn inferable(sizes: Sizes, instead: &str) {
     if count(sizes).1 > 1 {

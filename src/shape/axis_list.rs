@@ -20,12 +20,15 @@ pub struct Axis<const AXIS: isize>;
 pub trait AxisList: Sealed {
     /// The axes.
     const AXES: &'static [isize];
+    /// An array with a `T` for each axis.
+    type Each<T>: AsRef<[T]>;
 }
 
 macro_rules! axis_lists {
     ($rank:literal: $($axis:ident $_unused:ident),*) => {
         impl<$(const $axis: isize),*> AxisList for ($(Axis<$axis>,)*) {
             const AXES: &'static [isize] = &[$($axis),*];
+            type Each<T> = [T; $rank];
         }
     };
 }

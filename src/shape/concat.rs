@@ -2,10 +2,11 @@
 
 use super::axis::{AxisOf, GapOf, Resolve};
 use super::meet::{Concat, Given, RanksAgree};
+use super::sealed::Sealed;
 use super::{Const, Dim, Plus, SameShape, Shape, assert};
 
 /// A tuple of two to four shapes that differ only along `AXIS`.
-pub trait ConcatShapes<const AXIS: isize> {
+pub trait ConcatShapes<const AXIS: isize>: Sealed {
     /// Their common shape, with the sizes along `AXIS` added up.
     type Out: Shape;
     #[doc(hidden)]
@@ -23,7 +24,7 @@ where
     Given<M, N>: RanksAgree<M, N, Concat, Checked<B> = Checked>,
     Checked: Resolve<AXIS, Index = Index>,
     Index: AxisOf<A> + AxisOf<Checked> + GapOf<Rest>,
-    Across<Index, A>: SameShape<Across<Index, Checked>, Concat, Out = Rest>,
+    Across<Index, A>: SameShape<Across<Index, Checked>, Concat, Common = Rest>,
     Along<Index, A>: Plus<Along<Index, Checked>, Out = Total>,
     Total: Dim,
 {

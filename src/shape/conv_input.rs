@@ -187,7 +187,7 @@ where
 ///
 /// A block that is generic over a depthwise convolution's channels needs
 /// `Const<C>: DivisibleBy<C>`.
-pub trait DivisibleBy<const G: usize> {}
+pub trait DivisibleBy<const G: usize>: super::sealed::Sealed {}
 
 impl<const N: usize, const G: usize> DivisibleBy<G> for Const<N> where
     Const<G>: HasClass<Class: GroupsCase<N, G>>

@@ -39,7 +39,7 @@ pub trait StaticDim: Dim + Default {}
 pub struct Const<const N: usize>;
 
 /// A size that is known, and checked, only at run time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Dyn(pub usize);
 
 /// A static size that is too irregular for the table of sizes: `Wide<44, 100>` is 44,100.

@@ -69,7 +69,7 @@ macro_rules! by_vector_or_matrix {
 macro_rules! by_batch {
     ($left:literal [$($own_a:ident)*] x $right:literal [$($own_b:ident)*] shared [$($a:ident $b:ident),*]) => {
         product!($left [$($own_a)* $($a)* M K] x $right [$($own_b)* $($b)* J N]
-            => [$($own_a,)* $($own_b,)* $(<$a as Meet<$b, Stack>>::Out,)* M, N]
+            => [$($own_a,)* $($own_b,)* $(<$a as Meet<$b, Stack>>::Common,)* M, N]
             where $($a Stack $b,)* K Inner J);
     };
 }

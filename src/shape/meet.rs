@@ -3,6 +3,7 @@
 //! A message can show plain numbers only if they are const parameters of the trait that fails. So
 //! each role that a size can play has a trait `Agree<A, B>`, implemented where `A` is `B`.
 
+use super::sealed::Sealed;
 use super::{Const, Dim, Dyn, Product, Quotient, Shape, Sum, Wide};
 
 /// A dim that may be as large as `Other`: the same static size, or one checked later.
@@ -13,9 +14,9 @@ use super::{Const, Dim, Dyn, Product, Quotient, Shape, Sum, Wide};
     message = "the sizes `{Self}` and `{Other}` must be equal here, but may differ",
     note = "use one parameter for both, or check them at run time with `.fit()`"
 )]
-pub trait Meet<Other, Role = Elementwise> {
+pub trait Meet<Other, Role = Elementwise>: Sealed {
     /// The common size: the static one, if only one is static.
-    type Out: Dim;
+    type Common: Dim;
 }
 
 /// What the traits that can fail are implemented on. Were it the user's own shape or dim, rustc
@@ -41,14 +42,14 @@ macro_rules! roles {
             where
                 Given<A, B>: $agree<A, B>,
             {
-                type Out = Self;
+                type Common = Self;
             }
         )*
 
         /// What lets a generic dim meet itself. A blanket impl would do too, but would overlap
         /// with the impl for two `Const`s, which is where the plain numbers come from.
-        pub trait MeetsItself: Sized $(+ Meet<Self, $role, Out = Self> + Meet<Dyn, $role, Out = Self>)* {}
-        impl<D> MeetsItself for D where D: Sized $(+ Meet<D, $role, Out = D> + Meet<Dyn, $role, Out = D>)* {}
+        pub trait MeetsItself: Sized $(+ Meet<Self, $role, Common = Self> + Meet<Dyn, $role, Common = Self>)* {}
+        impl<D> MeetsItself for D where D: Sized $(+ Meet<D, $role, Common = D> + Meet<Dyn, $role, Common = D>)* {}
     };
 }
 
@@ -96,10 +97,10 @@ pub struct Repeats;
 macro_rules! checked_later {
     ($([$($generics:tt)*] $dim:ty;)*) => {$(
         impl<$($generics)*, Other, Role> Meet<Other, Role> for $dim {
-            type Out = Self;
+            type Common = Self;
         }
         impl<$($generics)*, const N: usize, Role> Meet<$dim, Role> for Const<N> {
-            type Out = Self;
+            type Common = Self;
         }
     )*};
 }
@@ -112,10 +113,10 @@ checked_later! {
 }
 
 impl<Other: Dim, Role> Meet<Other, Role> for Dyn {
-    type Out = Other;
+    type Common = Other;
 }
 impl<const N: usize, Role> Meet<Dyn, Role> for Const<N> {
-    type Out = Self;
+    type Common = Self;
 }
 
 /// A shape whose dims [`Meet`] those of `Other`. In elementwise ops, either may have no axes.
@@ -123,9 +124,9 @@ impl<const N: usize, Role> Meet<Dyn, Role> for Const<N> {
     message = "the shapes `{Self}` and `{Other}` must be equal here, but may differ",
     note = "use one parameter for both, or check them at run time with `.fit()`"
 )]
-pub trait SameShape<Other, Role = Elementwise> {
+pub trait SameShape<Other, Role = Elementwise>: Sealed {
     /// The common shape.
-    type Out: Shape;
+    type Common: Shape;
 }
 
 /// `Checked<S>` is `S`. Bounds that go through it stay silent when the ranks differ, so that one
@@ -150,7 +151,7 @@ macro_rules! same_shape {
             Other: Shape<Rank = Const<RANK>>,
             Given<$rank, RANK>: RanksAgree<$rank, RANK, Role, Checked<Other> = ($($b,)*)>,
         {
-            type Out = ($($a::Out,)*);
+            type Common = ($($a::Common,)*);
         }
 
         // A scalar fits any size, as `Dyn` does.
@@ -165,7 +166,7 @@ macro_rules! same_shape {
 for_each_rank!(same_shape);
 
 impl<Other: Shape, Role> SameShape<Other, Role> for () {
-    type Out = Other;
+    type Common = Other;
 }
 
 /// A shape of one element: no axes, or only axes of size 1.

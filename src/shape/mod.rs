@@ -8,15 +8,15 @@
 //! | --- | --- | --- |
 //! | keep a size (a 3×3 window with padding 1) | none | `H` |
 //! | downsample with any centred window | `H: Stride<2>` | [`Strided<H, 2>`](Strided) |
-//! | slide any other window | `H: Slide<Window<2, 2>>` | [`Slid<H, Window<2, 2>>`](Slid) |
+//! | downsample with a pool of 2, or a kernel of 4 with padding 1 | `H: Shrink<2>` | [`Shrunk<H, 2>`](Shrunk) |
+//! | slide any other window | `H: Slide<Window<5>>` | [`Slid<H, Window<5>>`](Slid) |
 //! | upsample, also by a transposed convolution | `H: Resize<Scale<2>>` | [`Resized<H, Scale<2>>`](Resized) |
 //! | pad | `H: Lengthen<Margin<1>>` | [`Lengthened<H, Margin<1>>`](Lengthened) |
 //! | work along an axis, or several | `S: HasAxis<-1>`, `S: HasAxes<axes![0, 2]>` | `S::Without` |
 //! | add or multiply sizes | `A: Plus<B>`, `A: Times<B>` | `A::Out` |
 //! | split or merge axes with `reshape` | none | `s![{D} / {H}]` |
 //!
-//! Only the types of this module are dims, shapes and windows: those traits are sealed. The others are
-//! for bounds too. Implementing one is not supported, and any release may add required items to it.
+//! All these traits are sealed: they are for bounds, and only this crate's types implement them.
 
 /// Calls a macro once per rank from 1 up, with a pair of type names for each axis.
 macro_rules! for_each_rank {
@@ -53,6 +53,7 @@ mod pool_input;
 mod resize;
 mod resize_input;
 mod sequence;
+mod shrink;
 mod split;
 mod suffix;
 mod transposed;
@@ -90,6 +91,7 @@ pub use sequence::{
     Attends, AttentionInput, Heads, KeysOf, MemoryInput, PerDirection, SequenceInput, StateShape,
     StepInput,
 };
+pub use shrink::{Shrink, Shrunk};
 pub use transposed::TransposedWindow;
 pub use tuple::{MAX_RANK, Shape, StaticShape};
 pub use window::{

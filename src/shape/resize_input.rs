@@ -167,7 +167,7 @@ macro_rules! grids {
             A: Dim + Meet<B, Grids>,
             N: Dim + Meet<Const<$count>, Coordinates>,
         {
-            type Out = (<A as Meet<B, Grids>>::Out, C, $($dim),*);
+            type Out = (<A as Meet<B, Grids>>::Common, C, $($dim),*);
             const CHECK: () = assert::same_shape(&[A::SIZE, N::SIZE], &[B::SIZE, Some($count)]);
         }
 

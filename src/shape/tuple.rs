@@ -18,8 +18,8 @@ pub const MAX_RANK: usize = 6;
 )]
 pub trait Shape:
     Sealed
-    + SameShape<Self, Out = Self>
-    + SameShape<(), Out = Self>
+    + SameShape<Self, Common = Self>
+    + SameShape<(), Common = Self>
     + Copy
     + Debug
     + Eq

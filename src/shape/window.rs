@@ -9,6 +9,8 @@ use super::formula::{
     Balance, Centring, Pace, ValidDilation, ValidKernel, ValidStride, evaluation, refusal,
 };
 use super::number::{Answer, ClassOf, HasClass, No, Of, One, Several, ToAnswer, ToNumber, Yes};
+use super::sealed::Sealed;
+use super::shrink::{Tiling, TilingCase};
 use super::{Const, Dim, StaticDim, WindowSizes};
 
 /// A convolution's or pool's window along one axis: kernel size, stride, padding and dilation.
@@ -47,7 +49,7 @@ pub struct CausalWindow<const K: usize, const S: usize = 1, const D: usize = 1>;
 
 /// A window along one axis, such as a [`Window`].
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a window")]
-pub trait OneWindow: Copy + Debug + Default + Send + Sync + 'static {
+pub trait OneWindow: Sealed + Copy + Debug + Default + Send + Sync + 'static {
     /// Its sizes as a value.
     const SIZES: WindowSizes;
     /// Its kernel's size as a dim.
@@ -56,6 +58,7 @@ pub trait OneWindow: Copy + Debug + Default + Send + Sync + 'static {
 
 macro_rules! one_window {
     ($($window:ident<$($size:ident),*> = $($setting:ident($($value:expr),*)).*;)*) => {$(
+        impl<$(const $size: usize),*> super::sealed::Sealed for $window<$($size),*> {}
         impl<$(const $size: usize),*> OneWindow for $window<$($size),*> {
             const SIZES: WindowSizes = {
                 assert!(K > 0 && D > 0, "a window's kernel size and dilation must be at least 1");
@@ -78,7 +81,8 @@ one_window! {
 /// A dim along which the window `W` can slide.
 ///
 /// A *centred* window, whose padding makes up for its reach (`K = 2P + 1` without dilation, or a
-/// [`SameWindow`]), needs only the simpler [`Stride`], and with stride 1 no bound at all.
+/// [`SameWindow`]), needs only the simpler [`Stride`], and with stride 1 no bound at all. One with
+/// `K = 2P + S`, such as a plain pool's, needs only [`Shrink`](super::Shrink).
 pub trait Slide<W>: Dim {
     /// The size of the output.
     type Out: Dim;
@@ -187,12 +191,18 @@ pub trait SlideCase<In, W, const S: usize> {
 impl<In: Stride<S>, W, const S: usize> SlideCase<In, W, S> for Yes {
     type Out = Strided<In, S>;
 }
-impl<In: Dim, W, Kind, const S: usize> SlideCase<In, W, S> for No
+impl<In: Dim, W: Tiling<S>, Case, const S: usize> SlideCase<In, W, S> for No
 where
-    Const<S>: HasClass<Class: ValidStride<S, Checked<(In::IsNumber,)> = Kind>>,
-    Kind: Positions<In, W>,
+    Const<S>: HasClass<Class: ValidStride<S, Checked<W::Tiles> = Case>>,
+    Case: TilingCase<In, W, S>,
 {
-    type Out = Kind::Out;
+    type Out = Case::Out;
+}
+impl<In: Dim, W, const S: usize> TilingCase<In, W, S> for No
+where
+    (In::IsNumber,): Positions<In, W>,
+{
+    type Out = <(In::IsNumber,) as Positions<In, W>>::Out;
 }
 
 impl<In: Dim, Case, const S: usize> Stride<S> for In

@@ -4,11 +4,12 @@ use rand::Rng;
 use rand::seq::SliceRandom;
 
 use crate::error::or_panic;
+use crate::ops::autograd::bundle::for_each_tuple;
 use crate::shape::{Dim, Dyn, HasAxis};
 use crate::tensor::{RawTensor, trace};
 use crate::{DynTensor, Element, Error, Result, Tensor};
 
-/// A tensor, or a tuple of up to four, whose first axis counts samples.
+/// A tensor, or a tuple of up to six, whose first axis counts samples.
 pub trait Samples: sealed::Tensors {
     /// The same, with `B` samples.
     type Batch<B: Dim>;
@@ -37,8 +38,8 @@ impl<S: HasAxis<0>, E: Element> Samples for Tensor<S, E> {
     }
 }
 
-macro_rules! tuples {
-    ($(($($part:ident $index:tt),*))*) => {$(
+macro_rules! tuple {
+    ($($part:ident $_unused:ident $index:tt),*) => {
         impl<$($part: Samples),*> sealed::Tensors for ($($part,)*) {
             fn shapes(&self) -> Vec<&[usize]> {
                 [$(self.$index.shapes()),*].concat()
@@ -52,9 +53,9 @@ macro_rules! tuples {
                 ($(self.$index.pick(indices),)*)
             }
         }
-    )*};
+    };
 }
-tuples!((T 0, U 1) (T 0, U 1, V 2) (T 0, U 1, V 2, W 3));
+for_each_tuple!(tuple);
 
 /// Samples in memory, to be cut into batches.
 ///

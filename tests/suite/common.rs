@@ -1,7 +1,6 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
-use shapewise::Element;
 use shapewise::prelude::*;
 
 pub fn fixture(name: &str) -> PathBuf {

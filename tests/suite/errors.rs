@@ -27,6 +27,10 @@ fn wrong_shapes_are_errors() -> Result<()> {
     assert_error(x.softmax(isize::MIN), "out of range");
     assert_error(x.sum_axes(&[1, -1]), "axis -1 is named twice");
     assert_error(zeros(&[2, 0]).argmax_axis(1), "size 0");
+    assert_error(x.flip_axes(&[0, -2]), "flip of [2, 3]: axis -2 is named twice");
+    assert_error(x.roll_axes(&[0, 1], &[1]), "each of the axes [0, 1] needs one shift");
+    assert_error(x.diagonal_axes(&[1]), "it needs two axes");
+    assert_error(x.clone().rrelu(0.5, 0.25, &mut rng()), "rrelu of [2, 3]");
     assert_error(x.permute(&[0, 0]), "each axis once");
     assert_error(x.squeeze(0), "size 2, not 1");
     assert_error(zeros(&[1; 6]).unsqueeze(0), "at most 6 axes");

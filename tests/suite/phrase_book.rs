@@ -1,7 +1,6 @@
 //! Each row of `docs/pytorch.md` gives what PyTorch gives.
 
 use shapewise::prelude::*;
-use shapewise::{Element, Tolerance};
 
 use crate::common::{assert_close, rng, widen};
 

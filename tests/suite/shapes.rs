@@ -88,6 +88,31 @@ fn products() {
 }
 
 #[test]
+fn reshape_keeps_run_time_sizes_that_stay_on_their_axes() {
+    for (batch, steps) in [(2, 5), (0, 3)] {
+        let x: Tensor<s![Dyn, Dyn, 6]> = Tensor::zeros_shaped((Dyn(batch), Dyn(steps), Const));
+        let heads = x.reshape::<s![Dyn, Dyn, 2, 3]>();
+        assert_eq!(heads.sizes(), [batch, steps, 2, 3]);
+        assert_eq!(heads.reshape::<s![Dyn, Dyn, 6]>().sizes(), x.sizes());
+        assert_eq!(x.reshape::<s![Dyn, 3]>().sizes(), [batch * steps * 2, 3]);
+    }
+}
+
+#[test]
+fn a_computed_size_is_named_by_its_bound_alone() {
+    use shapewise::shape::{PixelUnshuffleInput, Plus};
+
+    fn join<A: Plus<B>, B: Dim>(a: Tensor<s![A]>, b: Tensor<s![B]>) -> Tensor<s![A::Out]> {
+        (&a, &b).concat::<0>()
+    }
+    fn unshuffle<S: PixelUnshuffleInput<2>>(x: Tensor<S>) -> Tensor<S::Out> {
+        through::<PixelUnshuffle<2>, _>(x)
+    }
+    is::<s![5]>(join(of::<s![2]>(), of::<s![3]>()));
+    is::<s![4, 1, 2]>(unshuffle(of::<s![1, 2, 4]>()));
+}
+
+#[test]
 fn formulas_are_dims() {
     fn gates<B: Dim, const H: usize>(x: Tensor<s![B, 4 * { H }]>) -> Tensor<s![B, 4, { H }]> {
         x.reshape()

@@ -14,13 +14,12 @@ impl<B: Dim, T: Dim, const D: usize, const H: usize> Forward<Tensor<s![B, T, { D
     type Output = Tensor<s![B, T, { D }]>;
 
     fn forward(&self, x: Tensor<s![B, T, { D }]>) -> Self::Output {
-        let (batch, time, _) = x.shape();
-        let split: s![B, T, { H }, { D } / { H }] = (batch, time, Const, Default::default());
-        let heads =
-            |layer: &Linear<D, D>| layer.forward(x.clone()).reshape_to(split).transpose::<1, 2>();
+        let heads = |layer: &Linear<D, D>| {
+            layer.forward(x.clone()).reshape::<s![B, T, { H }, { D } / { H }]>().transpose::<1, 2>()
+        };
         let scores = heads(&self.query).matmul(&heads(&self.key).transpose::<-1, -2>());
         let weights = (scores / ((D / H) as f32).sqrt()).softmax::<-1>();
-        weights.matmul(&heads(&self.value)).transpose::<1, 2>().reshape_to(x.shape())
+        weights.matmul(&heads(&self.value)).transpose::<1, 2>().reshape()
     }
 }
 

@@ -20,19 +20,37 @@ impl<B: Dim, H: Stride<S>, W: Stride<S>, const I: usize, const O: usize, const S
     }
 }
 
-type Halving = Window<2, 2>;
+/// So have a kernel of 4 with padding 1 and a pool of 2.
+#[derive(Module)]
+struct Halve<const C: usize> {
+    conv: Conv2d<C, C, 4, 2, 1>,
+    pool: AvgPool2d<2>,
+}
 
-fn pool<H: Slide<Halving>, W: Slide<Halving>>(
+impl<B: Dim, H: Shrink<2>, W: Shrink<2>, const C: usize> Forward<Tensor<s![B, { C }, H, W]>>
+    for Halve<C>
+{
+    type Output = Tensor<s![B, { C }, Shrunk<H, 2>, Shrunk<W, 2>]>;
+
+    fn forward(&self, x: Tensor<s![B, { C }, H, W]>) -> Self::Output {
+        self.conv.forward(x.clone()) + self.pool.forward(x)
+    }
+}
+
+type Overlapping = Window<3, 2>;
+
+fn pool<H: Slide<Overlapping>, W: Slide<Overlapping>>(
     x: Tensor<s![8, H, W]>,
-) -> Tensor<s![8, Slid<H, Halving>, Slid<W, Halving>]> {
-    MaxPool2d::<2>::default().forward(x)
+) -> Tensor<s![8, Slid<H, Overlapping>, Slid<W, Overlapping>]> {
+    MaxPool2d::<3, 2>::default().forward(x)
 }
 
 fn main() {
     let blocks =
         <(Down<3, 4, 2>, Down<4, 4, 1>, Down<4, 8, 3>)>::init(&mut StdRng::seed_from_u64(0));
     let y: Tensor<s![2, 8, 3, 6]> = blocks.forward(Tensor::<s![2, 3, 15, 32]>::zeros());
-    let _: Tensor<s![8, 1, 3]> = pool(y.select::<0>(0));
+    let _: Tensor<s![8, 1, 2]> = pool(y.select::<0>(0));
+    let _: Tensor<s![2, 8, 1, 3]> = Halve::init(&mut StdRng::seed_from_u64(0)).forward(y.clone());
     let any: Tensor<s![2, 3, Dyn, Dyn]> = Tensor::<s![2, 3, 15, 32]>::zeros().fit();
     assert_eq!(blocks.forward(any).sizes(), y.sizes());
 }

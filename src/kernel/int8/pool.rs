@@ -61,11 +61,11 @@ pub fn average(
     lines: Range<usize>,
     out: &mut [i8],
 ) {
-    dispatch_integers!(level, 4, average_with::<1 or 1>(images, mean, lines, out));
+    dispatch_integers!(level, 4, average_with(images, mean, lines, out));
 }
 
 #[inline(always)]
-fn average_with<I: Integers, const N: usize>(
+fn average_with<I: Integers>(
     token: I::Token,
     images: &Images<'_>,
     mean: &Mean,

@@ -31,7 +31,7 @@ impl Coding {
 pub fn add(level: Level, weights: [i32; 2], offset: i32, [a, b]: [&[i8]; 2], out: &mut [i8]) {
     /// A plain loop, which the compiler vectorises.
     #[inline(always)]
-    fn with<I: Integers, const N: usize>(
+    fn with<I: Integers>(
         _: I::Token,
         weights: [i32; 2],
         offset: i32,
@@ -45,7 +45,7 @@ pub fn add(level: Level, weights: [i32; 2], offset: i32, [a, b]: [&[i8]; 2], out
         }
     }
     let (a, b) = (&a[..out.len()], &b[..out.len()]);
-    dispatch_integers!(level, 1, with::<1 or 1>(weights, offset, a, b, out));
+    dispatch_integers!(level, 1, with(weights, offset, a, b, out));
 }
 
 /// What [`softmax`] writes.

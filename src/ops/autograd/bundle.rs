@@ -1,6 +1,6 @@
 //! Several tensors as one argument.
 
-use self::sealed::{FromRaw, Leaves};
+use self::sealed::{Fixed, FromRaw, Leaves};
 use crate::shape::Shape;
 use crate::tensor::RawTensor;
 use crate::{DynTensor, Element, Tensor};
@@ -36,6 +36,12 @@ pub(crate) mod sealed {
         }
     }
 
+    /// A tensor or a tuple of such things, whose type says how many leaves it has.
+    #[doc(hidden)]
+    pub trait Fixed: Leaves + Sized {
+        fn from_leaves(leaves: &mut dyn Iterator<Item = RawTensor>) -> Self;
+    }
+
     #[doc(hidden)]
     pub trait FromRaw: Sized {
         fn wrap(raw: RawTensor) -> Self;
@@ -64,6 +70,12 @@ macro_rules! tensors {
             type Owned = Self;
 
             fn refill(&self, leaves: &mut dyn Iterator<Item = RawTensor>) -> Self {
+                Self::from_leaves(leaves)
+            }
+        }
+
+        impl<$($generics)*> Fixed for $tensor {
+            fn from_leaves(leaves: &mut dyn Iterator<Item = RawTensor>) -> Self {
                 Self::from_raw(leaves.next().expect("there is a leaf for each tensor"))
             }
         }
@@ -112,13 +124,33 @@ lists! {
     [const N: usize] [B; N] => [B::Owned; N] = |items, refill| items.each_ref().map(refill);
 }
 
-macro_rules! tuples {
-    ($(($($part:ident $index:tt),*))*) => {$(
+/// Calls a macro for each length of a tuple of tensors, with two type names and an index per part.
+macro_rules! for_each_tuple {
+    ($then:ident) => {
+        $then!(A0 B0 0);
+        $then!(A0 B0 0, A1 B1 1);
+        $then!(A0 B0 0, A1 B1 1, A2 B2 2);
+        $then!(A0 B0 0, A1 B1 1, A2 B2 2, A3 B3 3);
+        $then!(A0 B0 0, A1 B1 1, A2 B2 2, A3 B3 3, A4 B4 4);
+        $then!(A0 B0 0, A1 B1 1, A2 B2 2, A3 B3 3, A4 B4 4, A5 B5 5);
+    };
+}
+pub(crate) use for_each_tuple;
+
+macro_rules! tuple {
+    ($($part:ident $_unused:ident $index:tt),*) => {
         impl<$($part: Leaves),*> Leaves for ($($part,)*) {
             fn push_leaves(&self, leaves: &mut Vec<RawTensor>) {
                 $(self.$index.push_leaves(leaves);)*
             }
         }
+
+        impl<$($part: Fixed),*> Fixed for ($($part,)*) {
+            fn from_leaves(leaves: &mut dyn Iterator<Item = RawTensor>) -> Self {
+                ($($part::from_leaves(leaves),)*)
+            }
+        }
+
         impl<$($part: Bundle),*> Bundle for ($($part,)*) {
             type Owned = ($($part::Owned,)*);
 
@@ -126,10 +158,6 @@ macro_rules! tuples {
                 ($(self.$index.refill(leaves),)*)
             }
         }
-    )*};
+    };
 }
-
-tuples! {
-    (A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) (A 0, B 1, C 2, D 3, T 4)
-    (A 0, B 1, C 2, D 3, T 4, U 5)
-}
+for_each_tuple!(tuple);

@@ -11,8 +11,9 @@ use crate::plan::compiled::finished;
 use crate::plan::graph::{Graph, Id, Kind};
 use crate::plan::machine::Machine;
 use crate::plan::program::Target;
-use crate::plan::summary::{type_of, write_table};
+use crate::plan::summary::type_of;
 use crate::runtime::values_of;
+use crate::table::table;
 use crate::{DType, Error, Result};
 
 /// The error of each step of a quantized plan, from [`Plan::accuracy`](crate::plan::Plan::accuracy). It prints as a table.
@@ -65,7 +66,7 @@ impl Display for Accuracy {
                 total,
             ]);
         }
-        write_table(f, &rows, 4)
+        writeln!(f, "{}", table(&rows, 4))
     }
 }
 

@@ -89,9 +89,9 @@ fn pair(weights: &[TurnOfWeights], turns: usize, index: usize) -> &[TurnOfWeight
 }
 
 /// Calls `function::<I, N>(token, arguments..)` with the vector of `level`. Where there is none, `I` is so many `lanes`
-/// of plain integers, and `N` is `few` in place of `many`.
+/// of plain integers, and `N`, if it takes one, is `few` in place of `many`.
 macro_rules! dispatch_integers {
-    ($level:expr, $lanes:literal, $function:ident::<$many:literal or $few:literal>($($argument:expr),* $(,)?)) => {
+    ($level:expr, $lanes:literal, $function:ident $(::<$many:literal or $few:literal>)? ($($argument:expr),* $(,)?)) => {
         'done: {
             use $crate::simd::integers::{self, Integers};
             #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
@@ -99,11 +99,11 @@ macro_rules! dispatch_integers {
                 break 'done integers::Wide::enable(
                     token,
                     #[inline(always)]
-                    || $function::<integers::Wide, $many>(token, $($argument),*),
+                    || $function::<integers::Wide $(, $many)?>(token, $($argument),*),
                 );
             }
             let _ = $level;
-            break 'done integers::Several::<$lanes>::enable((), #[inline(always)] || $function::<integers::Several<$lanes>, $few>((), $($argument),*));
+            break 'done integers::Several::<$lanes>::enable((), #[inline(always)] || $function::<integers::Several<$lanes> $(, $few)?>((), $($argument),*));
         }
     };
 }

@@ -191,6 +191,13 @@ pub fn build<E: Float>(case: &Case, parameters: &mut [DynTensor<E>]) -> Option<L
                 .weighted_bags(&words().flatten(), &offsets(), &typed::<s![9], E>(&x[0]))
                 .into_dyn())
         }),
+        "bag_mean_ended" => setup.with(bag(), |layer, x| {
+            layer.bags_between(&words().flatten(), &offsets()).into_dyn() + &x[0]
+        }),
+        "bag_weighted_ended" => setup.with(bag(), |layer, x| {
+            let weights = typed::<s![9], E>(&x[0]);
+            Ok(layer.weighted_bags_between(&words().flatten(), &offsets(), &weights).into_dyn())
+        }),
         _ => return sequences::build(name, setup),
     })
 }

@@ -1,0 +1,9 @@
+use shapewise::prelude::*;
+
+fn halve<L: Dim>(x: Tensor<s![4, L]>) -> usize {
+    MaxPool1d::<2>::default().forward(x).len()
+}
+
+fn main() {
+    halve(Tensor::<s![4, 9]>::zeros());
+}
