@@ -4,6 +4,8 @@
 //! channels whatever the window. A slice that is too short for its sizes is a bug in the caller,
 //! and panics.
 
+#[cfg(test)]
+mod accuracy;
 pub mod attention;
 pub mod byte_weights;
 #[cfg(any(feature = "std", test))]

@@ -1,10 +1,8 @@
 //! Elementary functions on vectors of `f32`.
 //!
 //! Each reduces its argument to a short interval, and there sums a Taylor series or a polynomial that
-//! agrees with it at Chebyshev's points. `accuracy.rs` states their largest errors.
+//! agrees with it at Chebyshev's points. `kernel/accuracy.rs` states their largest errors.
 
-#[cfg(test)]
-mod accuracy;
 mod circular;
 mod exponential;
 mod hyperbolic;

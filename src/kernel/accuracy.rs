@@ -2,7 +2,7 @@
 //!
 //! `docs/operations.md` repeats these bounds.
 
-use crate::kernel::elementwise::{Binary, Unary, combine, map};
+use super::elementwise::{Binary, Unary, combine, map};
 use crate::simd::{Level, Operand, Vector};
 
 type Exact = fn(f64) -> f64;
