@@ -25,9 +25,9 @@ pub use crate::nn::{
     NoAffine, NoBias, NoRunningStats, Pad, Pad1d, Pad2d, Pad3d, Param, PixelShuffle,
     PixelUnshuffle, Prelu, ProjectedLstm, Relu, Relu6, Residual, RmsNorm, RmsNormOver, Rnn,
     RnnCell, Rrelu, Same, Selu, Sequential, Sigmoid, Silu, Softmax, Softplus, Softshrink, Softsign,
-    Tanh, Tanhshrink, TransformerDecoderLayer, TransformerEncoderLayer, Unfold, Upsample,
-    Upsample1d, Upsample2d, Upsample3d, WithAffine, WithBiasKv, WithIndices, WithRunningStats,
-    WithZeroAttention, cross_entropy, loss,
+    Tanh, Tanhshrink, TransformerDecoderLayer, TransformerEncoderLayer, Unflatten, Unfold,
+    Upsample, Upsample1d, Upsample2d, Upsample3d, WithAffine, WithBiasKv, WithIndices,
+    WithRunningStats, WithZeroAttention, cross_entropy, loss,
 };
 pub use crate::plan::Plan;
 pub use crate::shape::{

@@ -75,7 +75,7 @@ pub use dropout::{
 };
 pub use embedding::Embedding;
 pub use embedding_bag::{BagMode, EmbeddingBag};
-pub use flatten::Flatten;
+pub use flatten::{Flatten, Unflatten};
 pub use fold::{Fold, Unfold};
 pub use fractional_pool::{FractionalMaxPool, FractionalMaxPool2d, FractionalMaxPool3d};
 pub use grid::{AffineGrid, GridSample};

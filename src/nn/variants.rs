@@ -42,7 +42,7 @@ pub type Causal<L> = <L as HasCausalPadding>::Layer;
 /// A layer that [`Causal`] can take.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be causal",
-    note = "`Causal` takes a `Conv1d` with no padding; with more axes, write the window of time as a `CausalWindow`"
+    note = "`Causal` takes a `Conv1d<I, O, K, STRIDE, 0, DILATION>`, whose padding is 0; with more axes, write the window of time as a `CausalWindow`"
 )]
 pub trait HasCausalPadding: sealed::Sealed {
     /// The layer with that padding.

@@ -170,11 +170,9 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     #[track_caller]
     #[doc(alias = "view")]
     pub fn reshape<T: Shape>(&self) -> Tensor<T, E> {
-        const { assert::reshapes(S::SIZES, T::SIZES) };
-        const { assert::reshapes_alone(S::SIZES, T::SIZES) };
-        let sizes = match const { assert::keeps_unknowns(S::SIZES, T::SIZES) } {
-            true => Ok(kept_sizes(self.sizes(), T::SIZES)),
-            false => infer_sizes("reshape", self.sizes(), T::SIZES),
+        let sizes = match const { assert::reshapes_alone(S::SIZES, T::SIZES) } {
+            (shape, true) => Ok(kept_sizes(self.sizes(), shape)),
+            (shape, false) => infer_sizes("reshape", self.sizes(), shape),
         };
         Tensor::from_op(sizes.and_then(|sizes| self.raw().clone().reshape(&sizes)))
     }

@@ -8,6 +8,7 @@ use crate::error::or_panic;
 use crate::ops::autograd::bundle::for_each_tuple;
 use crate::ops::autograd::bundle::sealed::Fixed;
 use crate::runtime::{PlanElement, bytes_of, values_of};
+use crate::shape::OneElement;
 use crate::{Const, Element, Shape, Tensor};
 
 /// What a plan can take and return: a [`Tensor`], or a tuple of up to six such things.
@@ -155,6 +156,23 @@ impl<'a, S: Shape, E: Element> View<'a, S, E> {
             self.sizes
         );
         self.values[positions.fold(0, |offset, (at, size)| offset * size + at)]
+    }
+
+    /// The only element.
+    ///
+    /// # Panics
+    /// If `Dyn` sizes make it have none, or several.
+    #[track_caller]
+    pub fn item(&self) -> E
+    where
+        S: OneElement,
+    {
+        assert!(
+            self.values.len() == 1,
+            "item of {:?}: it must have exactly one element",
+            self.sizes
+        );
+        self.values[0]
     }
 
     /// A copy of the elements.

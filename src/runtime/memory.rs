@@ -9,18 +9,21 @@ use bytemuck::{CheckedBitPattern, NoUninit, Pod};
     message = "a plan cannot take or return tensors of `{Self}`",
     note = "use f32, f64, i64, i32, i8, u8, bool or a complex type, and cast inside the model"
 )]
-pub trait PlanElement: NoUninit + CheckedBitPattern + Sync {}
-impl PlanElement for f32 {}
-impl PlanElement for f64 {}
-impl PlanElement for i64 {}
-impl PlanElement for i32 {}
-impl PlanElement for i8 {}
-impl PlanElement for u8 {}
-impl PlanElement for bool {}
-impl PlanElement for crate::Complex<f32> {}
-impl PlanElement for crate::Complex<f64> {}
+pub trait PlanElement: sealed::Plain {}
+
+mod sealed {
+    pub trait Plain: super::NoUninit + super::CheckedBitPattern + Sync {}
+}
+
+macro_rules! elements {
+    ($($type:ty),*) => {$(
+        impl sealed::Plain for $type {}
+        impl PlanElement for $type {}
+    )*};
+}
+elements!(f32, f64, i64, i32, i8, u8, bool, crate::Complex<f32>, crate::Complex<f64>);
 // The multipliers of int8 steps, and half-precision numbers, which are only moved.
-impl PlanElement for u16 {}
+elements!(u16);
 
 #[inline(always)]
 pub fn bytes_of<T: PlanElement>(values: &[T]) -> &[u8] {

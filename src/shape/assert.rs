@@ -117,7 +117,7 @@ pub const fn reshapes(from: Sizes, to: Sizes) {
 }
 
 /// Whether both shapes are `Dyn` on the same axes, and so can have the same sizes there.
-pub const fn keeps_unknowns(from: Sizes, to: Sizes) -> bool {
+const fn keeps_unknowns(from: Sizes, to: Sizes) -> bool {
     let ((have, unknown), (want, wanted)) = (count(from), count(to));
     let mut axis = 0;
     while axis < to.len() {
@@ -129,11 +129,16 @@ pub const fn keeps_unknowns(from: Sizes, to: Sizes) -> bool {
     have == want && unknown == wanted
 }
 
+/// Gives `to`, and whether it [keeps the unknowns](keeps_unknowns): each further use of a shape that
+/// failed would add a note to the error.
 #[track_caller]
-pub const fn reshapes_alone(from: Sizes, to: Sizes) {
-    if !keeps_unknowns(from, to) {
+pub const fn reshapes_alone<'a>(from: Sizes, to: Sizes<'a>) -> (Sizes<'a>, bool) {
+    reshapes(from, to);
+    let keeps = keeps_unknowns(from, to);
+    if !keeps {
         inferable(to, "reshape_to");
     }
+    (to, keeps)
 }
 
 #[track_caller]
@@ -176,6 +181,19 @@ pub const fn narrows(size: Option<usize>, len: usize) {
 pub const fn elementwise(a: Sizes, b: Sizes) {
     if !a.is_empty() && !b.is_empty() {
         same_shape(a, b);
+    }
+}
+
+/// Also refuses what looks like `[batch, steps, classes]`, which would train on the wrong axis
+/// whenever there are as many steps as classes.
+#[track_caller]
+pub const fn labeled(scores: Sizes, positions: Sizes, labels: Sizes) {
+    same_shape(positions, labels);
+    if let ([_, None, .., Some(_)], [.., None]) = (scores, labels) {
+        Message::new("the classes must be on axis 1, but the scores ")
+            .shape(scores)
+            .text(" seem to end in them: use `.move_axis::<-1, 1>()`, or else `.fit()` to give axis 1 its size")
+            .fail();
     }
 }
 

@@ -96,10 +96,11 @@ where
 macro_rules! evaluation {
     ($name:ident: $message:literal, $note:literal) => {
         #[diagnostic::on_unimplemented(
-                                    message = $message,
-                                    label = "the compiler must work out the output size here",
-                                    note = $note
-                                )]
+            message = $message,
+            label = "the compiler must work out the output size here",
+            note = $note,
+            note = "that bound is all it needs: leave out any `where` clause that rustc suggests below"
+        )]
         pub trait $name<In, R> {
             type Out: Dim;
         }

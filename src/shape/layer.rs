@@ -4,7 +4,7 @@
 //! failed before the input is known would hide the layer's `forward` from method look-up.
 
 use super::meet::{Features, Given, Labels};
-use super::{Const, Dim, HasAxis, Meet, SameShape, Shape, assert};
+use super::{Const, Count, Dim, Followed, HasAxis, Meet, SameShape, Shape, assert};
 
 /// A shape whose last axis has `I` features.
 pub trait LinearInput<const I: usize>: Shape {
@@ -17,6 +17,22 @@ pub trait LinearInput<const I: usize>: Shape {
 impl<S: HasAxis<-1, Dim: Meet<Const<I>, Features>>, const I: usize> LinearInput<I> for S {
     type Out<const O: usize> = S::With<Const<O>>;
     const CHECK: () = assert::same_size(S::Dim::SIZE, Some(I));
+}
+
+/// A shape whose last axis can be split into the shape `T`.
+pub trait UnflattenInput<T>: Shape {
+    /// The shape with the axes of `T` in its place.
+    type Out: Shape;
+    #[doc(hidden)]
+    const CHECK: ();
+}
+
+impl<S, T: Count> UnflattenInput<T> for S
+where
+    S: HasAxis<-1, Dim: Meet<T::Out, Features>, Without: Followed<T>>,
+{
+    type Out = <S::Without as Followed<T>>::Out;
+    const CHECK: () = assert::same_size(S::Dim::SIZE, T::Out::SIZE);
 }
 
 /// `Then<S>` is `S`, but only once the compiler knows `Self`.
@@ -96,7 +112,7 @@ where
     Given<M, N>: RanksAreLabeled<M, N, Checked<(S, L)> = (Scores, Checked)>,
     Scores: HasAxis<1, Without: SameShape<Checked, Labels>>,
 {
-    const CHECK: () = assert::same_shape(<Scores::Without as Shape>::SIZES, Checked::SIZES);
+    const CHECK: () = assert::labeled(S::SIZES, <Scores::Without as Shape>::SIZES, Checked::SIZES);
 }
 
 #[diagnostic::on_unimplemented(

@@ -12,7 +12,8 @@ use super::{Const, Dim, Dyn, Product, Quotient, Shape, Sum, Wide};
 /// chooses the wording of the error.
 #[diagnostic::on_unimplemented(
     message = "the sizes `{Self}` and `{Other}` must be equal here, but may differ",
-    note = "use one parameter for both, or check them at run time with `.fit()`"
+    note = "use one parameter for both, or give one tensor the other's shape with `.fit::<s![..]>()`, which checks it later",
+    note = "of the bounds that downsample, `Stride` rounds up and `Shrink` rounds down"
 )]
 pub trait Meet<Other, Role = Elementwise>: Sealed {
     /// The common size: the static one, if only one is static.
@@ -56,7 +57,7 @@ macro_rules! roles {
 roles! {
     Elementwise, SizesAgree:
         "these tensors must have the same shape, but one has size {A} where the other has {B}",
-        "shapes never broadcast by themselves: call `.broadcast()` on the smaller tensor";
+        "shapes never broadcast by themselves: call `.broadcast_to(other.shape())` on the smaller tensor";
     Features, FeaturesAgree: "this layer takes {B} features, but its input has {A}";
     Channels, ChannelsAgree: "this layer takes {B} channels, but its input has {A}",
         "the axes are batch, channels, height, width";

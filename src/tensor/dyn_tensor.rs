@@ -65,6 +65,14 @@ impl<E: Element> DynTensor<E> {
         &self.raw.array.layout.sizes
     }
 
+    /// The size of one axis.
+    ///
+    /// # Errors
+    /// If there is no such axis.
+    pub fn size(&self, axis: isize) -> Result<usize> {
+        Ok(self.sizes()[self.raw.axis("size", axis)?])
+    }
+
     /// The number of axes.
     #[doc(alias = "ndim", alias = "dim")]
     pub fn rank(&self) -> usize {

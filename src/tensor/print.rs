@@ -23,7 +23,12 @@ struct Format {
 }
 
 impl Format {
-    fn new(mut shown: Vec<Scalar>, dtype: DType, precision: usize) -> Self {
+    fn new(
+        mut shown: Vec<Scalar>,
+        dtype: DType,
+        precision: usize,
+        scientific: Option<bool>,
+    ) -> Self {
         shown.retain(|scalar| !matches!(scalar, Scalar::Float(x) if *x == 0.0 || !x.is_finite()));
         let (mut least, mut most, mut whole) = (f64::INFINITY, 0.0_f64, true);
         for scalar in &shown {
@@ -32,9 +37,10 @@ impl Format {
                     (least.min(x.abs()), most.max(x.abs()), whole && x.fract() == 0.0);
             }
         }
+        let is_spread = most / least > 1000.0 || most > 1e8 || least < 1e-4;
         let style = match whole {
             _ if dtype == DType::Bool => Style::Truth,
-            _ if most / least > 1000.0 || most > 1e8 || least < 1e-4 => Style::Scientific,
+            _ if scientific.unwrap_or(is_spread) => Style::Scientific,
             true => Style::Whole,
             false => Style::Fixed,
         };
@@ -85,11 +91,12 @@ pub struct Printed<'a> {
     threshold: usize,
     edge_items: usize,
     line_width: usize,
+    scientific: Option<bool>,
 }
 
 impl<'a> Printed<'a> {
     fn new(array: &'a Array) -> Self {
-        Self { array, threshold: 1000, edge_items: 3, line_width: 80 }
+        Self { array, threshold: 1000, edge_items: 3, line_width: 80, scientific: None }
     }
 
     /// Sets the most elements that are all shown. The default is 1,000.
@@ -105,6 +112,12 @@ impl<'a> Printed<'a> {
     /// Sets the length at which lines are broken. The default is 80.
     pub fn with_line_width(self, line_width: usize) -> Self {
         Self { line_width, ..self }
+    }
+
+    /// Sets whether floats have exponents. By default they do if they are very large, small or unequal.
+    #[doc(alias = "sci_mode")]
+    pub fn with_scientific(self, scientific: bool) -> Self {
+        Self { scientific: Some(scientific), ..self }
     }
 
     /// The positions shown along `axis`, with `None` for the gap.
@@ -165,8 +178,8 @@ impl<'a> Printed<'a> {
         let real = shown.iter().map(|&scalar| parts(scalar).0).collect();
         let imaginary = shown.iter().filter_map(|&scalar| parts(scalar).1).collect();
         let precision = f.precision().unwrap_or(DEFAULT_PRECISION);
-        let formats =
-            [real, imaginary].map(|shown| Format::new(shown, self.array.dtype(), precision));
+        let formats = [real, imaginary]
+            .map(|shown| Format::new(shown, self.array.dtype(), precision, self.scientific));
         self.write(f, &formats, Axes::default())
     }
 }

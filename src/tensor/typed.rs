@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use super::{DynTensor, Element, RawTensor};
 use crate::error::or_panic;
-use crate::shape::{OneElement, Shape, assert};
+use crate::shape::{HasAxis, OneElement, Shape, assert};
 use crate::{Error, Result};
 
 /// An array of elements `E` whose shape `S` the compiler checks.
@@ -90,9 +90,20 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     }
 
     /// The size of each axis.
-    #[doc(alias = "size")]
     pub fn sizes(&self) -> &[usize] {
         self.inner.sizes()
+    }
+
+    /// The size of one axis.
+    ///
+    /// ```
+    /// assert_eq!(shapewise::Tensor::from([[1_i64, 2, 3]]).size::<-1>(), 3);
+    /// ```
+    pub fn size<const AXIS: isize>(&self) -> usize
+    where
+        S: HasAxis<AXIS>,
+    {
+        or_panic(self.inner.size(AXIS))
     }
 
     /// The number of elements.
@@ -151,6 +162,18 @@ impl<S: Shape, E: Element> Tensor<S, E> {
         S: OneElement,
     {
         or_panic(self.inner.item())
+    }
+}
+
+impl<S, E> From<&Tensor<S, E>> for DynTensor<E> {
+    fn from(tensor: &Tensor<S, E>) -> Self {
+        tensor.inner.clone()
+    }
+}
+
+impl<E> From<&DynTensor<E>> for DynTensor<E> {
+    fn from(tensor: &Self) -> Self {
+        tensor.clone()
     }
 }
 

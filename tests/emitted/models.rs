@@ -46,7 +46,7 @@ pub struct Resizer {
     mean: Ceil<AvgPool2d<3, 2>>,
     peaks: (WithIndices<MaxPool2d<2>>, MaxUnpool2d<2>),
     #[module(mode = Interpolation::CUBIC)]
-    resize: Upsample2d<3, 4>,
+    resize: Upsample<[Scale<3, 4>; 2]>,
     #[module(samples = Tensor::scalar(0.5))]
     fractional: FractionalMaxPool2d<2, 9, 7>,
     adaptive: AdaptiveMaxPool2d<4, 3>,

@@ -67,7 +67,9 @@ fn what_is_written_has_numpys_own_bytes() -> Result<()> {
     let folder = tempfile::tempdir().unwrap();
     let path = |name: &str| folder.path().join(name);
     save_npy(path("matrix.npy"), load_npy::<f32>(file("transposed.npy"))?.transpose(0, 1)?)?;
-    save_npy(path("vector.npy"), Tensor::from([true, false]))?;
+    let vector = Tensor::from([true, false]);
+    save_npy(path("vector.npy"), &vector)?;
+    assert!(load_npy::<bool>(path("vector.npy"))?.equal(vector.as_dyn())?);
     save_npy(path("scalar.npy"), Tensor::scalar(-7_i64))?;
     save_npy(
         path("complex.npy"),

@@ -200,3 +200,13 @@ fn the_summary_and_the_profile_list_each_step() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn an_output_of_one_element_is_an_item() -> Result<()> {
+    let mut plan = Plan::from_fn(|x: Tensor<s![3]>| x.sum_axis_keep::<0>(), Tensor::zeros())?;
+    assert_eq!(plan.run(&[1.0, 2.0, 4.0])?.item(), 7.0);
+    let mut any = Plan::from_fn(|x: Tensor<s![Dyn]>| x.relu(), Tensor::zeros_shaped((Dyn(2),)))?;
+    let two = any.run(&[1.0, 2.0])?;
+    crate::common::assert_panics(|| two.item(), "exactly one element");
+    Ok(())
+}

@@ -7,6 +7,7 @@ fn tensors_print_as_in_pytorch() {
     let printed = [
         ("complex", Tensor::from([1.0_f32, -30.0]).complex(Tensor::from([2.5, -0.25])).to_string()),
         ("empty", Tensor::<s![0]>::zeros().to_string()),
+        ("fixed", Tensor::from([1e-5_f32, 0.5]).printed().with_scientific(false).to_string()),
         ("fractions", (counting::<s![2, 2, 2]>() / 3.0 - 1.0).to_string()),
         ("integers", Tensor::from([[1_i64, -20], [300, 0]]).to_string()),
         ("large", (counting::<s![2, 10, 100]>() / 4.0 + 1.0).to_string()),

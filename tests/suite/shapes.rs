@@ -26,6 +26,8 @@ fn windows() {
     is::<s![4, 2, 3]>(through::<Conv2d<4, 4, 3, 3, 1, 4, 2>, _>(of::<s![4, 12, 13]>()));
     is::<s![1, 1, 7]>(through::<Conv2d<1, 1, 5, 1, 2>, _>(of::<s![1, 1, 7]>()));
     is::<s![1, 7, 11]>(through::<Conv2d<1, 1, 1, 1, 3>, _>(of::<s![1, 1, 5]>()));
+    is::<s![1, 6, 8]>(through::<Upsample2d<2, 2>, _>(of::<s![1, 3, 4]>()));
+    is::<s![1, 3, 12]>(through::<Upsample2d<1, 3>, _>(of::<s![1, 3, 4]>()));
     is::<s![1, 3, 4]>(through::<MaxPool2d<2>, _>(of::<s![1, 7, 8]>()));
     is::<s![1, 4, 4]>(through::<AvgPool2d<3, 2, 1>, _>(of::<s![1, 7, 8]>()));
     is::<s![1, 2, 3, 1]>(through::<MaxPool<(Window<2, 2>, Window<3>, Window<4>)>, _>(of::<

@@ -127,7 +127,7 @@ fn a_fractional_pool_draws_anew_and_so_cannot_be_a_plan() {
 fn resizes() -> Result<()> {
     let pad = Pad2d::<1, -2, 3, 0>::default().with_mode(PadMode::Constant(2.0));
     check::<Image, s![2, 4, 9, 7]>(&pad, |x| x.pad(&[(3, 0), (1, -2)], PadMode::Constant(2.0)))?;
-    let cubic = Upsample2d::<5, 4>::default().with_mode(Interpolation::CUBIC);
+    let cubic = Upsample::<[Scale<5, 4>; 2]>::default().with_mode(Interpolation::CUBIC);
     check::<Image, s![2, 4, 7, 10]>(&cubic, |x| {
         x.interpolate(&[Extent::Factor(1.25); 2], Interpolation::CUBIC)
     })?;

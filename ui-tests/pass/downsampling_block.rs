@@ -37,6 +37,10 @@ impl<B: Dim, H: Shrink<2>, W: Shrink<2>, const C: usize> Forward<Tensor<s![B, { 
     }
 }
 
+fn quarter<H: Shrink<2, Out: Shrink<2>>>(block: &Halve<8>, x: Tensor<s![2, 8, H, 4]>) -> usize {
+    block.forward(block.forward(x)).size::<2>()
+}
+
 type Overlapping = Window<3, 2>;
 
 fn pool<H: Slide<Overlapping>, W: Slide<Overlapping>>(
@@ -50,7 +54,9 @@ fn main() {
         <(Down<3, 4, 2>, Down<4, 4, 1>, Down<4, 8, 3>)>::init(&mut StdRng::seed_from_u64(0));
     let y: Tensor<s![2, 8, 3, 6]> = blocks.forward(Tensor::<s![2, 3, 15, 32]>::zeros());
     let _: Tensor<s![8, 1, 2]> = pool(y.select::<0>(0));
-    let _: Tensor<s![2, 8, 1, 3]> = Halve::init(&mut StdRng::seed_from_u64(0)).forward(y.clone());
+    let halve = Halve::init(&mut StdRng::seed_from_u64(0));
+    let _: Tensor<s![2, 8, 1, 3]> = halve.forward(y.clone());
+    assert_eq!(quarter(&halve, Tensor::<s![2, 8, 11, 4]>::zeros()), 2);
     let any: Tensor<s![2, 3, Dyn, Dyn]> = Tensor::<s![2, 3, 15, 32]>::zeros().fit();
     assert_eq!(blocks.forward(any).sizes(), y.sizes());
 }

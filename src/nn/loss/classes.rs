@@ -241,7 +241,8 @@ pub mod shortcut {
     /// The mean cross entropy of raw class scores, `[batch, classes, ..]`, against class numbers.
     ///
     /// It applies the softmax itself. As in PyTorch, a sample whose label is -100 does not count.
-    /// [`CrossEntropy`] has the other settings and reductions.
+    /// [`CrossEntropy`] has the other settings and reductions. A language model's `[batch, steps, classes]`
+    /// need `.transpose::<1, 2>()` first.
     ///
     /// ```
     /// use shapewise::prelude::*;
@@ -257,6 +258,8 @@ pub mod shortcut {
         scores: &Tensor<S, E>,
         labels: &Tensor<L, i64>,
     ) -> Tensor<(), E> {
+        // Here too, so that the error names the caller's line.
+        let () = S::CHECK;
         CrossEntropy::new().of(scores, labels).mean()
     }
 }

@@ -1,0 +1,11 @@
+// The first line of the error must state: 128 100
+use shapewise::prelude::*;
+
+#[derive(Module, Sequential)]
+#[input(s![Dyn, 8])]
+struct Decoder {
+    fc: Linear<8, 100>,
+    unflatten: Unflatten<s![32, 2, 2]>,
+}
+
+fn main() {}
