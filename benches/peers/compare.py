@@ -41,8 +41,7 @@ class Bench:
     def __init__(self, arguments: argparse.Namespace) -> None:
         self.turns: tuple[int, float] = (arguments.rounds, arguments.seconds)
         self.peers: list[str] = arguments.peer
-        # With the whole workspace's features, so that one build serves the pretrained examples too.
-        self.runner = build("bench", "--workspace", "--bench=runner", "--no-run")
+        self.runner = build("bench", "--bench=runner", "--no-run")
         if "rten" in self.peers:
             self.rten = build("build", "--release", "--manifest-path=benches/peers/rten/Cargo.toml")
 
