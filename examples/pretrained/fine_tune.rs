@@ -1,6 +1,6 @@
 //! Teaches timm's `resnet18.a1_in1k` handwritten digits, with most of it frozen, and saves it for PyTorch.
 //!
-//! `cargo run --release -p pretrained --bin fine_tune -- [--model FOLDER] [--save FILE]`
+//! `cargo run --release -p pretrained --example fine_tune -- [--model FOLDER] [--save FILE]`
 //!
 //! The data is by E. Alpaydin and C. Kaynak: see `../data/README.md`.
 

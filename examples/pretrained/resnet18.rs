@@ -1,6 +1,6 @@
 //! Prints the five likeliest ImageNet classes of a JPEG or PNG image, by timm's `resnet18.a1_in1k`.
 //!
-//! `cargo run --release -p pretrained --bin resnet18 -- [--model FOLDER] [--save FILE] IMAGE`
+//! `cargo run --release -p pretrained --example resnet18 -- [--model FOLDER] [--save FILE] IMAGE`
 //!
 //! The folder holds `model.safetensors`. `--save` writes the model's input and its scores.
 

@@ -1,6 +1,6 @@
 //! Ranks sentences by how near their meaning is to the first one's, by `all-MiniLM-L6-v2`.
 //!
-//! `cargo run --release -p pretrained --bin sentence_embeddings -- [--model FOLDER] [--save FILE] [QUERY SENTENCE..]`
+//! `cargo run --release -p pretrained --example sentence_embeddings -- [--model FOLDER] [--save FILE] [QUERY SENTENCE..]`
 //!
 //! The folder holds `model.safetensors` and `tokenizer.json`. `--save` writes the sentences' vectors.
 

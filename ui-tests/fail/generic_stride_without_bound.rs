@@ -1,7 +1,7 @@
 use shapewise::prelude::*;
 
 fn halve<H: Dim>(conv: &Conv2d<4, 4, 3, 2, 1>, x: Tensor<s![4, H, 8]>) {
-    conv.forward(x);
+    let _ = conv.forward(x);
 }
 
 fn main() {

@@ -1,7 +1,7 @@
 use shapewise::prelude::*;
 
 fn double<L: Dim>(x: Tensor<s![4, L]>) {
-    Upsample1d::<2>::default().forward(x);
+    let _ = Upsample1d::<2>::default().forward(x);
 }
 
 fn main() {

@@ -20,5 +20,5 @@ where
 
 fn main() {
     let block = Separable::<6, 6>::init(&mut StdRng::seed_from_u64(0));
-    twice(&block, Tensor::<s![6, 5, 5]>::zeros());
+    let _ = twice(&block, Tensor::<s![6, 5, 5]>::zeros());
 }

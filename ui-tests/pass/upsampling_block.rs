@@ -28,5 +28,5 @@ fn context<const C: usize, H: Dim, W: Dim>(x: Tensor<s![{ C }, H, W]>) -> Tensor
 fn main() {
     let up = Up::<4, 2>::init(&mut StdRng::seed_from_u64(0));
     let y: Tensor<s![1, 2, 10, 14]> = up.forward(Tensor::<s![1, 4, 5, 7]>::zeros());
-    context(y.select::<0>(0));
+    let _ = context(y.select::<0>(0));
 }
