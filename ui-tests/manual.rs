@@ -1,1 +1,2 @@
-#![doc = include_str!("../docs/testing.md")]
+//! Makes the examples of the page on testing doctests, here since they need trybuild.
+#![cfg_attr(doctest, doc = include_str!("../docs/testing.md"))]
