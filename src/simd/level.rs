@@ -100,6 +100,8 @@ impl Level {
     pub fn all() -> Vec<Self> {
         let mut levels = vec![Self::Scalar];
         levels.extend(target::baseline(cpu()).map(Self::Bits128));
+        // Cross builds, which have no `std`, would take twice as long to test the same tiles again.
+        #[cfg(any(feature = "std", target_arch = "x86_64"))]
         levels.extend(target::baseline(cpu()).map(Self::Emulated));
         #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
         {

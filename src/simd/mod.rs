@@ -53,7 +53,7 @@ macro_rules! dispatch {
             attempt!(<$element as Real>::Bits512);
             attempt!(<$element as Real>::Bits256);
             attempt!(<$element as Real>::Bits128);
-            #[cfg(test)]
+            #[cfg(all(test, any(feature = "std", target_arch = "x86_64")))]
             attempt!(<$element as Real>::Emulated);
             $function::<Single<$element> $(, $constant)?>((), $($argument),*)
         }
