@@ -95,7 +95,7 @@ impl Mismatch {
     /// What the weights have before each of the missing keys, if that is all that they lack.
     fn prefix(&self) -> Option<&str> {
         let (first, unused) =
-            (self.missing.first()?, self.unused.iter().collect::<std::collections::BTreeSet<_>>());
+            (self.missing.first()?, self.unused.iter().collect::<std::collections::HashSet<_>>());
         let mut prefixes = self
             .unused
             .iter()

@@ -15,7 +15,7 @@ use safetensors::tensor::{Metadata, TensorInfo};
 use super::atomic;
 use super::bytes::{self, Endian};
 use crate::shape::MAX_RANK;
-use crate::tensor::Array;
+use crate::tensor::{Array, ranking};
 use crate::{DType, Error, Result};
 
 /// The format's own limit.
@@ -129,15 +129,16 @@ pub fn read(path: &Path) -> Result<(BTreeMap<String, Array>, BTreeMap<String, St
         }
     }
     // The header was checked to cover the data with no gap or overlap.
-    entries.sort_by_key(|(_, _, info)| info.data_offsets);
-    let read_entry = |(key, dtype, info): (String, DType, &TensorInfo)| {
-        let mut array = Array::row_major(dtype, &info.shape)
+    let (mut arrays, mut notes) = (BTreeMap::new(), BTreeMap::new());
+    for index in ranking(entries.len(), |index| entries[index].2.data_offsets) {
+        let (key, dtype, info) = &entries[index];
+        let mut array = Array::row_major(*dtype, &info.shape)
             .map_err(|error| Error::format(path, format!("{key:?}: {error}")))?;
         bytes::read_into(&mut array, &mut file, Endian::Little).map_err(Error::io(path))?;
-        Ok((key, array))
-    };
-    let notes = metadata.metadata().iter().flatten().map(|(key, note)| (key.clone(), note.clone()));
-    Ok((entries.into_iter().map(read_entry).collect::<Result<_>>()?, notes.collect()))
+        arrays.insert(key.clone(), array);
+    }
+    notes.extend(metadata.metadata().clone().into_iter().flatten());
+    Ok((arrays, notes))
 }
 
 fn header(entries: &[(&String, &Array)]) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
@@ -175,8 +176,9 @@ fn header(entries: &[(&String, &Array)]) -> Result<Vec<u8>, Box<dyn std::error::
 
 pub fn write(path: &Path, arrays: &BTreeMap<String, Array>) -> Result<()> {
     // Widest elements first, so that every tensor is aligned for readers that map the file.
-    let mut entries: Vec<_> = arrays.iter().collect();
-    entries.sort_by_key(|(_, array)| Reverse(array.dtype().size()));
+    let entries: Vec<_> = arrays.iter().collect();
+    let order = ranking(entries.len(), |index| Reverse(entries[index].1.dtype().size()));
+    let entries: Vec<_> = order.into_iter().map(|index| entries[index]).collect();
     let header = header(&entries)
         .map_err(|error| Error::format(path, format!("cannot be saved: {error}")))?;
     let saved = atomic::replace(path, |file| {

@@ -61,7 +61,11 @@ pub fn sweep<V: Vector, F: WindowFold<V>>(
 ) {
     // A bundle is neighbouring channels as far as they go, and then neighbouring windows.
     let wide = channels - channels % (BUNDLE * V::LANES);
-    let widest = if F::WANTS_DOUBLE { channels - channels % (2 * BUNDLE * V::LANES) } else { 0 };
+    let widest = if const { F::WANTS_DOUBLE && V::LANES > 1 } {
+        channels - channels % (2 * BUNDLE * V::LANES)
+    } else {
+        0
+    };
     let stride = geometry.windows[2].stride;
     let source = Source::<V> { token, input, channels, stride };
     geometry.for_each_stretch(
@@ -92,7 +96,7 @@ pub fn sweep<V: Vector, F: WindowFold<V>>(
                 for next in 0..together {
                     let (patch, position) = (patch.moved(next * stride), position + next);
                     let mut channel = 0;
-                    while F::WANTS_DOUBLE && channel < widest {
+                    while const { F::WANTS_DOUBLE && V::LANES > 1 } && channel < widest {
                         source.bundle::<{ 2 * BUNDLE }, true>(&patch, position, channel, fold);
                         channel += 2 * BUNDLE * V::LANES;
                     }

@@ -1,6 +1,6 @@
 //! Moving a model's tensors to and from a state dict.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::path::Path;
 
 use super::Module;
@@ -88,7 +88,7 @@ pub fn compare(own: &StateDict, given: &StateDict) -> Mismatch {
             });
         }
     }
-    let used_ties: BTreeSet<_> = own.keys().filter_map(|key| given.ties.get(key)).collect();
+    let used_ties: HashSet<_> = own.keys().filter_map(|key| given.ties.get(key)).collect();
     let is_used = |key: &str| {
         own.arrays.contains_key(key)
             || given.ties.get(key).is_some_and(|tie| used_ties.contains(tie))

@@ -3,7 +3,7 @@
 use crate::error::or_panic;
 use crate::kernel::sort::Keyed;
 use crate::shape::{Dyn, HasAxis, Shape};
-use crate::tensor::{Array, with_ordered};
+use crate::tensor::{Array, ranking, with_ordered};
 use crate::{DynTensor, Ordered, Result, Tensor};
 
 /// What `unique` finds: tensors for a [`Tensor`], and `DynTensor`s for a [`DynTensor`].
@@ -31,9 +31,8 @@ fn group(items: &Array) -> Result<[Vec<i64>; 3]> {
         .iter()
         .map(|x| (x.key(), x.partial_cmp(x).is_none()))
         .collect());
-    let (item, mut order) =
-        (|index: usize| &keys[index * len..][..len], (0..count).collect::<Vec<_>>());
-    order.sort_by_key(|&index| item(index));
+    let item = |index: usize| &keys[index * len..][..len];
+    let order = ranking(count, item);
     let is_same =
         |&a: &usize, &b: &usize| item(a) == item(b) && !item(a).iter().any(|&(_, is_nan)| is_nan);
     let (mut firsts, mut inverse, mut counts) = (Vec::new(), vec![0; count], Vec::new());

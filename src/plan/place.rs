@@ -7,6 +7,7 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::program::{Buffer, Program};
+use crate::tensor::ranking;
 
 /// A vector of AVX2, and a multiple of every element's size.
 pub const ALIGNMENT: usize = 32;
@@ -51,9 +52,9 @@ fn search(blocks: &[Block]) -> (Vec<usize>, usize) {
     /// Bounds the pairs of blocks that all tries together compare.
     const EFFORT: usize = 50_000_000;
     let (floor, tries) = (peak(blocks), (EFFORT / blocks.len().pow(2).max(1)).clamp(1, 200));
-    let mut order: Vec<usize> =
-        (0..blocks.len()).filter(|&index| blocks[index].bytes > 0).collect();
-    order.sort_by_key(|&index| Reverse((blocks[index].bytes, blocks[index].life.len())));
+    let mut order =
+        ranking(blocks.len(), |index| Reverse((blocks[index].bytes, blocks[index].life.len())));
+    order.retain(|&index| blocks[index].bytes > 0);
     let mut last = first_fit(blocks, &order);
     let mut best = last.clone();
     for attempt in 1..tries {

@@ -7,6 +7,7 @@ use super::place::live_bytes;
 use super::program::{Kernel, Program, Step};
 use crate::DType;
 use crate::table::table;
+use crate::tensor::ranking;
 
 /// A plan's steps and memory. It prints as a table.
 #[derive(Clone, Debug, PartialEq)]
@@ -77,9 +78,9 @@ impl PlanSummary {
     }
 
     pub(super) fn with_times(mut self, times: Vec<Vec<Duration>>) -> Self {
-        for (step, mut times) in self.steps.iter_mut().zip(times) {
-            times.sort_unstable();
-            step.time = times.get(times.len() / 2).copied();
+        for (step, times) in self.steps.iter_mut().zip(times) {
+            let order = ranking(times.len(), |run| times[run]);
+            step.time = order.get(times.len() / 2).map(|&run| times[run]);
         }
         self
     }

@@ -66,9 +66,7 @@ impl Axes {
         (0..rank).filter(|axis| !self.contains(axis)).collect()
     }
 
-    /// The positions of `keys` in the order of their values, with equal ones in their own order.
-    ///
-    /// It counts rather than sorts, since each use of the standard sort takes long to compile.
+    /// [`ranking`](fn@super::ranking) for a key per axis, without the heap.
     pub fn ranking(keys: &[usize]) -> Self {
         let mut order = Self::in_order(keys.len());
         for own in keys.iter().zip(0..) {

@@ -18,7 +18,9 @@ const THRESHOLD: usize = 200_000;
 pub fn count_for(cost: usize) -> usize {
     match cost / (THRESHOLD / 2) {
         #[cfg(feature = "threads")]
-        wanted @ 2.. if !super::trace::is_folding() => wanted.min(rayon::current_num_threads()),
+        wanted @ 2.. if !super::trace::is_folding() => {
+            wanted.min(rayon_core::current_num_threads())
+        }
         _ => 1,
     }
 }
@@ -132,7 +134,7 @@ pub(super) fn with_helpers<R>(
     // A rayon thread that waits may pick up one of the user's own jobs, which must not inherit
     // this thread's `no_grad`.
     super::with_recording(true, || {
-        rayon::in_place_scope(|scope| {
+        rayon_core::in_place_scope(|scope| {
             for _ in 0..helpers {
                 scope.spawn(|_| {
                     job();

@@ -105,8 +105,8 @@ impl RawTensor {
         // An op is newer than its inputs. So the newest node that waits has all of its gradient,
         // and a loop can visit a graph of any depth.
         let first = Total { whole: Some(upstream), ..Total::default() };
-        let (mut waiting, mut found) =
-            (BTreeMap::from([(root.id, (root, first))]), BTreeMap::new());
+        let (mut waiting, mut found) = (BTreeMap::new(), BTreeMap::new());
+        waiting.insert(root.id, (root, first));
         with_recording(record, || {
             while let Some((id, (node, total))) = waiting.pop_last() {
                 let gradient = total.finish()?;
