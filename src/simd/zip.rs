@@ -40,18 +40,20 @@ pub struct Vectors<'a, E, const N: usize> {
 impl<E, const N: usize> Vectors<'_, E, N> {
     #[inline(always)]
     pub fn map<V: Vector<Scalar = E>>(self, token: V::Token, function: impl Fn([V; N]) -> V) {
-        let mut at = 0;
-        while at + V::LANES <= self.count {
+        // As fields, these would be read again after each store.
+        let Self { sources, target, count, .. } = self;
+        let (whole, mut at) = (count - count % V::LANES, 0);
+        while at < whole {
             let (mut values, mut index) = ([V::zero(token); N], 0);
             while index < N {
-                let (from, step) = self.sources[index];
+                let (from, step) = sources[index];
                 // SAFETY: a source has `count` numbers if its step is 1, and a vector if it is 0.
                 let lanes = unsafe { slice::from_raw_parts(from.add(at * step), V::LANES) };
                 values[index] = V::load(token, lanes);
                 index += 1;
             }
             // SAFETY: `target` has `count` numbers, and the slices that were read are gone.
-            let lanes = unsafe { slice::from_raw_parts_mut(self.target.add(at), V::LANES) };
+            let lanes = unsafe { slice::from_raw_parts_mut(target.add(at), V::LANES) };
             function(values).store(lanes);
             at += V::LANES;
         }
