@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 
-use crate::{DType, IndexError};
+use crate::{DType, IndexError, RunError};
 
 /// A result whose error is this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -69,6 +69,14 @@ pub enum Error {
     },
     /// An index is out of range in a plan.
     Index(IndexError),
+    /// In a plan, an op was given a value that it does not take.
+    #[non_exhaustive]
+    Value {
+        /// The op's name.
+        op: &'static str,
+        /// What is wrong.
+        reason: &'static str,
+    },
 }
 
 /// Every way in which a set of weights differs from a model's.
@@ -212,6 +220,7 @@ impl Display for Error {
                 write!(f, "the plan's input {input} must have {expected} elements, not {found}")
             }
             Self::Index(error) => error.fmt(f),
+            &Self::Value { op, reason } => RunError::Value { op, reason }.fmt(f),
         }
     }
 }
@@ -245,6 +254,15 @@ impl fmt::Debug for Error {
 impl From<IndexError> for Error {
     fn from(error: IndexError) -> Self {
         Self::Index(error)
+    }
+}
+
+impl From<RunError> for Error {
+    fn from(error: RunError) -> Self {
+        match error {
+            RunError::Index(error) => Self::Index(error),
+            RunError::Value { op, reason } => Self::Value { op, reason },
+        }
     }
 }
 

@@ -14,22 +14,27 @@
 //!
 //! With none, the crate has only shapes and what emitted plans use, and needs no `std` and no allocator.
 #![cfg_attr(not(any(feature = "std", test)), no_std)]
+#![deny(unsafe_code)]
 
 // The macros name this crate by its public name.
 extern crate self as shapewise;
 
 #[cfg_attr(not(feature = "std"), allow(dead_code, unused_imports))]
 #[allow(missing_docs, reason = "a few of its types are public through the hidden `runtime`")]
+#[allow(unsafe_code, reason = "its innermost loops skip bounds checks")]
 mod kernel;
 #[doc(hidden)]
 pub mod runtime;
 pub mod shape;
 #[cfg_attr(not(feature = "std"), allow(dead_code, unused_imports))]
+#[allow(unsafe_code, reason = "it has intrinsics and assembly")]
 mod simd;
 
 pub use kernel::indexing::IndexError;
 /// A complex number, from `num-complex`.
 pub use num_complex::Complex;
+#[doc(inline)]
+pub use runtime::RunError;
 pub use shape::{Const, Dim, Dyn, Shape};
 
 /// A shape as a type: `s![2, 3]` is `(Const<2>, Const<3>)`.
@@ -81,6 +86,7 @@ macro_rules! axes {
 /// | `ARENA_BYTES`, `WEIGHT_BYTES` | the sizes of the arena and of the weights |
 ///
 /// If the model looks up or unpools by indices that depend on its input, `run` returns a `Result` with an [`IndexError`].
+/// If it checks values, as some losses do, the error is a [`RunError`].
 #[macro_export]
 macro_rules! include_plan {
     ($name:literal) => {

@@ -1,4 +1,5 @@
 //! The macros of [shapewise](https://docs.rs/shapewise), which re-exports and documents them.
+#![forbid(unsafe_code)]
 
 mod field;
 mod module;

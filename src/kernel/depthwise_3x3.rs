@@ -53,6 +53,8 @@ fn forward_with<V: Vector, const STRIDE: usize>(
     let Geometry { input: [_, height, width], output: [_, down, across], .. } = *geometry;
     let ([_, vertical, horizontal], channels) = (geometry.windows, weight.len() / 9);
     assert!(channels >= V::LANES);
+    // The loads rely on a row having all its pixels.
+    let row_len = width.checked_mul(channels).expect("a row is too long for memory");
     for (index, line) in lines.enumerate() {
         let (mut rows, mut count) = ([(input, weight); 3], 0);
         for tap in 0..3 {
@@ -60,8 +62,7 @@ fn forward_with<V: Vector, const STRIDE: usize>(
             let y = (line % down * vertical.stride + tap * vertical.dilation)
                 .wrapping_sub(vertical.padding[0]);
             if y < height {
-                let pixels =
-                    &input[(line / down * height + y) * width * channels..][..width * channels];
+                let pixels = &input[(line / down * height + y) * row_len..][..row_len];
                 (rows[count], count) =
                     ((pixels, &weight[3 * tap * channels..][..3 * channels]), count + 1);
             }

@@ -10,6 +10,24 @@ pub struct Centred<'a, E> {
     pub centre: &'a [E],
 }
 
+/// Sums `a` down each column.
+pub fn column_sums<E: Real>(level: Level, a: Centred<'_, E>, out: &mut [E]) {
+    dispatch!(level, E, column_sums_with(a, out));
+}
+
+#[inline(always)]
+fn column_sums_with<V: Vector>(token: V::Token, a: Centred<'_, V::Scalar>, out: &mut [V::Scalar]) {
+    fold_columns(
+        token,
+        Fold::Sum,
+        a.values.len(),
+        [a.centre],
+        out,
+        #[inline(always)]
+        |at, [centre]: [V; 1]| V::load_some(token, &a.values[at..]) - centre,
+    );
+}
+
 /// Sums `a * b` down each column.
 ///
 /// Centring before multiplying avoids the cancellation of a variance taken in one pass.
@@ -91,7 +109,7 @@ mod tests {
     use crate::kernel::testing::for_all;
 
     #[test]
-    fn both_passes_match_plain_loops() {
+    fn each_pass_matches_plain_loops() {
         for_all(60, |case| {
             let (rows, width) = (case.size(0, 150), case.size(1, 40));
             let [a, b] = [0; 2].map(|_| case.values(rows * width));
@@ -101,9 +119,10 @@ mod tests {
                 Centred { values: &b, centre: &b_centre },
             );
 
-            let (mut dots, mut sums) = (vec![0.0; width], Vec::new());
+            let (mut totals, mut dots, mut sums) = (vec![0.0; width], vec![0.0; width], Vec::new());
             for (at, column) in (0..rows * width).map(|at| (at, at % width)) {
                 let [x, y] = [a, b].map(|m| f64::from(m.values[at]) - f64::from(m.centre[column]));
+                totals[column] += x;
                 dots[column] += x * y;
                 sums.push(
                     x * f64::from(a_scale[column])
@@ -112,6 +131,8 @@ mod tests {
                 );
             }
             let mut out = vec![f32::NAN; width];
+            column_sums(case.level, a, &mut out);
+            case.assert_close(&out, &totals);
             column_dots(case.level, a, b, &mut out);
             case.assert_close(&out, &dots);
             let mut out = vec![f32::NAN; rows * width];

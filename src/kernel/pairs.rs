@@ -2,7 +2,7 @@
 
 use num_traits::Float;
 
-use super::reduce::Fold;
+use super::reduce::{Fold, scaled_norm};
 use super::row::Row;
 use crate::simd::{Level, Real, Single, Vector, dispatch};
 
@@ -17,6 +17,11 @@ pub enum Measure {
     Power,
     /// `ln Σ exp(a + b)`
     LogSumExp,
+}
+
+/// In a smaller sum, terms that vanished or lost digits could matter.
+pub fn least_exact_sum<E: Float>() -> E {
+    E::min_positive_value() / E::epsilon()
 }
 
 /// Measures `row` against each of the rows of `others`, of which `out` has one element each.
@@ -58,11 +63,20 @@ fn measure_with<V: Vector>(
                 fold!(Sum, |a, b| V::select(a.equals(b), a.constant(0.0), a.constant(1.0)))
             }
             Measure::Manhattan => fold!(Sum, |a, b| (a - b).abs()),
-            Measure::Euclidean => fold!(Sum, |a, b| (a - b) * (a - b)).sqrt(),
+            Measure::Euclidean => match fold!(Sum, |a, b| (a - b) * (a - b)) {
+                sum if sum.is_infinite() || sum < least_exact_sum() => {
+                    scaled_norm(row.len(), &|at| rows[0][at] - rows[1][at])
+                }
+                sum => sum.sqrt(),
+            },
             Measure::Largest => Single(fold!(Max, |a, b| (a - b).abs())).relu().0,
             Measure::Power => {
-                let sum = fold!(Sum, |a, b| (a - b).abs().pow(V::splat(token, power)));
-                Single(sum).pow(Single(power.recip())).0
+                // Divided by the largest, no power overflows.
+                let largest = fold!(Max, |a, b| (a - b).abs());
+                let scale = if largest.is_normal() { largest } else { num_traits::One::one() };
+                let (divisor, exponent) = (V::splat(token, scale), V::splat(token, power));
+                let sum = fold!(Sum, |a, b| ((a - b).abs() / divisor).pow(exponent));
+                Single(sum).pow(Single(power.recip())).0 * scale
             }
             Measure::LogSumExp => match fold!(Max, |a, b| a + b) {
                 largest if !largest.is_finite() => largest,

@@ -151,6 +151,18 @@ fn columns_with<V: Vector>(
 /// The width from which only a few rows at a time stay in the L1 cache.
 const WIDE: usize = 256;
 
+/// The Euclidean norm of `len` terms whose squares would overflow or vanish.
+#[cold]
+#[inline(never)]
+pub fn scaled_norm<E: Real>(len: usize, term: &dyn Fn(usize) -> E) -> E {
+    let largest = (0..len).fold(E::zero(), |largest, at| largest.max(term(at).abs()));
+    if largest == E::zero() || largest.is_infinite() {
+        return largest;
+    }
+    let square = |at| (term(at) / largest) * (term(at) / largest);
+    (0..len).fold(E::zero(), |sum, at| sum + square(at)).sqrt() * largest
+}
+
 /// Folds eight rows at a time into `out`.
 #[inline(always)]
 fn fold_wide<V: Vector>(token: V::Token, fold: Fold, input: &[V::Scalar], out: &mut [V::Scalar]) {

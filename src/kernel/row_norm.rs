@@ -2,7 +2,7 @@
 
 use num_traits::{Float, Zero};
 
-use super::reduce::Fold;
+use super::reduce::{Fold, scaled_norm};
 use super::row::Row;
 use crate::simd::{Level, Real, Vector, dispatch};
 
@@ -16,29 +16,50 @@ pub struct Rows<'a, E> {
     pub weight: &'a [E],
 }
 
+/// A row's mean, as its first number and the mean distance from that. One number could not hold the mean
+/// of a row that lies far from 0 as exactly as its small differences need.
+#[derive(Clone, Copy)]
+struct Mean<V>(V, V);
+
+impl<V: Vector> Mean<V> {
+    #[inline(always)]
+    fn taken_off(self, x: V) -> V {
+        x - self.0 - self.1
+    }
+}
+
 /// A row's mean, and one over its deviation.
 #[inline(always)]
-fn moments<V: Vector>(token: V::Token, rows: &Rows<'_, V::Scalar>, x: &[V::Scalar]) -> [V; 2] {
+fn moments<V: Vector>(
+    token: V::Token,
+    rows: &Rows<'_, V::Scalar>,
+    x: &[V::Scalar],
+) -> (Mean<V>, V) {
     let (row, count) = (Row::<V>::new(token, rows.len), V::Scalar::of(rows.len as f64));
-    let sum = if rows.centred {
-        row.fold(
+    let mut centre = [V::Scalar::zero(); 2];
+    if rows.centred {
+        let first = V::splat(token, x[0]);
+        let sum = row.fold(
             Fold::Sum,
             [x],
             #[inline(always)]
-            |[x]| x,
-        )
-    } else {
-        Zero::zero()
-    };
-    let mean = V::splat(token, sum / count);
+            |[x]| x - first,
+        );
+        centre = [x[0], sum / count];
+    }
+    let mean = Mean(V::splat(token, centre[0]), V::splat(token, centre[1]));
     // The mean of the squares less the square of the mean would cancel.
     let squares = row.fold(
         Fold::Sum,
         [x],
         #[inline(always)]
-        |[x]| (x - mean) * (x - mean),
+        |[x]| mean.taken_off(x) * mean.taken_off(x),
     );
-    [mean, V::splat(token, (squares / count + rows.eps).sqrt().recip())]
+    let deviation = match squares.is_infinite() {
+        true => scaled_norm(x.len(), &|at| (x[at] - centre[0] - centre[1]) / count.sqrt()),
+        false => (squares / count + rows.eps).sqrt(),
+    };
+    (mean, V::splat(token, deviation.recip()))
 }
 
 /// `bias` has one number per column, or none. There is none without a weight.
@@ -56,25 +77,25 @@ fn normalise_with<V: Vector>(
 ) {
     let row = Row::<V>::new(token, rows.len);
     for (x, out) in x.chunks_exact(rows.len).zip(out.chunks_exact_mut(rows.len)) {
-        let [mean, inverse] = moments::<V>(token, &rows, x);
+        let (mean, inverse) = moments::<V>(token, &rows, x);
         match (rows.weight, bias) {
             ([], _) => row.map(
                 [x],
                 out,
                 #[inline(always)]
-                |[x]| (x - mean) * inverse,
+                |[x]| mean.taken_off(x) * inverse,
             ),
             (weight, []) => row.map(
                 [x, weight],
                 out,
                 #[inline(always)]
-                |[x, weight]| (x - mean) * inverse * weight,
+                |[x, weight]| mean.taken_off(x) * inverse * weight,
             ),
             (weight, _) => row.map(
                 [x, weight, bias],
                 out,
                 #[inline(always)]
-                |[x, weight, bias]| ((x - mean) * inverse).mul_add(weight, bias),
+                |[x, weight, bias]| (mean.taken_off(x) * inverse).mul_add(weight, bias),
             ),
         }
     }
@@ -104,7 +125,7 @@ fn gradients_with<V: Vector>(
     let count = V::Scalar::of(len as f64);
     for (start, out) in (0..).step_by(len).zip(out.chunks_exact_mut(len)) {
         let (x, upstream) = (&x[start..][..len], &upstream[start..][..len]);
-        let [mean, inverse] = moments::<V>(token, &rows, x);
+        let (mean, inverse) = moments::<V>(token, &rows, x);
         // The gradient of the normalised row waits where the terms will be.
         let g = if rows.weight.is_empty() {
             upstream
@@ -131,7 +152,7 @@ fn gradients_with<V: Vector>(
             Fold::Sum,
             [x, g],
             #[inline(always)]
-            |[x, g]| (x - mean) * g,
+            |[x, g]| mean.taken_off(x) * g,
         );
         let (g_mean, slope) =
             (V::splat(token, sum / count), V::splat(token, dot / count) * inverse * inverse);
@@ -139,14 +160,14 @@ fn gradients_with<V: Vector>(
             [x, g],
             out,
             #[inline(always)]
-            |[x, g]| (g - g_mean - (x - mean) * slope) * inverse,
+            |[x, g]| (g - g_mean - mean.taken_off(x) * slope) * inverse,
         );
         if !rows.weight.is_empty() {
             row.map(
                 [x, upstream],
                 &mut terms[start..],
                 #[inline(always)]
-                |[x, g]| (x - mean) * inverse * g,
+                |[x, g]| mean.taken_off(x) * inverse * g,
             );
         }
     }

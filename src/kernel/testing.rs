@@ -141,7 +141,7 @@ pub fn plain_finish(
     let total = sum + f64::from(addend) + finish.bias.get(column).map_or(0.0, |&bias| bias.into());
     match finish.clip {
         Clip::None => total,
-        Clip::Relu => total.max(0.0),
+        Clip::Relu => total.clamp(0.0, f64::INFINITY),
         Clip::Relu6 => total.clamp(0.0, 6.0),
     }
 }

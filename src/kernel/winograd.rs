@@ -2,6 +2,8 @@
 //!
 //! Each tile of the input and each filter become 6×6 or 4×4 *points*. There is then one matrix product for each
 //! point, whose results become a tile of 4×4 or 2×2 outputs.
+//!
+//! A NaN or an infinity would reach every output of its tile, so such a tile is summed directly.
 
 use core::ops::Range;
 
@@ -10,7 +12,7 @@ use super::geometry::{Geometry, Span};
 use super::panels::{Matrix, Panels, strip_vectors};
 use super::product::{Part, Product, multiply};
 use super::winograd_transforms::{of_input, of_weights, to_output};
-use crate::simd::{Level, MAX_LANES, Vector, dispatch};
+use crate::simd::{Level, MAX_LANES, Single, Vector, dispatch};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Winograd {
@@ -141,13 +143,14 @@ impl Winograd {
         by_size!(level, self.weights_with(weight, out));
     }
 
-    /// Writes `out`, which is whole [items](Self::item_len) from the element `start` of the output on.
+    /// Writes `out`, which is whole [items](Self::item_len) from the element `start` of the output on. It
+    /// takes the weights both [transformed](Self::transform_weights) and as they were.
     #[expect(clippy::too_many_arguments, reason = "each is another array")]
     pub fn convolve(
         &self,
         level: Level,
         x: &[f32],
-        weights: &[f32],
+        [weights, untransformed]: [&[f32]; 2],
         finish: Finish<'_, f32>,
         scratch: &mut [f32],
         start: usize,
@@ -182,7 +185,67 @@ impl Winograd {
                     self.outputs,
                 );
             }
-            by_size!(level, self.outputs_with(products, tiles.clone(), finish, start, out));
+            let direct = self.non_finite(products, tiles.len());
+            by_size!(
+                level,
+                self.outputs_with(products, (tiles.clone(), direct), finish, start, out)
+            );
+            for tile in tiles.filter(|tile| direct >> (tile - first) & 1 == 1) {
+                let sums = &mut products[..self.outputs];
+                self.sum_directly(tile, [x, untransformed], finish, sums, start, out);
+            }
+        }
+    }
+
+    /// A bit for each of a block's `count` tiles that holds a NaN or an infinity.
+    fn non_finite(&self, products: &[f32], count: usize) -> u128 {
+        // Along each axis, every input reaches one of these points, and there every output channel.
+        let (points, len) = ([0, 1, self.side + 1], Self::matrix_len(count, self.outputs));
+        (0..count).fold(0, |bits, row| {
+            let point = |y, x| products[(y * (self.side + 2) + x) * len + row * self.outputs];
+            let sum: f32 = points.iter().flat_map(|&y| points.map(|x| point(y, x))).sum();
+            bits | u128::from(!sum.is_finite()) << row
+        })
+    }
+
+    #[cold]
+    fn sum_directly(
+        &self,
+        tile: usize,
+        [x, weights]: [&[f32]; 2],
+        finish: Finish<'_, f32>,
+        sums: &mut [f32],
+        start: usize,
+        out: &mut [f32],
+    ) {
+        let Geometry { input: [_, height, width], output: [_, down, across], windows } =
+            self.geometry;
+        let [image, top, left] = self.place(tile);
+        for line in top..down.min(top + self.side) {
+            for column in left..across.min(left + self.side) {
+                sums.fill(0.0);
+                for (tap, weights) in
+                    weights.chunks_exact(self.inputs * self.outputs).take(9).enumerate()
+                {
+                    let from_line = (line + tap / 3).wrapping_sub(windows[1].padding[0]);
+                    let from_column = (column + tap % 3).wrapping_sub(windows[2].padding[0]);
+                    if from_line >= height || from_column >= width {
+                        continue;
+                    }
+                    let pixel =
+                        &x[((image * height + from_line) * width + from_column) * self.inputs..];
+                    for (weights, value) in weights.chunks_exact(self.outputs).zip(pixel) {
+                        sums.iter_mut()
+                            .zip(weights)
+                            .for_each(|(sum, weight)| *sum += value * weight);
+                    }
+                }
+                let first = ((image * down + line) * across + column) * self.outputs - start;
+                for (channel, at) in (first..first + self.outputs).enumerate() {
+                    let sum = sums[channel] + finish.bias.get(channel).unwrap_or(&0.0);
+                    finish.store(Single(sum), at, &mut out[at..=at]);
+                }
+            }
         }
     }
 }
@@ -283,7 +346,7 @@ fn outputs_with<V: Vector<Scalar = f32>, const N: usize>(
     token: V::Token,
     own: &Winograd,
     products: &[f32],
-    tiles: Range<usize>,
+    (tiles, left_out): (Range<usize>, u128),
     finish: Finish<'_, f32>,
     start: usize,
     out: &mut [f32],
@@ -291,7 +354,7 @@ fn outputs_with<V: Vector<Scalar = f32>, const N: usize>(
     let ([_, down, across], channels) = (own.geometry.output, own.outputs);
     let (zero, len) = (V::zero(token), Winograd::matrix_len(tiles.len(), channels));
     assert!(channels >= V::LANES && products.len() >= N * N * len);
-    for (row, tile) in tiles.enumerate() {
+    for (row, tile) in tiles.enumerate().filter(|(row, _)| left_out >> row & 1 == 0) {
         let [image, top, left] = own.place(tile);
         let corner = ((image * down + top) * across + left) * channels - start;
         for wanted in (0..channels).step_by(V::LANES) {
@@ -341,16 +404,22 @@ mod tests {
 
     #[test]
     fn matches_plain_loops_in_any_parts() {
-        for_all(12, |case| {
+        for_all(24, |case| {
             let windows = [0; 2]
                 .map(|_| WindowSizes::new(3).with_uneven_padding(case.size(0, 3), case.size(1, 2)));
             let geometry = Geometry::new(&[case.size(2, 13), case.size(2, 13)], &windows).unwrap();
             let (inputs, outputs, batch) = (case.size(16, 21), case.size(16, 70), case.size(1, 2));
             let own = Winograd { geometry, inputs, outputs, side: 2 * case.size(1, 2) };
-            let (x, weight) = (
+            let (mut x, weight) = (
                 case.values(batch * geometry.input_pixels() * inputs),
                 case.values(9 * inputs * outputs),
             );
+            for odd in
+                [f32::NAN, f32::INFINITY, f32::NEG_INFINITY].into_iter().take(case.size(0, 3))
+            {
+                let at = case.size(0, x.len() - 1);
+                x[at] = odd;
+            }
             let [bias, residual, old] =
                 [1, batch * geometry.output_pixels(), batch * geometry.output_pixels()]
                     .map(|rows| case.values(rows * outputs));
@@ -371,7 +440,7 @@ mod tests {
                     own.convolve(
                         case.level,
                         &x,
-                        &weights,
+                        [&weights, &weight],
                         finish.skip(0, start),
                         &mut scratch,
                         start,
@@ -380,15 +449,15 @@ mod tests {
                 }
                 out
             });
-            assert_eq!(whole, parts);
+            assert!(whole.iter().zip(&parts).all(|(a, b)| a == b || (a.is_nan() && b.is_nan())));
             // The error is one of the sums, however much of them is clipped off.
-            let tolerance = 5e-6 * sums.iter().fold(1.0, |largest, sum| sum.abs().max(largest));
+            let finite = sums.iter().filter(|sum| sum.is_finite());
+            let tolerance = 5e-6 * finite.fold(1.0, |largest, sum| sum.abs().max(largest));
             for (at, (&found, &sum)) in whole.iter().zip(&sums).enumerate() {
-                assert!(
-                    (f64::from(found) - plain_finish(finish, sum, at % outputs, at, &old)).abs()
-                        <= tolerance,
-                    "{own:?}"
-                );
+                let (found, expected) =
+                    (f64::from(found), plain_finish(finish, sum, at % outputs, at, &old));
+                let is_same = found == expected || (found.is_nan() && expected.is_nan());
+                assert!(is_same || (found - expected).abs() <= tolerance, "{own:?}");
             }
         });
     }

@@ -1,6 +1,7 @@
 //! Batch normalisation over axis 1.
 
-use crate::kernel::norm::{Centred, affine, column_dots};
+use crate::kernel::norm::{Centred, affine, column_dots, column_sums};
+use crate::kernel::plain::Comparison;
 use crate::kernel::reduce::{self, Fold};
 use crate::simd::Real;
 use crate::tensor::trace::level;
@@ -11,8 +12,9 @@ use crate::{Element, Result};
 #[derive(Debug)]
 pub(crate) struct Normalise {
     pub eps: f64,
-    /// Whether the mean and variance are those of the images, so that gradients flow through them.
-    pub own_statistics: bool,
+    /// If the mean and variance are those of the images, so that gradients flow through them: what each
+    /// mean lost when it was rounded. That matters to images that lie far from 0.
+    pub own_statistics: Option<Array>,
 }
 
 fn all_but_channels(rank: usize) -> Axes {
@@ -29,22 +31,41 @@ fn centred<'a, E: Element>(
     Centred { values: &values[..len.min(values.len())], centre }
 }
 
-/// For each channel, the sum of `(a - a_centre) * (b - b_centre)`. The images are channels last.
-fn dots<E: Real + Element>(a: &Array, a_centre: &[E], b: &Array, b_centre: &[E]) -> Result<Array> {
+/// For each channel, the sum of `(a - a_centre) * (b - b_centre)`, or of the first factor alone. The
+/// images are channels last.
+fn dots<E: Real + Element>(a: &Array, a_centre: &[E], b: Option<(&Array, &[E])>) -> Result<Array> {
     let channels = a_centre.len();
     let len = ((1 << 15) / channels).max(64) * channels;
     let mut parts = Array::row_major(E::DTYPE, &[a.len().div_ceil(len), channels])?;
     threads::for_each_item(parts.dense_mut(), channels, len, |part, out| {
-        column_dots(
-            level(),
-            centred(a, a_centre, part * len, len),
-            centred(b, b_centre, part * len, len),
-            out,
-        );
+        let a = centred(a, a_centre, part * len, len);
+        match b {
+            Some((b, centre)) => column_dots(level(), a, centred(b, centre, part * len, len), out),
+            None => column_sums(level(), a, out),
+        }
     });
     let mut sums = Array::row_major(E::DTYPE, &[channels])?;
     reduce::columns::<E>(level(), Fold::Sum, parts.dense(), sums.dense_mut());
     Ok(sums)
+}
+
+/// Each channel's mean, what that lost in rounding, and its biased variance. The images are channels last.
+fn moments<E: Real + Element>(x: &Array, channels: usize) -> Result<[Array; 3]> {
+    let count = E::of((x.len() / channels) as f64);
+    // Sums of the distances from the first pixel lose nothing to what all have in common.
+    let first =
+        x.dense::<E>().get(..channels).map_or_else(|| vec![E::zero(); channels], <[E]>::to_vec);
+    let (mut mean, mut lost) = (dots(x, &first, None)?, Array::row_major(E::DTYPE, &[channels])?);
+    for ((mean, lost), first) in mean.dense_mut::<E>().iter_mut().zip(lost.dense_mut()).zip(first) {
+        let distance = *mean / count;
+        *mean = first + distance;
+        *lost = (first - *mean) + distance;
+    }
+    let mut variance = dots::<E>(x, mean.dense(), Some((x, mean.dense())))?;
+    for (variance, &lost) in variance.dense_mut::<E>().iter_mut().zip(lost.dense::<E>()) {
+        *variance = (*variance / count - lost * lost).abs();
+    }
+    Ok([mean, lost, variance])
 }
 
 /// `shift` plus each term's `(images - centre) * scale`, channel by channel.
@@ -81,6 +102,14 @@ impl Normalise {
         Ok([inverse, scale])
     }
 
+    /// `shift`, less each channel's factor times what its mean lost.
+    fn corrected<E: Real + Element>(&self, shift: &[E], factors: &[E]) -> Vec<E> {
+        let lost = |channel| {
+            self.own_statistics.as_ref().map(|lost| lost.dense::<E>()[channel] * factors[channel])
+        };
+        (0..shift.len()).map(|channel| shift[channel] - lost(channel).unwrap_or_default()).collect()
+    }
+
     /// The gradients in three passes, for when they need no gradients of their own.
     fn fused_backward<E: Real + Element>(
         &self,
@@ -96,15 +125,16 @@ impl Normalise {
         let bias_gradient = RawTensor::from(g.clone())
             .sum_keep(all_but_channels(g.sizes().len()))?
             .reshape(&[channels])?;
-        let mut weight_gradient = dots(&g, &zeros, &x, mean)?;
-        weight_gradient
-            .dense_mut::<E>()
-            .iter_mut()
-            .zip(&inverse)
-            .for_each(|(dot, &inverse)| *dot = *dot * inverse);
+        let mut weight_gradient = dots(&g, &zeros, Some((&x, mean)))?;
+        let dots = self.corrected::<E>(weight_gradient.dense(), bias_gradient.array.dense());
+        for ((out, dot), &inverse) in
+            weight_gradient.dense_mut::<E>().iter_mut().zip(dots).zip(&inverse)
+        {
+            *out = dot * inverse;
+        }
 
         pass.give(0, |_| {
-            if !self.own_statistics {
+            if self.own_statistics.is_none() {
                 return combine([(&g, &zeros, &scale)], &zeros).map(RawTensor::from);
             }
             let g_mean: Vec<E> =
@@ -113,7 +143,8 @@ impl Normalise {
                 -scale[channel] * inverse[channel] * weight_gradient.dense::<E>()[channel] / count
             };
             let slopes: Vec<E> = (0..channels).map(slope).collect();
-            combine([(&g, &g_mean, &scale), (&x, mean, &slopes)], &zeros).map(RawTensor::from)
+            combine([(&g, &g_mean, &scale), (&x, mean, &slopes)], &self.corrected(&zeros, &slopes))
+                .map(RawTensor::from)
         })?;
         pass.give(1, |_| Ok(weight_gradient.into()))?;
         pass.give(2, |_| Ok(bias_gradient))
@@ -128,12 +159,9 @@ impl Normalise {
         let mean = |x: RawTensor| spread(x.mean_keep(axes)?);
 
         let x = pass.input(0);
-        let centred =
-            x.clone().sub(if self.own_statistics { mean(x)? } else { spread(pass.input(3))? })?;
-        let variance = if self.own_statistics {
-            mean(centred.clone().square()?)?
-        } else {
-            spread(pass.input(4))?
+        let (centred, variance) = match self.own_statistics {
+            Some(_) => x.centred(axes).and_then(|x| Ok((x.clone(), mean(x.square()?)?)))?,
+            None => (x.sub(spread(pass.input(3))?)?, spread(pass.input(4))?),
         };
         let inverse = variance.shift(self.eps)?.rsqrt()?;
         let normalised = centred.mul(inverse.clone())?;
@@ -143,8 +171,8 @@ impl Normalise {
         pass.give(2, |_| g.clone().sum_keep(axes)?.reshape(&sizes[1..2]))?;
         pass.give(0, |pass| {
             let g = match self.own_statistics {
-                true => g.clone().sub(mean(g)?)?.sub(normalised.mul(mean(product)?)?)?,
-                false => g,
+                Some(_) => g.clone().sub(mean(g)?)?.sub(normalised.mul(mean(product)?)?)?,
+                None => g,
             };
             g.mul(inverse)?.mul(spread(pass.input(1))?)
         })
@@ -161,7 +189,7 @@ impl Op for Normalise {
             (inputs[0].channels_last()?, inputs[2].contiguous()?, inputs[3].contiguous()?);
         with_float!(x.dtype(), |E| {
             let [_, scale] = self.scales::<E>(&inputs[1], &inputs[4])?;
-            combine([(&x, mean.dense(), &scale)], bias.dense())
+            combine([(&x, mean.dense(), &scale)], &self.corrected(bias.dense(), &scale))
         })
     }
 
@@ -201,7 +229,7 @@ impl RawTensor {
         eps: f64,
     ) -> Result<Self> {
         self.check_channels("batch_norm", weight.array.len())?;
-        Self::apply(Normalise { eps, own_statistics: false }, [self, weight, bias, mean, variance])
+        Self::apply(Normalise { eps, own_statistics: None }, [self, weight, bias, mean, variance])
     }
 
     /// Normalises by the batch's own statistics, and returns them too.
@@ -220,18 +248,22 @@ impl RawTensor {
             );
         }
         let x = self.channels_last()?;
-        let mean = Self::from(x.array.clone())
-            .mean_keep(all_but_channels(x.rank()))?
-            .reshape(&[channels])?;
-        let squares = with_float!(x.dtype(), |E| dots::<E>(
-            &x.array,
-            mean.array.dense(),
-            &x.array,
-            mean.array.dense()
-        ))?;
-        let variance = Self::from(squares).scale(1.0 / count as f64)?;
+        let [mean, lost, variance] = with_float!(x.dtype(), |E| moments::<E>(&x.array, channels))?;
+        let [mean, variance] = [mean, variance].map(Self::from);
+        if !variance.array.is_finite()? {
+            let overflows = variance.clone().compare_with(Comparison::Eq, f64::INFINITY)?;
+            if !overflows.array.lies_within(0.0..=0.0)? {
+                // Scaling such a channel down changes nothing, as its variance stays far over `eps`.
+                let factors =
+                    variance.constant_like(1.0)?.fill_where(overflows, 0.5_f64.powi(32))?;
+                let along = x.sizes().iter().map(|_| 1).collect::<Axes>().with(1, channels);
+                let smaller = x.clone().mul(factors.reshape(&along)?.broadcast(&x.sizes())?)?;
+                let (out, _) = smaller.batch_norm_training([weight, bias], eps)?;
+                return Ok((out, Statistics { mean, variance, count }));
+            }
+        }
         let out = Self::apply(
-            Normalise { eps, own_statistics: true },
+            Normalise { eps, own_statistics: Some(lost) },
             [x, weight, bias, mean.clone(), variance.clone()],
         )?;
         Ok((out, Statistics { mean, variance, count }))

@@ -119,7 +119,7 @@ fn by_winograd(
         own.convolve(
             level(),
             x.dense(),
-            weights.dense(),
+            [weights.dense(), weight.dense()],
             Finish::bias(bias),
             scratch.dense_mut(),
             index * len,

@@ -41,10 +41,7 @@ impl<E: Float> DynTensor<E> {
     /// If there is no such axis, or as for [`norm`](Self::norm).
     pub fn normalize(&self, axis: isize, p: f64, eps: f64) -> Result<Self> {
         self.composing("normalize", &[], || {
-            self / self
-                .norm_axis_keep(axis, p)?
-                .clamp_min(E::from_f64(eps))?
-                .broadcast(self.sizes())?
+            self.through(|x| x.normalize(self.raw.axes("normalize", &[axis])?, p, eps))
         })
     }
 

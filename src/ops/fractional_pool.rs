@@ -4,6 +4,7 @@ use rand::Rng;
 
 use super::winners::Pooled;
 use crate::kernel::geometry::three_axes;
+use crate::kernel::plain::Comparison;
 use crate::kernel::winners::{self, Regions};
 use crate::shape::{Extent, Extents, FractionalPoolInput, Shape, assert};
 use crate::tensor::{Array, Backward, Call, Op, RawTensor, threads, with_float};
@@ -128,7 +129,16 @@ impl RawTensor {
         let find = self.fractional_winners(kernel, extents)?;
         self.pool_by_winners(extents.len(), |x| {
             let sizes = [x.sizes()[0], x.sizes()[1], extents.len()];
-            let samples = draw(&sizes)?;
+            let mut samples = draw(&sizes)?;
+            if samples.is_traced() {
+                let within = |bound, limit| samples.clone().compare_with(bound, limit);
+                let holds = within(Comparison::Ge, 0.0)?.bitand(within(Comparison::Le, 1.0)?)?;
+                samples = samples.requiring(
+                    holds,
+                    find.name(),
+                    "the random samples must be from 0 to 1",
+                )?;
+            }
             let Ok(all) = samples.clone().broadcast(&sizes) else {
                 return x.refuse_with(
                     &samples,

@@ -62,6 +62,7 @@ mod rearrange;
 pub(crate) mod recurrent;
 pub(crate) mod reduce;
 mod reductions;
+pub(crate) mod require;
 pub(crate) mod resample;
 pub(crate) mod row_norm;
 mod row_pairs;

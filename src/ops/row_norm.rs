@@ -32,7 +32,7 @@ impl RowNorm {
         let (mut x, sizes) = (inputs[0].clone(), inputs[0].sizes());
         let mean = |x: RawTensor| x.mean_keep(Axes::from_iter([1]));
         if self.centred {
-            x = x.clone().sub(mean(x)?.broadcast(&sizes)?)?;
+            x = x.centred(Axes::from_iter([1]))?;
         }
         x = x.clone().mul(mean(x.square()?)?.shift(self.eps)?.rsqrt()?.broadcast(&sizes)?)?;
         let mut affine = inputs[1..].iter().zip([RawTensor::mul, RawTensor::add]);

@@ -73,7 +73,7 @@ impl<X: Tensors, Y: Tensors> Plan<X, Y> {
     /// [summary](Self::summary) shows an eager step.
     ///
     /// # Errors
-    /// If a size is not the one that the plan was compiled for, or an index is out of range.
+    /// If a size is not the one that the plan was compiled for, or an index or a value is out of range.
     pub fn run<F: Feed<X>>(&mut self, input: F) -> Result<Y::Views<'_>> {
         self.machine.run(&|index| input.leaf(index), None)?;
         Ok(Y::views(&mut self.machine.outputs()))

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use super::place::ALIGNMENT;
-use super::program::{Argument, Form, Port, Program, Slot, Step};
+use super::program::{Argument, Form, Kernel, Port, Program, Slot, Step};
 use super::summary::StepSummary;
 use crate::io::{atomic, build_inputs};
 use crate::{DType, Error, Result};
@@ -247,9 +247,12 @@ impl Emitter<'_> {
             values.push(format!("&{name}{nested}[0]"));
         }
         let (types, values) = (one_or_tuple(types), one_or_tuple(values));
+        let checks_values =
+            program.steps.iter().any(|step| matches!(step.kernel, Kernel::Check(_)));
+        let error = if checks_values { "RunError" } else { "IndexError" };
         match program.steps.iter().any(Step::can_fail) {
             true => (
-                format!("Result<{types}, ::shapewise::IndexError>"),
+                format!("Result<{types}, ::shapewise::{error}>"),
                 format!("{statements}    Ok({values})"),
             ),
             false => (types, format!("{statements}    {values}")),
@@ -259,7 +262,7 @@ impl Emitter<'_> {
     fn module(&self, name: &str) -> String {
         let ((parameters, flatten), (returns, finish)) = (self.inputs(), self.outputs());
         let errors = if returns.starts_with("Result") {
-            "\n///\n/// # Errors\n/// If an index is out of range."
+            "\n///\n/// # Errors\n/// If an index or a value is out of range."
         } else {
             ""
         };

@@ -242,7 +242,7 @@ pub fn execute<'a>(
                     own.convolve(
                         context.level,
                         given.slice(0),
-                        given.slice(1),
+                        given.slice(1).split_at(own.weights_len()).into(),
                         finish,
                         scratch,
                         context.start,
@@ -322,6 +322,7 @@ pub fn execute<'a>(
             operand(1),
             operand(2)
         ))),
+        Kernel::Check(k) => out.whole(run!(k, slice(0)))?,
         Kernel::Take(k) => with_size!(dtype, |T| out.whole(run!(k::<T>, slice(0), slice(1))))
             .map_err(Error::Index)?,
         Kernel::Scatter(k) => {

@@ -131,8 +131,10 @@ impl Program {
         if let (Target::Host(level), false, Weights::F32) = (self.target, pooled, weights)
             && let Some(own) = conv.winograd(level, batch, true)
         {
-            let weights = self.written(own.weights_len(), |out| {
-                own.transform_weights(level, &layer.weight, out)
+            let weights = self.written(own.weights_len() + layer.weight.len(), |out| {
+                let (transformed, untransformed) = out.split_at_mut(own.weights_len());
+                own.transform_weights(level, &layer.weight, transformed);
+                untransformed.copy_from_slice(&layer.weight);
             })?;
             return Ok((Kernel::Winograd(own, clip), vec![self.dense(x, &order)?, weights]));
         }

@@ -5,6 +5,7 @@ use super::program::{Kernel, Port, Program};
 use crate::ops::complex::{FromParts, Part};
 use crate::ops::indexing::{Choose, Gather, IndexSelect, Scatter, lookup};
 use crate::ops::pairs::MeasurePairs;
+use crate::ops::require::Require;
 use crate::ops::scan::Accumulate;
 use crate::ops::sort::Order;
 use crate::tensor::{Axes, Layout, Op};
@@ -59,6 +60,8 @@ impl Program {
                 self.operand(&inputs[2], &order)?,
             ];
             self.compute(Call::new(name, runtime::Choose {}, arguments, inputs), port, &order)
+        } else if let Some(&Require { op: checked, reason }) = op.downcast() {
+            self.all_dense(op, runtime::Check { op: checked, reason }.into(), inputs, port, &order)
         } else if let (Some(&Part { imaginary }), DType::F32) = (op.downcast(), port.dtype) {
             self.all_dense(op, runtime::Part { imaginary }.into(), inputs, port, &order)
         } else if !has_arithmetic {

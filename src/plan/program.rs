@@ -143,6 +143,7 @@ macro_rules! kernels {
             Scatter { lookup len }
             ScatterAdd { lookup len }
             Choose {}
+            Check { op reason }
             Scan { running reversed len inner }
             Sort { descending keep len }
             Pairs { measure rows others depth }
@@ -175,7 +176,7 @@ macro_rules! kernel_enum {
         #[expect(clippy::large_enum_variant, reason = "a plan has few steps, and reads them in place")]
         pub enum Kernel {
             $($name($name),)*
-            /// Only for a host. Its arguments are those of a product.
+            /// Only for a host. Its arguments are those of a product, with the plain weights after the transformed.
             Winograd(Winograd, Clip),
             /// Only for a host. Its arguments are the input, and all the layers' weights.
             Chain(Vec<Link>),
@@ -246,9 +247,11 @@ impl Step {
         }
     }
 
-    /// Whether an index may be out of range. Constant ones were checked when the plan was compiled.
+    /// Whether it may return an error. Constant indices were checked when the plan was compiled.
     pub fn can_fail(&self) -> bool {
-        self.kernel.checks_indices() && !matches!(self.arguments[1].slot, Slot::Constant(_))
+        matches!(self.kernel, Kernel::Check(_))
+            || (self.kernel.checks_indices()
+                && !matches!(self.arguments[1].slot, Slot::Constant(_)))
     }
 }
 

@@ -17,7 +17,7 @@ macro_rules! as_debug {
         }
     )*};
 }
-as_debug!(usize "", isize "", u8 "", i8 "", u32 "", i32 "", bool "", f32 "");
+as_debug!(usize "", isize "", u8 "", i8 "", u32 "", i32 "", bool "", f32 "", str "");
 as_debug!(Unary "rt::Unary::", Binary "rt::Binary::", Comparison "rt::Comparison::", Fold "rt::Fold::");
 as_debug!(Measure "rt::Measure::", Running "rt::Running::", Cell "rt::Cell::", Clip "rt::Clip::");
 as_debug!(Divisor "rt::Divisor::", Filter "rt::Filter::", GridPadding "rt::GridPadding::", Surround "rt::Surround::");

@@ -5,6 +5,7 @@
 #![allow(missing_docs)]
 
 mod byte_weights;
+mod check;
 mod complex;
 mod convolutions;
 mod elementwise;
@@ -19,6 +20,7 @@ mod resizing;
 mod sequences;
 
 pub use byte_weights::{ByteProduct, ByteSequences, ByteVectorProduct};
+pub use check::{Check, RunError};
 pub use complex::{FromParts, Part};
 pub use convolutions::{Depthwise, DepthwiseSpread, Spread};
 pub use elementwise::{Affine, Cast, Choose, Combine, Compare, Map};

@@ -1,5 +1,7 @@
 //! A tensor's values, without its history.
 
+use std::ops::RangeInclusive;
+
 use super::storage::{Buffer, Storage};
 use super::{Axes, DType, Element, Layout, Scalar, Stored, threads, with_element, with_float};
 use crate::kernel::copy;
@@ -197,6 +199,26 @@ impl Array {
         let offset: usize =
             index.iter().zip(&*self.layout.strides).map(|(index, stride)| index * stride).sum();
         &self.strided()[offset]
+    }
+
+    /// Whether every element is in `range`, which NaN never is.
+    pub fn lies_within(&self, range: RangeInclusive<f64>) -> Result<bool> {
+        let dense = self.arranged(&self.layout.order())?;
+        Ok(with_element!(self.dtype(), |T| dense
+            .dense::<T>()
+            .iter()
+            .all(|value| range.contains(&value.to_scalar().as_f64()))))
+    }
+
+    pub fn is_finite(&self) -> Result<bool> {
+        self.lies_within(f64::MIN..=f64::MAX)
+    }
+
+    /// Whether both are the same view of the same storage.
+    pub fn is_same(&self, other: &Self) -> bool {
+        let (a, b) = (&self.layout, &other.layout);
+        std::ptr::eq(self.buffer.get(), other.buffer.get())
+            && (a.offset, a.sizes, a.strides) == (b.offset, b.sizes, b.strides)
     }
 
     pub fn scalar(&self, index: &[usize]) -> Scalar {

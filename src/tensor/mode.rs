@@ -32,7 +32,7 @@ pub fn with_recording<R>(recording: bool, code: impl FnOnce() -> R) -> R {
 }
 
 /// Runs `code` with `flag` set to `value`.
-pub(super) fn with_flag<R>(
+pub fn with_flag<R>(
     flag: &'static LocalKey<Cell<bool>>,
     value: bool,
     code: impl FnOnce() -> R,

@@ -83,6 +83,12 @@ fn worth_keeping(bytes: usize) -> bool {
 thread_local! {
     static OWN: RefCell<Idle> = const { RefCell::new(Idle::new(true)) };
     static USES_OWN: Cell<bool> = const { Cell::new(false) };
+    static BYPASSED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `code` with buffers of their exact sizes that are freed at once, for work that is not repeated.
+pub fn without_recycling<R>(code: impl FnOnce() -> R) -> R {
+    with_flag(&BYPASSED, true, code)
 }
 
 /// Runs `code` and, if `own`, has it use buffers that this thread keeps for itself, however small.
@@ -98,7 +104,7 @@ pub fn uses_own_buffers() -> bool {
 fn with_idle<R>(bytes: usize, action: impl FnOnce(&mut Idle) -> R) -> Option<R> {
     match USES_OWN.get() {
         true => OWN.try_with(|own| action(&mut own.borrow_mut())).ok(),
-        false => worth_keeping(bytes).then(|| action(&mut idle())),
+        false => (worth_keeping(bytes) && !BYPASSED.get()).then(|| action(&mut idle())),
     }
 }
 

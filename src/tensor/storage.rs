@@ -84,8 +84,8 @@ impl Buffer {
                     Arc::new(T::store(values))
                 }
             };
-            if cfg!(test) {
-                // An op that leaves an element unwritten must not get away with it.
+            if cfg!(debug_assertions) {
+                // An op that leaves an element unwritten must not get away with it in any test.
                 let values = T::stored_mut(Arc::get_mut(&mut storage)?);
                 values.fill(T::from_scalar(super::Scalar::Float(f64::NAN)));
             }

@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::sync::{Mutex, OnceLock};
 
+use super::team::with_helpers;
 use crate::Result;
 
 /// Vector multiply-adds are this many times quicker than a touch.
@@ -108,44 +109,4 @@ pub fn for_each_item<T: Send>(
     for_each_chunk(out, item_len, item_cost, |items, chunk| {
         items.zip(chunk.chunks_exact_mut(item_len)).for_each(|(index, item)| work(index, item));
     });
-}
-
-#[cfg(not(feature = "threads"))]
-pub(super) fn with_helpers<R>(_: usize, _: &(dyn Fn() + Sync), own: impl FnOnce() -> R) -> R {
-    own()
-}
-
-/// Runs `own` on this thread and, at the same time, `job` on `helpers` others.
-#[cfg(feature = "threads")]
-pub(super) fn with_helpers<R>(
-    helpers: usize,
-    job: &(dyn Fn() + Sync),
-    own: impl FnOnce() -> R,
-) -> R {
-    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
-    /// About 100 µs: going to sleep and being woken would take as long.
-    const SPINS: usize = 4096;
-
-    if helpers == 0 {
-        return own();
-    }
-    let busy = AtomicUsize::new(helpers);
-    // A rayon thread that waits may pick up one of the user's own jobs, which must not inherit
-    // this thread's `no_grad`.
-    super::with_recording(true, || {
-        rayon_core::in_place_scope(|scope| {
-            for _ in 0..helpers {
-                scope.spawn(|_| {
-                    job();
-                    busy.fetch_sub(1, Relaxed);
-                });
-            }
-            let result = own();
-            for _ in (0..SPINS).take_while(|_| busy.load(Relaxed) > 0) {
-                std::hint::spin_loop();
-            }
-            result
-        })
-    })
 }

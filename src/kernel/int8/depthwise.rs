@@ -39,26 +39,30 @@ fn convolve_with<I: Integers, const BUNDLE: usize>(
         #[inline(always)]
         |first, count, patch| {
             // Padding is the zero point, and so adds nothing.
-            let (mut len, mut last) = (0, [0; 2]);
+            let (mut len, mut furthest) = (0, [0; 2]);
             patch.for_each_tap(
                 #[inline(always)]
                 |tap, pixel| {
-                    last = [(pixel - patch.first) * channels, tap * channels];
-                    (taps[len], len) = (last, len + 1);
+                    // Sizes that wrap around must not hide an offset from the checks below.
+                    let [x, weight] =
+                        [pixel - patch.first, tap].map(|at| at.wrapping_mul(channels));
+                    furthest = [x.max(furthest[0]), weight.max(furthest[1])];
+                    (taps[len], len) = ([x, weight], len + 1);
                 },
             );
+            let [reach, weights_reach] = furthest.map(|offset| offset.saturating_add(channels));
             for next in 0..count {
                 let start = (patch.first + next * geometry.windows[2].stride) * channels;
-                let x = if len == 0 { &[] } else { &data[start..][..last[0] + channels] };
+                let x = if len == 0 { &[] } else { &data[start..][..reach] };
                 let window = Window {
                     taps: &taps[..len],
                     x,
                     zero,
-                    weights: &weights[..last[1] + channels],
+                    weights: &weights[..weights_reach],
                     ending,
                     at: (first + next) * channels,
                 };
-                // SAFETY: the taps' offsets grow, and both slices have all channels of the last.
+                // SAFETY: both slices have all channels of the furthest tap.
                 unsafe {
                     let mut done = window.channels::<I, BUNDLE>(token, 0..channels, out);
                     if BUNDLE > 1 && done < channels {

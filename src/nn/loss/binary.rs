@@ -3,7 +3,7 @@
 use std::ops::Neg;
 
 use super::Losses;
-use super::losses::{class_weights, elementwise, elementwise_loss, require};
+use super::losses::{class_weights, elementwise, elementwise_loss};
 use crate::shape::{HasAxis, SameShape, Shape};
 use crate::{DynTensor, Float, Result, Tensor};
 
@@ -19,12 +19,12 @@ elementwise_loss!(Bce "bce" |_, input, target: T| bce(&input, &target));
 
 fn bce<E: Float>(x: &DynTensor<E>, target: &DynTensor<E>) -> Result<DynTensor<E>> {
     let (one, least) = (E::one(), E::from_f64(1e-12));
-    for (name, values) in [("input", x), ("target", target)] {
-        require(
-            &(values.ge(E::zero())? & values.le(one)?)?,
-            &format!("each {name} must be from 0 to 1"),
-        )?;
-    }
+    let probabilities = |values: &DynTensor<E>, reason| {
+        let holds = (values.ge(E::zero())? & values.le(one)?)?;
+        values.through::<E>(|values| values.requiring(holds.raw, "bce", reason))
+    };
+    let x = &probabilities(x, "each input must be from 0 to 1")?;
+    let target = &probabilities(target, "each target must be from 0 to 1")?;
     let loss = |x: &DynTensor<E>| {
         let [yes, no] =
             [x.clone().ln()?, (-x)?.ln_1p()?].map(|log| log.clamp_min(E::from_f64(-100.0)));

@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use super::losses::{elementwise_loss, require, x_ln_y};
+use super::losses::{elementwise_loss, x_ln_y};
 
 loss! {
     /// The terms of the Kullback-Leibler divergence, `target × (ln target - input)`. The input is logarithms
@@ -31,7 +31,8 @@ loss! {
     }
 }
 elementwise_loss!(GaussianNll "gaussian_nll" |loss, mean, target: T, variance: V| {
-    require(&(!variance.lt(E::zero())?)?, "a variance is negative")?;
+    let holds = (!variance.lt(E::zero())?)?.raw;
+    let variance = variance.through::<E>(|own| own.requiring(holds, "gaussian_nll", "a variance is negative"))?;
     let variance = variance.passing_as(variance.detach().clamp_min(E::from_f64(loss.eps))?)?;
     let twice = (((mean - target)?.square()? / &variance)? + variance.ln()?)?;
     (twice + E::from_f64(if loss.full { TAU.ln() } else { 0.0 }))? * E::from_f64(0.5)

@@ -141,15 +141,6 @@ macro_rules! elementwise_loss {
 }
 pub(super) use elementwise_loss;
 
-/// Refuses values for which `holds` is false. A plan cannot, and gives NaN or nonsense for them.
-pub(super) fn require(holds: &DynTensor<bool>, reason: &str) -> Result<()> {
-    if holds.raw.is_traced() || holds.all()?.item()? {
-        Ok(())
-    } else {
-        Err(Error::op("", &[], reason))
-    }
-}
-
 /// A loss's weights for each of its `classes`.
 pub(super) fn class_weights<E: Float>(
     weights: Option<&RawTensor>,

@@ -27,8 +27,11 @@ impl CosineEmbedding {
     {
         const OP: &str = "cosine_embedding";
         let cosines = elementwise(OP, [first.as_dyn(), second.as_dyn()], |[a, b]| {
-            let squares = |x: &DynTensor<E>| x.clone().square()?.sum_axis(-1)? + E::from_f64(1e-12);
-            (&a * &b)?.sum_axis(-1)? / (squares(&a)? * squares(&b)?)?.sqrt()?
+            // PyTorch adds 1e-12 to each sum of squares.
+            let unit = |x: &DynTensor<E>| {
+                x / x.norm_axis_keep(-1, 2.0)?.hypot(E::from_f64(1e-6))?.broadcast(x.sizes())?
+            };
+            (unit(&a)? * unit(&b)?)?.sum_axis(-1)
         });
         Losses::of(cosines.and_then(|cosines| {
             elementwise(OP, [&cosines, target.as_dyn()], |[cosines, target]| {

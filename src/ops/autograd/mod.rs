@@ -1,5 +1,6 @@
 //! The backward pass, and the tools around it.
 
+mod accumulator;
 pub(crate) mod bundle;
 mod check;
 mod composed;

@@ -3,68 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::accumulator::Accumulator;
 use crate::Result;
-use crate::tensor::{
-    Array, Axes, Backward, Node, NodeId, Place, RawTensor, Scalar, with_recording,
-};
-
-/// The gradient that a node has been given so far.
-#[derive(Default)]
-struct Total {
-    whole: Option<RawTensor>,
-    /// Gradients of parts that do not overlap, by their start. Padding each with zeros would make
-    /// a loop over the steps of a sequence take quadratic time.
-    parts: BTreeMap<usize, RawTensor>,
-    /// The node's sizes, and the axis that those parts lie along.
-    along: (Axes, usize),
-}
-
-impl Total {
-    fn add(&mut self, gradient: RawTensor) -> Result<()> {
-        self.whole = Some(match self.whole.take() {
-            Some(earlier) if earlier.dtype().size() == 2 => {
-                RawTensor::in_floats([earlier, gradient], &|[a, b]| a.add(b))?
-            }
-            Some(earlier) => earlier.add(gradient)?,
-            None => gradient,
-        });
-        Ok(())
-    }
-
-    fn add_part(&mut self, Place { sizes, axis, start }: Place, gradient: RawTensor) -> Result<()> {
-        let end = start + gradient.sizes()[axis].max(1);
-        let last_before = self.parts.range(..end).next_back();
-        let overlaps =
-            |(&other, part): (&usize, &RawTensor)| other + part.sizes()[axis].max(1) > start;
-        if self.along.1 != axis || last_before.is_some_and(overlaps) {
-            self.join_parts()?;
-        }
-        self.along = (sizes, axis);
-        self.parts.insert(start, gradient);
-        Ok(())
-    }
-
-    fn join_parts(&mut self) -> Result<()> {
-        let Some(dtype) = self.parts.values().next().map(RawTensor::dtype) else { return Ok(()) };
-        let ((sizes, axis), mut joined, mut end) = (self.along, Vec::new(), 0);
-        let zeros =
-            |len| Array::repeat(dtype, Scalar::Int(0), sizes.with(axis, len)).map(RawTensor::from);
-        for (start, part) in std::mem::take(&mut self.parts) {
-            if start > end {
-                joined.push(zeros(start - end)?);
-            }
-            end = start + part.sizes()[axis];
-            joined.push(part);
-        }
-        joined.push(zeros(sizes[axis] - end)?);
-        self.add(RawTensor::concat(joined, axis as isize)?)
-    }
-
-    fn finish(mut self) -> Result<RawTensor> {
-        self.join_parts()?;
-        Ok(self.whole.expect("a node waits only once it has a gradient"))
-    }
-}
+use crate::tensor::{Backward, Node, NodeId, RawTensor, with_recording};
 
 /// The nodes through which a gradient can flow from `root` to one of `targets`.
 fn leading_to(root: &Node, targets: &BTreeSet<NodeId>) -> BTreeSet<NodeId> {
@@ -104,7 +45,7 @@ impl RawTensor {
         let wanted = targets.map(|targets| leading_to(&root, targets));
         // An op is newer than its inputs. So the newest node that waits has all of its gradient,
         // and a loop can visit a graph of any depth.
-        let first = Total { whole: Some(upstream), ..Total::default() };
+        let first = Accumulator::of(upstream);
         let (mut waiting, mut found) = (BTreeMap::new(), BTreeMap::new());
         waiting.insert(root.id, (root, first));
         with_recording(record, || {
@@ -116,7 +57,7 @@ impl RawTensor {
                 let deliver = &mut |source: &Arc<Node>, place, gradient| {
                     let (_, total) = waiting
                         .entry(source.id)
-                        .or_insert_with(|| (Arc::clone(source), Total::default()));
+                        .or_insert_with(|| (Arc::clone(source), Accumulator::default()));
                     match place {
                         Some(place) => total.add_part(place, gradient),
                         None => total.add(gradient),

@@ -1,0 +1,45 @@
+//! Checks of values, which a plan makes on every run.
+
+use crate::tensor::{Array, Backward, Call, Op, RawTensor};
+use crate::{Error, Result};
+
+/// Passes on truth values that must all be true. Only a plan's step tests them: the values of the example
+/// that a plan is compiled with do not matter.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Require {
+    pub op: &'static str,
+    pub reason: &'static str,
+}
+
+impl Op for Require {
+    fn name(&self) -> &'static str {
+        "check"
+    }
+
+    fn forward(&self, mut call: Call<'_>) -> Result<Array> {
+        Ok(call.inputs.swap_remove(0))
+    }
+
+    fn backward(&self, _: RawTensor, _: &mut Backward<'_>) -> Result<()> {
+        unreachable!("truth values have no gradient")
+    }
+}
+
+impl RawTensor {
+    /// This tensor if `holds`, of the same shape, is true everywhere, and otherwise the error of `op`.
+    pub(crate) fn requiring(
+        self,
+        holds: Self,
+        op: &'static str,
+        reason: &'static str,
+    ) -> Result<Self> {
+        if holds.is_traced() {
+            // A plan keeps only what an output depends on.
+            return self.fill_where(Self::apply(Require { op, reason }, [holds])?.not()?, f64::NAN);
+        }
+        match holds.array.lies_within(1.0..=1.0)? {
+            true => Ok(self),
+            false => Err(Error::op(op, &[&self.sizes()], reason)),
+        }
+    }
+}
