@@ -194,6 +194,14 @@ mod elements {
     }
 }
 
+/// The time per window should not grow with their count.
+#[divan::bench(args = [1000, 10_000], sample_count = 5)]
+fn backward_through_overlapping_windows(bencher: Bencher, count: usize) {
+    let signal = random(&[160 * count + 240]).tracked();
+    let windows: Vec<_> = (0..count).map(|at| signal.narrow(0, 160 * at, 400).unwrap()).collect();
+    measure_backward(bencher, count, &DynTensor::stack(&windows, 0).unwrap());
+}
+
 /// Sizes around the threshold for threads. Compare `RAYON_NUM_THREADS=1` with 2.
 mod threads {
     use super::*;

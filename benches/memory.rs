@@ -1,4 +1,5 @@
-//! The heap's peak in each tenth of 10,000 training steps. It fails if that grows.
+//! The heap's peak in a load, and in each tenth of 10,000 training steps. It fails if the first is over 1.1
+//! times the file, or if the second grows.
 //!
 //! `cargo bench --bench memory`
 
@@ -23,7 +24,34 @@ struct Net {
     head: (Flatten, Dropout, Linear<192, 4>),
 }
 
+/// Stored as GPT-2's are, and with a table that only the user's own code draws.
+#[derive(Module)]
+struct Large {
+    words: Embedding<50257, 768>,
+    #[module(init = |rng| Param::new(Tensor::randn(rng) * 0.02))]
+    places: Param<s![1024, 768]>,
+    #[module(transposed)]
+    layers: [(Linear<768, 2304>, Linear<768, 768>, Linear<768, 3072>, Linear<3072, 768>); 12],
+}
+
+fn loads_one_copy() -> bool {
+    let file = tempfile::NamedTempFile::new().expect("there is a temporary folder");
+    Large::init(&mut StdRng::seed_from_u64(0)).save(&file).expect("it has room");
+    let len = std::fs::metadata(&file).expect("it was saved").len() as f64;
+    // What the first model left for reuse is not this load's.
+    ALLOCATOR.take_peak();
+    let before = ALLOCATOR.take_peak();
+    let _model = Large::load(&file).expect("it fits");
+    let ratio = (ALLOCATOR.take_peak() - before) as f64 / len;
+    println!("loading {:.0} MiB: at most {ratio:.3} times the file", len / f64::from(1 << 20));
+    ratio <= 1.1
+}
+
 fn main() -> ExitCode {
+    if stays_flat() & loads_one_copy() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn stays_flat() -> bool {
     let mut rng = ChaCha12Rng::seed_from_u64(0);
     let mut trainer = Trainer::new(Net::init(&mut rng), AdamW::new(1e-3), rng)
         .with_curve(Curve::cosine(10_000, 0.0))
@@ -39,5 +67,5 @@ fn main() -> ExitCode {
         peak
     });
     // A leak of one byte in each step would show.
-    if peaks[9] < peaks[1] + 8000 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    peaks[9] < peaks[1] + 8000
 }

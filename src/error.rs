@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 
-use crate::{DType, IndexError, RunError};
+use crate::{IndexError, Mismatch, RunError};
 
 /// A result whose error is this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -79,76 +79,6 @@ pub enum Error {
     },
 }
 
-/// Every way in which a set of weights differs from a model's.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Mismatch {
-    /// The file that the weights came from, if they did.
-    pub path: Option<PathBuf>,
-    /// Keys that only the model has.
-    pub missing: Vec<String>,
-    /// Keys that only the weights have.
-    #[doc(alias = "unexpected")]
-    pub unused: Vec<String>,
-    /// Keys whose shape or kind of element differs.
-    pub misshapen: Vec<Misshapen>,
-}
-
-impl Mismatch {
-    /// Whether nothing differs.
-    pub fn is_empty(&self) -> bool {
-        self.missing.is_empty() && self.unused.is_empty() && self.misshapen.is_empty()
-    }
-
-    /// What the weights have before each of the missing keys, if that is all that they lack.
-    fn prefix(&self) -> Option<&str> {
-        let (first, unused) =
-            (self.missing.first()?, self.unused.iter().collect::<std::collections::HashSet<_>>());
-        let mut prefixes = self
-            .unused
-            .iter()
-            .filter_map(|key| key.strip_suffix(first))
-            .filter(|prefix| prefix.ends_with('.'));
-        prefixes.find(|prefix| {
-            self.missing.iter().all(|key| unused.contains(&format!("{prefix}{key}")))
-        })
-    }
-
-    /// Each difference, after a line break.
-    pub(crate) fn list(&self) -> String {
-        let misshapen = self.misshapen.iter().map(|Misshapen { key, expected, found, expected_dtype, found_dtype }| {
-            let fits = found_dtype.can_stand_for(*expected_dtype);
-            let [ours, theirs] = [expected_dtype, found_dtype].map(|dtype| if fits { String::new() } else { format!(" of {dtype}") });
-            format!("\n  misshapen: {key:?} is {found:?}{theirs}, but the model's is {expected:?}{ours}")
-        });
-        let missing = self.missing.iter().map(|key| format!("\n  missing: {key:?}"));
-        missing
-            .chain(self.unused.iter().map(|key| format!("\n  unused: {key:?}")))
-            .chain(misshapen)
-            .collect()
-    }
-
-    pub(crate) fn into_result(self) -> Result<()> {
-        if self.is_empty() { Ok(()) } else { Err(Error::Mismatch(Box::new(self))) }
-    }
-}
-
-/// A weight that a model has in another shape, or with another kind of element.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Misshapen {
-    /// Its key.
-    pub key: String,
-    /// The model's shape.
-    pub expected: Vec<usize>,
-    /// The weight's shape.
-    pub found: Vec<usize>,
-    /// The model's element type.
-    pub expected_dtype: DType,
-    /// The weight's element type.
-    pub found_dtype: DType,
-}
-
 impl Error {
     #[cold]
     #[inline(never)]
@@ -162,6 +92,24 @@ impl Error {
         match self {
             Self::Op { reason, .. } => Self::op(op, shapes, reason),
             other => other,
+        }
+    }
+
+    /// The error of an op, as one about the tensor under `key`.
+    pub(crate) fn about(self, key: &str) -> Self {
+        match self {
+            Self::Op { op, shapes, reason } => {
+                Self::Op { op, shapes, reason: format!("{key:?}: {reason}") }
+            }
+            other => other,
+        }
+    }
+
+    /// The error of an op, as one about the file at `path`, if there is one.
+    pub(crate) fn in_file(self, path: Option<&Path>) -> Self {
+        match (self, path) {
+            (Self::Op { reason, .. }, Some(path)) => Self::format(path, reason),
+            (other, _) => other,
         }
     }
 
@@ -222,26 +170,6 @@ impl Display for Error {
             Self::Index(error) => error.fmt(f),
             &Self::Value { op, reason } => RunError::Value { op, reason }.fmt(f),
         }
-    }
-}
-
-impl Display for Mismatch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(path) = &self.path {
-            write!(f, "{}: ", path.display())?;
-        }
-        write!(
-            f,
-            "the weights {} the model{}",
-            if self.is_empty() { "fit" } else { "do not fit" },
-            self.list()
-        )?;
-        self.prefix().map_or(Ok(()), |prefix| {
-            write!(
-                f,
-                "\nevery key has {prefix:?} in front, which `StateDict::strip_prefix` takes off"
-            )
-        })
     }
 }
 

@@ -105,6 +105,8 @@ mod error;
 #[cfg(feature = "std")]
 pub mod io;
 #[cfg(feature = "std")]
+mod mismatch;
+#[cfg(feature = "std")]
 pub mod nn;
 #[cfg(feature = "std")]
 mod ops;
@@ -120,7 +122,8 @@ mod tensor;
 pub mod train;
 
 with_std! {
-    pub use error::{Error, Mismatch, Misshapen, Result};
+    pub use error::{Error, Result};
+    pub use mismatch::{Mismatch, Misshapen};
     pub use half::{bf16, f16};
     pub use kernel::pool::Divisor;
     pub use kernel::stencil::GridPadding;

@@ -27,7 +27,7 @@ pub use crate::nn::{
     RnnCell, Rrelu, Same, Selu, Sequential, Sigmoid, Silu, Softmax, Softplus, Softshrink, Softsign,
     Tanh, Tanhshrink, TransformerDecoderLayer, TransformerEncoderLayer, Unflatten, Unfold,
     Upsample, Upsample1d, Upsample2d, Upsample3d, WithAffine, WithBiasKv, WithIndices,
-    WithRunningStats, WithZeroAttention, cross_entropy, loss,
+    WithRunningStats, WithZeroAttention, cross_entropy, cross_entropy_last, loss,
 };
 pub use crate::plan::Plan;
 pub use crate::shape::{

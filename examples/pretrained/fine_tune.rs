@@ -34,10 +34,6 @@ fn load_model(options: &hub::Options, rng: &mut StdRng) -> Result<ResNet18<10>> 
     let mut model = ResNet18::<10>::init(rng);
     model.load_partial(&weights, &Leniency::default().with_misshapen("fc.*"))?;
     model.freeze(Pattern::from("*").except(["layer4.*", "fc.*"]))?;
-    // Frozen batch norms would still learn their averages.
-    model.walk_mut(|path, layer| {
-        layer.set_mode(if path.starts_with("layer4") { Mode::Train } else { Mode::Eval })
-    });
     Ok(model)
 }
 

@@ -1,8 +1,11 @@
 //! A model's files, from a folder or from the Hugging Face Hub, and the options that choose.
 
 use std::env;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+
+use sha2::{Digest, Sha256};
 
 use crate::common::Result;
 
@@ -43,19 +46,49 @@ impl Options {
     }
 }
 
-/// Fetches a file with `curl` into the user's cache, unless it is there. `HF_ENDPOINT` chooses a mirror.
+/// Each file's repository and name, the commit that it is taken from, and its SHA-256.
+const PINS: [[&str; 4]; 4] = [
+    [
+        "timm/resnet18.a1_in1k",
+        "model.safetensors",
+        "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+        "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
+    ],
+    [
+        "microsoft/resnet-50",
+        "config.json",
+        "34c2154c194f829b11125337b98c8f5f9965ff19",
+        "a1be0f56d516d0b55f9844ce0fbfe5fb359195cba6c6c102d41ae6c202c84d5e",
+    ],
+    [
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "model.safetensors",
+        "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+        "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db",
+    ],
+    [
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "tokenizer.json",
+        "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+        "be50c3628f2bf5bb5e3a7f17b1f74611b2561a3a27eeab05e5aa30f411572037",
+    ],
+];
+
+/// Fetches a pinned file into the user's cache, unless it is there and whole. `HF_ENDPOINT` chooses a mirror.
 pub fn download(repository: &str, name: &str) -> Result<PathBuf> {
+    let pin = PINS.iter().find(|pin| pin[..2] == [repository, name]);
+    let [_, _, commit, digest] = pin.ok_or_else(|| format!("{repository}/{name} is not pinned"))?;
     let cache = env::var_os("XDG_CACHE_HOME")
         .map(PathBuf::from)
         .or_else(|| Some(env::home_dir()?.join(".cache")));
     let folder = cache.unwrap_or_else(env::temp_dir).join("shapewise/hub").join(repository);
     let (path, partial) =
         (folder.join(name), folder.join(format!("{name}.{}.partial", std::process::id())));
-    if !path.exists() {
+    if check(&path, digest).is_err() {
         let hub = env::var("HF_ENDPOINT").unwrap_or_else(|_| "https://huggingface.co".to_owned());
-        let url = format!("{}/{repository}/resolve/main/{name}", hub.trim_end_matches('/'));
+        let url = format!("{}/{repository}/resolve/{commit}/{name}", hub.trim_end_matches('/'));
         eprintln!("downloading {url}");
-        if let Err(error) = fetch(&url, &partial) {
+        if let Err(error) = fetch(&url, &partial).and_then(|()| check(&partial, digest)) {
             let _ = std::fs::remove_file(&partial);
             return Err(format!(
                 "cannot download {url}: {error}; put {name} in a folder, and pass that as --model"
@@ -67,25 +100,25 @@ pub fn download(repository: &str, name: &str) -> Result<PathBuf> {
     Ok(path)
 }
 
+fn check(path: &Path, expected: &str) -> Result<()> {
+    let mut digest = Sha256::new();
+    std::io::copy(&mut File::open(path)?, &mut digest)?;
+    match format!("{:x}", digest.finalize()) {
+        found if found == expected => Ok(()),
+        found => Err(format!("the reply is another file, with the SHA-256 {found}").into()),
+    }
+}
+
+/// curl shows its progress and its errors, and gives up after half a minute of under 1 kB a second.
 fn fetch(url: &str, path: &Path) -> Result<()> {
-    let mut curl = Command::new("curl");
-    curl.args([
-        "--fail",
-        "--location",
-        "--silent",
-        "--show-error",
-        "--create-dirs",
-        "--connect-timeout",
-        "20",
-    ]);
-    let output = curl
+    let options = "--fail --location --progress-bar --create-dirs --connect-timeout 20 --speed-limit 1000 --speed-time 30";
+    let status = Command::new("curl")
+        .args(options.split(' '))
         .args(["--url", url, "--output"])
         .arg(path)
-        .output()
-        .map_err(|error| format!("curl did not start ({error})"))?;
-    if output.status.success() {
-        Ok(())
-    } else {
-        Err(String::from_utf8_lossy(&output.stderr).trim().into())
+        .status();
+    match status.map_err(|error| format!("curl did not start ({error})"))? {
+        status if status.success() => Ok(()),
+        status => Err(format!("curl failed ({status})").into()),
     }
 }

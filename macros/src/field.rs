@@ -3,12 +3,14 @@
 use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::ext::IdentExt;
-use syn::{Data, DeriveInput, Expr, Generics, Ident, LitStr, Member, Token, Type};
+use syn::{Data, DeriveInput, Expr, Generics, Ident, LitStr, Member, Token, Type, TypeParamBound};
 
 pub struct Field<'a> {
     pub member: Member,
     pub ty: &'a Type,
     pub role: Role,
+    /// Whether its matrices are transposed in files.
+    pub transposed: bool,
     pub init: Option<Expr>,
     /// Calls of `with_` methods on the new value.
     pub settings: Vec<(Ident, Expr)>,
@@ -50,7 +52,7 @@ pub fn fields<'a>(input: &'a DeriveInput, derive: &str) -> syn::Result<Vec<Field
 
 impl<'a> Field<'a> {
     fn parse(field: &'a syn::Field, member: Member) -> syn::Result<Self> {
-        let (mut role, mut init, mut settings) = (None, None, Vec::new());
+        let (mut role, mut transposed, mut init, mut settings) = (None, false, None, Vec::new());
         for attribute in field.attrs.iter().filter(|attribute| attribute.path().is_ident("module"))
         {
             attribute.parse_nested_meta(|meta| {
@@ -59,6 +61,10 @@ impl<'a> Field<'a> {
                     "skip" => Role::Skipped,
                     "flatten" => Role::Flattened,
                     "rename" => Role::Named(meta.value()?.parse::<LitStr>()?.value()),
+                    "transposed" if !meta.input.peek(Token![=]) => {
+                        transposed = true;
+                        return Ok(());
+                    }
                     "init" => {
                         init = Some(meta.value()?.parse()?);
                         return Ok(());
@@ -67,7 +73,7 @@ impl<'a> Field<'a> {
                         settings.push((Ident::new(&format!("with_{}", key.unraw()), key.span()), meta.value()?.parse()?));
                         return Ok(());
                     }
-                    _ => return Err(meta.error("expected `skip`, `flatten`, `rename = \"..\"`, `init = ..`, or a setting such as `eps = 1e-3`")),
+                    _ => return Err(meta.error("expected `skip`, `flatten`, `transposed`, `rename = \"..\"`, `init = ..`, or a setting such as `eps = 1e-3`")),
                 };
                 match role.replace(chosen) {
                     Some(_) => Err(meta.error("a field can have only one of `skip`, `flatten` and `rename`")),
@@ -75,11 +81,14 @@ impl<'a> Field<'a> {
                 }
             })?;
         }
-        let name = match &member {
-            Member::Named(name) => name.unraw().to_string(),
-            Member::Unnamed(index) => index.index.to_string(),
-        };
-        Ok(Self { member, ty: &field.ty, role: role.unwrap_or(Role::Named(name)), init, settings })
+        if transposed && matches!(role, Some(Role::Skipped)) {
+            return Err(syn::Error::new_spanned(
+                field,
+                "a skipped field is not in files, and so cannot be `transposed`",
+            ));
+        }
+        let role = role.unwrap_or_else(|| Role::Named(name_of(&member)));
+        Ok(Self { member, ty: &field.ty, role, transposed, init, settings })
     }
 
     pub fn is_module(&self) -> bool {
@@ -96,6 +105,24 @@ impl<'a> Field<'a> {
 
     /// Whether its type names one of the struct's type parameters, and so needs a bound.
     pub fn is_generic(&self, generics: &Generics) -> bool {
+        generics.type_params().any(|param| self.mentions(&param.ident))
+    }
+
+    /// Whether its type plainly borrows nothing: it names no lifetime of the struct, and only type
+    /// parameters that are declared `'static`.
+    pub fn is_static(&self, generics: &Generics) -> bool {
+        let is_static = |bound: &TypeParamBound| matches!(bound, TypeParamBound::Lifetime(own) if own.ident == "static");
+        let types = generics.type_params().filter(|param| !param.bounds.iter().any(is_static));
+        let lifetimes = generics.lifetimes().map(|param| &param.lifetime.ident);
+        let own = Ident::new("Self", Span::call_site());
+        !types
+            .map(|param| &param.ident)
+            .chain(lifetimes)
+            .chain([&own])
+            .any(|name| self.mentions(name))
+    }
+
+    fn mentions(&self, name: &Ident) -> bool {
         fn mentions(tokens: TokenStream, name: &Ident) -> bool {
             tokens.into_iter().any(|token| match token {
                 TokenTree::Ident(ident) => ident == *name,
@@ -103,6 +130,13 @@ impl<'a> Field<'a> {
                 _ => false,
             })
         }
-        generics.type_params().any(|param| mentions(self.ty.to_token_stream(), &param.ident))
+        mentions(self.ty.to_token_stream(), name)
+    }
+}
+
+pub fn name_of(member: &Member) -> String {
+    match member {
+        Member::Named(name) => name.unraw().to_string(),
+        Member::Unnamed(index) => index.index.to_string(),
     }
 }

@@ -4,7 +4,7 @@ use proc_macro2::TokenStream;
 use quote::quote;
 use syn::{DeriveInput, Expr, Generics, parse_quote};
 
-use crate::field::{Field, Role, fields};
+use crate::field::{Field, Role, fields, name_of};
 
 pub fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
     let (name, fields) = (&input.ident, fields(input, "Module")?);
@@ -23,8 +23,8 @@ pub fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
     let (impl_generics, type_generics, module_bounds) = module_generics.split_for_impl();
     let init_bounds = &init_generics.where_clause;
 
-    let visits = fields.iter().map(|field| visit(field, quote!(visit), quote!(&)));
-    let visits_mut = fields.iter().map(|field| visit(field, quote!(visit_mut), quote!(&mut)));
+    let visits = fields.iter().map(|field| visit(field, &input.generics, false));
+    let visits_mut = fields.iter().map(|field| visit(field, &input.generics, true));
     let members = fields.iter().map(|field| &field.member);
     let values = fields.iter().map(value).collect::<syn::Result<Vec<_>>>()?;
     Ok(quote! {
@@ -52,15 +52,27 @@ fn require(generics: &mut Generics, Field { ty, .. }: &Field, bound: TokenStream
     generics.make_where_clause().predicates.push(parse_quote!(#ty: #bound));
 }
 
-fn visit(field: &Field, method: TokenStream, borrow: TokenStream) -> TokenStream {
-    let (member, visitor) = (&field.member, quote!(__visitor));
-    let child = quote!(#borrow self.#member);
-    let child = located_at(child, field);
-    match &field.role {
+fn visit(field: &Field, generics: &Generics, mutable: bool) -> TokenStream {
+    let (Field { member, ty, .. }, visitor) = (field, quote!(__visitor));
+    let (borrow, method, offer) = match mutable {
+        true => (quote!(&mut), quote!(visit_mut), quote!(offer_mut)),
+        false => (quote!(&), quote!(visit), quote!(offer)),
+    };
+    let child = located_at(quote!(#borrow self.#member), field);
+    let call = match &field.role {
         Role::Named(name) => quote!(#visitor.child(#name, #child);),
         Role::Flattened => quote!(::shapewise::nn::Module::#method(#child, #visitor);),
-        Role::Skipped => TokenStream::new(),
-    }
+        Role::Skipped => {
+            let (name, is_static) = (name_of(member), field.is_static(generics));
+            quote!({
+                #[allow(unused_imports)]
+                use ::shapewise::nn::derive::{ByClone as _, ByConversion as _, ByNothing as _};
+                let __probe = ::shapewise::nn::derive::Probe::<#ty, #is_static>(::core::marker::PhantomData);
+                (&&&__probe).#offer(#name, #child, #visitor);
+            })
+        }
+    };
+    if field.transposed { quote!(#visitor.transposed(|#visitor| { #call });) } else { call }
 }
 
 /// Makes an error in `tokens` point at `field`.
@@ -91,6 +103,9 @@ fn value(field: &Field) -> syn::Result<TokenStream> {
     };
     for (method, argument) in &field.settings {
         value = quote!(<#ty>::#method(#value, #argument));
+    }
+    if !field.is_module() && field.init.is_some() {
+        value = quote!(::shapewise::nn::derive::with_real_draws::<#ty>(|| #value));
     }
     Ok(value)
 }

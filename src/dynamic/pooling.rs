@@ -16,6 +16,58 @@ pub fn with_spatial(x: &RawTensor, count: usize, spatial: [usize; 3]) -> Axes {
     x.sizes().ending_in(&spatial[3 - count..])
 }
 
+/// `windows` in ceil mode, or not. With no padding at all, THNN keeps a last window that starts past the input,
+/// and fills it with no real number; the layers, like PyTorch's, drop it. Neither can stand for the other.
+pub fn rounded<const N: usize>(
+    x: &RawTensor,
+    windows: [WindowSizes; N],
+    ceil_mode: bool,
+) -> Result<[WindowSizes; N]> {
+    let windows = windows.map(|window| window.with_ceil_mode(ceil_mode));
+    let Geometry { input, output, windows: spans } = x.geometry("", Role::Pool, &windows)?;
+    let is_short = |axis: usize| {
+        (output[axis] - 1) * spans[axis].stride + spans[axis].reach() + 1 < input[axis]
+    };
+    match (0..3).find(|&axis| {
+        ceil_mode && spans.iter().all(|span| span.padding == [0; 2]) && is_short(axis)
+    }) {
+        None => Ok(windows),
+        Some(axis) => refuse(format!(
+            "in ceil mode with no padding, THNN's last window for the {} would start past the input; turn `ceil_mode` off, or crop the input",
+            ["time", "height", "width"][axis]
+        )),
+    }
+}
+
+/// Refuses indices that lie outside their windows, as those of THNN's formats do. Looking at one plane shows that.
+pub fn check_in_windows(indices: &RawTensor, geometry: &Geometry, count: usize) -> Result<()> {
+    let (rank, [_, height, width]) = (indices.rank(), geometry.input);
+    let [_, down, across] = geometry.output;
+    for position in 0..geometry.output_pixels().min(indices.array.len()) {
+        let window = [position / across / down, position / across % down, position % across];
+        let place = Axes::in_order(rank)
+            .iter()
+            .map(|_| 0)
+            .collect::<Axes>()
+            .ending_in(&window[3 - count..]);
+        // Others are refused when they are used.
+        let Ok(index) = usize::try_from(*indices.array.element::<i64>(&place)) else { continue };
+        let pixel = [index / width / height, index / width % height, index % width];
+        let covers = |axis: usize| {
+            let span = geometry.windows[axis];
+            (pixel[axis] + span.padding[0])
+                .checked_sub(window[axis] * span.stride)
+                .is_some_and(|tap| tap <= span.reach())
+        };
+        if index < geometry.input_pixels() && !(0..3).all(covers) {
+            return refuse(format!(
+                "in `indices`, {index} is not in the window of output {position}; an index is a position in the input, counted from 0"
+            ));
+        }
+    }
+    Ok(())
+}
+
 /// The sizes of `grad_output`, if they differ from those of `x` only on its `count` spatial axes.
 pub fn adaptive_sizes<E>(x: &RawTensor, count: usize, grad_output: &DynTensor<E>) -> Result<Axes> {
     x.spatial_sizes("", count)?;
@@ -63,6 +115,7 @@ pub fn to_winners<E>(
         read_sized("grad_output", grad_output, &pooled)?,
         read_sized("indices", indices, &pooled)?,
     ];
+    geometry.map_or(Ok(()), |geometry| check_in_windows(&given[1], geometry, count))?;
     route(Way::Add, given, (x.sizes(), count), || geometry.is_some_and(Geometry::has_empty_windows))
 }
 

@@ -2,13 +2,13 @@
 
 use super::call::{Call, call, read, read_sized, refuse};
 use super::pooling::{
-    adaptive_average_gradient, adaptive_sizes, average_gradient, max_gradient, to_winners,
+    adaptive_average_gradient, adaptive_sizes, average_gradient, max_gradient, rounded, to_winners,
     unpooling_gradient, with_spatial,
 };
 use super::{Spatial, Volumetric};
 use crate::shape::WindowSizes;
-use crate::tensor::RawTensor;
-use crate::{Divisor, DynTensor, Float, Result};
+use crate::tensor::{Array, RawTensor};
+use crate::{DType, Divisor, DynTensor, Float, Result};
 
 fn divisor(count_include_pad: bool) -> Divisor {
     if count_include_pad { Divisor::WithPadding } else { Divisor::WithoutPadding }
@@ -22,7 +22,6 @@ macro_rules! pools {
         $average:ident $average_back:ident,
         $adaptive_average:ident $adaptive_average_back:ident,
         $adaptive_max:ident $adaptive_max_back:ident,
-        $fractional:ident $fractional_back:ident,
     ) => {
         call! {
             #[doc = concat!("Writes the largest element of each window of `", $input, "`, and its index.")]
@@ -30,7 +29,7 @@ macro_rules! pools {
                 output: &mut DynTensor<E>, indices: &mut DynTensor<i64>,
                 kernel: $sizes, stride: $sizes, padding: $sizes, ceil_mode: bool,
             ) sized by "`kernel`" fills output, indices = |x| {
-                let windows = kernel.windows(stride, padding).map(|window| window.with_ceil_mode(ceil_mode));
+                let windows = rounded(&x, kernel.windows(stride, padding), ceil_mode)?;
                 x.max_pool_with_winners(&windows)?.with_indices()
             }
         }
@@ -39,7 +38,7 @@ macro_rules! pools {
                 grad_output: &DynTensor<E>, grad_input: &mut DynTensor<E>, indices: &DynTensor<i64>,
                 kernel: $sizes, stride: $sizes, padding: $sizes, ceil_mode: bool,
             ) sized by "`input`" fills grad_input = |x| {
-                let windows = kernel.windows(stride, padding).map(|window| window.with_ceil_mode(ceil_mode));
+                let windows = rounded(&x, kernel.windows(stride, padding), ceil_mode)?;
                 Ok([max_gradient(&x, &windows, (grad_output, indices))?])
             }
         }
@@ -50,8 +49,9 @@ macro_rules! pools {
                 output: &mut DynTensor<E>, indices: &mut DynTensor<i64>,
                 kernel: $sizes, stride: $sizes, padding: $sizes, dilation: $sizes, ceil_mode: bool,
             ) sized by "`kernel`" fills output, indices = |x| {
-                let windows = kernel.windows(stride, padding).map(|window| window.with_ceil_mode(ceil_mode));
-                x.max_pool_with_winners(&dilation.apply(WindowSizes::with_dilation, windows))?.with_indices()
+                let windows = dilation.apply(WindowSizes::with_dilation, kernel.windows(stride, padding));
+                let windows = rounded(&x, windows, ceil_mode)?;
+                x.max_pool_with_winners(&windows)?.with_indices()
             }
         }
         call! {
@@ -59,8 +59,8 @@ macro_rules! pools {
                 grad_output: &DynTensor<E>, grad_input: &mut DynTensor<E>, indices: &DynTensor<i64>,
                 kernel: $sizes, stride: $sizes, padding: $sizes, dilation: $sizes, ceil_mode: bool,
             ) sized by "`input`" fills grad_input = |x| {
-                let windows = kernel.windows(stride, padding).map(|window| window.with_ceil_mode(ceil_mode));
-                let windows = dilation.apply(WindowSizes::with_dilation, windows);
+                let windows = dilation.apply(WindowSizes::with_dilation, kernel.windows(stride, padding));
+                let windows = rounded(&x, windows, ceil_mode)?;
                 Ok([max_gradient(&x, &windows, (grad_output, indices))?])
             }
         }
@@ -71,7 +71,7 @@ macro_rules! pools {
                 output: &mut DynTensor<E>,
                 kernel: $sizes, stride: $sizes, padding: $sizes, ceil_mode: bool, count_include_pad: bool,
             ) sized by "`kernel`" fills output = |x| {
-                let windows = kernel.windows(stride, padding).map(|window| window.with_ceil_mode(ceil_mode));
+                let windows = rounded(&x, kernel.windows(stride, padding), ceil_mode)?;
                 Ok([x.avg_pool(&windows, divisor(count_include_pad))?])
             }
         }
@@ -80,7 +80,7 @@ macro_rules! pools {
                 grad_output: &DynTensor<E>, grad_input: &mut DynTensor<E>,
                 kernel: $sizes, stride: $sizes, padding: $sizes, ceil_mode: bool, count_include_pad: bool,
             ) sized by "`input`" fills grad_input = |x| {
-                let windows = kernel.windows(stride, padding).map(|window| window.with_ceil_mode(ceil_mode));
+                let windows = rounded(&x, kernel.windows(stride, padding), ceil_mode)?;
                 let g = |sizes: &[usize]| read_sized("grad_output", grad_output, sizes);
                 Ok([average_gradient(&x, &windows, divisor(count_include_pad), g)?])
             }
@@ -112,30 +112,6 @@ macro_rules! pools {
                 Ok([to_winners(&x, (pooled, $count), (grad_output, indices), None)?])
             }
         }
-
-        call! {
-            #[doc = concat!("Writes the largest element of windows of `pool_size` at random steps over `", $input, "`, and its index.")]
-            ///
-            /// `random_samples` has a number from 0 to 1 for each sample, channel and axis: see
-            /// [`PoolSamples`](crate::PoolSamples).
-            $fractional(
-                output: &mut DynTensor<E>, output_size: $sizes, pool_size: $sizes,
-                indices: &mut DynTensor<i64>, random_samples: &DynTensor<E>,
-            ) sized by "`input`" fills output, indices = |x| {
-                let samples = |_: &[usize]| read("random_samples", random_samples);
-                x.fractional_max_pool(&pool_size.sizes(), &output_size.extents(), samples)?.with_indices()
-            }
-        }
-        call! {
-            backward of $fractional: $fractional_back(
-                grad_output: &DynTensor<E>, grad_input: &mut DynTensor<E>,
-                output_size: $sizes, pool_size: $sizes, indices: &DynTensor<i64>,
-            ) sized by "`input`" fills grad_input = |x| {
-                let regions = x.fractional_winners(&pool_size.sizes(), &output_size.extents())?.regions;
-                let pooled = with_spatial(&x, $count, regions.output);
-                Ok([to_winners(&x, (pooled, $count), (grad_output, indices), None)?])
-            }
-        }
     };
 }
 
@@ -146,7 +122,6 @@ pools! {
     spatial_average_pooling_update_output spatial_average_pooling_update_grad_input,
     spatial_adaptive_average_pooling_update_output spatial_adaptive_average_pooling_update_grad_input,
     spatial_adaptive_max_pooling_update_output spatial_adaptive_max_pooling_update_grad_input,
-    spatial_fractional_max_pooling_update_output spatial_fractional_max_pooling_update_grad_input,
 }
 
 pools! {
@@ -156,7 +131,61 @@ pools! {
     volumetric_average_pooling_update_output volumetric_average_pooling_update_grad_input,
     volumetric_adaptive_average_pooling_update_output volumetric_adaptive_average_pooling_update_grad_input,
     volumetric_adaptive_max_pooling_update_output volumetric_adaptive_max_pooling_update_grad_input,
-    volumetric_fractional_max_pooling_update_output volumetric_fractional_max_pooling_update_grad_input,
+}
+
+macro_rules! fractional_pools {
+    ($($(#[$doc:meta])* $sizes:ident $count:literal $forward:ident $backward:ident, $in_order:expr, $samples:expr;)*) => {$(
+        call! {
+            $(#[$doc])*
+            $forward(
+                output: &mut DynTensor<E>, output_size: $sizes, pool_size: $sizes,
+                indices: &mut DynTensor<i64>, random_samples: &DynTensor<E>,
+            ) sized by "`input`" fills output, indices = |x| {
+                let samples = |_: &[usize]| read("random_samples", random_samples).and_then($samples);
+                x.fractional_max_pool(&$in_order(pool_size).sizes(), &$in_order(output_size).extents(), samples)?.with_indices()
+            }
+        }
+        call! {
+            backward of $forward: $backward(
+                grad_output: &DynTensor<E>, grad_input: &mut DynTensor<E>,
+                output_size: $sizes, pool_size: $sizes, indices: &DynTensor<i64>,
+            ) sized by "`input`" fills grad_input = |x| {
+                let regions = x.fractional_winners(&$in_order(pool_size).sizes(), &$in_order(output_size).extents())?.regions;
+                let pooled = with_spatial(&x, $count, regions.output);
+                Ok([to_winners(&x, (pooled, $count), (grad_output, indices), None)?])
+            }
+        }
+    )*};
+}
+
+fractional_pools! {
+    /// Writes the largest element of windows of `pool_size` at random steps over `[batch,] channels, height, width`, and its index.
+    ///
+    /// `random_samples` has two numbers from 0 to 1 for each sample and channel: for the width, and the height.
+    Spatial 2 spatial_fractional_max_pooling_update_output spatial_fractional_max_pooling_update_grad_input,
+    std::convert::identity, Ok;
+
+    /// Writes the largest element of windows of `pool_size` at random steps over `[batch,] channels, height, width, time`,
+    /// and its index. As in THNN, this pool alone has the time last.
+    ///
+    /// `random_samples` has three numbers from 0 to 1 for each sample and channel: for the time, the width and the height.
+    Volumetric 3 volumetric_fractional_max_pooling_update_output volumetric_fractional_max_pooling_update_grad_input,
+    time_last, in_order_of_axes;
+}
+
+/// The sizes in the order of the axes of `[.., height, width, time]`.
+fn time_last(Volumetric { time, height, width }: Volumetric) -> Volumetric {
+    Volumetric { time: height, height: width, width: time }
+}
+
+/// Reverses the last axis of the samples.
+fn in_order_of_axes(samples: RawTensor) -> Result<RawTensor> {
+    if samples.sizes().last() != Some(&3) {
+        return Ok(samples);
+    }
+    let mut order = Array::row_major(DType::I64, &[3])?;
+    order.dense_mut::<i64>().copy_from_slice(&[2, 1, 0]);
+    samples.index_select(-1, order.into())
 }
 
 call! {

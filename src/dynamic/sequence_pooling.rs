@@ -1,7 +1,7 @@
 //! The pools along one axis that is not the last: frames, or features.
 
 use super::call::{Call, call, frames_last, read_sized, refuse};
-use super::pooling::{average_gradient, route};
+use super::pooling::{average_gradient, check_in_windows, route};
 use crate::ops::windows::Role;
 use crate::ops::winners::Way;
 use crate::shape::WindowSizes;
@@ -24,9 +24,11 @@ call! {
         kernel: usize, stride: usize,
     ) sized by "`input`" fills grad_input = |x| {
         let (window, images) = (WindowSizes::new(kernel).with_stride(stride), frames_last(x.clone())?);
-        let pooled = x.sizes().with(x.rank() - 2, images.geometry("", Role::Pool, &[window])?.output[2]);
+        let geometry = images.geometry("", Role::Pool, &[window])?;
+        let pooled = x.sizes().with(x.rank() - 2, geometry.output[2]);
         let g = frames_last(read_sized("grad_output", grad_output, &pooled)?)?;
         let indices = frames_last(read_sized("indices", indices, &pooled)?)?;
+        check_in_windows(&indices, &geometry, 1)?;
         Ok([frames_last(route(Way::Add, [g, indices], (images.sizes(), 1), || false)?)?])
     }
 }

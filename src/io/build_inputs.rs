@@ -1,4 +1,4 @@
-//! The files that a build script has loaded weights from, for cargo to watch.
+//! The files that a build script has loaded tensors from, for cargo to watch.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

@@ -99,13 +99,3 @@ pub fn write(array: &Array, target: &mut dyn Write, endian: Endian) -> io::Resul
     );
     Ok(())
 }
-
-/// Whether two arrays have the same shape, element type and bits.
-pub fn are_equal(a: &Array, b: &Array) -> crate::Result<bool> {
-    let bytes = |array: &Array| {
-        let mut bytes = Vec::new();
-        write(&array.contiguous()?, &mut bytes, Endian::NATIVE).expect("a vector takes any bytes");
-        crate::Result::<_>::Ok(bytes)
-    };
-    Ok(a.sizes() == b.sizes() && a.dtype() == b.dtype() && bytes(a)? == bytes(b)?)
-}

@@ -6,15 +6,18 @@ use std::path::Path;
 
 use flate2::bufread::MultiGzDecoder;
 
-use super::bytes::{self, Endian};
+use super::build_inputs;
+use super::bytes::Endian;
+use super::fault::refusal;
+use super::stored::Stored;
 use crate::shape::MAX_RANK;
-use crate::tensor::{Array, RawTensor};
+use crate::tensor::Array;
 use crate::{DType, DynTensor, Element, Error, Result};
 
 /// The most data that [`load_idx`] accepts: 2 GiB. A small gzipped file can claim far more.
 pub const IDX_MAX_BYTES: u64 = 1 << 31;
 
-/// Reads an IDX file, the format of MNIST, gzipped or not. Its elements are cast to `E`.
+/// Reads an IDX file, the format of MNIST, gzipped or not. Its elements are converted to `E`.
 ///
 /// ```no_run
 /// use shapewise::prelude::*;
@@ -24,10 +27,13 @@ pub const IDX_MAX_BYTES: u64 = 1 << 31;
 /// ```
 ///
 /// # Errors
-/// If the file cannot be read, is not IDX, is truncated or damaged, holds 16-bit integers, or has
+/// If the file cannot be read, is not IDX, is truncated or damaged, holds a value that `E` cannot, or has
 /// over six axes or over [`IDX_MAX_BYTES`] of data.
 pub fn load_idx<E: Element>(path: impl AsRef<Path>) -> Result<DynTensor<E>> {
-    RawTensor::from(read(path.as_ref())?).cast(E::DTYPE).map(DynTensor::from_raw)
+    let path = path.as_ref();
+    build_inputs::note(path);
+    let array = read(path)?.converted(E::DTYPE).map_err(|error| error.in_file(Some(path)))?;
+    Ok(DynTensor::from_raw(array.into()))
 }
 
 fn read(path: &Path) -> Result<Array> {
@@ -52,18 +58,16 @@ fn read(path: &Path) -> Result<Array> {
     };
     let refuse = |reason: String| Err(Error::format(path, reason));
 
-    let (dtype, rank) = match *take(4)? {
+    let (stored, rank) = match *take(4)? {
         [0, 0, _, rank] if usize::from(rank) > MAX_RANK => {
             return refuse(format!("it has {rank} axes, and the most is {MAX_RANK}"));
         }
-        [0, 0, 0x08, rank] => (DType::U8, rank),
-        [0, 0, 0x09, rank] => (DType::I8, rank),
-        [0, 0, 0x0b, _] => {
-            return refuse("it holds 16-bit integers, which are not supported".into());
-        }
-        [0, 0, 0x0c, rank] => (DType::I32, rank),
-        [0, 0, 0x0d, rank] => (DType::F32, rank),
-        [0, 0, 0x0e, rank] => (DType::F64, rank),
+        [0, 0, 0x08, rank] => (Stored::As(DType::U8), rank),
+        [0, 0, 0x09, rank] => (Stored::As(DType::I8), rank),
+        [0, 0, 0x0b, rank] => (Stored::I16, rank),
+        [0, 0, 0x0c, rank] => (Stored::As(DType::I32), rank),
+        [0, 0, 0x0d, rank] => (Stored::As(DType::F32), rank),
+        [0, 0, 0x0e, rank] => (Stored::As(DType::F64), rank),
         [] => return refuse("this is not an IDX file: it is empty".into()),
         _ => {
             return refuse(
@@ -79,7 +83,7 @@ fn read(path: &Path) -> Result<Array> {
         return refuse("the file is truncated: it ends inside its header".into());
     }
     let needed =
-        sizes.iter().fold(dtype.size() as u64, |bytes, &size| bytes.saturating_mul(size as u64));
+        sizes.iter().fold(stored.size() as u64, |bytes, &size| bytes.saturating_mul(size as u64));
     if needed > IDX_MAX_BYTES {
         return refuse(format!(
             "its shape {sizes:?} needs more than the limit of {IDX_MAX_BYTES} bytes"
@@ -94,12 +98,8 @@ fn read(path: &Path) -> Result<Array> {
         found if found > needed => {
             refuse(format!("it has more data than the {needed} bytes of its shape {sizes:?}"))
         }
-        _ => {
-            let mut array = Array::row_major(dtype, &sizes)
-                .map_err(|error| Error::format(path, error.to_string()))?;
-            bytes::read_into(&mut array, &mut data.as_slice(), Endian::Big)
-                .map_err(Error::io(path))?;
-            Ok(array)
-        }
+        _ => stored
+            .read(&mut data.as_slice(), &sizes, Endian::Big)
+            .map_err(|error| refusal(path, "", error)),
     }
 }

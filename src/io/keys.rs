@@ -1,6 +1,9 @@
 //! Choosing and renaming the keys of a state dict.
 
+use std::ops::Bound;
+
 use super::{Pattern, StateDict};
+use crate::tensor::Array;
 use crate::{Error, Result};
 
 impl StateDict {
@@ -11,7 +14,10 @@ impl StateDict {
     #[doc(alias = "include")]
     pub fn filter(&self, pattern: impl Into<Pattern>) -> Result<Self> {
         let pattern = pattern.into();
-        pattern.check("StateDict::filter", self.arrays.keys().map(String::as_str))?;
+        pattern.check(
+            "StateDict::filter",
+            self.arrays.keys().chain(self.unreadable.keys()).map(String::as_str),
+        )?;
         self.rekeyed(|key| pattern.matches(key).then(|| key.to_owned()))
     }
 
@@ -48,63 +54,69 @@ impl StateDict {
         self.rekeyed(|key| Some(new(key)))
     }
 
-    /// Puts the tensor of `existing` under `key` too, as tied weights are in PyTorch. A load then counts both
-    /// as used, if it uses either.
-    ///
-    /// # Errors
-    /// If there is no key `existing`, or there is a key `key` with other values.
-    pub fn tie(&mut self, key: &str, existing: &str) -> Result<()> {
-        let refuse = |reason| Err(Error::op("StateDict::tie", &[], reason));
-        let Some(array) = self.arrays.get(existing).cloned() else {
-            return refuse(format!("there is no key {existing:?}"));
-        };
-        if let Some(own) = self.arrays.get(key)
-            && !super::bytes::are_equal(own, &array)?
-        {
-            return refuse(format!("{key:?} and {existing:?} differ, so one would be lost"));
-        }
-        let group = self.ties.values().max().map_or(0, |last| last + 1);
-        let group = *self.ties.entry(existing.to_owned()).or_insert(group);
-        self.ties.insert(key.to_owned(), group);
-        self.arrays.insert(key.to_owned(), array);
-        Ok(())
+    /// The tensors whose keys start with `prefix`, by the rest of those.
+    pub(crate) fn starting_with<'a>(
+        &'a self,
+        prefix: &'a str,
+    ) -> impl Iterator<Item = (&'a str, &'a Array)> {
+        let from_there = self.arrays.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+        from_there.map_while(move |(key, array)| Some((key.strip_prefix(prefix)?, array)))
     }
 
-    /// The tensors whose keys start with `prefix`, without it, and no others.
+    /// The tensors and notes whose keys start with `prefix`, without it, and no others.
     pub(crate) fn under(&self, prefix: &str) -> Self {
-        self.rekeyed(|key| key.strip_prefix(prefix).map(str::to_owned))
-            .expect("the keys stay different")
+        let stripped = |key: &str| key.strip_prefix(prefix).map(str::to_owned);
+        let metadata = self
+            .metadata
+            .iter()
+            .filter_map(|(key, value)| Some((stripped(key)?, value.clone())))
+            .collect();
+        Self { metadata, ..self.rekeyed(stripped).expect("the keys stay different") }
     }
 
-    /// Adds the tensors of `other`, with `prefix` before their keys.
+    /// Adds the tensors and notes of `other`, with `prefix` before their keys.
     pub(crate) fn nest(&mut self, prefix: &str, other: Self) {
-        self.arrays
-            .extend(other.arrays.into_iter().map(|(key, array)| ([prefix, &key].concat(), array)));
+        let prefixed = |key: &str| [prefix, key].concat();
+        let metadata =
+            other.metadata.iter().map(|(key, value)| (prefixed(key), value.clone())).collect();
+        self.merge(Self { metadata, ..other.rename(prefixed).expect("the keys stay different") });
+    }
+
+    pub(super) fn merge(&mut self, other: Self) {
+        for key in other.keys() {
+            self.remove(key);
+        }
+        self.arrays.extend(other.arrays);
+        self.unreadable.extend(other.unreadable);
+        self.ties.extend(other.ties);
+        self.metadata.extend(other.metadata);
     }
 
     fn rekeyed(&self, mut new: impl FnMut(&str) -> Option<String>) -> Result<Self> {
-        let mut state = Self::new();
-        for (old, array) in &self.arrays {
+        let mut state = Self { metadata: self.metadata.clone(), ..Self::new() };
+        for old in self.keys() {
             let Some(key) = new(old) else { continue };
-            state.ties.extend(self.ties.get(old).map(|&group| (key.clone(), group)));
-            if state.arrays.insert(key.clone(), array.clone()).is_some() {
+            if state.has(&key) {
                 return Err(Error::op(
                     "StateDict::rename",
                     &[],
                     format!("two tensors would have the key {key:?}"),
                 ));
             }
+            state.ties.extend(self.ties.get(old).map(|&group| (key.clone(), group)));
+            state
+                .unreadable
+                .extend(self.unreadable.get(old).map(|reason| (key.clone(), reason.clone())));
+            state.arrays.extend(self.arrays.get(old).map(|array| (key, array.clone())));
         }
         Ok(state)
     }
 }
 
-/// Adds the tensors of another, in place of any with the same keys.
+/// Adds the tensors, ties and metadata of another, in place of any with the same keys.
 impl Extend<StateDict> for StateDict {
     fn extend<I: IntoIterator<Item = Self>>(&mut self, others: I) {
-        for other in others {
-            self.ties.retain(|key, _| !other.arrays.contains_key(key));
-            self.nest("", other);
-        }
+        others.into_iter().for_each(|other| self.merge(other));
+        self.take_ties_from_notes();
     }
 }

@@ -5,9 +5,10 @@ use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
 
 use super::bytes::{self, Endian};
-use super::npy_header::{Header, Stored};
+use super::fault::{invalid, refusal};
+use super::npy_header::Header;
 use super::{atomic, build_inputs};
-use crate::tensor::{Array, Axes, RawTensor, with_element};
+use crate::tensor::{Array, Axes};
 use crate::{DType, DynTensor, Element, Error, Result};
 
 const MARK: &[u8; 6] = b"\x93NUMPY";
@@ -31,7 +32,7 @@ const MAX_HEADER_BYTES: u32 = 1 << 16;
 ///
 /// # Errors
 /// If the file cannot be read, is not one whole array, has over six axes, or holds elements that
-/// cannot stand for `E`.
+/// cannot stand for `E` or are too large for it.
 #[doc(alias = "load", alias = "numpy")]
 pub fn load_npy<E: Element>(path: impl AsRef<Path>) -> Result<DynTensor<E>> {
     let path = path.as_ref();
@@ -47,7 +48,9 @@ pub fn load_npy<E: Element>(path: impl AsRef<Path>) -> Result<DynTensor<E>> {
         );
         return Err(Error::format(path, reason));
     }
-    RawTensor::from(array).cast(E::DTYPE).map(DynTensor::from_raw)
+    Ok(DynTensor::from_raw(
+        array.converted(E::DTYPE).map_err(|error| error.in_file(Some(path)))?.into(),
+    ))
 }
 
 /// Writes a file for `numpy.load`. A file already there is replaced all at once or not at all.
@@ -58,24 +61,6 @@ pub fn load_npy<E: Element>(path: impl AsRef<Path>) -> Result<DynTensor<E>> {
 pub fn save_npy<E: Element>(path: impl AsRef<Path>, tensor: impl Into<DynTensor<E>>) -> Result<()> {
     let (path, array) = (path.as_ref(), tensor.into().raw.read("save_npy").clone());
     atomic::replace(path, |file| write(&array, file)).map_err(|error| refusal(path, "", error))
-}
-
-/// What is wrong with an array, as an error that [`refusal`] can tell from the system's.
-pub(super) fn invalid<T>(reason: impl Into<String>) -> io::Result<T> {
-    Err(io::Error::new(io::ErrorKind::InvalidData, reason.into()))
-}
-
-/// `error` as one about the file at `path`. `place` goes before the reason.
-pub(super) fn refusal(path: &Path, place: &str, error: io::Error) -> Error {
-    match error.kind() {
-        io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput => {
-            Error::format(path, format!("{place}{error}"))
-        }
-        io::ErrorKind::UnexpectedEof => {
-            Error::format(path, format!("{place}the file is truncated"))
-        }
-        _ => Error::io(path)(error),
-    }
 }
 
 /// The header, and the number of bytes up to its end.
@@ -104,10 +89,7 @@ fn read_header(source: &mut dyn Read) -> io::Result<(Header, u64)> {
     }
     let mut text = vec![0; len as usize];
     source.read_exact(&mut text)?;
-    Ok((
-        Header::parse(&String::from_utf8_lossy(&text)).or_else(invalid)?,
-        (8 + width) as u64 + u64::from(len),
-    ))
+    Ok((Header::parse(&String::from_utf8_lossy(&text))?, (8 + width) as u64 + u64::from(len)))
 }
 
 /// Reads the one array of `source`, which has `len` bytes in all.
@@ -132,37 +114,8 @@ pub(super) fn read(source: &mut dyn Read, len: u64) -> io::Result<Array> {
     if by_columns {
         order.reverse();
     }
-    let mut array = Array::unwritten(stored.dtype(), sizes, &order)
-        .or_else(|error| invalid(error.to_string()))?;
-    match stored {
-        Stored::As(_) => bytes::read_into(&mut array, source, endian)?,
-        Stored::Integers { signed, size } => {
-            read_widened(&mut array, source, (signed, size), endian)?
-        }
-    }
-    Ok(array)
-}
-
-/// Reads integers of a type that tensors do not have into one that they do.
-fn read_widened(
-    array: &mut Array,
-    source: &mut dyn Read,
-    (signed, size): (bool, usize),
-    endian: Endian,
-) -> io::Result<()> {
-    let mut source = BufReader::new(source);
-    with_element!(array.dtype(), [(I32, i32), (I64, i64)], |T| for out in array.dense_mut::<T>() {
-        let mut bytes = [0; 16];
-        source.read_exact(&mut bytes[..size])?;
-        if endian == Endian::Big {
-            bytes[..size].reverse();
-        }
-        let (value, unused) = (i128::from_le_bytes(bytes), 128 - 8 * size);
-        let value = if signed { value << unused >> unused } else { value };
-        *out = T::try_from(value)
-            .or_else(|_| invalid(format!("it holds {value}, which is too large for i64")))?;
-    });
-    Ok(())
+    let array = stored.read(source, &sizes.pick(&order), endian)?;
+    Ok(array.view(array.layout.permuted(&order)))
 }
 
 pub(super) fn write(array: &Array, target: &mut dyn Write) -> io::Result<()> {

@@ -1,8 +1,11 @@
 //! The header of a NumPy array: `{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }`.
 
+use std::io;
+
 use super::bytes::Endian;
+use super::fault::unsupported;
+use super::stored::{Stored, axes};
 use crate::DType;
-use crate::shape::MAX_RANK;
 use crate::tensor::Axes;
 
 const CODES: [(&str, DType); 10] = [
@@ -18,52 +21,20 @@ const CODES: [(&str, DType); 10] = [
     ("c16", DType::ComplexF64),
 ];
 
-/// The elements of a file.
-#[derive(Clone, Copy, Debug)]
-pub enum Stored {
-    As(DType),
-    /// Of a type that tensors do not have.
-    Integers {
-        signed: bool,
-        size: usize,
-    },
-}
-
-impl Stored {
-    pub fn size(self) -> usize {
-        match self {
-            Self::As(dtype) => dtype.size(),
-            Self::Integers { size, .. } => size,
-        }
+fn stored(code: &str) -> io::Result<Stored> {
+    if let Some(&(_, dtype)) = CODES.iter().find(|(known, _)| *known == code) {
+        return Ok(Stored::As(dtype));
     }
-
-    /// What they are read as.
-    pub fn dtype(self) -> DType {
-        match self {
-            Self::As(dtype) => dtype,
-            Self::Integers { size: 2, .. } => DType::I32,
-            Self::Integers { .. } => DType::I64,
+    let kind = match code.as_bytes() {
+        [kind @ (b'i' | b'u'), size @ (b'2' | b'4' | b'8')] => {
+            return Ok(Stored::Integers { signed: *kind == b'i', size: usize::from(size - b'0') });
         }
-    }
-
-    fn parse(code: &str) -> Result<Self, String> {
-        if let Some(&(_, dtype)) = CODES.iter().find(|(known, _)| *known == code) {
-            return Ok(Self::As(dtype));
-        }
-        let kind = match code.as_bytes() {
-            [kind @ (b'i' | b'u'), size @ (b'2' | b'4' | b'8')] => {
-                return Ok(Self::Integers {
-                    signed: *kind == b'i',
-                    size: usize::from(size - b'0'),
-                });
-            }
-            [b'O', ..] => "pickled Python objects, as a ragged list or a dict becomes",
-            [b'U' | b'S', ..] => "strings",
-            [b'M' | b'm', ..] => "dates or times",
-            _ => "elements of another type",
-        };
-        Err(format!("it holds {kind} ({code:?}), which a tensor cannot"))
-    }
+        [b'O', ..] => "pickled Python objects, as a ragged list or a dict becomes",
+        [b'U' | b'S', ..] => "strings",
+        [b'M' | b'm', ..] => "dates or times",
+        _ => "elements of another type",
+    };
+    unsupported(format!("it holds {kind} ({code:?}), which a tensor cannot"))
 }
 
 #[derive(Debug)]
@@ -76,9 +47,14 @@ pub struct Header {
 }
 
 impl Header {
-    pub fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> io::Result<Self> {
         let text = text.replace('"', "'").replace(char::is_whitespace, "");
-        let damaged = |key: &str| format!("its header is damaged: it has no valid '{key}'");
+        let damaged = |key: &str| {
+            io::Error::new(
+                io::ErrorKind::InvalidData,
+                format!("its header is damaged: it has no valid '{key}'"),
+            )
+        };
         let after = |key: &str| {
             text.split_once(&format!("'{key}':")).map(|(_, rest)| rest).ok_or_else(|| damaged(key))
         };
@@ -88,8 +64,8 @@ impl Header {
         };
 
         if after("descr")?.starts_with('[') {
-            return Err(
-                "it holds records with named fields; save each field as an array of its own".into(),
+            return unsupported(
+                "it holds records with named fields; save each field as an array of its own",
             );
         }
         let descr = between("descr", '\'', '\'')?;
@@ -109,15 +85,7 @@ impl Header {
             .split_terminator(',')
             .map(|size| size.trim_end_matches('L').parse());
         let sizes: Vec<usize> = sizes.collect::<Result<_, _>>().map_err(|_| damaged("shape"))?;
-        if sizes.len() > MAX_RANK {
-            return Err(format!("it has {} axes, and the most is {MAX_RANK}", sizes.len()));
-        }
-        Ok(Self {
-            stored: Stored::parse(code)?,
-            endian,
-            by_columns,
-            sizes: sizes.into_iter().collect(),
-        })
+        Ok(Self { stored: stored(code)?, endian, by_columns, sizes: axes(&sizes)? })
     }
 
     /// That of a little-endian, row-major array, as NumPy writes it. NumPy must have `dtype`.

@@ -2,28 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, Read};
 use std::path::Path;
 
 use zip::write::SimpleFileOptions;
-use zip::{CompressionMethod, ZipArchive, ZipWriter};
+use zip::{CompressionMethod, ZipWriter};
 
-use super::npy::{self, invalid, refusal};
-use super::{StateDict, atomic, build_inputs};
-use crate::tensor::Array;
-use crate::{Error, Result};
-
-/// By how much the arrays that [`StateDict::load_npz`] reads may be larger than their file: 2 GiB. A
-/// small compressed file can claim far more.
-pub const NPZ_MAX_EXPANSION: u64 = 1 << 31;
-
-/// Deflate can do no better than this.
-const BEST_RATIO: u64 = 1032;
+use super::archive::{self, Archive};
+use super::fault::{invalid, refusal};
+use super::{StateDict, atomic, build_inputs, npy};
+use crate::Result;
+use crate::tensor::without_recycling;
 
 impl StateDict {
     /// Reads a file that `numpy.savez` or `numpy.savez_compressed` wrote.
     ///
-    /// 16-bit integers become `i32`, and `uint32` and `uint64` become `i64`.
+    /// 16-bit integers become `i32`, and `uint32` and `uint64` become `i64`. An array that no tensor can hold, such as one
+    /// of strings, keeps its key, and is an error only to whatever asks for it.
     ///
     /// ```
     /// use shapewise::io::StateDict;
@@ -39,20 +34,25 @@ impl StateDict {
     /// ```
     ///
     /// # Errors
-    /// If the file cannot be read, is damaged, has anything in it that is not an array of numbers
-    /// with at most six axes, or would grow by over [`NPZ_MAX_EXPANSION`].
+    /// If the file cannot be read, is damaged, has anything in it that is not an array, or would grow by over
+    /// [`NPZ_MAX_EXPANSION`](super::NPZ_MAX_EXPANSION).
     pub fn load_npz(path: impl AsRef<Path>) -> Result<Self> {
-        build_inputs::note(path.as_ref());
-        read(path.as_ref()).map(|arrays| Self { arrays, ..Self::default() })
+        let path = path.as_ref();
+        build_inputs::note(path);
+        let archive = File::open(path)
+            .and_then(|file| archive::open(file, "NumPy archive, as `numpy.savez` writes"));
+        without_recycling(|| read(path, archive.map_err(|error| refusal(path, "", error))?))
     }
 
     /// Writes a file as `numpy.savez` does. A file already there is replaced all at once or not at all.
     ///
+    /// The [metadata](Self::metadata) goes into the archive's comment, as JSON.
+    ///
     /// # Errors
-    /// If it cannot be written, a tensor is `bf16`, or a key has a NUL or a backslash in it.
+    /// If it cannot be written, a tensor is `bf16` or unreadable, or a key has a NUL or a backslash in it.
     #[doc(alias = "savez")]
     pub fn save_npz(&self, path: impl AsRef<Path>) -> Result<()> {
-        write(path.as_ref(), &self.arrays, CompressionMethod::Stored)
+        write(path.as_ref(), self, CompressionMethod::Stored)
     }
 
     /// [`save_npz`](Self::save_npz), compressed.
@@ -61,68 +61,58 @@ impl StateDict {
     /// As for [`save_npz`](Self::save_npz).
     #[doc(alias = "savez_compressed")]
     pub fn save_npz_compressed(&self, path: impl AsRef<Path>) -> Result<()> {
-        write(path.as_ref(), &self.arrays, CompressionMethod::Deflated)
+        write(path.as_ref(), self, CompressionMethod::Deflated)
     }
 }
 
-fn read(path: &Path) -> Result<BTreeMap<String, Array>> {
-    let file = File::open(path).map_err(Error::io(path))?;
-    let file_len = file.metadata().map_err(Error::io(path))?.len();
-    let damaged = |error: zip::result::ZipError| {
-        Error::format(
-            path,
-            format!("this is not a whole NumPy archive, as `numpy.savez` writes: {error}"),
-        )
-    };
-    let mut archive = ZipArchive::new(BufReader::new(file)).map_err(damaged)?;
-    let mut total = 0_u64;
+pub(super) fn read(path: &Path, mut archive: Archive) -> Result<StateDict> {
+    let mut state = StateDict::new();
+    *state.metadata_mut() = serde_json::from_slice(archive.comment()).unwrap_or_default();
     for index in 0..archive.len() {
-        total = total.saturating_add(archive.by_index_raw(index).map_err(damaged)?.size());
-    }
-    if total > file_len.saturating_mul(BEST_RATIO) {
-        return Err(Error::format(
-            path,
-            format!("the archive is damaged: {file_len} bytes cannot hold {total}"),
-        ));
-    }
-    if total.saturating_sub(file_len) > NPZ_MAX_EXPANSION {
-        let reason = format!(
-            "its arrays take {total} bytes, over {NPZ_MAX_EXPANSION} more than the file; save them without compression"
-        );
-        return Err(Error::format(path, reason));
-    }
-
-    let mut arrays = BTreeMap::new();
-    for index in 0..archive.len() {
-        let mut entry = archive.by_index(index).map_err(damaged)?;
+        let mut entry = archive.by_index(index).map_err(|error| refusal(path, "", error.into()))?;
         let (name, len) = (String::from_utf8_lossy(entry.name_raw()).into_owned(), entry.size());
         if name.ends_with('/') && len == 0 {
             continue;
         }
         let key = name.strip_suffix(".npy").unwrap_or(&name);
-        let array = npy::read(&mut entry, len).and_then(|array| match entry.read(&mut [0])? {
-            // Reading on to the end is what checks the checksum.
-            0 if arrays.contains_key(key) => invalid("the archive has two arrays of this name"),
-            0 => Ok(array),
-            _ => invalid("it has more data than the archive says"),
-        });
-        arrays.insert(
-            key.to_owned(),
-            array.map_err(|error| refusal(path, &format!("in {name:?}: "), error))?,
-        );
+        let mut add = || {
+            let array = npy::read(&mut entry, len);
+            if array.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::Unsupported) {
+                io::copy(&mut entry.by_ref().take(len), &mut io::sink())?;
+            }
+            state.add_from_file(key, array)?;
+            archive::finish(&mut entry)
+        };
+        add().map_err(|error| refusal(path, &format!("in {name:?}: "), error))?;
     }
-    Ok(arrays)
+    Ok(state)
 }
 
-fn write(path: &Path, arrays: &BTreeMap<String, Array>, method: CompressionMethod) -> Result<()> {
-    let contents = |file: &mut dyn io::Write| {
-        let mut archive = ZipWriter::new_stream(file);
-        for (key, array) in arrays {
+/// The archive has no data descriptors, and 64-bit sizes only where it must: simple readers such as cnpy know neither.
+fn write(path: &Path, state: &StateDict, method: CompressionMethod) -> Result<()> {
+    /// Under 4 GiB by more than a header and deflate can add.
+    const LARGE: u64 = 4_000_000_000;
+    state.check_whole(path)?;
+    let contents = |file: &mut atomic::Writer<'_>| {
+        let mut archive = ZipWriter::new(file);
+        let notes: BTreeMap<_, _> = state
+            .metadata()
+            .iter()
+            .filter(|(key, value)| (&***key, &***value) != ("format", "pt"))
+            .collect();
+        if !notes.is_empty() {
+            archive
+                .set_comment(serde_json::to_string(&notes)?)
+                .or_else(|_| invalid("the metadata is over 64 kB"))?;
+        }
+        for (key, array) in &state.arrays {
             // Python would read another name than this.
             if key.contains(['\0', '\\']) {
                 return invalid(format!("the key {key:?} cannot be a name in an archive"));
             }
-            let options = SimpleFileOptions::default().compression_method(method).large_file(true);
+            let is_large = (array.len() * array.dtype().size()) as u64 > LARGE;
+            let options =
+                SimpleFileOptions::default().compression_method(method).large_file(is_large);
             archive.start_file(format!("{key}.npy"), options)?;
             npy::write(array, &mut archive)
                 .map_err(|error| io::Error::new(error.kind(), format!("for {key:?}: {error}")))?;

@@ -4,151 +4,104 @@
 //! a file is never in memory twice.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{BufReader, Read};
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 
-use super::atomic;
 use super::bytes::{self, Endian};
-use crate::shape::MAX_RANK;
-use crate::tensor::{Array, ranking};
+use super::fault::{invalid, unsupported};
+use super::stored::Stored::{self, As};
+use super::{StateDict, atomic};
+use crate::tensor::{Array, ranking, without_recycling};
 use crate::{DType, Error, Result};
 
 /// The format's own limit.
-const MAX_HEADER_BYTES: u64 = 100_000_000;
+pub const MAX_HEADER_BYTES: u64 = 100_000_000;
 const RESERVED_KEY: &str = "__metadata__";
 
-const DTYPES: [(DType, Dtype); 10] = [
-    (DType::F32, Dtype::F32),
-    (DType::F64, Dtype::F64),
-    (DType::F16, Dtype::F16),
-    (DType::BF16, Dtype::BF16),
-    (DType::I64, Dtype::I64),
-    (DType::I32, Dtype::I32),
-    (DType::I8, Dtype::I8),
-    (DType::U8, Dtype::U8),
-    (DType::Bool, Dtype::BOOL),
-    (DType::ComplexF32, Dtype::C64),
+const DTYPES: [(Stored, Dtype); 14] = [
+    (As(DType::F32), Dtype::F32),
+    (As(DType::F64), Dtype::F64),
+    (As(DType::F16), Dtype::F16),
+    (As(DType::BF16), Dtype::BF16),
+    (As(DType::I64), Dtype::I64),
+    (As(DType::I32), Dtype::I32),
+    (As(DType::I8), Dtype::I8),
+    (As(DType::U8), Dtype::U8),
+    (As(DType::Bool), Dtype::BOOL),
+    (As(DType::ComplexF32), Dtype::C64),
+    (Stored::I16, Dtype::I16),
+    (Stored::U16, Dtype::U16),
+    (Stored::U32, Dtype::U32),
+    (Stored::U64, Dtype::U64),
 ];
 
-/// What a file that starts with these bytes is instead, and what to do about it.
-fn other_format(start: &[u8]) -> &'static str {
-    match start {
-        [] => "it is empty; download or copy it again",
-        [b'P', b'K', 3, 4, ..] | [0x80, 2..=5, ..] => {
-            "it is a zip or pickle file, as `torch.save` writes; save the state dict with `safetensors.torch.save_file` instead"
-        }
-        _ if start.starts_with(b"version h") => {
-            "it is a Git LFS pointer; `git lfs pull` fetches the real file"
-        }
-        _ if start
-            .strip_prefix("\u{feff}".as_bytes())
-            .unwrap_or(start)
-            .trim_ascii_start()
-            .starts_with(b"<") =>
-        {
-            "it is an HTML page, perhaps a server's error; download the file again"
-        }
-        _ if start.starts_with(b"{\"") || start.starts_with(b"Entry not found") => {
-            "it is JSON or text, perhaps a server's error; download the file again"
-        }
-        _ if start.len() < 9 => "it is truncated within its first bytes; download or copy it again",
-        _ => "it does not start with a safetensors header",
-    }
+/// The length of the header, if a file with this `start` is of this format.
+pub fn header_len(start: &[u8]) -> Option<u64> {
+    let (len, header) = start.split_first_chunk()?;
+    let len = u64::from_le_bytes(*len);
+    (b"{ \t\r\n".contains(header.first()?) && (1..=MAX_HEADER_BYTES).contains(&len)).then_some(len)
 }
 
-fn read_header(path: &Path, file: &mut impl Read, file_len: u64) -> Result<Metadata> {
+fn read_header(file: &mut BufReader<File>, header_len: u64) -> io::Result<Metadata> {
+    let file_len = file.get_ref().metadata()?.len();
     let truncated = |needed: u64| {
-        Error::format(
-            path,
-            format!(
-                "the file is truncated: it has {file_len} bytes, but needs {needed}; download or copy it again"
-            ),
-        )
-    };
-    let mut header = Vec::new();
-    file.take(9).read_to_end(&mut header).map_err(Error::io(path))?;
-    let header_len = match header.split_first_chunk() {
-        Some((len, b"{")) if (1..=MAX_HEADER_BYTES).contains(&u64::from_le_bytes(*len)) => {
-            u64::from_le_bytes(*len)
-        }
-        _ => {
-            // A page may start with blank lines.
-            file.take(256).read_to_end(&mut header).map_err(Error::io(path))?;
-            return Err(Error::format(
-                path,
-                format!("this is not a safetensors file: {}", other_format(&header)),
-            ));
-        }
+        invalid(format!(
+            "the file is truncated: it has {file_len} bytes, but needs {needed}; download or copy it again"
+        ))
     };
     if file_len < 8 + header_len {
-        return Err(truncated(8 + header_len));
+        return truncated(8 + header_len);
     }
-    file.take(header_len - 1).read_to_end(&mut header).map_err(Error::io(path))?;
-    let metadata: Metadata = serde_json::from_slice(&header[8..]).map_err(|error| {
-        Error::format(path, format!("the safetensors header is damaged: {error}"))
-    })?;
+    let mut header = vec![0; header_len as usize];
+    file.seek(SeekFrom::Start(8))?;
+    file.read_exact(&mut header)?;
+    let metadata: Metadata = serde_json::from_slice(&header)
+        .or_else(|error| invalid(format!("the safetensors header is damaged: {error}")))?;
     match (metadata.data_len() as u64).saturating_add(8 + header_len) {
-        needed if needed > file_len => Err(truncated(needed)),
-        needed if needed < file_len => Err(Error::format(
-            path,
-            format!("the file has {file_len} bytes, but its header accounts for only {needed}"),
+        needed if needed > file_len => truncated(needed),
+        needed if needed < file_len => invalid(format!(
+            "the file has {file_len} bytes, but its header accounts for only {needed}"
         )),
         _ => Ok(metadata),
     }
 }
 
-/// The tensors, and the notes in the header.
-pub fn read(path: &Path) -> Result<(BTreeMap<String, Array>, BTreeMap<String, String>)> {
-    let file = File::open(path).map_err(Error::io(path))?;
-    let file_len = file.metadata().map_err(Error::io(path))?.len();
-    let mut file = BufReader::new(file);
-    let metadata = read_header(path, &mut file, file_len)?;
-
-    let mut entries = Vec::new();
-    for (key, info) in metadata.tensors() {
-        let refuse = |reason| Err(Error::format(path, format!("{key:?} {reason}")));
-        match DTYPES.iter().find(|(_, theirs)| *theirs == info.dtype) {
-            None => {
-                return refuse(format!(
-                    "holds {}, which is not a supported element type",
-                    info.dtype
-                ));
-            }
-            Some(_) if info.shape.len() > MAX_RANK => {
-                return refuse(format!(
-                    "has {} axes, and the most is {MAX_RANK}",
-                    info.shape.len()
-                ));
-            }
-            Some(&(dtype, _)) => entries.push((key, dtype, info)),
-        }
-    }
+pub fn read(file: File, header_len: u64) -> io::Result<StateDict> {
+    let (mut file, mut state) = (BufReader::new(file), StateDict::new());
+    let metadata = read_header(&mut file, header_len)?;
     // The header was checked to cover the data with no gap or overlap.
-    let (mut arrays, mut notes) = (BTreeMap::new(), BTreeMap::new());
-    for index in ranking(entries.len(), |index| entries[index].2.data_offsets) {
-        let (key, dtype, info) = &entries[index];
-        let mut array = Array::row_major(*dtype, &info.shape)
-            .map_err(|error| Error::format(path, format!("{key:?}: {error}")))?;
-        bytes::read_into(&mut array, &mut file, Endian::Little).map_err(Error::io(path))?;
-        arrays.insert(key.clone(), array);
+    let entries: Vec<_> = metadata.tensors().into_iter().collect();
+    for index in ranking(entries.len(), |index| entries[index].1.data_offsets) {
+        let (key, info) = &entries[index];
+        let array = match DTYPES.iter().find(|(_, theirs)| *theirs == info.dtype) {
+            Some((stored, _)) => stored.read(&mut file, &info.shape, Endian::Little),
+            None => unsupported(format!("it holds {}, which a tensor cannot", info.dtype)),
+        };
+        if array.is_err() {
+            file.seek(SeekFrom::Start(8 + header_len + info.data_offsets.1 as u64))?;
+        }
+        state.add_from_file(key, array)?;
     }
-    notes.extend(metadata.metadata().clone().into_iter().flatten());
-    Ok((arrays, notes))
+    state.metadata_mut().extend(metadata.metadata().clone().into_iter().flatten());
+    Ok(state)
 }
 
-fn header(entries: &[(&String, &Array)]) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
+fn header(
+    entries: &[(&String, &Array)],
+    mut notes: BTreeMap<String, String>,
+) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
     let mut infos = Vec::new();
     let mut end = 0_usize;
     for &(key, array) in entries {
         if key == RESERVED_KEY {
             return Err(format!("the format reserves the key {RESERVED_KEY:?}").into());
         }
-        let Some(&(_, dtype)) = DTYPES.iter().find(|(ours, _)| *ours == array.dtype()) else {
+        let Some(&(_, dtype)) = DTYPES.iter().find(|(ours, _)| *ours == As(array.dtype())) else {
             return Err(format!(
                 "{key:?} holds {}, which the format lacks; use `save_npz`",
                 array.dtype()
@@ -165,8 +118,12 @@ fn header(entries: &[(&String, &Array)]) -> Result<Vec<u8>, Box<dyn std::error::
         ));
     }
     // Hugging Face's loaders look for this mark of PyTorch's conventions.
-    let notes = HashMap::from([("format".to_owned(), "pt".to_owned())]);
-    let mut header = serde_json::to_vec(&Metadata::new(Some(notes), infos)?)?;
+    notes.entry("format".to_owned()).or_insert_with(|| "pt".to_owned());
+    // The crate would write the notes in another order each time.
+    let (notes, tensors) =
+        (serde_json::to_string(&notes)?, serde_json::to_string(&Metadata::new(None, infos)?)?);
+    let comma = if entries.is_empty() { "" } else { "," };
+    let mut header = format!("{{{RESERVED_KEY:?}:{notes}{comma}{}", &tensors[1..]).into_bytes();
     header.resize(header.len().next_multiple_of(8), b' ');
     if header.len() as u64 > MAX_HEADER_BYTES {
         return Err(format!("the header would be over {MAX_HEADER_BYTES} bytes").into());
@@ -174,18 +131,21 @@ fn header(entries: &[(&String, &Array)]) -> Result<Vec<u8>, Box<dyn std::error::
     Ok(header)
 }
 
-pub fn write(path: &Path, arrays: &BTreeMap<String, Array>) -> Result<()> {
+pub fn write(path: &Path, state: &StateDict) -> Result<()> {
+    state.check_whole(path)?;
     // Widest elements first, so that every tensor is aligned for readers that map the file.
-    let entries: Vec<_> = arrays.iter().collect();
+    let entries: Vec<_> = state.arrays.iter().collect();
     let order = ranking(entries.len(), |index| Reverse(entries[index].1.dtype().size()));
     let entries: Vec<_> = order.into_iter().map(|index| entries[index]).collect();
-    let header = header(&entries)
+    let header = header(&entries, state.notes())
         .map_err(|error| Error::format(path, format!("cannot be saved: {error}")))?;
     let saved = atomic::replace(path, |file| {
         file.write_all(&(header.len() as u64).to_le_bytes())?;
         file.write_all(&header)?;
         entries.iter().try_for_each(|(_, array)| {
-            bytes::write(&array.contiguous().map_err(std::io::Error::other)?, file, Endian::Little)
+            without_recycling(|| {
+                bytes::write(&array.contiguous().map_err(io::Error::other)?, file, Endian::Little)
+            })
         })
     });
     saved.map_err(Error::io(path))

@@ -18,7 +18,7 @@ pub struct Head<'a, E> {
     /// What is added to each score, unless it has no data.
     pub bias: Matrix<'a, E>,
     pub scale: E,
-    /// Whether a query sees only the keys up to its own position.
+    /// Whether a query sees only the keys up to its own position. The queries are the last positions.
     pub causal: bool,
 }
 
@@ -93,7 +93,7 @@ fn mask<V: Vector>(
     let Head { bias, scale, .. } = *head;
     for (query, scores) in (first..).zip(scores.chunks_exact_mut(head.keys.rows)) {
         let (seen, hidden) = scores.split_at_mut(if head.causal {
-            scores.len().min(query + 1)
+            (scores.len() + query + 1).saturating_sub(head.queries.rows)
         } else {
             scores.len()
         });
@@ -144,7 +144,7 @@ mod tests {
             };
             let element = |index: usize| {
                 let (i, column) = (index / width, index % width);
-                let seen = (0..keys).filter(|&j| !head.causal || j <= i);
+                let seen = (0..keys).filter(|&j| !head.causal || j + queries <= i + keys);
                 let dot = |j| {
                     (0..depth).map(|p| at(head.queries, i, p) * at(head.keys, j, p)).sum::<f64>()
                 };

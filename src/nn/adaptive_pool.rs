@@ -11,7 +11,7 @@ macro_rules! adaptive {
         /// `T` has a size or a [`Scale`](crate::shape::Scale) for each axis; `Scale<1>` keeps one as it
         /// is. It takes `[batch, channels, ..]`, with or without the batch.
         #[derive(Module, Clone, Copy, Debug, Default)]
-        pub struct $layer<T: Extents> {
+        pub struct $layer<T: Extents + 'static> {
             #[module(skip)]
             pub(super) extents: T,
         }

@@ -1,8 +1,9 @@
 //! Batch and instance normalisation, which may keep running averages.
 
+use super::mode::LayerMode;
 use super::presence::raw_of;
 use super::settings::settings;
-use super::{Buffer, Forward, Mode, Module, Param, Presence, With, Without};
+use super::{Buffer, Forward, Module, Param, Presence, With, Without};
 use crate::ops::batch_norm::Statistics;
 use crate::ops::row_norm::RowNorm;
 use crate::shape::{InstanceNormInput, NormInput};
@@ -50,7 +51,7 @@ macro_rules! norms {
             /// `None` gives each batch the same share.
             #[module(skip, init = Some(0.1))]
             momentum: Option<f64>,
-            mode: Mode,
+            mode: LayerMode,
         }
 
         impl<const C: usize, const $count: usize, E: Float, A: Presence, R: Presence> $name<C, $count, E, A, R> {
@@ -75,15 +76,20 @@ macro_rules! norms {
 
             /// `x` normalised by the running averages, if it is to be.
             fn by_averages(&self, x: &RawTensor) -> Option<Result<RawTensor>> {
-                let averages = self.averages().filter(|_| self.mode == Mode::Eval || trace::forbid($op, trace::TRAINS, Some(x)))?;
+                let averages = self.averages().filter(|[mean, _]| mean.is_frozen() || !self.mode.is_training() || trace::forbid($op, trace::TRAINS, Some(x)))?;
                 Some(x.clone().batch_norm(self.affine_or_identity(), averages.map(|average| average.get().into_raw()), self.eps))
             }
 
-            fn learn(&self, batch: [RawTensor; 2], share: f64) {
+            /// One NaN or infinity would stay in the averages for good, so such a batch is passed over.
+            fn learn(&self, batch: [RawTensor; 2], share: f64) -> Result<()> {
+                if !batch[0].array.is_finite()? || !batch[1].array.is_finite()? {
+                    return Ok(());
+                }
                 for (average, batch) in self.averages().into_iter().flatten().zip(batch) {
                     let batch = Tensor::<(Const<C>,), E>::from_raw(batch) * E::from_f64(share);
                     average.update(|average| average * E::from_f64(1.0 - share) + batch);
                 }
+                Ok(())
             }
         }
     )*};
@@ -93,7 +99,7 @@ norms! {
     /// Normalises each of the `C` channels, axis 1, over the batch and the `AXES` spatial axes.
     ///
     /// In training mode it uses the batch's mean and variance, and keeps running averages of them. In
-    /// eval mode it uses those averages. See also [`NoAffine`](super::NoAffine) and
+    /// eval mode, or if they are [frozen](super::ModuleExt::freeze), it uses those averages. See also [`NoAffine`](super::NoAffine) and
     /// [`NoRunningStats`](super::NoRunningStats).
     ///
     /// # Panics
@@ -136,7 +142,7 @@ impl<const C: usize, const AXES: usize, E: Float, A: Presence, R: Presence>
             batches.update(|batches| batches + 1);
             if count > 0 {
                 let share = self.momentum.unwrap_or_else(|| (batches.get().item() as f64).recip());
-                self.learn([mean, variance.scale(count as f64 / (count - 1) as f64)?], share);
+                self.learn([mean, variance.scale(count as f64 / (count - 1) as f64)?], share)?;
             }
         }
         Ok(out)
@@ -173,7 +179,7 @@ impl<const C: usize, const AXES: usize, E: Float, A: Presence, R: Presence>
         if let Some(share) = self.momentum.filter(|_| R::IS_PRESENT && x.array.len() > 0) {
             let rows = no_grad(|| DynTensor::<E>::from_raw(x.clone()).flatten_from(2))?.detach();
             let [mean, variance] = [rows.mean_axis(2)?, rows.var_axis(2, Correction::SAMPLE)?];
-            self.learn([mean.mean_axis(0)?.raw, variance.mean_axis(0)?.raw], share);
+            self.learn([mean.mean_axis(0)?.raw, variance.mean_axis(0)?.raw], share)?;
         }
         x.group_norm(RowNorm { name: OP, centred: true, eps: self.eps }, C, self.affine())
     }

@@ -4,6 +4,7 @@ use std::fmt::Debug;
 
 use rand::Rng;
 
+use super::param::spread;
 use super::{Param, Visitor, VisitorMut};
 use crate::error::or_panic;
 use crate::kernel::recurrent::Cell;
@@ -133,11 +134,7 @@ impl<E: Float> CellWeights<E> {
             units: usize,
             rng: &mut (impl Rng + ?Sized),
         ) -> Param<S, E> {
-            let bound = (units as f64).sqrt().recip();
-            Param::new(
-                Tensor::<S, E>::rand_shaped(shape, rng) * E::from_f64(2.0 * bound)
-                    - E::from_f64(bound),
-            )
+            Param::new(spread(Tensor::rand_shaped(shape, rng), (units as f64).sqrt().recip()))
         }
         let (sums, width) = (Dyn(K::CELL.gates() * H), Dyn(state_widths::<K, H>()[0]));
         Self {

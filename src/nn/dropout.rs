@@ -1,8 +1,9 @@
 //! The dropout layers.
 
+use super::mode::LayerMode;
 use super::settings::settings;
 use super::stream::Stream;
-use super::{Forward, Mode, Module};
+use super::{Forward, Module};
 use crate::shape::HasAxis;
 use crate::tensor::{RawTensor, trace};
 use crate::{Float, Result, Shape, Tensor};
@@ -15,7 +16,7 @@ macro_rules! dropouts {
             #[module(skip, init = 0.5)]
             rate: f64,
             stream: Stream,
-            mode: Mode,
+            mode: LayerMode,
         }
 
         impl$(<const $axis: isize>)? $name$(<$axis>)? {
@@ -27,7 +28,7 @@ macro_rules! dropouts {
 
             /// Whether it drops anything of `x`.
             pub(super) fn drops(&self, x: &RawTensor) -> bool {
-                self.mode == Mode::Train && self.rate > 0.0 && !trace::forbid("dropout", trace::TRAINS, Some(x))
+                self.rate > 0.0 && self.mode.is_training() && !trace::forbid("dropout", trace::TRAINS, Some(x))
             }
 
             pub(super) fn apply(&self, $x: RawTensor) -> Result<RawTensor> {
@@ -53,8 +54,8 @@ macro_rules! dropouts {
 dropouts! {
     /// In training mode, zeroes each element with some probability and scales up the rest.
     ///
-    /// Its masks come from a stream of its own, which `init` seeds. A clone goes on with the same
-    /// masks. The stream is saved in a [checkpoint](crate::train::Checkpoint), but not with the weights.
+    /// Its masks come from a stream of its own, which `init` seeds. A clone has other masks.
+    /// The stream is saved in a [checkpoint](crate::train::Checkpoint), but not with the weights.
     Dropout: [Shape] |x, key, rate| x.dropout(key, rate);
 
     /// [`Dropout`] of whole channels, which lie along `AXIS`. The axes after it share their fate.

@@ -58,7 +58,9 @@ impl Lookup {
 /// The methods that a table of `N` rows has for its `lookup`.
 macro_rules! lookup_methods {
     () => {
-        /// Sets the row that stands for padding. It is zeroed, and gets no gradient.
+        /// Sets the row that stands for padding. It gets no gradient.
+        ///
+        /// In a table that is still as it was drawn, the row is zeroed. One that was loaded, set or trained is kept.
         ///
         /// # Panics
         /// If there is no such row.
@@ -67,13 +69,19 @@ macro_rules! lookup_methods {
         #[doc(alias = "padding_idx")]
         pub fn with_padding_index(mut self, index: usize) -> Self {
             assert!(index < N, "the padding index must be under {N}, not {index}");
-            let is_padding =
-                Tensor::<(Const<N>, Const<1>), bool>::from_fn(|row| row == index).broadcast();
-            self.weight.set(
-                self.weight
-                    .detach()
-                    .masked_fill::<Tensor<(Const<N>, Const<D>), bool>, _>(is_padding, E::zero()),
-            );
+            // A blank table is about to be loaded.
+            if self.weight.provenance.is_drawn && !$crate::ops::blank::is_blank() {
+                let is_padding =
+                    Tensor::<(Const<N>, Const<1>), bool>::from_fn(|row| row == index).broadcast();
+                let table = self.weight.detach();
+                self.weight.set(
+                    table.masked_fill::<Tensor<(Const<N>, Const<D>), bool>, _>(
+                        is_padding,
+                        E::zero(),
+                    ),
+                );
+                self.weight.provenance.is_drawn = true;
+            }
             self.lookup.padding_index = Some(index);
             self
         }
@@ -134,7 +142,7 @@ pub(super) use lookup_methods;
 #[derive(Module, Clone, Debug)]
 pub struct Embedding<const N: usize, const D: usize, E: Float = f32> {
     /// The table.
-    #[module(init = |rng| Param::new(Tensor::randn(rng)))]
+    #[module(init = |rng| Param::drawn(Tensor::randn(rng)))]
     pub weight: Param<(Const<N>, Const<D>), E>,
     #[module(skip)]
     lookup: Lookup,

@@ -38,7 +38,7 @@ pub enum BagMode {
 #[derive(Module, Clone, Debug)]
 pub struct EmbeddingBag<const N: usize, const D: usize, E: Float = f32> {
     /// The table.
-    #[module(init = |rng| Param::new(Tensor::randn(rng)))]
+    #[module(init = |rng| Param::drawn(Tensor::randn(rng)))]
     pub weight: Param<(Const<N>, Const<D>), E>,
     #[module(skip)]
     lookup: Lookup,

@@ -31,7 +31,7 @@ pub type FractionalMaxPool3d<
 /// let y: Tensor<s![1, 3, 8, 20]> = pool.forward(Tensor::<s![1, 3, 13, 30]>::zeros());
 /// ```
 #[derive(Module, Clone, Debug)]
-pub struct FractionalMaxPool<K: StaticShape, T: Extents> {
+pub struct FractionalMaxPool<K: StaticShape, T: Extents + 'static> {
     #[module(skip)]
     kernel: K,
     #[module(skip)]

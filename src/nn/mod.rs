@@ -11,12 +11,14 @@ mod axis_activation;
 mod batch_norm;
 mod bilinear;
 mod buffer;
+mod carried;
 mod cell_kind;
 mod containers;
 mod context;
 mod conv;
 mod conv_tbc;
 mod conv_transpose;
+mod cures;
 mod dropout;
 mod embedding;
 mod embedding_bag;
@@ -30,8 +32,10 @@ mod initializer;
 mod layer_norm;
 mod linear;
 mod list;
+mod loading;
 pub mod loss;
 mod lp_pool;
+pub(crate) mod mode;
 mod module;
 mod module_ext;
 mod outline;
@@ -41,18 +45,20 @@ mod parts;
 mod pool;
 mod prelu;
 mod presence;
-pub(crate) mod progress;
+mod provenance;
 mod recurrent;
 mod recurrent_cell;
 pub(crate) mod settings;
 mod shuffle;
 pub(crate) mod state;
 mod stream;
+pub(crate) mod streams;
 mod transformer;
 mod tuple;
 mod upsample;
 mod variants;
 mod visit;
+mod weight_norm;
 
 pub use activation::*;
 pub use adaptive_pool::*;
@@ -84,9 +90,10 @@ pub use indices::{MaxUnpool, MaxUnpool1d, MaxUnpool2d, MaxUnpool3d, WithIndices}
 pub use initializer::{Fan, Initializer};
 pub use layer_norm::{LayerNorm, LayerNormOver, RmsNorm, RmsNormOver};
 pub use linear::Linear;
-pub use loss::shortcut::cross_entropy;
+pub use loss::shortcut::{cross_entropy, cross_entropy_last};
 pub use lp_pool::{FeatureLpPool, LpPool, LpPool1d, LpPool2d, LpPool3d};
-pub use module::{Forward, Init, Mode, Module};
+pub use mode::Mode;
+pub use module::{Forward, Init, Module};
 pub use module_ext::ModuleExt;
 pub(crate) use module_ext::chosen;
 pub use outline::{LayerSummary, ModelSummary};
@@ -111,6 +118,13 @@ pub use variants::{Causal, Ceil, HasCausalPadding, HasCeilMode, HasSamePadding, 
 pub(crate) use visit::{Entry, EntryMut, visit, visit_mut};
 pub use visit::{Visitor, VisitorMut};
 
+/// What `derive(Module)` calls.
+#[doc(hidden)]
+pub mod derive {
+    pub use super::carried::{ByClone, ByConversion, ByNothing, Probe};
+    pub use crate::ops::blank::with_real_draws;
+}
+
 /// Implements [`Module`](trait@Module) and [`Init`] for a struct whose fields are modules.
 ///
 /// A parameter's name is the path of fields that leads to it, as in PyTorch: `block.conv.weight`.
@@ -121,6 +135,7 @@ pub use visit::{Visitor, VisitorMut};
 /// | `#[module(init = value)]`, `#[module(init = \|rng\| value)]` | makes the field with that expression |
 /// | `#[module(rename = "0")]` | gives it another name in files |
 /// | `#[module(flatten)]` | gives it no name of its own in files |
+/// | `#[module(transposed)]` | its parameters of two axes are transposed in files, as GPT-2's are |
 /// | `#[module(skip)]` | plain data, not a module: not saved, and `Default` unless it has `init` |
 ///
 /// ```

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use rand::rngs::Xoshiro256PlusPlus;
-use rand::{Rng, SeedableRng};
+use rand::Rng;
 
 use super::state::{self, Leniency};
-use super::visit::{Entry, EntryMut, Visitor, VisitorMut, visit, visit_mut};
+use super::visit::{Entry, Visitor, VisitorMut, visit};
+use super::{Mode, loading};
 use crate::Result;
 use crate::io::StateDict;
 
@@ -78,11 +78,7 @@ pub trait Module {
 
     /// Puts every layer in `mode`.
     fn set_mode(&mut self, mode: Mode) {
-        visit_mut(self, |_, entry| {
-            if let EntryMut::Mode(own) = entry {
-                *own = mode;
-            }
-        });
+        super::mode::choose(self, std::iter::repeat(Some(mode)));
     }
 
     /// Puts every layer in training mode: dropout drops, and batch norm learns its statistics.
@@ -99,7 +95,7 @@ pub trait Module {
     fn parameter_count(&self) -> usize {
         let mut count = 0;
         visit(self, |_, entry| {
-            if let Entry::Param(param) = entry {
+            if let Entry::Param(param, _) = entry {
                 count += param.array.len();
             }
         });
@@ -125,7 +121,7 @@ pub trait Module {
     /// # Errors
     /// [`Error::Mismatch`](crate::Error::Mismatch), with every missing, unused and misshapen key.
     fn load_state_dict(&mut self, state: &StateDict) -> Result<()> {
-        state::replace(self, state, &Leniency::default(), None).map(drop)
+        state::replace(self, state.clone(), &Leniency::default(), None).map(drop)
     }
 
     /// Writes the parameters and buffers to a safetensors file, under PyTorch's names. A file
@@ -140,7 +136,7 @@ pub trait Module {
         self.state_dict().save(path)
     }
 
-    /// [`load_state_dict`](Self::load_state_dict) from a safetensors file. The mode is kept.
+    /// [`load_state_dict`](Self::load_state_dict) from any file that [`StateDict::load`] reads. The mode is kept.
     ///
     /// # Errors
     /// If the file cannot be read or does not fit. The model is then unchanged.
@@ -148,7 +144,7 @@ pub trait Module {
     where
         Self: Sized,
     {
-        state::replace(self, &StateDict::load(&path)?, &Leniency::default(), Some(path.as_ref()))
+        state::replace(self, StateDict::load(&path)?, &Leniency::default(), Some(path.as_ref()))
             .map(drop)
     }
 }
@@ -162,48 +158,25 @@ pub trait Init: Module + Sized {
     /// A new one in training mode, with weights drawn as PyTorch draws them.
     fn init<R: Rng + ?Sized>(rng: &mut R) -> Self;
 
-    /// A new one in eval mode, with the weights of a safetensors file.
+    /// A new one with the weights of any file that [`StateDict::load`] reads. It draws no weights, and holds
+    /// the file's once.
+    ///
+    /// It predicts, as in eval mode, until a [`Trainer`](crate::train::Trainer) trains it. For a loop of your
+    /// own, call [`train`](Module::train).
     ///
     /// # Errors
     /// If the file cannot be read, or [does not fit](crate::Mismatch).
     fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let state = StateDict::load(&path)?;
-        let mut module = Self::init(&mut Xoshiro256PlusPlus::seed_from_u64(0));
-        state::replace(&mut module, &state, &Leniency::default(), Some(path.as_ref()))?;
-        module.eval();
-        Ok(module)
-    }
-}
-
-/// Whether a layer is training or predicting.
-///
-/// A layer of your own that must know has a field of this type, which `train` and `eval` set.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Mode {
-    /// Dropout drops, and batch norm uses and learns the batch's statistics.
-    #[default]
-    Train,
-    /// Dropout does nothing, and batch norm uses the statistics that it has learnt.
-    Eval,
-}
-
-impl Module for Mode {
-    fn visit(&self, visitor: &mut Visitor<'_>) {
-        visitor.entry(Entry::Mode(*self));
+        loading::build(&mut || StateDict::load(&path), Some(path.as_ref()))
     }
 
-    fn is_layer(&self) -> bool {
-        false
-    }
-
-    fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>) {
-        visitor.entry(EntryMut::Mode(self));
-    }
-}
-
-impl Init for Mode {
-    fn init<R: Rng + ?Sized>(_: &mut R) -> Self {
-        Self::Train
+    /// [`load`](Self::load) from a [`StateDict`], or a reference to one. They share their memory where they can.
+    ///
+    /// # Errors
+    /// If it [does not fit](crate::Mismatch).
+    fn from_state_dict(state: impl Into<StateDict>) -> Result<Self> {
+        let mut state = state.into();
+        loading::build(&mut || Ok(std::mem::take(&mut state)), None)
     }
 }
 

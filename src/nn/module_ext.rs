@@ -2,15 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use rand::rngs::Xoshiro256PlusPlus;
-use rand::{Rng, SeedableRng};
+use rand::Rng;
 
 use super::state::{self, Leniency};
 use super::visit::{Entry, EntryMut, visit, visit_mut};
-use super::{Init, Initializer, ModelSummary, Module};
+use super::{Init, Initializer, ModelSummary, Module, carried, loading, mode, streams};
 use crate::io::{Pattern, StateDict};
 use crate::tensor::RawTensor;
-use crate::{DynTensor, Error, Float, Mismatch, Result};
+use crate::{DynTensor, Float, Mismatch, Result};
 
 /// More methods for every [`Module`], also for a `dyn` one.
 ///
@@ -43,22 +42,21 @@ pub trait ModuleExt: Module {
 
     /// Stops the chosen parameters from getting gradients, and optimisers from changing them.
     ///
-    /// A frozen batch norm still learns its running averages, unless it is in eval mode.
+    /// The pattern chooses among the [buffers](super::Buffer::is_frozen) too. A batch norm whose averages are frozen
+    /// uses them, in either mode, and leaves them as they are.
     #[doc(alias = "requires_grad")]
     fn freeze(&mut self, pattern: impl Into<Pattern>) -> Result<()> {
-        let chosen = chosen(self, "freeze", &pattern.into())?;
-        set_tracked(self, &chosen.into_iter().map(|(key, _)| key).collect(), false);
-        Ok(())
+        set_frozen(self, "freeze", &pattern.into(), true)
     }
 
     /// Undoes [`freeze`](Self::freeze). An optimiser goes on with what it remembers of those parameters.
     fn unfreeze(&mut self, pattern: impl Into<Pattern>) -> Result<()> {
-        let chosen = chosen(self, "unfreeze", &pattern.into())?;
-        set_tracked(self, &chosen.into_iter().map(|(key, _)| key).collect(), true);
-        Ok(())
+        set_frozen(self, "unfreeze", &pattern.into(), false)
     }
 
     /// Runs `code` with the chosen parameters frozen. Gradients still flow through their layers to earlier ones.
+    ///
+    /// The layers compute what they did before, so no buffer is frozen.
     #[doc(alias = "detach_modules")]
     fn while_frozen<R>(
         &mut self,
@@ -92,11 +90,9 @@ pub trait ModuleExt: Module {
         pattern: impl Into<Pattern>,
         mut change: impl FnMut(&str, DynTensor<E>) -> Result<DynTensor<E>>,
     ) -> Result<()> {
-        let mut new = StateDict::new();
-        for (key, param) in chosen(self, "update_parameters", &pattern.into())? {
-            new.insert(&key, change(&key, DynTensor::from_raw(param.detach().cast(E::DTYPE)?))?);
-        }
-        self.load_partial(&new, &Leniency::default().with_missing("*")).map(drop)
+        update(self, &pattern.into(), false, &mut |key, old| {
+            Ok(change(key, DynTensor::from_raw(old.cast(E::DTYPE)?))?.raw)
+        })
     }
 
     /// Draws the chosen parameters anew. It fails if `initializer` [cannot draw](Initializer::draw) one.
@@ -106,14 +102,20 @@ pub trait ModuleExt: Module {
         initializer: Initializer,
         rng: &mut (impl Rng + ?Sized),
     ) -> Result<()> {
-        self.update_parameters::<f64>(pattern, |key, old| {
-            initializer.draw(old.sizes(), rng).map_err(|error| match error {
-                Error::Op { op, shapes, reason } => {
-                    Error::Op { op, shapes, reason: format!("{key:?}: {reason}") }
-                }
-                other => other,
-            })
+        update(self, &pattern.into(), true, &mut |key, old| {
+            initializer
+                .draw::<f64>(&old.sizes(), rng)
+                .map(|new| new.raw)
+                .map_err(|error| error.about(key))
         })
+    }
+
+    /// Gives each layer that draws, such as a [`Dropout`](super::Dropout), a new seed from `rng`.
+    ///
+    /// `init` does this, and a [`Trainer`](crate::train::Trainer) does it for a loaded model.
+    #[doc(alias = "manual_seed")]
+    fn seed(&mut self, rng: &mut (impl Rng + ?Sized)) {
+        streams::seed(self, false, rng);
     }
 
     /// Calls `action` with the path of each layer or container in this one, and that layer. Parents come first.
@@ -161,24 +163,27 @@ pub trait ModuleExt: Module {
     /// # Ok::<(), shapewise::Error>(())
     /// ```
     fn load_partial(&mut self, state: &StateDict, leniency: &Leniency) -> Result<Mismatch> {
-        state::replace(self, state, leniency, None)
+        state::replace(self, state.clone(), leniency, None)
     }
 
-    /// The same model as an `M`, which is its type with another element: `net.cast_to::<Net<f64>>()`. It fails
-    /// if their keys or shapes differ.
+    /// The same model as an `M`, which is its type with another element: `net.cast_to::<Net<f64>>()`.
     ///
-    /// Values, modes, random streams and what is frozen carry over. Settings are those that `init` gives.
+    /// Values, settings, skipped fields, modes, random streams and what is frozen carry over. It fails if the two
+    /// differ in more than their element, if a value is too large for the new one, or if a skipped field cannot be cloned.
     #[doc(alias = "double", alias = "float")]
     fn cast_to<M: Init>(&self) -> Result<M> {
-        let mut other = M::init(&mut Xoshiro256PlusPlus::seed_from_u64(0));
-        other.load_state_dict(&self.state_dict())?;
-        super::progress::set_modes(&mut other, &super::progress::modes(self));
-        super::progress::set_streams(&mut other, &super::progress::streams(self))?;
-        let frozen = chosen(self, "", &Pattern::from("*"))
-            .unwrap_or_default()
-            .into_iter()
-            .filter(|(_, param)| !param.is_tracked());
-        set_tracked(&mut other, &frozen.map(|(key, _)| key).collect(), false);
+        let mut other = loading::blank::<M>()?;
+        state::replace(&mut other, self.state_dict(), &Leniency::default(), None)?;
+        carried::carry(self, &mut other)?;
+        mode::choose(&mut other, mode::choices(self));
+        streams::copy(self, &mut other)?;
+        let mut frozen = BTreeSet::new();
+        visit(self, |key, entry| match entry {
+            Entry::Param(param, _) if !param.is_tracked() => drop(frozen.insert(key.to_owned())),
+            Entry::Buffer(_, flags) if flags.is_frozen => drop(frozen.insert(key.to_owned())),
+            _ => {}
+        });
+        freeze_where(&mut other, |key| Some(frozen.contains(key)));
         Ok(other)
     }
 
@@ -198,7 +203,7 @@ pub(crate) fn chosen(
 ) -> Result<Vec<(String, RawTensor)>> {
     let mut all = Vec::new();
     visit(module, |key, entry| {
-        if let Entry::Param(param) = entry {
+        if let Entry::Param(param, _) = entry {
             all.push((key.to_owned(), param.clone()));
         }
     });
@@ -207,9 +212,59 @@ pub(crate) fn chosen(
     Ok(all)
 }
 
-fn set_tracked(module: &mut (impl Module + ?Sized), keys: &BTreeSet<String>, tracked: bool) {
-    visit_mut(module, |key, entry| match entry {
-        EntryMut::Param(param) if keys.contains(key) => param.set_tracked(tracked),
+/// Replaces the chosen parameters' values with `change` of them, all or none.
+fn update(
+    module: &mut (impl Module + ?Sized),
+    pattern: &Pattern,
+    is_drawn: bool,
+    change: &mut dyn FnMut(&str, RawTensor) -> Result<RawTensor>,
+) -> Result<()> {
+    let (mut old, mut new) = (StateDict::new(), StateDict::new());
+    for (key, param) in chosen(module, "update_parameters", pattern)? {
+        let values = change(&key, param.clone().detach())?
+            .read("update_parameters")
+            .converted(param.dtype());
+        new.arrays.insert(key.clone(), values.map_err(|error| error.about(&key))?);
+        old.arrays.insert(key, param.array);
+    }
+    state::compare(&old, &new).into_result()?;
+    for (key, array) in &mut new.arrays {
+        *array = state::stored_like(&old.arrays[key], array)?;
+    }
+    visit_mut(module, |key, entry| {
+        if let (EntryMut::Param(param, provenance), Some(array)) = (entry, new.arrays.get(key)) {
+            (param.array, provenance.is_drawn) = (array.clone(), is_drawn);
+        }
+    });
+    Ok(())
+}
+
+fn set_frozen(
+    module: &mut (impl Module + ?Sized),
+    op: &'static str,
+    pattern: &Pattern,
+    frozen: bool,
+) -> Result<()> {
+    let mut keys = Vec::new();
+    visit(module, |key, entry| {
+        if let Entry::Param(..) | Entry::Buffer(..) = entry {
+            keys.push(key.to_owned());
+        }
+    });
+    pattern.check(op, keys.iter().map(String::as_str))?;
+    freeze_where(module, |key| pattern.matches(key).then_some(frozen));
+    Ok(())
+}
+
+/// Freezes or thaws each parameter and buffer for whose key `is_frozen` has an answer.
+fn freeze_where(module: &mut (impl Module + ?Sized), is_frozen: impl Fn(&str) -> Option<bool>) {
+    visit_mut(module, |key, entry| match (entry, is_frozen(key)) {
+        (EntryMut::Param(param, _), Some(frozen)) => param.set_tracked(!frozen),
+        (EntryMut::Buffer(_, flags), Some(frozen)) => flags.is_frozen = frozen,
         _ => {}
     });
+}
+
+fn set_tracked(module: &mut (impl Module + ?Sized), keys: &BTreeSet<String>, tracked: bool) {
+    freeze_where(module, |key| keys.contains(key).then_some(!tracked));
 }

@@ -52,7 +52,7 @@ impl ModelSummary {
                 type_name: child.type_name(),
                 ..LayerSummary::default()
             }),
-            Entry::Param(param) => {
+            Entry::Param(param, _) => {
                 let within =
                     |layer: &LayerSummary| key.strip_prefix(&layer.path)?.strip_prefix('.');
                 let (index, name) = layers

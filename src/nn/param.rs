@@ -5,12 +5,13 @@ use std::ops::Deref;
 
 use rand::Rng;
 
-use super::state::stored_like;
+use super::provenance::Provenance;
 use super::visit::{Entry, EntryMut};
 use super::{Module, Visitor, VisitorMut};
 use crate::error::or_panic;
 use crate::ops::IntoRaw;
 use crate::ops::autograd::bundle::sealed::Leaves;
+use crate::ops::blank::is_blank;
 use crate::shape::{SameShape, Shape, StaticShape};
 use crate::tensor::RawTensor;
 use crate::{Bundle, Float, Operand, Tensor};
@@ -21,10 +22,12 @@ use crate::{Bundle, Float, Operand, Tensor};
 /// [frozen](super::ModuleExt::freeze). It stays the same parameter, to [`Gradients`](crate::Gradients) and optimisers, when its values change.
 ///
 /// A cloned *model* has parameters of its own, with gradients of their own. But `param.clone()` is
-/// [this same parameter](Self::clone) as a tensor, so that using it in `forward` trains it.
+/// [this same parameter](Self::clone) as a tensor, so that using it in `forward` trains it. If `forward` uses
+/// a copy in another way, as by cloning an `Option<Param>` or a layer, the optimiser's step is refused.
 #[doc(alias = "Parameter")]
 pub struct Param<S, E = f32> {
     tensor: Tensor<S, E>,
+    pub(super) provenance: Provenance,
 }
 
 impl<S: Shape, E: Float> Param<S, E> {
@@ -37,8 +40,19 @@ impl<S: Shape, E: Float> Param<S, E> {
 
     #[track_caller]
     pub(super) fn stored_in(values: &Tensor<S, E>, order: &[usize]) -> Self {
-        let array = or_panic(values.raw().read("Param::new").arranged(order));
-        Self { tensor: Tensor::from_raw(RawTensor::from(array).watched()) }
+        let array = match values.raw().read("Param::new") {
+            repeated if is_blank() && repeated.layout.is_repeated() => repeated.clone(),
+            array => or_panic(array.arranged(order)),
+        };
+        let provenance = Provenance::new(order.iter().copied().collect());
+        Self { tensor: Tensor::from_raw(RawTensor::from(array).watched()), provenance }
+    }
+
+    /// A new parameter whose `values` were drawn at random.
+    pub(super) fn drawn(values: Tensor<S, E>) -> Self {
+        let mut param = Self::new(values);
+        param.provenance.is_drawn = true;
+        param
     }
 
     /// The parameter as an owned tensor, whose gradient is the parameter's. This does not copy.
@@ -57,7 +71,8 @@ impl<S: Shape, E: Float> Param<S, E> {
     pub fn set(&mut self, values: Tensor<S, E>) {
         assert_eq!(self.sizes(), values.sizes(), "Param::set: the shape must stay the same");
         self.tensor.raw_mut().array =
-            or_panic(stored_like(&self.raw().array, values.raw().read("Param::set")));
+            or_panic(values.raw().read("Param::set").arranged(&self.provenance.order));
+        self.provenance.is_drawn = false;
     }
 }
 
@@ -74,7 +89,15 @@ pub(super) fn uniform<S: StaticShape, E: Float>(
     bound: f64,
     rng: &mut (impl Rng + ?Sized),
 ) -> Tensor<S, E> {
-    Tensor::<S, E>::rand(rng) * E::from_f64(2.0 * bound) - E::from_f64(bound)
+    spread(Tensor::rand(rng), bound)
+}
+
+/// From numbers between 0 and 1 to numbers in ±`bound`.
+pub(super) fn spread<S: Shape, E: Float>(unit: Tensor<S, E>, bound: f64) -> Tensor<S, E> {
+    if is_blank() && unit.len() > 1 && unit.raw().array.layout.is_repeated() {
+        return unit;
+    }
+    unit * E::from_f64(2.0 * bound) - E::from_f64(bound)
 }
 
 impl<S, E> Deref for Param<S, E> {
@@ -87,7 +110,8 @@ impl<S, E> Deref for Param<S, E> {
 
 impl<S: Shape, E: Float> Clone for Param<S, E> {
     fn clone(&self) -> Self {
-        let mut copy = Self::new(self.tensor.clone());
+        let mut copy = Self::stored_in(&self.tensor, &self.provenance.order);
+        copy.provenance = self.provenance.of_clone(copy.raw().watch_id());
         copy.tensor.raw_mut().set_tracked(self.is_tracked());
         copy
     }
@@ -102,11 +126,11 @@ impl<S, E> Debug for Param<S, E> {
 
 impl<S, E> Module for Param<S, E> {
     fn visit(&self, visitor: &mut Visitor<'_>) {
-        visitor.entry(Entry::Param(self.raw()));
+        visitor.entry(Entry::Param(self.raw(), &self.provenance));
     }
 
     fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>) {
-        visitor.entry(EntryMut::Param(self.tensor.raw_mut()));
+        visitor.entry(EntryMut::Param(self.tensor.raw_mut(), &mut self.provenance));
     }
 
     fn is_layer(&self) -> bool {

@@ -1,8 +1,9 @@
 //! Leaky `relu`s whose slopes are learnt or drawn.
 
+use super::mode::LayerMode;
 use super::settings::settings;
 use super::stream::Stream;
-use super::{Forward, Mode, Module, Param};
+use super::{Forward, Module, Param};
 use crate::shape::ChannelInput;
 use crate::tensor::trace;
 use crate::{Const, Float, Shape, Tensor};
@@ -58,7 +59,7 @@ pub struct Rrelu {
     #[module(skip, init = 1.0 / 3.0)]
     upper: f64,
     stream: Stream,
-    mode: Mode,
+    mode: LayerMode,
 }
 
 impl Rrelu {
@@ -75,7 +76,7 @@ impl<S: Shape, E: Float> Forward<Tensor<S, E>> for Rrelu {
 
     #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
-        if self.mode == Mode::Eval || trace::forbid("rrelu", trace::TRAINS, Some(x.raw())) {
+        if !self.mode.is_training() || trace::forbid("rrelu", trace::TRAINS, Some(x.raw())) {
             return x.leaky_relu(f64::midpoint(self.lower, self.upper));
         }
         x.rrelu(self.lower, self.upper, &mut self.stream.next_rng())

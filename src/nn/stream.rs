@@ -9,11 +9,15 @@ use super::visit::{Entry, EntryMut};
 use super::{Init, Module, Visitor, VisitorMut};
 use crate::kernel::dropout::random_bits;
 
-/// Gives a new key for each call of `forward`. A clone goes on with the same keys.
+/// Gives a new key for each call of `forward`. Each clone has keys of its own, which follow from the seed.
 #[derive(Debug)]
 pub(crate) struct Stream {
     seed: u64,
     drawn: AtomicU64,
+    /// Since the last key, so that a checkpoint need not hold it.
+    clones: AtomicU64,
+    /// Whether `load` made it, which has no generator of the user's.
+    pub awaits_seed: bool,
 }
 
 impl Stream {
@@ -23,10 +27,11 @@ impl Stream {
     }
 
     pub fn at([seed, drawn]: [u64; 2]) -> Self {
-        Self { seed, drawn: AtomicU64::new(drawn) }
+        Self { seed, drawn: AtomicU64::new(drawn), clones: AtomicU64::new(0), awaits_seed: false }
     }
 
     pub fn next_key(&self) -> u64 {
+        self.clones.store(0, Ordering::Relaxed);
         random_bits(self.seed, self.drawn.fetch_add(1, Ordering::Relaxed))
     }
 
@@ -37,7 +42,10 @@ impl Stream {
 
 impl Clone for Stream {
     fn clone(&self) -> Self {
-        Self::at(self.position())
+        let [seed, drawn] = self.position();
+        let seed =
+            random_bits(random_bits(!seed, drawn), self.clones.fetch_add(1, Ordering::Relaxed));
+        Self { awaits_seed: self.awaits_seed, ..Self::at([seed, 0]) }
     }
 }
 

@@ -24,7 +24,7 @@ pub type Upsample3d<const D: usize, const H: usize = D, const W: usize = H> =
 /// let half: Tensor<s![1, 3, 5, 10]> = Upsample::<[Scale<1, 2>; 2]>::default().forward(x);
 /// ```
 #[derive(Module, Clone, Copy, Debug, Default)]
-pub struct Upsample<T: Extents> {
+pub struct Upsample<T: Extents + 'static> {
     #[module(skip)]
     extents: T,
     #[module(skip)]

@@ -1,23 +1,36 @@
 //! Walking a model's parameters, buffers and modes by name.
 
+use super::buffer::BufferFlags;
+use super::carried::Carried;
+use super::mode::LayerMode;
+use super::provenance::Provenance;
 use super::stream::Stream;
 use super::{Mode, Module};
 use crate::tensor::RawTensor;
 
 pub(crate) enum Entry<'a> {
-    Param(&'a RawTensor),
-    Buffer(&'a RawTensor),
+    Param(&'a RawTensor, &'a Provenance),
+    Buffer(&'a RawTensor, BufferFlags),
+    /// That of a user's layer.
     Mode(Mode),
+    LayerMode(&'a LayerMode),
     Stream(&'a Stream),
+    /// Plain data by its name, if it can be copied.
+    Setting(&'static str, Option<&'a dyn Carried>),
+    /// It comes before and after the entries whose matrices are transposed in files.
+    Transposed,
     /// A layer, or a container of them. Its own entries follow.
     Child(&'a dyn Module),
 }
 
 pub(crate) enum EntryMut<'a> {
-    Param(&'a mut RawTensor),
-    Buffer(&'a mut RawTensor),
+    Param(&'a mut RawTensor, &'a mut Provenance),
+    Buffer(&'a mut RawTensor, &'a mut BufferFlags),
     Mode(&'a mut Mode),
+    LayerMode(&'a mut LayerMode),
     Stream(&'a mut Stream),
+    Setting(&'static str, Option<&'a mut dyn Carried>),
+    Transposed,
     Child(&'a mut dyn Module),
 }
 
@@ -39,6 +52,18 @@ macro_rules! visitor {
                 }
                 module.$visit(self);
                 self.key.truncate(len);
+            }
+
+            /// Runs `visit`, and has each parameter of two axes that it meets stored transposed in files.
+            pub fn transposed(&mut self, visit: impl FnOnce(&mut Self)) {
+                self.entry($entry::Transposed);
+                visit(self);
+                self.entry($entry::Transposed);
+            }
+
+            /// Visits plain data, which [`cast_to`](super::ModuleExt::cast_to) then carries over.
+            pub fn setting<T: Clone + 'static>(&mut self, name: &'static str, value: &$($mutable)? T) {
+                self.entry($entry::Setting(name, Some(value)));
             }
 
             pub(super) fn entry(&mut self, entry: $entry<'_>) {

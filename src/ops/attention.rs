@@ -86,10 +86,12 @@ impl Attend {
         let mut scores = inputs[3..].iter().cloned().try_fold(scores, RawTensor::add)?;
         let (sizes, last) = (scores.sizes(), scores.rank() - 1);
         if self.causal {
-            let later = DynTensor::<bool>::ones(&sizes[last - 1..])?.triu(1)?;
+            let later = DynTensor::<bool>::ones(&sizes[last - 1..])?
+                .triu(sizes[last] as isize - sizes[last - 1] as isize + 1)?;
             scores = scores.fill_where(later.raw.broadcast(&sizes)?, f64::NEG_INFINITY)?;
         }
-        if inputs.len() == 3 || sizes[last] == 0 {
+        let all_see_a_key = inputs.len() == 3 && !(self.causal && sizes[last - 1] > sizes[last]);
+        if all_see_a_key || sizes[last] == 0 {
             return scores.softmax(false, -1);
         }
         let largest = scores.clone().detach().extreme_keep(

@@ -2,7 +2,7 @@
 
 use super::attention::Attend;
 use crate::error::or_panic;
-use crate::shape::{Attends, Dim, Shape};
+use crate::shape::{Attends, Dim, MAX_RANK, Shape};
 use crate::tensor::RawTensor;
 use crate::{DynTensor, Error, Float, Result, Tensor};
 
@@ -10,6 +10,9 @@ use crate::{DynTensor, Error, Float, Result, Tensor};
 ///
 /// Its parts add up. Each broadcasts to the scores, `[.., queries, keys]`, which in a layer are
 /// `[batch, heads, queries, keys]`. A query that is left with no key gives zeros.
+///
+/// A part that leaves out axes is refused if its first could as well be the batch: `[batch, keys]` cannot be told
+/// from `[queries, keys]` when those sizes are equal. One with all the axes, of size 1 where it repeats, is never in doubt.
 ///
 /// ```
 /// use shapewise::prelude::*;
@@ -29,8 +32,23 @@ pub struct AttentionMask {
     key_terms: Vec<RawTensor>,
 }
 
+/// Refuses a mask that leaves out axes of the `scores` and starts with the size of their batch.
+fn check_batch(mask: &[usize], scores: &[usize]) -> Result<()> {
+    if !(2..scores.len()).contains(&mask.len()) || mask[0] != scores[0] || mask[0] <= 1 {
+        return Ok(());
+    }
+    let ones = &[1; MAX_RANK][..scores.len() - mask.len()];
+    let (each, all) = ([&mask[..1], ones, &mask[1..]].concat(), [ones, mask].concat());
+    let reason = format!(
+        "the first axis of a mask of {mask:?} may or may not be the batch of scores of {scores:?}; `unsqueeze` it to {each:?} if it is, or else to {all:?}"
+    );
+    Err(Error::op("attention", &[], reason))
+}
+
 impl AttentionMask {
     /// Each query attends to the keys up to its own position.
+    ///
+    /// If there are fewer queries than keys, as with a cache of keys, the queries are the last positions.
     #[doc(alias = "is_causal")]
     pub fn causal() -> Self {
         Self { causal: true, ..Self::default() }
@@ -76,6 +94,7 @@ impl AttentionMask {
             )
         };
         let mut terms = self.terms.clone();
+        terms.iter().try_for_each(|term| check_batch(&term.sizes(), &sizes))?;
         for term in &self.key_terms {
             if rank < 3 || *term.sizes() != [sizes[0], sizes[rank - 1]] {
                 return Err(misfit(term));
@@ -83,7 +102,11 @@ impl AttentionMask {
             terms.push((2..rank).try_fold(term.clone(), |term, _| term.unsqueeze(1))?);
         }
         if self.causal && extra > 0 {
-            terms.push(DynTensor::<bool>::ones(&sizes[rank - 2..])?.tril(0)?.raw);
+            terms.push(
+                DynTensor::<bool>::ones(&sizes[rank - 2..])?
+                    .tril(sizes[rank - 1] as isize - sizes[rank - 2] as isize)?
+                    .raw,
+            );
         }
 
         let mut bias: Option<RawTensor> = None;

@@ -3,7 +3,7 @@
 use crate::kernel::plain::Comparison;
 use crate::shape::Shape;
 use crate::tensor::{Array, Backward, Call, Op, RawTensor, Scalar, Stored, with_element};
-use crate::{DType, DynTensor, Element, Result, Tensor};
+use crate::{DType, DynTensor, Element, Error, Result, Tensor};
 
 #[derive(Debug)]
 pub(crate) struct Cast(pub DType);
@@ -42,6 +42,42 @@ impl Op for Cast {
 
     fn backward(&self, g: RawTensor, pass: &mut Backward<'_>) -> Result<()> {
         pass.give(0, |pass| g.cast(pass.dtype(0)))
+    }
+}
+
+impl Array {
+    /// A cast that nobody asked for, as of what a file holds. It may round to a float, but fails if a value does not fit.
+    pub(crate) fn converted(&self, dtype: DType) -> Result<Self> {
+        if self.dtype() == dtype {
+            return Ok(self.clone());
+        }
+        let new = RawTensor::from(self.clone()).cast(dtype)?.array;
+        let widens = self.dtype().size() < dtype.size()
+            && self.dtype().part().is_float() == dtype.part().is_float();
+        if (widens && dtype != DType::Bool) || (dtype.is_float() && new.is_finite()?) {
+            return Ok(new);
+        }
+        let is_finite = |value| match value {
+            Scalar::Complex(parts) => parts.iter().all(|part| part.is_finite()),
+            real => real.as_f64().is_finite(),
+        };
+        let fits = |old: Scalar, new: Scalar| match (old, new) {
+            (Scalar::Int(old), Scalar::Int(new)) => old == new,
+            (_, Scalar::Int(_)) => old.as_f64() == new.as_f64(),
+            _ => is_finite(new) || !is_finite(old),
+        };
+        let at = |array: &Self, index: usize| {
+            with_element!(array.dtype(), |T| array.strided::<T>()[index].to_scalar())
+        };
+        let (old, dense) = (self.contiguous()?, new.contiguous()?);
+        match (0..old.len()).find(|&index| !fits(at(&old, index), at(&dense, index))) {
+            None => Ok(new),
+            Some(index) => {
+                let value =
+                    with_element!(old.dtype(), |T| format!("{:?}", old.strided::<T>()[index]));
+                Err(Error::op("conversion", &[], format!("it holds {value}, which {dtype} cannot")))
+            }
+        }
     }
 }
 

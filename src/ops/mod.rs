@@ -16,6 +16,7 @@ mod axis_views;
 pub(crate) mod batch_norm;
 mod binary;
 mod binary_methods;
+pub(crate) mod blank;
 pub(crate) mod cast;
 mod clamp;
 mod closeness;

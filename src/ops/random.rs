@@ -6,9 +6,10 @@ use rand::seq::SliceRandom;
 use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
 
+use super::blank;
 use crate::error::or_panic;
 use crate::shape::{Dim, Shape, StaticDim, StaticShape};
-use crate::tensor::{Array, Axes, RawTensor, trace, with_float};
+use crate::tensor::{Array, Axes, RawTensor, Stored, trace, with_float};
 use crate::{DType, DynTensor, Error, Float, Result, Tensor};
 
 #[derive(Clone, Copy, Debug)]
@@ -20,10 +21,24 @@ enum Draw {
 /// The generator is a trait object, so that this is compiled once, and with the library.
 fn draw(draw: Draw, dtype: DType, sizes: &[usize], rng: &mut dyn Rng) -> Result<RawTensor> {
     trace::forbid(if matches!(draw, Draw::Uniform) { "rand" } else { "randn" }, trace::DRAWS, None);
-    let mut array = Array::row_major(dtype, &Axes::new("rand", sizes)?)?;
-    with_float!(dtype, |E| match draw {
-        Draw::Uniform => array.dense_mut::<E>().fill_with(|| rng.random()),
-        Draw::Normal => array.dense_mut::<E>().fill_with(|| rng.sample(StandardNormal)),
+    let sizes = Axes::new("rand", sizes)?;
+    if sizes.contains(&0) {
+        return Array::row_major(dtype, &sizes).map(RawTensor::from);
+    }
+    let array = with_float!(dtype, |E| {
+        let mut next = || match draw {
+            Draw::Uniform => rng.random::<E>(),
+            Draw::Normal => rng.sample(StandardNormal),
+        };
+        match blank::first_draw(&mut next) {
+            (first, true) => Array::repeat(dtype, first.to_scalar(), sizes)?,
+            (first, false) => {
+                let mut array = Array::row_major(dtype, &sizes)?;
+                array.dense_mut()[0] = first;
+                array.dense_mut()[1..].fill_with(next);
+                array
+            }
+        }
     });
     Ok(array.into())
 }

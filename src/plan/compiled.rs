@@ -131,7 +131,7 @@ impl<X, Y> Plan<X, Y> {
 
     /// From a build script, writes the plan as `no_std` Rust for [`include_plan!`](crate::include_plan).
     ///
-    /// It also tells cargo to build again when a file that weights were loaded from changes.
+    /// It also tells cargo to build again when a file that weights or data were loaded from changes.
     ///
     /// # Errors
     /// Outside a build script, and as for [`emit_to`](Self::emit_to).

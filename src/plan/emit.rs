@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt::Write;
+use std::io::Write as _;
 use std::ops::Range;
 use std::path::Path;
 

@@ -7,15 +7,14 @@ use rand::{RngExt, SeedableRng};
 
 use super::capture::capture;
 use super::compiled::{fused_graph, program};
-use super::emit::to_folder;
 use super::graph::{Graph, Kind};
 use super::interface::sealed::Leaf;
 use super::machine::Machine;
 use super::program::{Kernel, Program, Target};
-use crate::runtime::{Product, values_of};
+use crate::runtime::values_of;
 use crate::shape::{Extent, WindowSizes};
 use crate::simd::Level;
-use crate::tensor::{RawTensor, trace};
+use crate::tensor::RawTensor;
 use crate::{DynTensor, GridPadding, Interpolation, PadMode, Result, no_grad};
 
 /// The same numbers for the same sizes, so that a model gives the same result each time.
@@ -306,29 +305,28 @@ fn empty_axes_are_planned() {
 
 #[test]
 fn what_is_emitted_does_not_depend_on_this_cpu() {
-    let model = |x| {
-        assert!(
-            matches!(trace::level(), Level::Scalar),
-            "constants must not use this CPU's vectors"
-        );
-        Ok(vec![
-            conv(&x, 32, 1)?.flatten_from(1)?.narrow(1, 0, 9)?.matmul(&weights(&[9, 4], 1.0)?)?,
-        ])
+    use crate::{Tensor, s};
+    let model = |x: Tensor<s![1, 32, 12, 12]>| -> Result<Tensor<s![1, 4]>> {
+        // A constant that vectors would round in another way.
+        let folded = weights(&[9, 40], 1.0)?.exp()?.matmul(&weights(&[40, 4], 1.0)?)?.softmax(0)?;
+        norm(conv(x.as_dyn(), 32, 1)?)?
+            .tanh()?
+            .flatten_from(1)?
+            .narrow(1, 0, 9)?
+            .matmul(&folded)?
+            .typed()
     };
-    let (program, folder) = (
-        check(&[1, 32, 16, 16], Target::Portable, "", |x| Ok(vec![conv(&x, 32, 1)?])),
-        tempfile::tempdir().unwrap(),
-    );
-    assert!(
-        program
-            .steps
-            .iter()
-            .all(|step| !matches!(step.kernel, Kernel::Product(Product { packed: true, .. })))
-    );
-    to_folder(
-        &compile(zeros(&[1, 32, 16, 16]), Target::Portable, &mut raw(model)).unwrap(),
-        folder.path(),
-        "net",
-    )
-    .unwrap();
+    let (example, folder) =
+        (random(&[1, 32, 12, 12]).typed().unwrap(), tempfile::tempdir().unwrap());
+    let files = || {
+        let plan = super::Plan::from_fn(|x| model(x).unwrap(), example.clone()).unwrap();
+        [plan.quantize([&example]).unwrap(), plan.quantize_weights().unwrap(), plan].map(|plan| {
+            plan.emit_to(&folder, "net").unwrap();
+            ["net.rs", "net.weights"].map(|name| std::fs::read(folder.path().join(name)).unwrap())
+        })
+    };
+    let scalar = Level::Scalar.pretend(files);
+    for level in Level::all() {
+        assert!(level.pretend(files) == scalar, "{level:?}");
+    }
 }

@@ -184,16 +184,33 @@ pub const fn elementwise(a: Sizes, b: Sizes) {
     }
 }
 
-/// Also refuses what looks like `[batch, steps, classes]`, which would train on the wrong axis
+/// Also refuses what may be `[batch, steps, classes]`, which would train on the wrong axis
 /// whenever there are as many steps as classes.
 #[track_caller]
 pub const fn labeled(scores: Sizes, positions: Sizes, labels: Sizes) {
     same_shape(positions, labels);
-    if let ([_, None, .., Some(_)], [.., None]) = (scores, labels) {
-        Message::new("the classes must be on axis 1, but the scores ")
-            .shape(scores)
-            .text(" seem to end in them: use `.move_axis::<-1, 1>()`, or else `.fit()` to give axis 1 its size")
-            .fail();
+    let doubt = match (scores, labels) {
+        ([_, None, .., Some(_)], [.., None]) => " seem to end in them",
+        ([_, Some(classes), .., Some(last)], _)
+            if *classes == *last && *last > 1 && fits_start(scores, labels) =>
+        {
+            " could as well end in them"
+        }
+        _ => return,
+    };
+    Message::new("the classes must be on axis 1, but the scores ")
+        .shape(scores)
+        .text(doubt)
+        .text(": name their axis, with `.with_class_axis::<-1>()` or `::<1>()` on the loss, or use `cross_entropy_last`")
+        .fail();
+}
+
+/// Whether no static size of `start` differs from that of `sizes` on the same axis.
+const fn fits_start(sizes: Sizes, start: Sizes) -> bool {
+    match (sizes, start) {
+        ([Some(a), ..], [Some(b), ..]) if *a != *b => false,
+        ([_, sizes @ ..], [_, start @ ..]) => fits_start(sizes, start),
+        _ => true,
     }
 }
 

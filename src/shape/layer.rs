@@ -115,6 +115,31 @@ where
     const CHECK: () = assert::labeled(S::SIZES, <Scores::Without as Shape>::SIZES, Checked::SIZES);
 }
 
+/// The shape of scores with their classes on `AXIS`, for which `L`, the other axes, is that of the labels.
+pub trait LabeledAlong<const AXIS: isize, L>: Shape {
+    #[doc(hidden)]
+    const CHECK: ();
+}
+
+impl<S: Shape, const AXIS: isize, L: LabelsAlong<AXIS, S>> LabeledAlong<AXIS, L> for S {
+    const CHECK: () = L::CHECK;
+}
+
+/// As [`LabelsFor`].
+pub trait LabelsAlong<const AXIS: isize, S> {
+    const CHECK: ();
+}
+impl<S, L, Scores, Checked: Shape, const AXIS: isize, const M: usize, const N: usize>
+    LabelsAlong<AXIS, S> for L
+where
+    S: Shape<Rank = Const<M>>,
+    L: Shape<Rank = Const<N>>,
+    Given<M, N>: RanksAreLabeled<M, N, Checked<(S, L)> = (Scores, Checked)>,
+    Scores: HasAxis<AXIS, Without: SameShape<Checked, Labels>>,
+{
+    const CHECK: () = assert::same_shape(<Scores::Without as Shape>::SIZES, Checked::SIZES);
+}
+
 #[diagnostic::on_unimplemented(
     message = "the scores need one axis more than the labels, but they have {M} and {N}",
     label = "wrong number of axes",

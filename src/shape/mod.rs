@@ -71,7 +71,7 @@ pub use conv_input::{
 };
 pub use derived::{Addresses, Chunk, Contract, Gather, Pairs, Repeat, Triple};
 pub use dim::{Const, Dim, Dyn, Product, Quotient, StaticDim, Sum, Wide};
-pub use layer::{Labeled, LinearInput, UnflattenInput};
+pub use layer::{Labeled, LabeledAlong, LinearInput, UnflattenInput};
 pub use list::{Followed, IndexEach, IndexLeading};
 pub use margin::{Lengthen, Lengthened, Margin};
 pub use matmul::MatMul;

@@ -69,10 +69,26 @@ fn cpu() -> fearless_simd::Level {
     fearless_simd::Level::try_detect().unwrap_or(fearless_simd::Level::baseline())
 }
 
+#[cfg(test)]
+thread_local! {
+    static PRETENDED: core::cell::Cell<Option<Level>> = const { core::cell::Cell::new(None) };
+}
+
 impl Level {
+    /// Runs `code` as on a CPU that has no more than this level.
+    #[cfg(all(test, feature = "std"))]
+    pub fn pretend<R>(self, code: impl FnOnce() -> R) -> R {
+        PRETENDED.set(Some(self));
+        (code(), PRETENDED.set(None)).0
+    }
+
     /// The widest level of this CPU.
     #[inline]
     pub fn best() -> Self {
+        #[cfg(test)]
+        if let Some(level) = PRETENDED.get() {
+            return level;
+        }
         let cpu = cpu();
         #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
         if let Some(level) = cpu.as_avx512().map(Self::Avx512).or(cpu.as_avx2().map(Self::Avx2)) {

@@ -1,5 +1,9 @@
 //! Cutting a data set into batches.
 
+use std::panic::Location;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use rand::Rng;
 use rand::seq::SliceRandom;
 
@@ -122,6 +126,9 @@ impl<T: Samples> Dataset<T> {
     /// # Panics
     /// If `size` is 0, or is static and larger than a data set that is not empty: a loop over no
     /// batches would train nothing and say nothing.
+    ///
+    /// After the last batch, if there is a remainder and it was neither taken nor [dropped](Batches::drop_remainder).
+    /// [Shuffled](Batches::shuffled) batches drop it, as it is other samples in each pass.
     #[track_caller]
     #[doc(alias = "DataLoader")]
     pub fn batches<B: Dim>(&self, size: B) -> Batches<'_, T, B> {
@@ -132,7 +139,41 @@ impl<T: Samples> Dataset<T> {
             "{len} samples do not fill one batch of {count}; use a smaller size, or `Dyn({count})`"
         );
         let end = if B::SIZE.is_some() { len - len % count } else { len };
-        Batches { samples: &self.samples, order: (0..len as i64).collect(), size, next: 0, end }
+        let remainder = Arc::new(Remainder {
+            len: len - end,
+            caller: Location::caller(),
+            was_reached: AtomicBool::new(false),
+            is_settled: AtomicBool::new(end == len),
+        });
+        Batches {
+            samples: &self.samples,
+            order: (0..len as i64).collect(),
+            size,
+            next: 0,
+            end,
+            remainder,
+        }
+    }
+}
+
+/// Sees to it that the samples after the last whole batch are not forgotten. They may be taken after the
+/// loop, so only its drop can tell.
+#[derive(Debug)]
+struct Remainder {
+    len: usize,
+    caller: &'static Location<'static>,
+    was_reached: AtomicBool,
+    is_settled: AtomicBool,
+}
+
+impl Drop for Remainder {
+    fn drop(&mut self) {
+        assert!(
+            !*self.was_reached.get_mut() || *self.is_settled.get_mut() || std::thread::panicking(),
+            "the batches at {} left out the last {} samples: use a `Dyn` size, take `remainder()`, or call `drop_remainder()`",
+            self.caller,
+            self.len
+        );
     }
 }
 
@@ -145,6 +186,7 @@ pub struct Batches<'a, T, B> {
     next: usize,
     /// Where the remainder starts.
     end: usize,
+    remainder: Arc<Remainder>,
 }
 
 impl<T: Samples, B: Dim> Batches<'_, T, B> {
@@ -153,11 +195,20 @@ impl<T: Samples, B: Dim> Batches<'_, T, B> {
     pub fn shuffled(mut self, rng: &mut (impl Rng + ?Sized)) -> Self {
         trace::forbid("shuffled", trace::DRAWS, None);
         self.order[self.next..].shuffle(rng);
+        self.drop_remainder()
+    }
+
+    /// Allows the [`remainder`](Self::remainder) to be left out.
+    #[must_use]
+    #[doc(alias = "drop_last")]
+    pub fn drop_remainder(self) -> Self {
+        self.remainder.is_settled.store(true, Relaxed);
         self
     }
 
     /// The samples that are too few for a last batch of a static size, if there are any.
     pub fn remainder(&self) -> Option<T::Batch<Dyn>> {
+        self.remainder.is_settled.store(true, Relaxed);
         (self.end < self.order.len()).then(|| self.pick(&self.order[self.end..]))
     }
 
@@ -170,7 +221,10 @@ impl<T: Samples, B: Dim> Iterator for Batches<'_, T, B> {
     type Item = T::Batch<B>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let indices = self.order[self.next..self.end].chunks(self.size.size()).next()?;
+        let Some(indices) = self.order[self.next..self.end].chunks(self.size.size()).next() else {
+            self.remainder.was_reached.store(true, Relaxed);
+            return None;
+        };
         self.next += indices.len();
         Some(self.pick(indices))
     }

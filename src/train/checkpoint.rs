@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{Optimizer, Resumable};
 use crate::io::StateDict;
 use crate::nn::state::CHECKPOINT_KEY;
-use crate::nn::{Module, progress};
+use crate::nn::{Module, streams};
 use crate::{Error, Result, Tensor};
 
 /// The state of a model, its optimiser and other [`Resumable`] things at one moment.
@@ -64,7 +64,7 @@ impl Checkpoint {
         let mut state = StateDict::new();
         state.insert(CHECKPOINT_KEY, Tensor::scalar(i64::from(Self::FORMAT_VERSION)));
         state.nest("model/", model.state_dict());
-        state.nest("random/", progress::streams(model));
+        state.nest("random/", streams::streams(model));
         state.nest("optimizer/", optimizer.state_dict(model)?);
         for (prefix, (_, other)) in
             prefixes(others.iter().map(|(name, _)| *name))?.iter().zip(others)
@@ -153,7 +153,7 @@ impl Checkpoint {
             other => self.fault(format!("{part}: {other}")),
         };
         model.load_state_dict(&self.weights()).map_err(|error| about("the model", error))?;
-        progress::set_streams(model, &self.state.under("random/"))
+        streams::set_streams(model, &self.state.under("random/"))
             .map_err(|error| about("the number of layers that draw", error))?;
         optimizer
             .load_state_dict(model, &self.state.under("optimizer/"))

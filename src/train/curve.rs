@@ -56,13 +56,15 @@ impl Curve {
         Self::step(1, gamma)
     }
 
-    /// Lowers the rate to `least` in so many `steps`, along half a cosine. As in PyTorch, it then rises again.
+    /// Lowers the rate to `least` in so many `steps`, along half a cosine, and stays there.
     #[track_caller]
     #[doc(alias = "CosineAnnealingLR")]
     pub fn cosine(steps: u64, least: f64) -> Self {
         let (steps, least) = (some_steps(steps) as f64, non_negative("least rate", least));
         Self(Arc::new(move |start, step| {
-            least + (start - least) * f64::midpoint(1.0, (PI * step as f64 / steps).cos())
+            least
+                + (start - least)
+                    * f64::midpoint(1.0, (PI * (step as f64).min(steps) / steps).cos())
         }))
     }
 

@@ -1,9 +1,13 @@
 //! Optimisers, schedules, batches and checkpoints.
 
+mod batch_loss;
 mod batches;
 mod checkpoint;
+mod checks;
+mod clipping;
 mod curve;
 mod group;
+mod memory;
 mod optimizer;
 mod plateau;
 mod resumable;
@@ -12,6 +16,7 @@ mod schedule;
 mod stepper;
 mod trainer;
 
+pub use batch_loss::BatchLoss;
 pub use batches::{Batches, Dataset, Samples};
 pub use checkpoint::Checkpoint;
 pub use curve::Curve;

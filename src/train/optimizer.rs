@@ -8,11 +8,22 @@ use crate::{Gradients, Result};
 pub trait Optimizer {
     /// Updates each parameter of `model` that has a gradient and is not frozen. The others stay as they are.
     ///
+    /// What it remembers of a parameter that has been replaced passes to the one with the same key.
+    ///
     /// # Panics
-    /// If the model has such parameters and none has a gradient: those must be another model's. Or if a
-    /// [`Group`](super::Group)'s pattern matches no parameter.
+    /// Before it changes anything:
+    /// - if a gradient has a NaN or an infinity;
+    /// - if the model has such parameters and none has a gradient, or one's went to a clone of it;
+    /// - if the model was [loaded](crate::nn::Init::load), its result depends on its mode, and none was chosen;
+    /// - if a [`Group`](super::Group)'s pattern matches no parameter.
     #[track_caller]
     fn step(&mut self, model: &mut dyn Module, gradients: &Gradients);
+
+    /// Tells it that `model` takes the place of the one that it has stepped, although that one still exists.
+    /// What it remembers then follows the parameters' keys. A [`Trainer`](super::Trainer) calls this before each step.
+    fn bind(&mut self, model: &dyn Module) {
+        let _ = model;
+    }
 
     /// The size of its steps.
     fn learning_rate(&self) -> f64;
@@ -27,7 +38,7 @@ pub trait Optimizer {
     /// Its learning rate and what it remembers of `model`'s parameters, by their keys. Its other settings are not in it.
     ///
     /// # Errors
-    /// If it has stepped parameters that are not in `model`, as those would be lost.
+    /// If it has stepped parameters that still exist and whose keys `model` lacks, as those would be lost.
     fn state_dict(&self, model: &dyn Module) -> Result<StateDict>;
 
     /// Goes on from a [`state_dict`](Self::state_dict), for the parameters of the same keys in `model`.
@@ -40,6 +51,10 @@ pub trait Optimizer {
 impl<O: Optimizer + ?Sized> Optimizer for Box<O> {
     fn step(&mut self, model: &mut dyn Module, gradients: &Gradients) {
         (**self).step(model, gradients);
+    }
+
+    fn bind(&mut self, model: &dyn Module) {
+        (**self).bind(model);
     }
 
     fn learning_rate(&self) -> f64 {

@@ -74,7 +74,7 @@ impl ReduceOnPlateau {
         let bar = match self.absolute_threshold {
             _ if self.best.is_nan() => sign * f64::INFINITY,
             true => self.best - sign * self.threshold,
-            false => self.best * (1.0 - sign * self.threshold),
+            false => self.best * (1.0 - sign * self.best.signum() * self.threshold),
         };
         self.bad_steps += 1;
         if sign * measure < sign * bar {

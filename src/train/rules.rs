@@ -1,6 +1,7 @@
 //! The optimisers and their settings.
 
-use super::stepper::{Names, Stepper};
+use super::memory::Names;
+use super::stepper::Stepper;
 use super::{Group, Optimizer};
 use crate::error::or_panic;
 use crate::io::StateDict;
@@ -58,6 +59,10 @@ macro_rules! optimizers {
             fn step(&mut self, model: &mut dyn Module, gradients: &Gradients) {
                 let (rule, names) = self.rule();
                 or_panic(self.stepper.step(model, gradients, rule, names));
+            }
+
+            fn bind(&mut self, model: &dyn Module) {
+                or_panic(self.stepper.memories.follow(model, true));
             }
 
             fn learning_rate(&self) -> f64 {

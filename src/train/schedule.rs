@@ -7,6 +7,8 @@ use crate::{Result, Tensor};
 
 /// Moves an optimiser's learning rate along a [`Curve`].
 ///
+/// If something else changes the rate, such as a [`ReduceOnPlateau`](super::ReduceOnPlateau), the rest of the curve changes in proportion.
+///
 /// ```
 /// use shapewise::prelude::*;
 ///
@@ -24,6 +26,8 @@ pub struct Schedule {
     curve: Curve,
     start: f64,
     steps: u64,
+    /// What the changes of others have multiplied the curve by.
+    scale: f64,
 }
 
 impl Schedule {
@@ -35,7 +39,7 @@ impl Schedule {
     pub fn new(optimizer: &mut dyn Optimizer, curve: Curve) -> Self {
         let start = optimizer.learning_rate();
         optimizer.set_learning_rate(curve.rate(start, 0));
-        Self { curve, start, steps: 0 }
+        Self { curve, start, steps: 0, scale: 1.0 }
     }
 
     /// Sets the optimiser's rate to that of the next step. Call it after each batch, or after each epoch.
@@ -44,7 +48,16 @@ impl Schedule {
     /// If the curve gives a rate that is negative or not finite.
     #[track_caller]
     pub fn step(&mut self, optimizer: &mut dyn Optimizer) {
-        optimizer.set_learning_rate(self.curve.rate(self.start, self.steps + 1));
+        let (rate, on_curve) = (optimizer.learning_rate(), self.curve.rate(self.start, self.steps));
+        if rate != on_curve * self.scale {
+            match on_curve {
+                // Another schedule was at 0 when this one was made.
+                0.0 if self.start == 0.0 => self.start = rate,
+                0.0 => {}
+                _ => self.scale = rate / on_curve,
+            }
+        }
+        optimizer.set_learning_rate(self.curve.rate(self.start, self.steps + 1) * self.scale);
         self.steps += 1;
     }
 
@@ -59,12 +72,18 @@ impl Resumable for Schedule {
         let mut state = StateDict::new();
         state.insert("start", Tensor::scalar(self.start));
         state.insert("steps", Tensor::scalar(self.steps.cast_signed()));
+        if self.scale != 1.0 {
+            state.insert("scale", Tensor::scalar(self.scale));
+        }
         state
     }
 
     fn load_state_dict(&mut self, state: &StateDict) -> Result<()> {
-        same_keys(self, state)?;
+        let mut rest = state.clone();
+        let scale = if rest.remove("scale") { rate_in(state, "scale")? } else { 1.0 };
+        same_keys(&Self { scale: 1.0, ..self.clone() }, &rest)?;
         (self.start, self.steps) = (rate_in(state, "start")?, count_in(state, "steps")?);
+        self.scale = scale;
         Ok(())
     }
 }

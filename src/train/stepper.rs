@@ -1,25 +1,13 @@
-//! What the optimisers share: their groups, their memory of each parameter, and a step's bookkeeping.
+//! What the optimisers share: their groups, a step's bookkeeping, and their state dicts.
 
-use std::collections::HashMap;
-
-use super::Group;
+use super::memory::{Memories, Names, Parameter, parameters};
 use super::resumable::rate_in;
+use super::{Group, checks};
 use crate::io::StateDict;
-use crate::kernel::update::{Rule, Update, update};
-use crate::nn::{Entry, EntryMut, Module, chosen, state, visit, visit_mut};
-use crate::simd::Level;
-use crate::tensor::{Array, NodeId, RawTensor, threads, trace, with_float};
+use crate::kernel::update::Rule;
+use crate::nn::{EntryMut, Module, chosen, state, visit_mut};
+use crate::tensor::{RawTensor, trace};
 use crate::{Error, Gradients, Result, Tensor};
-
-/// PyTorch's name for each of a rule's moments; `None` if the settings do not need it.
-pub(super) type Names = [Option<&'static str>; 3];
-
-#[derive(Clone, Default)]
-struct Memory {
-    /// Each is dense in the order of its parameter.
-    moments: [Option<Array>; 3],
-    count: u64,
-}
 
 #[derive(Clone)]
 pub(super) struct Stepper {
@@ -29,7 +17,7 @@ pub(super) struct Stepper {
     pub weight_decay: f64,
     pub maximize: bool,
     pub groups: Vec<Group>,
-    memories: HashMap<NodeId, Memory>,
+    pub memories: Memories,
 }
 
 impl Stepper {
@@ -40,7 +28,7 @@ impl Stepper {
             weight_decay,
             maximize: false,
             groups: Vec::new(),
-            memories: HashMap::new(),
+            memories: Memories::default(),
         }
     }
 
@@ -64,27 +52,25 @@ impl Stepper {
             return Ok(());
         }
         self.groups.iter().try_for_each(|group| chosen(model, "step", &group.pattern).map(drop))?;
+        checks::mode_is_chosen(model)?;
+        checks::no_gradient_went_to_a_clone(model, gradients)?;
+        checks::gradients_are_finite(model, gradients)?;
+        self.memories.follow(model, false)?;
         let (mut trainable, mut updated, mut outcome) = (0, 0, Ok(()));
         visit_mut(model, |key, entry| {
-            let EntryMut::Param(param) = entry else { return };
+            let EntryMut::Param(param, provenance) = entry else { return };
             trainable += usize::from(param.is_tracked());
             if let (true, Some(id), Some(gradient), Ok(())) =
                 (param.is_tracked(), param.watch_id(), gradients.of(param), &outcome)
             {
-                updated += 1;
+                (updated, provenance.is_drawn) = (updated + 1, false);
                 let (settings, gradient) =
                     (self.settings(key), RawTensor::from(gradient.read("step").clone()));
-                outcome = if self.maximize { gradient.negate() } else { Ok(gradient) }.and_then(
-                    |gradient| {
-                        self.memories.entry(id).or_default().step(
-                            &mut param.array,
-                            &gradient.array,
-                            rule,
-                            names,
-                            settings,
-                        )
-                    },
-                );
+                let memory = self.memories.of(id, key, param.sizes(), || provenance.life());
+                let gradient = if self.maximize { gradient.negate() } else { Ok(gradient) };
+                outcome = gradient.and_then(|gradient| {
+                    memory.step(&mut param.array, &gradient.array, rule, names, settings)
+                });
             }
         });
         if trainable > 0 && updated == 0 {
@@ -95,25 +81,25 @@ impl Stepper {
     }
 
     pub fn state_dict(&self, model: &dyn Module, names: Names) -> Result<StateDict> {
-        let (mut state, mut found) = (StateDict::new(), 0);
+        let (mut state, mut memories) = (StateDict::new(), self.memories.clone());
+        memories.follow(model, true)?;
         state.insert("learning_rate", Tensor::scalar(self.rate));
         state.insert("first_learning_rate", Tensor::scalar(self.first_rate));
-        for (key, id, _) in parameters(model) {
-            let Some(memory) = self.memories.get(&id) else { continue };
-            found += 1;
+        for Parameter { key, id, .. } in parameters(model) {
+            let Some(memory) = memories.by_parameter.get(&id) else { continue };
             state.insert(format!("step/{key}"), Tensor::scalar(memory.count.cast_signed()));
             let moments = names.iter().zip(&memory.moments);
             state.arrays.extend(moments.filter_map(|(name, moment)| {
                 Some((format!("{}/{key}", (*name)?), moment.clone()?))
             }));
         }
-        match self.memories.len() - found {
+        match memories.elsewhere() {
             0 => Ok(state),
             lost => Err(Error::op(
                 "Optimizer::state_dict",
                 &[],
                 format!(
-                    "it has stepped {lost} parameters that are not in this model; is this a clone, or only a part?"
+                    "it has stepped {lost} parameters that are not in this model; is this only a part of it?"
                 ),
             )),
         }
@@ -127,20 +113,21 @@ impl Stepper {
     ) -> Result<()> {
         // What it would hold after stepping the same parameters.
         let mut stepped = parameters(model);
-        stepped.retain(|(key, ..)| given.dtype(&format!("step/{key}")).is_some());
-        let blank = |(_, id, weights): &(String, NodeId, Array)| {
-            (*id, Memory { moments: names.map(|name| name.map(|_| weights.clone())), count: 0 })
-        };
-        let mut new = Self { memories: stepped.iter().map(blank).collect(), ..self.clone() };
+        stepped.retain(|own| given.dtype(&format!("step/{}", own.key)).is_some());
+        let mut new = Self { memories: Memories::default(), ..self.clone() };
+        for Parameter { key, id, weights, life } in &stepped {
+            let memory = new.memories.of(*id, key, weights.sizes(), || life.clone());
+            memory.moments = names.map(|name| name.map(|_| weights.clone()));
+        }
         state::compare(&new.state_dict(model, names)?, given).into_result()?;
 
-        for (key, id, weights) in &stepped {
-            let memory = new.memories.entry(*id).or_default();
+        for Parameter { key, id, weights, life } in stepped {
+            let memory = new.memories.of(id, &key, weights.sizes(), || life);
             memory.count = given.get::<i64>(&format!("step/{key}"))?.item()?.max(0).cast_unsigned();
             for (moment, name) in memory.moments.iter_mut().zip(names) {
                 *moment = name
                     .map(|name| {
-                        state::stored_like(weights, &given.arrays[&format!("{name}/{key}")])
+                        state::stored_like(&weights, &given.arrays[&format!("{name}/{key}")])
                     })
                     .transpose()?;
             }
@@ -148,63 +135,6 @@ impl Stepper {
         (new.rate, new.first_rate) =
             (rate_in(given, "learning_rate")?, rate_in(given, "first_learning_rate")?);
         *self = new;
-        Ok(())
-    }
-}
-
-fn parameters(model: &dyn Module) -> Vec<(String, NodeId, Array)> {
-    let mut all = Vec::new();
-    visit(model, |key, entry| {
-        if let Entry::Param(param) = entry {
-            all.extend(param.watch_id().map(|id| (key.to_owned(), id, param.array.clone())));
-        }
-    });
-    all
-}
-
-impl Memory {
-    fn step(
-        &mut self,
-        weights: &mut Array,
-        gradient: &Array,
-        rule: Rule,
-        names: Names,
-        [rate, weight_decay]: [f64; 2],
-    ) -> Result<()> {
-        let order = weights.layout.order();
-        let fresh = || Array::unwritten(weights.dtype(), weights.sizes(), &order);
-        for (moment, name) in self.moments.iter_mut().zip(names) {
-            match moment {
-                _ if name.is_none() => *moment = None,
-                None => *moment = Some(fresh()?.zeroed()),
-                // It may be shared with a clone of the optimiser, or with a state dict.
-                Some(own) => {
-                    if !own.is_unshared() {
-                        *own = own.copied(&order)?
-                    }
-                }
-            }
-        }
-        // The loss's graph may still read the old weights.
-        if !weights.is_unshared() {
-            *weights = weights.copied(&order)?;
-        }
-        let gradient = gradient.arranged(&order)?;
-        self.count += 1;
-        let (count, cost) =
-            (self.count, weights.len() * if matches!(rule, Rule::Sgd { .. }) { 2 } else { 4 });
-        let share = threads::share(weights.len(), cost).max(1);
-        with_float!(weights.dtype(), |E| {
-            let mut moments = self.moments.each_mut().map(|moment| {
-                moment.as_mut().map_or(&mut [][..], Array::dense_mut::<E>).chunks_mut(share)
-            });
-            let parts = weights.dense_mut().chunks_mut(share).zip(gradient.dense().chunks(share));
-            let tasks = parts.map(|(weights, gradient)| {
-                let moments = moments.each_mut().map(|moment| moment.next().unwrap_or_default());
-                Update { rate, weight_decay, count, weights, gradient, moments }
-            });
-            threads::for_each(tasks, cost, |task| update(Level::best(), rule, task));
-        });
         Ok(())
     }
 }
@@ -218,6 +148,6 @@ impl std::fmt::Debug for Stepper {
             .field("weight_decay", weight_decay)
             .field("maximize", maximize)
             .field("groups", groups);
-        fields.field("parameters", &self.memories.len()).finish_non_exhaustive()
+        fields.field("parameters", &self.memories.by_parameter.len()).finish_non_exhaustive()
     }
 }

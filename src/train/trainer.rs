@@ -3,11 +3,16 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use rand::rngs::ChaCha12Rng;
+use rand::SeedableRng;
+use rand::rngs::{ChaCha12Rng, Xoshiro256PlusPlus};
 
-use super::{Checkpoint, Curve, Optimizer, Resumable, Schedule};
+use super::{BatchLoss, Checkpoint, Curve, Optimizer, Resumable, Schedule, checks};
+use crate::error::or_panic;
+use crate::io::StateDict;
+use crate::kernel::dropout::random_bits;
 use crate::nn::settings::settings;
-use crate::nn::{ForwardContext, Mode, Module, progress};
+use crate::nn::{Entry, EntryMut, ForwardContext, Mode, Module, mode, streams, visit, visit_mut};
+use crate::tensor::Array;
 use crate::{Float, Gradients, Result, Tensor, no_grad};
 
 /// A model, its optimiser and a generator, which step together and are saved together. The loop is yours.
@@ -44,7 +49,10 @@ pub struct Trainer<M, O> {
     pub rng: ChaCha12Rng,
     schedule: Option<Schedule>,
     max_norm: Option<f64>,
+    max_skips: u64,
     steps: u64,
+    /// Since the last step that was taken.
+    skips: u64,
 }
 
 /// What happened in a [`Trainer::step`].
@@ -57,12 +65,58 @@ pub struct StepReport {
     pub values: BTreeMap<String, f64>,
     /// The gradients' norm before they were clipped, if there is a [largest](Trainer::with_max_norm).
     pub gradient_norm: Option<f64>,
+    /// Whether the step was not taken, because a NaN or an infinity arose. It then changed nothing, and does not count
+    /// in [`Trainer::steps`].
+    pub skipped: bool,
+}
+
+/// The values of a model's buffers, which `forward` may change.
+fn buffers(model: &dyn Module) -> Vec<Array> {
+    let mut all = Vec::new();
+    visit(model, |_, entry| {
+        if let Entry::Buffer(buffer, _) = entry {
+            all.push(buffer.array.clone());
+        }
+    });
+    all
+}
+
+/// Whether a buffer that was finite `before` no longer is.
+fn spoils_a_buffer(model: &dyn Module, before: &[Array]) -> Result<bool> {
+    for (new, old) in buffers(model).iter().zip(before) {
+        if !new.is_same(old) && !new.is_finite()? && old.is_finite()? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 impl<M: Module, O: Optimizer> Trainer<M, O> {
-    /// A trainer that has taken no step. The model's layers stay in their modes.
+    /// A trainer that has taken no step.
+    ///
+    /// Each layer trains in the mode that you chose for it. One that was [loaded](crate::nn::Init::load) trains in training
+    /// mode if you chose none, and takes its seed from `rng`.
     pub fn new(model: M, optimizer: O, rng: ChaCha12Rng) -> Self {
-        Self { model, optimizer, rng, schedule: None, max_norm: None, steps: 0 }
+        let mut trainer = Self {
+            model,
+            optimizer,
+            rng,
+            schedule: None,
+            max_norm: None,
+            max_skips: 10,
+            steps: 0,
+            skips: 0,
+        };
+        trainer.seed_loaded_layers();
+        trainer
+    }
+
+    /// This leaves `rng` as it is, so that what the loop draws does not depend on where the model came from.
+    fn seed_loaded_layers(&mut self) {
+        let (key, position) = (self.rng.get_seed(), self.rng.get_word_pos() as u64);
+        let words = key.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
+        let seed = words.chain([self.rng.get_stream(), position]).fold(self.steps, random_bits);
+        streams::seed(&mut self.model, true, &mut Xoshiro256PlusPlus::seed_from_u64(seed));
     }
 
     /// Sets the curve that the learning rate follows from here on, step by step.
@@ -74,8 +128,10 @@ impl<M: Module, O: Optimizer> Trainer<M, O> {
     }
 
     settings! {
-        /// Sets the norm to which gradients are [clipped](Gradients::clip_norm). By default they are not.
+        /// Sets the norm to which the model's gradients are [clipped](Gradients::clip_norm_of). By default they are not.
         with_max_norm(max_norm: f64): non_negative;
+        /// Sets how many steps in a row may be [skipped](StepReport::skipped). The default is 10.
+        with_max_skips(max_skips: u64);
     }
 
     /// How many steps it has taken.
@@ -84,58 +140,113 @@ impl<M: Module, O: Optimizer> Trainer<M, O> {
     }
 
     /// Takes one step down the `loss`, and down those that layers [add](ForwardContext::add_loss) meanwhile.
+    ///
+    /// If the loss, a gradient or a buffer gets a NaN or an infinity, the step is [skipped](StepReport::skipped).
+    ///
+    /// # Panics
+    /// If [too many](Self::with_max_skips) steps in a row are skipped, and as [`Optimizer::step`] does.
     #[track_caller]
     pub fn step<E: Float>(&mut self, loss: impl FnOnce(&M) -> Tensor<(), E>) -> StepReport {
         self.accumulated_step([loss], |model, loss| loss(model))
     }
 
-    /// One step down the mean `loss` of several `batches`, of which only one's graph is in memory at a time.
+    /// One [`step`](Self::step) down the mean `loss` of several `batches`, of which only one's graph is in memory at a time.
+    ///
+    /// Where `loss` returns [`Losses`](crate::nn::loss::Losses), that is the mean over all their samples, however they
+    /// are cut into batches. See [`BatchLoss`].
     ///
     /// # Panics
-    /// If there are no batches.
+    /// If there are no batches, and as `step` does.
     #[track_caller]
-    pub fn accumulated_step<T, E: Float>(
+    pub fn accumulated_step<T, E: Float, L: BatchLoss<E>>(
         &mut self,
         batches: impl IntoIterator<Item = T>,
-        mut loss: impl FnMut(&M, T) -> Tensor<(), E>,
+        mut loss: impl FnMut(&M, T) -> L,
     ) -> StepReport {
-        let (mut gradients, mut count) = (Gradients::default(), 0.0);
-        let mut report = StepReport { loss: 0.0, values: BTreeMap::new(), gradient_norm: None };
+        // The model is a public field, and so may be a new one.
+        mode::train_unless_chosen(&mut self.model);
+        self.seed_loaded_layers();
+        self.optimizer.bind(&self.model);
+        let before = (buffers(&self.model), streams::streams(&self.model));
+
+        let (mut gradients, mut total_weight) = (Gradients::default(), None);
+        let mut report =
+            StepReport { loss: 0.0, values: BTreeMap::new(), gradient_norm: None, skipped: false };
         for batch in batches {
-            let (own, context) = ForwardContext::collect(|| loss(&self.model, batch));
+            let ((own, weight), context) =
+                ForwardContext::collect(|| loss(&self.model, batch).weighed());
+            *total_weight.get_or_insert(0.0) += weight;
+            if weight == 0.0 {
+                continue;
+            }
             let total = own + context.loss::<E>();
-            (report.loss, count) = (report.loss + total.item().to_scalar().as_f64(), count + 1.0);
-            context
-                .values()
-                .into_iter()
-                .for_each(|(name, value)| *report.values.entry(name).or_default() += value);
+            report.loss += weight * total.item().to_scalar().as_f64();
+            for (name, value) in context.values() {
+                *report.values.entry(name).or_default() += weight * value;
+            }
             drop(context);
-            gradients += total.into_gradients();
+            gradients += (total * E::from_f64(weight)).into_gradients();
         }
-        assert!(count > 0.0, "a step needs at least 1 batch");
-        if count > 1.0 {
-            gradients *= 1.0 / count;
-            report.values.values_mut().chain([&mut report.loss]).for_each(|sum| *sum /= count);
+        let total_weight = total_weight.expect("a step needs at least 1 batch");
+        if total_weight != 1.0 {
+            gradients *= 1.0 / total_weight;
+            report
+                .values
+                .values_mut()
+                .chain([&mut report.loss])
+                .for_each(|sum| *sum /= total_weight);
         }
-        report.gradient_norm = self.max_norm.map(|max_norm| gradients.clip_norm(max_norm));
+        or_panic(checks::no_gradient_went_to_a_clone(&self.model, &gradients));
+        report.gradient_norm =
+            self.max_norm.map(|max_norm| gradients.clip_norm_of(&self.model, max_norm));
+        report.skipped = !report.loss.is_finite()
+            || checks::gradients_are_finite(&self.model, &gradients).is_err()
+            || or_panic(spoils_a_buffer(&self.model, &before.0));
+        if report.skipped {
+            self.skip(before, report.loss);
+            return report;
+        }
         self.optimizer.step(&mut self.model, &gradients);
         if let Some(schedule) = &mut self.schedule {
             schedule.step(&mut self.optimizer);
         }
-        self.steps += 1;
+        (self.steps, self.skips) = (self.steps + 1, 0);
         report
+    }
+
+    /// Undoes what the forward pass did to the model.
+    #[track_caller]
+    fn skip(&mut self, (buffers, streams): (Vec<Array>, StateDict), loss: f64) {
+        let mut buffers = buffers.into_iter();
+        visit_mut(&mut self.model, |_, entry| {
+            if let EntryMut::Buffer(buffer, _) = entry {
+                buffer.array =
+                    buffers.next().expect("`visit` and `visit_mut` name the same children");
+            }
+        });
+        // If it happens again, the masks may be the cause.
+        if self.skips == 0 {
+            or_panic(streams::set_streams(&mut self.model, &streams));
+        }
+        self.skips += 1;
+        assert!(
+            self.skips <= self.max_skips,
+            "{} steps in a row had a NaN or an infinity, the last with a loss of {loss}; the model is as it was after step {}",
+            self.skips,
+            self.steps
+        );
     }
 
     /// Runs `code` in eval mode and with no gradients. Each layer then gets its own mode back.
     pub fn evaluate<R>(&mut self, code: impl FnOnce(&M) -> R) -> R {
         /// Restores the modes on a panic too.
-        struct Restore<'a, M: Module>(Vec<Mode>, &'a mut M);
+        struct Restore<'a, M: Module>(Vec<Option<Mode>>, &'a mut M);
         impl<M: Module> Drop for Restore<'_, M> {
             fn drop(&mut self) {
-                progress::set_modes(self.1, &self.0);
+                mode::choose(self.1, self.0.drain(..));
             }
         }
-        let restore = Restore(progress::modes(&self.model), &mut self.model);
+        let restore = Restore(mode::choices(&self.model), &mut self.model);
         restore.1.eval();
         no_grad(|| code(restore.1))
     }

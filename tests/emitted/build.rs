@@ -24,6 +24,9 @@ fn main() -> shapewise::Result<()> {
         .quantize_weights()?
         .emit("listener")?;
 
+    let bce = |x: Tensor<s![2]>| loss::Bce::new().of(&x, &Tensor::scalar(1.0)).sum();
+    Plan::from_fn(bce, Tensor::zeros())?.emit("checked")?;
+
     println!("cargo::rerun-if-env-changed=WEIGHTS");
     let loaded = match std::env::var_os("WEIGHTS") {
         Some(path) => Linear::<1, 1>::load(path)?,

@@ -13,6 +13,8 @@ thread_local! {
     /// Per thread, as other tests run at the same time.
     static CALLS: Cell<usize> = const { Cell::new(0) };
     static BYTES: Cell<usize> = const { Cell::new(0) };
+    /// While it is some, the last `f32` of the largest block that was freed, and its size.
+    static FREED: Cell<Option<(usize, f32)>> = const { Cell::new(None) };
 }
 
 struct Counting;
@@ -28,6 +30,12 @@ unsafe impl GlobalAlloc for Counting {
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
         CALLS.set(CALLS.get() + 1);
+        if FREED.get().is_some_and(|(size, _)| size < layout.size()) && layout.align() == 4 {
+            // SAFETY: the block is still allocated, and the one test that asks frees only vectors of `f32`.
+            FREED.set(Some((layout.size(), unsafe {
+                pointer.add(layout.size() - 4).cast::<f32>().read()
+            })));
+        }
         // SAFETY: the caller's promises are the same.
         unsafe { System.dealloc(pointer, layout) }
     }
@@ -106,4 +114,14 @@ fn nor_do_strided_inputs_tuples_or_errors_allocate() -> Result<()> {
     // The counter does see an allocation.
     assert!(allocator_calls(|| drop(strided.to_vec())) > 0);
     Ok(())
+}
+
+#[test]
+#[cfg(debug_assertions)]
+fn these_tests_get_fresh_buffers_full_of_nan() {
+    // Nothing writes the spare room after its elements.
+    let tensor = Tensor::<s![100]>::ones() + 1.0;
+    FREED.set(Some((0, 0.0)));
+    drop(tensor);
+    assert!(FREED.take().is_some_and(|(size, last)| size > 400 && last.is_nan()));
 }

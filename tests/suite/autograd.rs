@@ -185,3 +185,40 @@ fn overlapping_slices_add_their_gradients() -> shapewise::Result<()> {
     };
     check_gradients(sliced, Tensor::randn(&mut rng()), Tolerance::default())
 }
+
+#[test]
+fn the_gradients_of_overlapping_windows_add_up() -> shapewise::Result<()> {
+    let mut rng = StdRng::seed_from_u64(0);
+    for _ in 0..50 {
+        let (x, mut counts) = (Tensor::<s![3, 20]>::ones().tracked(), [[0.0_f32; 20]; 3]);
+        let mut sum = Tensor::scalar(0.0).into_dyn();
+        for weight in (1..12).map(|weight| weight as f32) {
+            let axis = usize::from(rng.random_bool(0.8));
+            let start = rng.random_range(0..x.sizes()[axis]);
+            let len = rng.random_range(0..=x.sizes()[axis] - start);
+            sum =
+                (sum + (x.as_dyn().narrow(axis as isize, start, len)?.square()?.sum()? * weight)?)?;
+            for at in (0..60)
+                .map(|at| [at / 20, at % 20])
+                .filter(|at| (start..start + len).contains(&at[axis]))
+            {
+                counts[at[0]][at[1]] += 2.0 * weight;
+            }
+        }
+        let slopes = sum.typed::<s![]>()?.grad_tracked(&x);
+        assert_eq!([slopes.to_array(), slopes.sum().grad(&x).to_array()], [counts; 2]);
+    }
+    Ok(())
+}
+
+#[test]
+fn an_overlapping_window_costs_its_own_size_and_not_the_signals() {
+    // Buffers this small are not reused, so each one shows.
+    let [short, long] = [120, 1900].map(|len| {
+        let x = Tensor::<s![Dyn]>::zeros_shaped((Dyn(len),)).tracked();
+        let sum =
+            (0..100).fold(Tensor::scalar(0.0), |sum, start| sum + x.narrow::<0, 8>(start).sum());
+        crate::allocations::bytes_requested(|| drop(sum.backward()))
+    });
+    assert!(long < short + 4 * 4 * 1900, "{short} and {long} bytes");
+}

@@ -44,3 +44,14 @@ fn bad_sizes_are_refused() {
     assert_panics(|| ten().batches(Dyn(0)).count(), "at least 1");
     assert_panics(|| ten().batches(Const::<11>).count(), "10 samples do not fill one batch of 11");
 }
+
+#[test]
+fn a_pass_in_order_leaves_out_no_sample_unless_told_to() {
+    let data = ten();
+    assert_panics(|| data.batches(Const::<4>).count(), "left out the last 2 samples");
+    assert_eq!(data.batches(Const::<4>).drop_remainder().count(), 2);
+    assert_eq!(data.batches(Const::<5>).count() + data.batches(Const::<4>).take(1).count(), 3);
+    let mut batches = data.batches(Const::<4>);
+    assert_eq!(batches.clone().count() + batches.by_ref().count(), 4);
+    assert_eq!(batches.remainder().unwrap().1.to_vec(), [8, 9]);
+}

@@ -115,8 +115,8 @@ fn rrelu_draws_each_slope_evenly_between_its_bounds() {
 fn gumbel_softmax_picks_each_class_by_its_probability() -> Result<()> {
     let chances = Tensor::from([0.1_f32, 0.2, 0.7]);
     let scores = chances.clone().ln().broadcast::<s![10000, 3]>().contiguous().tracked();
-    let soft = <GumbelSoftmax>::init(&mut rng()).with_temperature(0.5);
-    let (hard, warm) = (soft.clone().with_hard(true), soft.clone().with_temperature(1.0));
+    let new = || <GumbelSoftmax>::init(&mut rng()).with_temperature(0.5);
+    let (soft, hard, warm) = (new(), new().with_hard(true), new().with_temperature(1.0));
     let [picked, shares, warmer] = [&hard, &soft, &warm].map(|layer| layer.forward(scores.clone()));
     assert!((picked.mean_axis::<0>() - chances).abs().max().item() < 0.015);
     assert_eq!(picked.to_vec(), shares.argmax_axis::<1>().one_hot::<1, 3>().cast::<f32>().to_vec());

@@ -244,3 +244,29 @@ fn a_clone_of_an_output_keeps_its_values() -> Result<()> {
     assert!(kept.to_vec() == values && y.to_vec() != values);
     Ok(())
 }
+
+#[test]
+fn the_volumetric_fractional_pool_has_the_time_last() -> Result<()> {
+    let (x, samples) =
+        (DynTensor::from_fn(&[1, 3, 4, 6], |at| at as f32)?, DynTensor::zeros(&[1, 1, 3])?);
+    let (size, pool) = (Volumetric { time: 3, height: 1, width: 2 }, Volumetric::all(2));
+    let (mut y, mut at) = (DynTensor::default(), DynTensor::default());
+    volumetric_fractional_max_pooling_update_output(&x, &mut y, size, pool, &mut at, &samples)?;
+    assert_eq!((y.sizes(), at.to_vec()), (&[1, 1, 2, 3][..], vec![55, 57, 59, 67, 69, 71]));
+    Ok(())
+}
+
+#[test]
+fn indices_in_thnns_own_formats_are_refused() -> Result<()> {
+    let (frames, g) = (random(&[4, 1]), random(&[2, 1]));
+    let within_windows = DynTensor::from_vec(&[2, 1], vec![1, 0])?;
+    refuses("0 is not in the window of output 1", |y, _, _| {
+        temporal_max_pooling_update_grad_input(&frames, &g, y, &within_windows, 2, 2)
+    });
+    let (image, g) = (random(&[1, 2, 4]), random(&[1, 1, 2]));
+    let from_one = DynTensor::from_vec(&[1, 1, 2], vec![2, 3])?;
+    refuses("2 is not in the window of output 0", |y, _, _| {
+        spatial_max_pooling_update_grad_input(&image, &g, y, &from_one, TWO, TWO, ZERO, false)
+    });
+    Ok(())
+}

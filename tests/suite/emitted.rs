@@ -3,7 +3,7 @@
 use shapewise::Result;
 use shapewise::prelude::*;
 
-use crate::common::{assert_error, rng};
+use crate::common::{assert_error, fixture, rng};
 
 type Layer = Plan<Tensor<s![2, 3]>, Tensor<s![2, 4]>>;
 
@@ -36,4 +36,36 @@ fn a_name_cannot_reach_into_the_code_or_out_of_the_folder() -> Result<()> {
     }
     assert_error(plan()?.emit("model"), "not a build script");
     Ok(())
+}
+
+#[test]
+#[ignore = "started by `cargo_is_told_to_watch_every_file_that_was_read`"]
+fn as_a_build_script() -> Result<()> {
+    if std::env::var_os("CARGO_CFG_TARGET_ARCH").is_none() {
+        return Ok(());
+    }
+    shapewise::io::load_idx::<u8>(fixture("../../examples/data/digits-labels.idx.gz")).map(drop)?;
+    StateDict::load(fixture("weights/shards"))?;
+    plan()?.emit("model")
+}
+
+#[test]
+#[cfg_attr(target_family = "wasm", ignore = "it starts a process")]
+fn cargo_is_told_to_watch_every_file_that_was_read() {
+    let (folder, mut script) = (
+        tempfile::tempdir().unwrap(),
+        std::process::Command::new(std::env::current_exe().unwrap()),
+    );
+    script.args(["emitted::as_a_build_script", "--ignored", "--nocapture"]);
+    let output =
+        script.env("CARGO_CFG_TARGET_ARCH", "arm").env("OUT_DIR", folder.path()).output().unwrap();
+    let printed = String::from_utf8(output.stdout).unwrap();
+    for name in ["digits-labels.idx.gz", "index.json", "model-00002"] {
+        assert!(
+            printed
+                .lines()
+                .any(|line| line.contains("cargo::rerun-if-changed=") && line.contains(name)),
+            "{printed}"
+        );
+    }
 }

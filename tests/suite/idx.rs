@@ -34,8 +34,9 @@ fn reads_plain_and_gzipped_files() -> Result<()> {
 
 #[test]
 fn wider_elements_are_big_endian() -> Result<()> {
-    let data: [(u8, &[u8]); 4] = [
+    let data: [(u8, &[u8]); 5] = [
         (0x09, &[0xfe]),
+        (0x0b, &[0xff, 0xfe]),
         (0x0c, &[0xff, 0xff, 0xff, 0xfe]),
         (0x0d, &[0xc0, 0, 0, 0]),
         (0x0e, &[0xc0, 0, 0, 0, 0, 0, 0, 0]),
@@ -65,4 +66,21 @@ fn other_faults_are_named() {
     let checksum = damaged.len() - 8;
     damaged[checksum] ^= 1;
     assert_error(read(&damaged), "damaged");
+}
+
+#[test]
+fn a_value_that_the_element_cannot_hold_is_refused() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let write = |code: u8, value: &[u8]| {
+        std::fs::write(&file, [&[0, 0, code, 1, 0, 0, 0, 1], value].concat()).unwrap()
+    };
+    write(0x08, &[200]);
+    assert_error(load_idx::<i8>(&file), "it holds 200, which i8 cannot");
+    assert_error(load_idx::<bool>(&file), "it holds 200, which bool cannot");
+    write(0x08, &[100]);
+    assert_eq!(load_idx::<i8>(&file).unwrap().to_vec(), [100]);
+    write(0x0d, &1.5_f32.to_be_bytes());
+    assert_error(load_idx::<i64>(&file), "it holds 1.5, which i64 cannot");
+    write(0x0e, &1e300_f64.to_be_bytes());
+    assert_error(load_idx::<f32>(&file), "it holds 1e300, which f32 cannot");
 }

@@ -1,15 +1,18 @@
 //! The public API, as a user calls it. One program, so that it is linked once.
 
 mod allocations;
+mod attention_masks;
 mod autograd;
 mod batches;
 mod checkpoints;
+mod class_axes;
 mod common;
 mod drawing;
 mod dynamic;
 mod edge_cases;
 mod emitted;
 mod errors;
+mod extreme_values;
 mod formats;
 mod idx;
 mod layer_errors;
@@ -29,9 +32,11 @@ mod reference;
 mod sampling;
 mod shapes;
 mod threads;
+mod trainer;
 mod training;
 mod trajectories;
 mod unplannable;
+mod weight_files;
 mod weights;
 mod window_errors;
 mod window_layers;

@@ -83,7 +83,7 @@ fn a_clone_has_its_own_statistics_and_gradients() {
     let scores = net.forward(x.clone());
     assert_eq!(copy.norm.running_mean.get().to_vec(), [0.0; 2]);
     assert!(scores.sum().backward().get(&copy.norm.weight).is_none());
-    assert_eq!(copy.forward(x).to_vec(), scores.to_vec());
+    assert_eq!(copy.norm.forward(x.clone()).to_vec(), net.norm.forward(x).to_vec());
 }
 
 #[test]

@@ -109,6 +109,14 @@ fn checkpoints() {
 }
 
 #[test]
+fn torch() {
+    // The older format has no checksums, so its damage reaches the pickle.
+    for name in ["legacy.bin", "checkpoint.pt", "views.pt"] {
+        survives(&bytes_of(&format!("weights/{name}")), PLAIN, |path| StateDict::load(path));
+    }
+}
+
+#[test]
 fn npy() {
     for name in ["written/0.1.0/array.npy", "arrays/transposed.npy"] {
         survives(&bytes_of(name), PLAIN, |path| load_npy::<f64>(path));
@@ -126,7 +134,7 @@ fn npz() {
 #[test]
 fn idx() {
     let plain = [&[0, 0, 0x0c, 3, 0, 0, 0, 2, 0, 0, 0, 1, 0, 0, 0, 3][..], &[5; 24]].concat();
-    survives(&plain, PLAIN, |path| load_idx::<u8>(path));
+    survives(&plain, PLAIN, |path| load_idx::<i32>(path));
     survives(&bytes_of("../../examples/data/digits-labels.idx.gz"), COMPRESSED, |path| {
         load_idx::<u8>(path)
     });

@@ -87,7 +87,9 @@ fn what_a_tensor_cannot_hold_is_named() {
     assert_error(load_npy::<f32>(file("records.npy")), "records with named fields");
     assert_error(load_npy::<i64>(file("too_large.npy")), "9223372036854775808, which is too large");
     assert_error(load_npy::<i64>(file("matrix.npy")), "it holds f32, not i64");
-    assert_error(StateDict::load_npz(file("strings.npz")), "in \"names.npy\": it holds strings");
+    let mixed = StateDict::load_npz(file("strings.npz")).unwrap();
+    assert_error(mixed.get::<u8>("names"), "\"names\": it holds strings");
+    assert_eq!(mixed.get::<i64>("counts").unwrap().to_vec(), [0, 1, 2, 3, 4, 5]);
     assert_error(load_npy::<f32>(file("plain.npz")), "`StateDict::load_npz`");
     assert_error(StateDict::load_npz(file("matrix.npy")), "not a whole NumPy archive");
 }
@@ -155,4 +157,28 @@ fn a_damaged_archive_is_an_error_and_never_other_values() {
         fs::write(&path, &whole[..whole.len() / 2]).unwrap();
         assert_error(StateDict::load_npz(&path), "not a whole NumPy archive");
     }
+}
+
+#[test]
+fn each_array_of_an_archive_has_its_size_in_front() -> Result<()> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut arrays = Linear::<3, 2>::init(&mut rng()).state_dict();
+    arrays.metadata_mut().insert("note".into(), "kept".into());
+    for save in [StateDict::save_npz, StateDict::save_npz_compressed] {
+        save(&arrays, file.path())?;
+        // As cnpy does, go from one local header to the next.
+        let (bytes, mut at, mut count) = (fs::read(&file).unwrap(), 0, 0);
+        while bytes[at..].starts_with(b"PK\x03\x04") {
+            let field = |offset: usize, len: usize| {
+                bytes[at + offset..][..len]
+                    .iter()
+                    .rev()
+                    .fold(0, |sum, &byte| sum << 8 | usize::from(byte))
+            };
+            (at, count) = (at + 30 + field(26, 2) + field(28, 2) + field(18, 4), count + 1);
+        }
+        assert!(count == 2 && bytes[at..].starts_with(b"PK\x01\x02"));
+        assert_eq!(StateDict::load_npz(&file)?.metadata()["note"], "kept");
+    }
+    Ok(())
 }

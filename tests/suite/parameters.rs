@@ -163,7 +163,10 @@ fn weights_load_under_a_prefix_in_any_precision() -> Result<()> {
         }
     }
     let mut model = net(0);
-    assert_error(model.load_state_dict(&theirs), r#"every key has "module." in front"#);
+    assert_error(
+        model.load_state_dict(&theirs),
+        r#"all keys match after `strip_prefix("module.")`"#,
+    );
     model.load_state_dict(&theirs.strip_prefix("module.")?)?;
     assert_eq!(model.head.weight.to_vec(), [0.5; 6]);
     model.load_state_dict(&own.filter(Pattern::from("*").except("*.num_batches_tracked"))?)?;
@@ -224,5 +227,62 @@ fn tied_weights_load_under_either_key_or_both() -> Result<()> {
     state.tie("head.weight", "words.weight")?;
     words.load_state_dict(&state)?;
     assert_error(Both::init(&mut rng()).state_dict().tie("head.weight", "words.weight"), "differ");
+    Ok(())
+}
+
+#[test]
+fn a_cast_keeps_every_setting_or_names_the_one_that_it_cannot() -> Result<()> {
+    #[derive(Module)]
+    struct Own<E: Float> {
+        layer: TransformerEncoderLayer<4, 2, 8, E>,
+        #[module(skip)]
+        name: String,
+        #[module(skip, init = E::zero())]
+        gain: E,
+        #[module(skip)]
+        table: Option<Tensor<(Const<1>,), E>>,
+    }
+    let layer = TransformerEncoderLayer::init(&mut rng()).with_eps(1.0).with_dropout(0.4);
+    let layer = layer.with_activation(Activation::Gelu).with_norm_first(true);
+    let own = Own::<f32> { layer, name: "mine".into(), gain: 2.5, table: Some(Tensor::ones()) };
+    let (wide, x) = (own.cast_to::<Own<f64>>()?, counting::<s![1, 3, 4]>());
+    assert!(
+        (wide.layer.forward(x.cast::<f64>()).cast::<f32>() - own.layer.forward(x))
+            .abs()
+            .max()
+            .item()
+            < 1e-5
+    );
+    assert_eq!((&*wide.name, wide.gain, wide.table.unwrap().item()), ("mine", 2.5, 1.0));
+
+    #[derive(Module)]
+    struct Locked<'a, T> {
+        #[module(skip)]
+        count: std::sync::Mutex<u32>,
+        #[module(skip)]
+        borrowed: Option<(&'a str, T)>,
+    }
+    assert_error(
+        Locked::<u8>::init(&mut rng()).cast_to::<Locked<u8>>(),
+        r#"the field "count" cannot"#,
+    );
+    Ok(())
+}
+
+#[test]
+fn a_padding_index_zeroes_only_a_row_that_was_just_drawn() -> Result<()> {
+    let row = |table: Embedding<3, 2>| table.with_padding_index(0).weight.get([0, 0]);
+    let new = || Embedding::<3, 2>::init(&mut rng());
+    let (drawn, mut trained, mut set, mut redrawn) =
+        (new().weight.get([0, 0]), new(), new(), new());
+    let gradients = trained.weight.sum().backward();
+    Sgd::new(1.0).step(&mut trained, &gradients);
+    set.weight.set(Tensor::ones());
+    redrawn.initialize("*", Initializer::Constant(5.0), &mut rng())?;
+    let loaded = Embedding::from_state_dict(new().state_dict())?;
+    assert_eq!(
+        [new(), redrawn, loaded, trained, set].map(row),
+        [0.0, 0.0, drawn, drawn - 1.0, 1.0]
+    );
     Ok(())
 }

@@ -62,3 +62,33 @@ fn no_grad_does_not_leak_into_other_rayon_jobs() {
     };
     assert!(on_threads(4, || (0..200).into_par_iter().all(job)));
 }
+
+#[test]
+fn an_op_that_waits_runs_no_other_job() {
+    // With its lock held, such a job would wait for itself. It would also report to the wrong context.
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap();
+    let buffer = Buffer::new(Tensor::<s![1024, 1024]>::zeros());
+    let update = || {
+        let ((), context) = ForwardContext::collect(|| buffer.update(|values| values + 1.0));
+        ForwardContext::monitor("stray", Tensor::scalar(1.0));
+        assert!(context.values().is_empty());
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..6 {
+            scope.spawn(|| (0..20).for_each(|_| pool.install(update)));
+        }
+    });
+    assert_eq!([buffer.get().min().item(), buffer.get().max().item()], [120.0; 2]);
+}
+
+#[test]
+fn an_update_may_read_its_buffer_and_is_told_not_to_update_it() {
+    let buffer = Buffer::new(Tensor::scalar(1.0_f32));
+    buffer.update(|value| value + buffer.get());
+    crate::common::assert_panics(
+        || buffer.update(|value| (buffer.set(value.clone()), value).1),
+        "already updating",
+    );
+    buffer.update(|value| value * 2.0);
+    assert_eq!(buffer.get().item(), 4.0);
+}

@@ -127,8 +127,9 @@ fn other_files_are_named() {
     let entry = |dtype, shape, end| {
         format!(r#"{{"x":{{"dtype":"{dtype}","shape":{shape},"data_offsets":[0,{end}]}}}}"#)
     };
-    assert_error(load(&with_header(&entry("U16", "[1]", 2_u64), 2)), "\"x\" holds U16");
-    assert_error(load(&with_header(&entry("U8", "[1,1,1,1,1,1,1]", 1), 1)), "7 axes");
+    let only = |header: String| load(&with_header(&header, 1)).unwrap().get::<f32>("x");
+    assert_error(only(entry("F8_E4M3", "[1]", 1_u64)), "\"x\": it holds F8_E4M3");
+    assert_error(only(entry("U8", "[1,1,1,1,1,1,1]", 1)), "7 axes");
     assert_error(load(&with_header(&entry("U8", "[2]", 1), 1)), "header is damaged");
     assert_error(load(&with_header(&entry("U8", "[1]", 1), 2)), "accounts for only");
     assert_error(load(&with_header(&entry("U8", "[1099511627776]", 1 << 40), 1)), "truncated");
@@ -160,5 +161,97 @@ fn a_save_keeps_links_and_permissions() -> Result<()> {
     Linear::<2, 2>::init(&mut rng()).save(&link)?;
     assert!(link.is_symlink() && StateDict::load(&target)?.len() == 2);
     assert_eq!(fs::metadata(&target).unwrap().permissions().mode() & 0o777, 0o640);
+    Ok(())
+}
+
+#[cfg(unix)]
+#[test]
+fn a_save_follows_a_dangling_link_and_spares_a_read_only_file() -> Result<()> {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+    let (folder, model) = (tempfile::tempdir().unwrap(), Linear::<2, 2>::init(&mut rng()));
+    let [target, link, circle] = ["target", "link", "circle"].map(|name| folder.path().join(name));
+    symlink("target", &link).unwrap();
+    model.save(&link)?;
+    assert!(link.is_symlink() && StateDict::load(&target)?.len() == 2);
+
+    fs::set_permissions(&target, fs::Permissions::from_mode(0o444)).unwrap();
+    assert_error(Relu.save(&link), "read-only");
+    assert_eq!(StateDict::load(&target)?.len(), 2);
+    symlink("circle", &circle).unwrap();
+    assert_error(model.save(&circle), "circle");
+    model.save(folder.path().join("n".repeat(255)))
+}
+
+#[test]
+fn one_odd_tensor_does_not_sink_a_file() -> Result<()> {
+    let header = r#"
+        {"a":{"dtype":"F8_E5M2","shape":[1],"data_offsets":[0,1]},"b":{"dtype":"U64","shape":[2],"data_offsets":[1,17]},
+        "c":{"dtype":"I16","shape":[2],"data_offsets":[17,21]}}"#;
+    let mut state =
+        load(&[&with_header(header, 1)[..], &[0xff; 16], &[0xfe, 0xff, 0x2c, 1]].concat())?;
+    assert!(state.keys().eq(["a", "b", "c"]));
+    assert_eq!(state.get::<i32>("c")?.to_vec(), [-2, 300]);
+    assert_error(state.get::<i64>("b"), "too large");
+
+    // Nor is it lost unnoticed.
+    let file = tempfile::NamedTempFile::new().unwrap();
+    assert_error(state.save(&file), r#""a" was not read"#);
+    assert_error(Relu.load_state_dict(&state), r#"unused: "a""#);
+    assert_error(
+        Prelu::<f32>::from_state_dict(state.filter("a")?.rename(|_| "weight".into())?),
+        "F8_E5M2",
+    );
+    assert!(state.remove("a") && state.remove("b"));
+    state.save(&file)
+}
+
+#[test]
+fn a_value_that_would_overflow_is_refused() -> Result<()> {
+    let (mut state, file) = (StateDict::new(), tempfile::NamedTempFile::new().unwrap());
+    state.insert("weight", Tensor::from([1e300_f64]));
+    assert_error(state.get::<f32>("weight"), r#""weight": it holds 1e300, which f32 cannot"#);
+    state.save(&file)?;
+    assert_error(Prelu::<f32>::load(&file), "1e300");
+    assert_error(Prelu::<f64>::load(&file)?.cast_to::<Prelu>(), "1e300");
+    shapewise::io::save_npy(&file, Tensor::from([Complex::new(0.0, -1e300_f64)]))?;
+    assert_error(shapewise::io::load_npy::<Complex<f32>>(&file), "1e300");
+
+    state.insert("weight", Tensor::from([f64::NEG_INFINITY, 1e-300, 0.1]));
+    assert_eq!(state.get::<f32>("weight")?.to_vec(), [f32::NEG_INFINITY, 0.0, 0.1]);
+    Ok(())
+}
+
+#[test]
+fn metadata_is_kept_and_invents_no_tensor() -> Result<()> {
+    let header = r#"{"__metadata__":{"target":"labels","by":"\"é\""},"labels":{"dtype":"U8","shape":[1],"data_offsets":[0,1]}}"#;
+    let (mut state, file) =
+        (load(&with_header(header, 1))?, tempfile::NamedTempFile::new().unwrap());
+    state.metadata_mut().insert("epoch".into(), "3".into());
+    state.filter("*")?.save(&file)?;
+    let again = StateDict::load(&file)?;
+    assert!(again.keys().eq(["labels"]));
+    let notes = again.metadata().iter().map(|(key, value)| [key, value]);
+    assert!(notes.eq([["by", "\"é\""], ["epoch", "3"], ["format", "pt"], ["target", "labels"]]));
+    let theirs = safetensors::SafeTensors::read_metadata(&fs::read(&file).unwrap()).unwrap().1;
+    assert_eq!(theirs.metadata().as_ref().unwrap()["target"], "labels");
+
+    // To a model that has such a key, the note is a tie.
+    let mut state = StateDict::new();
+    state.insert("slope", Tensor::from([2.0_f32]));
+    state.metadata_mut().insert("weight".into(), "slope".into());
+    assert_eq!(Prelu::<f32>::from_state_dict(state)?.weight.to_vec(), [2.0]);
+    Ok(())
+}
+
+#[test]
+fn ties_outlast_a_merge_and_a_save() -> Result<()> {
+    let (mut merged, file) = (StateDict::new(), tempfile::NamedTempFile::new().unwrap());
+    merged.extend([StateDict::load(fixture("tied.safetensors"))?]);
+    merged.save(&file)?;
+    for state in [merged, StateDict::load(&file)?] {
+        let mut only_one =
+            std::collections::BTreeMap::from([("head", Embedding::<5, 3>::init(&mut rng()))]);
+        only_one.load_state_dict(&state)?;
+    }
     Ok(())
 }

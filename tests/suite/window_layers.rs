@@ -118,7 +118,8 @@ fn pools_with_indices() -> Result<()> {
 fn a_fractional_pool_draws_anew_and_so_cannot_be_a_plan() {
     let (pool, x) =
         (FractionalMaxPool2d::<2, 4>::init(&mut rng()), Tensor::<Image>::randn(&mut rng()));
-    let (twin, first) = (pool.clone(), pool.forward(x.clone()).to_vec());
+    let (twin, first) =
+        (FractionalMaxPool2d::<2, 4>::init(&mut rng()), pool.forward(x.clone()).to_vec());
     assert!(twin.forward(x.clone()).to_vec() == first && pool.forward(x.clone()).to_vec() != first);
     assert_error(Plan::compile(&pool, x), "`fractional_max_pool` draws random numbers");
 }

@@ -2,9 +2,10 @@
 
 use std::ops::Neg;
 
-use super::Losses;
+use super::class_axis::{check_sizes, check_sums};
 use super::losses::{Mean, class_weights, elementwise, x_ln_y};
-use crate::shape::{Dim, HasAxis, Labeled, LinearInput, SameShape, Shape};
+use super::{ClassAxis, Losses};
+use crate::shape::{Dim, HasAxis, Labeled, LabeledAlong, LinearInput, SameShape, Shape};
 use crate::tensor::RawTensor;
 use crate::{Const, DynTensor, Error, Float, Result, Tensor};
 
@@ -100,24 +101,20 @@ loss! {
 }
 
 impl Nll {
-    /// The loss of each label, of `[batch, ..]`.
-    ///
-    /// # Panics
-    /// If a label is out of range.
-    #[track_caller]
-    pub fn of<S: Labeled<L>, L: Shape, E: Float>(
+    fn along<E: Float>(
         &self,
-        log_probabilities: &Tensor<S, E>,
-        labels: &Tensor<L, i64>,
-    ) -> Losses<L, E> {
-        let () = S::CHECK;
+        axis: isize,
+        logs: &DynTensor<E>,
+        labels: &DynTensor<i64>,
+    ) -> Result<(DynTensor<E>, Mean<E>)> {
+        check_sums("nll", &logs.raw, true, logs.raw.axis("nll", axis)?)?;
         let classes = Classes {
             op: "nll",
             ignored: self.ignore_index,
             smoothing: 0.0,
             weights: self.class_weights.as_ref(),
         };
-        Losses::with_mean(classes.of_labels(log_probabilities.as_dyn().clone(), labels.as_dyn()))
+        classes.of_labels(logs.move_axis(axis, 1)?, labels)
     }
 }
 
@@ -146,29 +143,30 @@ impl CrossEntropy {
         }
     }
 
-    fn of_scores<E: Float>(
+    fn along<E: Float>(
         &self,
+        axis: isize,
         scores: &DynTensor<E>,
         labels: &DynTensor<i64>,
     ) -> Result<(DynTensor<E>, Mean<E>)> {
-        self.classes().of_labels(
-            scores.composing("cross_entropy", &[labels.sizes()], || scores.log_softmax(1))?,
-            labels,
-        )
+        let logs = scores.composing("cross_entropy", &[labels.sizes()], || {
+            scores.log_softmax(axis)?.move_axis(axis, 1)
+        })?;
+        self.classes().of_labels(logs, labels)
     }
 
-    /// The loss of each label, of `[batch, ..]`.
-    ///
-    /// # Panics
-    /// If a label is out of range.
-    #[track_caller]
-    pub fn of<S: Labeled<L>, L: Shape, E: Float>(
+    fn of_probabilities_along<E: Float>(
         &self,
-        scores: &Tensor<S, E>,
-        labels: &Tensor<L, i64>,
-    ) -> Losses<L, E> {
-        let () = S::CHECK;
-        Losses::with_mean(self.of_scores(scores.as_dyn(), labels.as_dyn()))
+        axis: isize,
+        scores: &DynTensor<E>,
+        target: &DynTensor<E>,
+    ) -> Result<DynTensor<E>> {
+        let logs = scores.log_softmax(axis)?.move_axis(axis, 1)?;
+        if target.rank() == 0 {
+            return self.classes().of_probabilities(&logs, target);
+        }
+        check_sums("cross_entropy", &target.raw, false, target.raw.axis("cross_entropy", axis)?)?;
+        self.classes().of_probabilities(&logs, &target.move_axis(axis, 1)?)
     }
 
     /// The loss of each sample whose `target` is a probability for each class.
@@ -181,9 +179,7 @@ impl CrossEntropy {
     where
         S: HasAxis<1> + SameShape<T>,
     {
-        Losses::of(
-            self.classes().of_probabilities(scores.log_softmax::<1>().as_dyn(), target.as_dyn()),
-        )
+        Losses::of(self.of_probabilities_along(1, scores.as_dyn(), target.as_dyn()))
     }
 
     /// [`of`](Self::of) the scores `features × weightᵀ`, where the weight has a row for each class.
@@ -204,9 +200,64 @@ impl CrossEntropy {
         let () = S::CHECK;
         let scores =
             features.raw().clone().linear(weight.raw().clone(), None).map(DynTensor::from_raw);
-        Losses::with_mean(
-            scores.and_then(|scores| self.of_scores(&scores.move_axis(-1, 1)?, labels.as_dyn())),
-        )
+        Losses::with_mean(scores.and_then(|scores| self.along(-1, &scores, labels.as_dyn())))
+    }
+}
+
+macro_rules! of_labels {
+    ($($loss:ident $op:literal $input:ident,)*) => {$(
+        impl $loss {
+            /// The loss of each label, of `[batch, ..]`.
+            ///
+            /// # Panics
+            /// If a label is out of range, or the classes may be on another axis than 1.
+            #[track_caller]
+            pub fn of<S: Labeled<L>, L: Shape, E: Float>(&self, $input: &Tensor<S, E>, labels: &Tensor<L, i64>) -> Losses<L, E> {
+                let () = S::CHECK;
+                // Where the type gives the number of classes, the compiler has checked this.
+                let is_clear = S::SIZES.get(1).is_some_and(Option::is_some);
+                let checked = if is_clear { Ok(()) } else { check_sizes($op, $input.sizes(), labels.sizes()) };
+                Losses::with_mean(checked.and_then(|()| self.along(1, $input.as_dyn(), labels.as_dyn())))
+            }
+
+            /// The same loss with the classes on `AXIS`: -1 for a language model's `[batch, steps, classes]`.
+            #[must_use]
+            pub fn with_class_axis<const AXIS: isize>(self) -> ClassAxis<Self, AXIS> {
+                ClassAxis(self)
+            }
+        }
+
+        impl<const AXIS: isize> ClassAxis<$loss, AXIS> {
+            /// The loss of each label. The labels have all axes but that of the classes.
+            ///
+            /// # Panics
+            /// If a label is out of range.
+            #[track_caller]
+            pub fn of<S: LabeledAlong<AXIS, L>, L: Shape, E: Float>(&self, $input: &Tensor<S, E>, labels: &Tensor<L, i64>) -> Losses<L, E> {
+                let () = S::CHECK;
+                Losses::with_mean(self.0.along(AXIS, $input.as_dyn(), labels.as_dyn()))
+            }
+        }
+    )*};
+}
+
+of_labels! {
+    Nll "nll" log_probabilities,
+    CrossEntropy "cross_entropy" scores,
+}
+
+impl<const AXIS: isize> ClassAxis<CrossEntropy, AXIS> {
+    /// The loss of each sample whose `target` is a probability for each class.
+    #[track_caller]
+    pub fn of_probabilities<S, T: Shape, E: Float>(
+        &self,
+        scores: &Tensor<S, E>,
+        target: &Tensor<T, E>,
+    ) -> Losses<<S as HasAxis<AXIS>>::Without, E>
+    where
+        S: HasAxis<AXIS> + SameShape<T>,
+    {
+        Losses::of(self.0.of_probabilities_along(AXIS, scores.as_dyn(), target.as_dyn()))
     }
 }
 
@@ -230,19 +281,22 @@ impl ProbabilityCrossEntropy {
         Losses::of(elementwise(
             "cross_entropy",
             [input.as_dyn(), target.as_dyn()],
-            |[x, target]| x_ln_y(&target, &x)?.sum_axis(1)?.neg(),
+            |[x, target]| {
+                check_sums("", &x.raw, false, 1)?;
+                x_ln_y(&target, &x)?.sum_axis(1)?.neg()
+            },
         ))
     }
 }
 
 pub mod shortcut {
-    use super::{CrossEntropy, Float, Labeled, Shape, Tensor};
+    use super::{CrossEntropy, Float, Labeled, LabeledAlong, Shape, Tensor};
 
     /// The mean cross entropy of raw class scores, `[batch, classes, ..]`, against class numbers.
     ///
     /// It applies the softmax itself. As in PyTorch, a sample whose label is -100 does not count.
-    /// [`CrossEntropy`] has the other settings and reductions. A language model's `[batch, steps, classes]`
-    /// need `.transpose::<1, 2>()` first.
+    /// [`CrossEntropy`] has the other settings and reductions. [`cross_entropy_last`] takes a language
+    /// model's `[batch, steps, classes]`.
     ///
     /// ```
     /// use shapewise::prelude::*;
@@ -262,14 +316,44 @@ pub mod shortcut {
         let () = S::CHECK;
         CrossEntropy::new().of(scores, labels).mean()
     }
+
+    /// [`cross_entropy`] of scores with their classes last, such as `[batch, steps, classes]`.
+    ///
+    /// ```
+    /// use shapewise::prelude::*;
+    ///
+    /// let loss = cross_entropy_last(&Tensor::<s![1, 2, 4]>::zeros(), &Tensor::from([[3, 0]]));
+    /// assert!((loss.item() - 4.0_f32.ln()).abs() < 1e-6);
+    /// ```
+    ///
+    /// # Panics
+    /// If a label is out of range, or `Dyn` sizes differ.
+    #[track_caller]
+    pub fn cross_entropy_last<S: LabeledAlong<-1, L>, L: Shape, E: Float>(
+        scores: &Tensor<S, E>,
+        labels: &Tensor<L, i64>,
+    ) -> Tensor<(), E> {
+        let () = S::CHECK;
+        CrossEntropy::new().with_class_axis::<-1>().of(scores, labels).mean()
+    }
 }
 
 impl<E: Float> DynTensor<E> {
     /// [`cross_entropy`](crate::nn::cross_entropy), with this tensor as the scores.
     ///
     /// # Errors
-    /// If the shapes are not `[batch, classes, ..]` and `[batch, ..]`, or a label is out of range.
+    /// If the shapes are not `[batch, classes, ..]` and `[batch, ..]`, or would fit with the classes last too, or
+    /// a label is out of range.
     pub fn cross_entropy(&self, labels: &DynTensor<i64>) -> Result<Self> {
-        CrossEntropy::new().of_scores(self, labels).and_then(|(each, mean)| mean.of(&each))
+        check_sizes("cross_entropy", self.sizes(), labels.sizes())?;
+        self.cross_entropy_axis(labels, 1)
+    }
+
+    /// [`cross_entropy`](Self::cross_entropy) with the classes on `axis`.
+    ///
+    /// # Errors
+    /// If the labels do not have the other axes, or one is out of range.
+    pub fn cross_entropy_axis(&self, labels: &DynTensor<i64>, axis: isize) -> Result<Self> {
+        CrossEntropy::new().along(axis, self, labels).and_then(|(each, mean)| mean.of(&each))
     }
 }

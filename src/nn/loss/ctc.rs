@@ -1,6 +1,7 @@
 //! Connectionist temporal classification.
 
 use super::Losses;
+use super::class_axis::check_sums;
 use super::losses::Mean;
 use crate::shape::{Dim, Meet};
 use crate::{DynTensor, Float, PadMode, Result, Tensor};
@@ -28,7 +29,7 @@ impl Ctc {
     /// first. `targets` is `[batch, longest]`, with any padding. The last two say how much of each counts.
     ///
     /// # Panics
-    /// If a length, a label or the blank is out of range.
+    /// If a length, a label or the blank is out of range, or the softmax was taken along the steps.
     #[track_caller]
     pub fn of<B, T: Dim, C: Dim, N: Dim, L: Dim, X: Dim, Y: Dim, E: Float>(
         &self,
@@ -60,6 +61,7 @@ impl Ctc {
         if [targets, input_lengths, target_lengths].iter().any(|given| given.sizes()[0] != batch) {
             return logs.raw.refuse("", "there must be a target and two lengths for each sequence");
         }
+        check_sums("", &logs.raw, true, 2)?;
         // The states are the target's labels, with a blank before, between and after them.
         let (count, never) = (2 * longest + 1, E::from_f64(NEVER));
         let labels = target_lengths.length_to_mask(longest)?.choose(targets, self.blank)?;

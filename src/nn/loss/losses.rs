@@ -62,6 +62,16 @@ impl<S: Shape, E: Float> Losses<S, E> {
         Tensor::of(self.mean.of(self.each.as_dyn()))
     }
 
+    /// What [`mean`](Self::mean) divides by.
+    pub(crate) fn divisor(&self) -> f64 {
+        match &self.mean {
+            Mean::Over(shares) => {
+                or_panic(shares.sum().and_then(|sum| sum.item())).to_scalar().as_f64()
+            }
+            Mean::Plain | Mean::Per(_) => self.each.len() as f64,
+        }
+    }
+
     /// Their sum over the size of the first axis: PyTorch's `reduction="batchmean"`.
     #[track_caller]
     pub fn batch_mean(&self) -> Tensor<(), E>

@@ -61,6 +61,7 @@ macro_rules! loss {
 }
 
 mod binary;
+mod class_axis;
 mod classes;
 mod ctc;
 mod likelihood;
@@ -70,6 +71,7 @@ mod metric;
 mod regression;
 
 pub use binary::{Bce, BceWithLogits, MultilabelSoftMargin, SoftMargin};
+pub use class_axis::ClassAxis;
 pub(super) use classes::shortcut;
 pub use classes::{CrossEntropy, Nll, ProbabilityCrossEntropy};
 pub use ctc::Ctc;

@@ -63,41 +63,63 @@ impl Gradients {
         self.by_tensor.is_empty()
     }
 
+    pub(crate) fn contains(&self, id: NodeId) -> bool {
+        self.by_tensor.contains_key(&id)
+    }
+
     /// The Euclidean norm of all gradients together, those of tracked inputs included.
     #[track_caller]
     pub fn norm(&self) -> f64 {
-        let squares = |gradient: &RawTensor, dtype| -> Result<f64> {
-            let sum = gradient
-                .clone()
-                .cast(dtype)?
-                .square()?
-                .sum_keep(Axes::in_order(gradient.rank()))?;
-            Ok(sum.read("Gradients::norm").scalar(&[]).as_f64())
-        };
-        // An exploding gradient is the one to clip, and its squares can overflow `f32`.
-        let exact = |gradient: &RawTensor| match gradient.dtype() {
-            complex if complex.is_complex() => squares(&gradient.clone().magnitude()?, DType::F64),
-            real => match squares(gradient, real)? {
-                f64::INFINITY => squares(gradient, DType::F64),
-                sum => Ok(sum),
-            },
-        };
-        or_panic(no_grad(|| self.by_tensor.values().map(exact).sum::<Result<f64>>())).sqrt()
+        self.norm_among(&self.ids())
     }
 
     /// Scales the gradients down so that their [`norm`](Self::norm) is at most `max_norm`, and
-    /// returns what it was.
+    /// returns what it was. [`clip_norm_of`](Self::clip_norm_of) does so for one model's.
     ///
     /// # Panics
     /// If `max_norm` is negative or NaN.
     #[track_caller]
-    #[doc(alias = "clip_grad_norm")]
     pub fn clip_norm(&mut self, max_norm: f64) -> f64 {
+        self.clip_norm_among(&self.ids(), max_norm)
+    }
+
+    fn ids(&self) -> Vec<NodeId> {
+        self.by_tensor.keys().copied().collect()
+    }
+
+    #[track_caller]
+    pub(crate) fn norm_among(&self, ids: &[NodeId]) -> f64 {
+        let norm = |gradient: RawTensor| -> Result<f64> {
+            let axes = Axes::in_order(gradient.rank());
+            Ok(gradient.norm_keep(axes, 2.0)?.read("Gradients::norm").scalar(&[]).as_f64())
+        };
+        // An exploding gradient is the one to clip, and its norm can overflow `f32`.
+        let exact = |gradient: RawTensor| match gradient.dtype() {
+            complex if complex.is_complex() => norm(gradient.magnitude()?.cast(DType::F64)?),
+            half if half.size() == 2 => norm(gradient.cast(DType::F32)?),
+            _ => match norm(gradient.clone())? {
+                f64::INFINITY => norm(gradient.cast(DType::F64)?),
+                finite => Ok(finite),
+            },
+        };
+        let mut chosen = ids.iter().filter_map(|id| self.by_tensor.get(id).cloned());
+        or_panic(no_grad(|| {
+            chosen.try_fold(0.0_f64, |total, gradient| Ok(total.hypot(exact(gradient)?)))
+        }))
+    }
+
+    #[track_caller]
+    pub(crate) fn clip_norm_among(&mut self, ids: &[NodeId], max_norm: f64) -> f64 {
         assert!(max_norm >= 0.0, "clip_norm: the largest norm must be 0 or more, not {max_norm}");
-        let norm = self.norm();
+        let norm = self.norm_among(ids);
         let factor = max_norm / (norm + 1e-6);
-        if factor < 1.0 {
-            *self *= factor;
+        // `f32` holds so small a factor only as its root, taken twice.
+        let factors = if factor < 1e-30 { &[factor.sqrt(); 2][..] } else { &[factor] };
+        for id in ids.iter().filter(|_| factor < 1.0) {
+            if let Some(gradient) = self.by_tensor.remove(id) {
+                let scaled = factors.iter().copied().try_fold(gradient, RawTensor::scale);
+                self.by_tensor.insert(*id, or_panic(scaled));
+            }
         }
         norm
     }

@@ -43,6 +43,11 @@ pub mod listener {
     shapewise::include_plan!("listener");
 }
 
+/// A loss that checks its input.
+pub mod checked {
+    shapewise::include_plan!("checked");
+}
+
 /// A layer from a weights file.
 pub mod loaded {
     shapewise::include_plan!("loaded");

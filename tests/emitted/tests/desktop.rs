@@ -3,7 +3,7 @@
 #[path = "../models.rs"]
 mod models;
 
-use emitted::{int8_net, listener, loaded, look_up, net, rank, reader, resizer, stepper};
+use emitted::{checked, int8_net, listener, loaded, look_up, net, rank, reader, resizer, stepper};
 use shapewise::prelude::*;
 
 #[test]
@@ -37,6 +37,14 @@ fn integers_and_truth_values_match() {
     assert!((Tensor::from(*picked) / expected.0 - 1.0).abs().max().item() < 1e-6);
     assert_eq!((above.to_vec(), positions.to_vec()), (expected.1.to_vec(), expected.2.to_vec()));
     assert_eq!(look_up::run(&mut arena, &x, &[0, 3], &true, &[0.0; 4]).unwrap_err().index, 4);
+}
+
+#[test]
+fn a_value_out_of_range_is_an_error() {
+    let mut arena = checked::Arena::new();
+    assert!((checked::run(&mut arena, &[0.5, 1.0]).unwrap() - 2.0_f32.ln()).abs() < 1e-6);
+    let error = checked::run(&mut arena, &[0.5, 1.5]).unwrap_err();
+    assert_eq!(error.to_string(), "bce: each input must be from 0 to 1");
 }
 
 #[test]

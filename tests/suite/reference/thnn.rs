@@ -9,7 +9,7 @@ use shapewise::prelude::*;
 use super::case::{Case, load, stored};
 use super::windows::{indices, power, rows, samples, sizes};
 use crate::allocations::allocator_calls;
-use crate::common::{assert_close, widen};
+use crate::common::{assert_close, assert_error, widen};
 
 /// The caller's tensors, which one set of calls after another reuses.
 #[derive(Default)]
@@ -166,7 +166,14 @@ fn calls_for(case: &Case) -> Option<(&'static str, Calls)> {
                     calls!(|b| volumetric_adaptive_max_pooling_update_output(&mut b.indices, to) volumetric_adaptive_max_pooling_update_grad_input(&b.indices))
                 }
                 "fractional_max_pool" => {
-                    let (k, samples) = (volumetric(&sizes(&options[1..])), samples(options));
+                    // THNN has the time last in this pool alone, and its samples from the last axis to the first.
+                    let named = |Volumetric { time, height, width }| Volumetric {
+                        time: width,
+                        height: time,
+                        width: height,
+                    };
+                    let (to, k) = (named(to), named(volumetric(&sizes(&options[1..]))));
+                    let samples = samples(options).flip(-1).unwrap();
                     calls!(|b| volumetric_fractional_max_pooling_update_output(to, k, &mut b.indices, &samples) volumetric_fractional_max_pooling_update_grad_input(to, k, &b.indices))
                 }
                 "max_unpool" => {
@@ -194,6 +201,24 @@ fn as_in_thnn(name: &str, place: usize, tensor: &DynTensor<f64>) -> Result<DynTe
     }
 }
 
+/// Whether THNN's formula, in ceil mode and with no padding, gives a larger output than PyTorch's.
+fn thnn_keeps_another_window(case: &Case) -> bool {
+    let rows = match case.op() {
+        "max_pool" => rows(&case.options),
+        "avg_pool" => rows(&case.options[1..]),
+        _ => return false,
+    };
+    let mut axes = rows
+        .iter()
+        .rev()
+        .zip(case.inputs[0].sizes().iter().rev().zip(case.upstream.sizes().iter().rev()));
+    rows.iter().all(|row| row[2] == 0 && row[5] == 1)
+        && axes.any(|(&[kernel, stride, _, _, dilation, ..], (&input, &output))| {
+            ((input as isize - dilation * (kernel - 1) - 1) as f64 / stride as f64).ceil() + 1.0
+                > output as f64
+        })
+}
+
 fn check(what: &str, actual: &DynTensor<impl shapewise::Element>, expected: &DynTensor<f64>) {
     assert_eq!(actual.sizes(), expected.sizes(), "{what}");
     assert_close(what, &widen(actual), &expected.to_vec(), 1e-5);
@@ -203,7 +228,7 @@ fn check(what: &str, actual: &DynTensor<impl shapewise::Element>, expected: &Dyn
 fn every_call_matches_pytorch_and_runs_again_with_no_allocation() -> Result<()> {
     let linear = load("ops.safetensors").into_iter().filter(|case| case.op() == "linear");
     let cases: Vec<_> = load("windows.safetensors").into_iter().chain(linear).collect();
-    let (mut b, mut counts) = (Buffers::default(), BTreeMap::new());
+    let (mut b, mut counts, mut refused) = (Buffers::default(), BTreeMap::new(), 0);
     for (case, layout) in cases.iter().flat_map(|case| (0..4).map(move |layout| (case, layout))) {
         let Some((name, calls)) = calls_for(case) else { continue };
         let what = format!("{} through {name} in layout {layout}", case.name);
@@ -214,7 +239,13 @@ fn every_call_matches_pytorch_and_runs_again_with_no_allocation() -> Result<()> 
             |place: usize| inputs.get(place).map(|like| DynTensor::ones(like.sizes()).unwrap());
         (b.grad_weight, b.grad_bias) = (ones(1).unwrap_or_default(), ones(2));
 
-        calls(&inputs, &g, &mut b).expect(&what);
+        let outcome = calls(&inputs, &g, &mut b);
+        if thnn_keeps_another_window(case) {
+            assert_error(outcome, "would start past the input");
+            refused += 1;
+            continue;
+        }
+        outcome.expect(&what);
         assert_eq!(allocator_calls(|| assert!(calls(&inputs, &g, &mut b).is_ok())), 0, "{what}");
 
         check(&what, &b.output, &as_in_thnn(name, 0, &case.results[0])?);
@@ -236,6 +267,7 @@ fn every_call_matches_pytorch_and_runs_again_with_no_allocation() -> Result<()> 
         }
         *counts.entry(name).or_insert(0) += usize::from(layout == 0);
     }
+    assert!(refused > 0);
     // The 16 pools, the 6 convolutions and the linear layer.
     assert!(counts.len() == 23 && counts.values().all(|&count| count >= 2), "{counts:?}");
     Ok(())

@@ -1,27 +1,20 @@
-//! What a model holds besides its weights: each layer's mode and random stream.
+//! The random streams of a whole model.
+
+use rand::Rng;
 
 use super::stream::Stream;
 use super::visit::{Entry, EntryMut, visit, visit_mut};
-use super::{Mode, Module, state};
+use super::{Init, Module, state};
 use crate::io::StateDict;
 use crate::{Result, Tensor};
 
-pub fn modes(module: &(impl Module + ?Sized)) -> Vec<Mode> {
-    let mut modes = Vec::new();
-    visit(module, |_, entry| {
-        if let Entry::Mode(mode) = entry {
-            modes.push(mode);
+/// Seeds every stream anew or, if `only_loaded`, those that no generator of the user's has seeded.
+pub fn seed(module: &mut (impl Module + ?Sized), only_loaded: bool, rng: &mut (impl Rng + ?Sized)) {
+    visit_mut(module, |_, entry| match entry {
+        EntryMut::Stream(stream) if stream.awaits_seed || !only_loaded => {
+            *stream = Stream::init(rng)
         }
-    });
-    modes
-}
-
-pub fn set_modes(module: &mut (impl Module + ?Sized), modes: &[Mode]) {
-    let mut modes = modes.iter();
-    visit_mut(module, |_, entry| {
-        if let EntryMut::Mode(mode) = entry {
-            *mode = *modes.next().unwrap_or(mode);
-        }
+        _ => {}
     });
 }
 
@@ -54,6 +47,24 @@ pub fn set_streams(module: &mut (impl Module + ?Sized), given: &StateDict) -> Re
             *stream = Stream::at(
                 positions.next().expect("`visit` and `visit_mut` name the same children"),
             );
+        }
+    });
+    Ok(())
+}
+
+/// Gives `to` the streams of `from`, to go on with the same keys.
+pub fn copy(from: &(impl Module + ?Sized), to: &mut dyn Module) -> Result<()> {
+    set_streams(to, &streams(from))?;
+    let mut awaiting = Vec::new();
+    visit(from, |_, entry| {
+        if let Entry::Stream(stream) = entry {
+            awaiting.push(stream.awaits_seed);
+        }
+    });
+    let mut awaiting = awaiting.into_iter();
+    visit_mut(to, |_, entry| {
+        if let EntryMut::Stream(stream) = entry {
+            stream.awaits_seed = awaiting.next() == Some(true);
         }
     });
     Ok(())

@@ -1,0 +1,7 @@
+// The first line of the error must state: 1 256
+use shapewise::prelude::*;
+
+fn main() {
+    let (scores, labels) = (Tensor::<s![2, 256, 256]>::zeros(), Tensor::<s![2, 256], i64>::zeros());
+    let _ = cross_entropy(&scores, &labels);
+}
