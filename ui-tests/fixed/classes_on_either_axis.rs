@@ -1,4 +1,3 @@
-// The first line of the error must state: 1 256
 use shapewise::prelude::*;
 
 fn main() {
