@@ -168,7 +168,7 @@ impl Display for Error {
                 write!(f, "the plan's input {input} must have {expected} elements, not {found}")
             }
             Self::Index(error) => error.fmt(f),
-            &Self::Value { op, reason } => RunError::Value { op, reason }.fmt(f),
+            Self::Value { op, reason } => write!(f, "{op}: {reason}"),
         }
     }
 }
@@ -189,7 +189,8 @@ impl From<RunError> for Error {
     fn from(error: RunError) -> Self {
         match error {
             RunError::Index(error) => Self::Index(error),
-            RunError::Value { op, reason } => Self::Value { op, reason },
+            RunError::Value { op, reason, .. } => Self::Value { op, reason },
+            _ => unreachable!("the kernels are of this same version"),
         }
     }
 }

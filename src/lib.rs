@@ -19,18 +19,16 @@
 // The macros name this crate by its public name.
 extern crate self as shapewise;
 
-#[cfg_attr(not(feature = "std"), allow(dead_code, unused_imports))]
-#[allow(missing_docs, reason = "a few of its types are public through the hidden `runtime`")]
-#[allow(unsafe_code, reason = "its innermost loops skip bounds checks")]
-mod kernel;
-#[doc(hidden)]
-pub mod runtime;
 pub mod shape;
-#[cfg_attr(not(feature = "std"), allow(dead_code, unused_imports))]
-#[allow(unsafe_code, reason = "it has intrinsics and assembly")]
-mod simd;
 
-pub use kernel::indexing::IndexError;
+use shapewise_kernels as kernels;
+#[cfg(feature = "std")]
+use shapewise_kernels::simd;
+#[doc(hidden)]
+pub use shapewise_kernels::steps as runtime;
+
+#[doc(inline)]
+pub use kernels::layout::indexing::IndexError;
 /// A complex number, from `num-complex`.
 pub use num_complex::Complex;
 #[doc(inline)]
@@ -125,8 +123,8 @@ with_std! {
     pub use error::{Error, Result};
     pub use mismatch::{Mismatch, Misshapen};
     pub use half::{bf16, f16};
-    pub use kernel::pool::Divisor;
-    pub use kernel::stencil::GridPadding;
+    #[doc(inline)]
+    pub use kernels::{pool::Divisor, resize::stencil::GridPadding};
     pub use ops::{
         AnyTensor, AttentionMask, Bundle, Concat, Correction, CustomOp, Gradients, Interpolation, Operand,
         OuterIndices, PadMode, Parts, PoolSamples, SortOrder, Stats, Tolerance, Unique,

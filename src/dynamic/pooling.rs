@@ -1,8 +1,8 @@
 //! The backward halves of the pools, for any number of axes.
 
 use super::call::{read, read_sized, refuse};
-use crate::kernel::geometry::Geometry;
-use crate::kernel::winners::NO_WINNER;
+use crate::kernels::conv::geometry::Geometry;
+use crate::kernels::pool::argmax::NO_WINNER;
 use crate::ops::avg_pool::AvgPool;
 use crate::ops::resample::Rule;
 use crate::ops::windows::Role;

@@ -7,7 +7,7 @@ use rand::Rng;
 use super::param::spread;
 use super::{Param, Visitor, VisitorMut};
 use crate::error::or_panic;
-use crate::kernel::recurrent::Cell;
+use crate::kernels::rnn::Cell;
 use crate::ops::autograd::bundle::sealed::Fixed;
 use crate::ops::recurrent::Weights;
 use crate::shape::{Const, Dyn, Shape, StateShape, StaticDim};

@@ -3,7 +3,7 @@
 use super::param::fan_in_uniform;
 use super::presence::raw_of;
 use super::{Forward, Module, Param, Presence, With};
-use crate::kernel::geometry::Span;
+use crate::kernels::conv::geometry::Span;
 use crate::ops::conv::weight_order;
 use crate::ops::windows::Role;
 use crate::shape::{Const, ConvInput, Quotient, Window, WindowSizes, Windows};

@@ -10,7 +10,7 @@ use super::{
     RnnKind, With,
 };
 use crate::error::or_panic;
-use crate::kernel::recurrent::Cell;
+use crate::kernels::rnn::Cell;
 use crate::ops::autograd::bundle::sealed::Fixed;
 use crate::shape::{Const, Dim, Meet, PerDirection, SequenceInput, StepInput};
 use crate::tensor::RawTensor;

@@ -7,7 +7,7 @@ use super::{
     CellKind, Forward, GruKind, LstmKind, Module, Presence, RecurrentState, RnnKind, With,
 };
 use crate::error::or_panic;
-use crate::kernel::recurrent::Cell;
+use crate::kernels::rnn::Cell;
 use crate::ops::autograd::bundle::sealed::Fixed;
 use crate::shape::{Const, Dim, StepInput};
 use crate::tensor::RawTensor;

@@ -7,7 +7,7 @@ use rand::{Rng, SeedableRng};
 
 use super::visit::{Entry, EntryMut};
 use super::{Init, Module, Visitor, VisitorMut};
-use crate::kernel::dropout::random_bits;
+use crate::kernels::elementwise::dropout::random_bits;
 
 /// Gives a new key for each call of `forward`. Each clone has keys of its own, which follow from the seed.
 #[derive(Debug)]

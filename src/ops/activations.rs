@@ -54,7 +54,7 @@ impl RawTensor {
         let is_linear = self
             .clone()
             .scale(beta)?
-            .compare_with(crate::kernel::plain::Comparison::Gt, threshold)?;
+            .compare_with(crate::kernels::elementwise::plain::Comparison::Gt, threshold)?;
         is_linear.choose(
             "softplus",
             self.clone(),
@@ -79,7 +79,7 @@ activations! {
     /// Each element within `min` and `max`. Unlike with `clamp`, one that equals a bound has no gradient.
     hardtanh(x, min, max) if min <= max, "`min` ≤ `max`" => x.constant_like(max)?.at_most(x.constant_like(min)?.at_least(x)?), 3.0 "-1.0, 1.0" => 1.0;
     /// Each element, or 0 if it is within ±`lambda`. PyTorch's default is 0.5.
-    hardshrink(x, lambda) => x.clone().abs()?.compare_with(crate::kernel::plain::Comparison::Le, lambda).and_then(|is_small| x.fill_where(is_small, 0.0)), 0.4 "0.5" => 0.0;
+    hardshrink(x, lambda) => x.clone().abs()?.compare_with(crate::kernels::elementwise::plain::Comparison::Le, lambda).and_then(|is_small| x.fill_where(is_small, 0.0)), 0.4 "0.5" => 0.0;
     /// Each element moved towards 0 by `lambda`, but not past it. PyTorch's default is 0.5.
     softshrink(x, lambda) if lambda >= 0.0, "`lambda` ≥ 0" => x.clone().sub(x.clone().at_least(x.constant_like(-lambda)?)?.at_most(x.constant_like(lambda)?)?), 2.0 "0.5" => 1.5;
     /// `x - tanh(x)` for each element.

@@ -3,8 +3,8 @@
 use super::resample::Rule;
 use super::windows::MAX_POSITIONS;
 use super::winners::Pooled;
-use crate::kernel::geometry::three_axes;
-use crate::kernel::winners::{self, Regions};
+use crate::kernels::conv::geometry::three_axes;
+use crate::kernels::pool::argmax::{self, Regions};
 use crate::shape::{Extent, Extents, GlobalPoolInput, ResizeInput, Shape, assert};
 use crate::tensor::trace::level;
 use crate::tensor::{Array, Axes, Backward, Call, Op, RawTensor, threads, with_float};
@@ -25,7 +25,7 @@ impl Op for AdaptiveWinners {
         let mut out = x.images_of(DType::I32, channels, regions.output)?;
         let cost = (regions.input_pixels() / (planes * rows) + columns) * channels.max(8);
         threads::for_each_chunk(out.dense_mut(), columns * channels, cost, |lines, out| {
-            with_float!(x.dtype(), |E| winners::adaptive::<E>(
+            with_float!(x.dtype(), |E| argmax::adaptive::<E>(
                 level(),
                 regions,
                 lines.start,

@@ -1,11 +1,11 @@
 //! Scaled dot-product attention.
 
 use super::gemm;
-use crate::kernel::attention::Head;
-use crate::kernel::panels::Matrix;
-use crate::kernel::plain::Comparison;
-use crate::kernel::product::Groups;
-use crate::kernel::reduce::Fold;
+use crate::kernels::attention::Head;
+use crate::kernels::elementwise::plain::Comparison;
+use crate::kernels::gemm::Groups;
+use crate::kernels::gemm::packing::Matrix;
+use crate::kernels::reduce::Fold;
 use crate::runtime::{Attention, Stack};
 use crate::simd::Real;
 use crate::tensor::trace::level;
@@ -52,7 +52,7 @@ fn head_back<E: Real + Element>(
     head.weigh(level(), 0, scores, weights);
     product(Matrix::row_major(weights, rows, columns).transposed(), g, values)?;
     product(g, head.values.transposed(), scores)?;
-    crate::kernel::softmax::gradient(level(), columns, head.scale, weights, scores);
+    crate::kernels::reduce::softmax::gradient(level(), columns, head.scale, weights, scores);
     let slopes = Matrix::row_major(scores, rows, columns);
     gemm::product(slopes.into(), head.keys, Groups::ONE, &[], queries)?;
     gemm::product(slopes.transposed().into(), head.queries, Groups::ONE, &[], keys)

@@ -2,8 +2,8 @@
 
 use super::max_pool::pixel_cost;
 use super::windows::Role;
-use crate::kernel::geometry::Geometry;
-use crate::kernel::pool::{self, Divisor};
+use crate::kernels::conv::geometry::Geometry;
+use crate::kernels::pool::{self, Divisor};
 use crate::shape::{PoolInput, Shape, WindowSizes, Windows};
 use crate::simd::Real;
 use crate::tensor::trace::level;

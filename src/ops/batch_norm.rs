@@ -1,8 +1,8 @@
 //! Batch normalisation over axis 1.
 
-use crate::kernel::norm::{Centred, affine, column_dots, column_sums};
-use crate::kernel::plain::Comparison;
-use crate::kernel::reduce::{self, Fold};
+use crate::kernels::elementwise::plain::Comparison;
+use crate::kernels::norm::batch_norm::{Centred, affine, column_dots, column_sums};
+use crate::kernels::reduce::{self, Fold};
 use crate::simd::Real;
 use crate::tensor::trace::level;
 use crate::tensor::{Array, Axes, Backward, Call, Keeps, Op, RawTensor, threads, with_float};

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use crate::kernel::elementwise::{Binary, combine};
-use crate::kernel::functions::binary_functions;
-use crate::kernel::plain::{Comparison, combine_complex, combine_integers};
+use crate::kernels::elementwise::functions::binary_functions;
+use crate::kernels::elementwise::plain::{Comparison, combine_complex, combine_integers};
+use crate::kernels::elementwise::{Binary, combine};
 use crate::simd::Operand;
 use crate::tensor::trace::level;
 use crate::tensor::{Array, Axes, Backward, Call, Few, Keeps, Op, RawTensor, threads, with_float};

@@ -1,6 +1,6 @@
 //! Converting between element types.
 
-use crate::kernel::plain::Comparison;
+use crate::kernels::elementwise::plain::Comparison;
 use crate::shape::Shape;
 use crate::tensor::{Array, Backward, Call, Op, RawTensor, Scalar, Stored, with_element};
 use crate::{DType, DynTensor, Element, Error, Result, Tensor};

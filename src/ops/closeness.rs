@@ -2,7 +2,7 @@
 
 use super::Operand;
 use crate::error::or_panic;
-use crate::kernel::plain::Comparison::{Eq, Le, Lt, Ne};
+use crate::kernels::elementwise::plain::Comparison::{Eq, Le, Lt, Ne};
 use crate::shape::Shape;
 use crate::tensor::RawTensor;
 use crate::{DynTensor, Element, Float, Result, Tensor};

@@ -2,18 +2,16 @@
 
 use super::Operand;
 use super::binary::{Aligned, common_order};
-use crate::kernel::plain::{Comparison, compare};
+use crate::kernels::elementwise::plain::{Comparison, compare};
 use crate::shape::Shape;
 use crate::tensor::{Array, Backward, Call, Op, RawTensor, threads, with_element};
 use crate::{DType, DynTensor, Element, Result, Tensor};
 
 macro_rules! comparisons {
     ($($(#[$doc:meta])* $name:ident $method:ident: $bound:ident $example:tt,)*) => {
-        impl Comparison {
-            fn method(self) -> &'static str {
-                match self {
-                    $(Self::$name => stringify!($method),)*
-                }
+        fn method(comparison: Comparison) -> &'static str {
+            match comparison {
+                $(Comparison::$name => stringify!($method),)*
             }
         }
 
@@ -63,7 +61,7 @@ comparisons! {
 
 impl Op for Comparison {
     fn name(&self) -> &'static str {
-        self.method()
+        method(*self)
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
@@ -87,7 +85,7 @@ impl Op for Comparison {
 
 impl RawTensor {
     pub(super) fn compare(self, comparison: Comparison, other: Self) -> Result<Self> {
-        let [a, b] = self.paired(other, comparison.method())?;
+        let [a, b] = self.paired(other, method(comparison))?;
         let wide = match a.dtype() {
             DType::F16 | DType::BF16 => DType::F32,
             DType::I8 | DType::I32 => DType::I64,

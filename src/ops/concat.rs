@@ -1,6 +1,6 @@
 //! Joining tensors along an axis.
 
-use crate::kernel::copy;
+use crate::kernels::layout::copy;
 use crate::shape::{ConcatShapes, Shape};
 use crate::tensor::{Array, Backward, Call, Op, RawTensor, with_element};
 use crate::{DynTensor, Element, Error, Result, Tensor};

@@ -8,7 +8,7 @@ use super::view::View;
 use super::windows::Role;
 use super::{conv_compute, conv_gradients};
 use crate::Result;
-use crate::kernel::geometry::Geometry;
+use crate::kernels::conv::geometry::Geometry;
 use crate::shape::WindowSizes;
 use crate::tensor::{Array, Axes, Backward, Call, Keeps, Op, RawTensor, with_float};
 

@@ -2,13 +2,13 @@
 
 use super::conv::{Conv, weight_order};
 use super::gemm::{self, Packed};
-use crate::kernel::conv::patches;
-use crate::kernel::depthwise;
-use crate::kernel::finish::Finish;
-use crate::kernel::pad::pad;
-use crate::kernel::panels::Matrix;
-use crate::kernel::product::{Groups, Left, Part, Product, multiply_groups};
-use crate::kernel::winograd::Winograd;
+use crate::kernels::conv::depthwise;
+use crate::kernels::conv::implicit_gemm::patches;
+use crate::kernels::conv::winograd::Winograd;
+use crate::kernels::gemm::epilogue::Finish;
+use crate::kernels::gemm::packing::Matrix;
+use crate::kernels::gemm::{Groups, Left, Part, Product, multiply_groups};
+use crate::kernels::layout::pad::pad;
 use crate::simd::{Level, Real};
 use crate::tensor::trace::level;
 use crate::tensor::{Array, Layout, threads};

@@ -4,7 +4,7 @@
 //! lane works on a group of its own.
 
 use super::conv::Conv;
-use crate::kernel::copy::transpose_each;
+use crate::kernels::layout::copy::transpose_each;
 use crate::simd::Real;
 use crate::tensor::trace::level;
 use crate::tensor::{Array, threads};

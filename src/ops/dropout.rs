@@ -1,7 +1,7 @@
 //! Dropout.
 
 use crate::Result;
-use crate::kernel::dropout::dropout;
+use crate::kernels::elementwise::dropout::dropout;
 use crate::tensor::trace::level;
 use crate::tensor::{Array, Axes, Backward, Call, Op, RawTensor, threads, with_float};
 

@@ -3,9 +3,9 @@
 use rand::Rng;
 
 use super::winners::Pooled;
-use crate::kernel::geometry::three_axes;
-use crate::kernel::plain::Comparison;
-use crate::kernel::winners::{self, Regions};
+use crate::kernels::conv::geometry::three_axes;
+use crate::kernels::elementwise::plain::Comparison;
+use crate::kernels::pool::argmax::{self, Regions};
 use crate::shape::{Extent, Extents, FractionalPoolInput, Shape, assert};
 use crate::tensor::{Array, Backward, Call, Op, RawTensor, threads, with_float};
 use crate::{DType, DynTensor, Error, Float, Result, Tensor};
@@ -77,7 +77,7 @@ impl Op for FractionalWinners {
             threads::for_each_chunk(out.dense_mut(), pooled, cost, |planes, out| {
                 let (samples, x) =
                     (&samples[planes.start * axes..], &x.dense()[planes.start * full..]);
-                winners::fractional(regions, self.kernel, axes, samples, x, out);
+                argmax::fractional(regions, self.kernel, axes, samples, x, out);
             });
         });
         Ok(out)

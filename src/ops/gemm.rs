@@ -1,9 +1,9 @@
 //! Packs and shares out the products of `matmul` and of convolutions.
 
-use crate::kernel::finish::Finish;
-use crate::kernel::panels::{Matrix, Panels, pack};
-use crate::kernel::product::{Groups, Left, Part, Product, multiply_groups};
-use crate::kernel::reduce::{self, Fold};
+use crate::kernels::gemm::epilogue::Finish;
+use crate::kernels::gemm::packing::{Matrix, Panels, pack};
+use crate::kernels::gemm::{Groups, Left, Part, Product, multiply_groups};
+use crate::kernels::reduce::{self, Fold};
 use crate::simd::Real;
 use crate::tensor::Array;
 use crate::tensor::threads::{self, MULTIPLY_ADDS_PER_TOUCH};

@@ -5,9 +5,9 @@
 
 use super::resample::Kind;
 use super::windows::MAX_POSITIONS;
-use crate::kernel::geometry::three_axes;
-use crate::kernel::grid::{self, Sampler};
-use crate::kernel::stencil::{Filter, Sampling};
+use crate::kernels::conv::geometry::three_axes;
+use crate::kernels::resize::grid_sample::{self, Sampler};
+use crate::kernels::resize::stencil::{Filter, Sampling};
 use crate::shape::{GridInput, Shape};
 use crate::simd::Real;
 use crate::tensor::trace::level;
@@ -46,7 +46,7 @@ fn for_each_run<E: Send>(
 ) {
     let count = point_count(grid);
     threads::for_each_chunk(out, len, point_cost(sampler), |points, out| {
-        grid::by_image(count, points.start, (out, len), &work);
+        grid_sample::by_image(count, points.start, (out, len), &work);
     });
 }
 
@@ -62,7 +62,7 @@ impl GridSample {
                     &grid.dense()[point * sampler.axes..],
                     &x.dense()[image * sampler.image_len()..],
                 );
-                grid::read(level(), sampler, points, x, out);
+                grid_sample::read(level(), sampler, points, x, out);
             },
         );
     }
@@ -110,7 +110,7 @@ impl Op for ImageGradient {
             |image, out| {
                 let points = &grid.dense()[image * count * sampler.axes..][..count * sampler.axes];
                 out.fill(0.0);
-                grid::add(
+                grid_sample::add(
                     level(),
                     sampler,
                     points,
@@ -140,7 +140,14 @@ impl GridGradient {
         for_each_run(sampler, grid, (out.dense_mut::<E>(), sampler.axes), |image, point, out| {
             let (points, x) =
                 (&grid.dense()[point * sampler.axes..], &x.dense()[image * sampler.image_len()..]);
-            grid::slopes(level(), sampler, points, x, &g.dense()[point * sampler.channels..], out);
+            grid_sample::slopes(
+                level(),
+                sampler,
+                points,
+                x,
+                &g.dense()[point * sampler.channels..],
+                out,
+            );
         });
     }
 

@@ -2,7 +2,7 @@
 
 use super::Operand;
 use super::pairs::MeasurePairs;
-use crate::kernel::pairs::Measure;
+use crate::kernels::reduce::pairwise::Measure;
 use crate::shape::{MatMul, Matrices, Shape};
 use crate::{DynTensor, Float, Result, Tensor};
 

@@ -1,7 +1,7 @@
 //! Ops on truth values. They are made of comparisons, and so have a plan's steps.
 
 use super::Operand;
-use crate::kernel::plain::Comparison::{self, Eq, Ge, Gt, Ne};
+use crate::kernels::elementwise::plain::Comparison::{self, Eq, Ge, Gt, Ne};
 use crate::shape::Shape;
 use crate::tensor::{Axes, RawTensor};
 use crate::{DType, DynTensor, Result, Tensor};

@@ -1,11 +1,11 @@
 //! Matrix products.
 
 use super::gemm;
-use crate::kernel::finish::Finish;
-use crate::kernel::general::{General, add_product};
-use crate::kernel::matvec::{combine_rows, dot_rows};
-use crate::kernel::panels::Matrix;
-use crate::kernel::product::Groups;
+use crate::kernels::gemm::Groups;
+use crate::kernels::gemm::epilogue::Finish;
+use crate::kernels::gemm::gemv::{combine_rows, dot_rows};
+use crate::kernels::gemm::general::{General, add_product};
+use crate::kernels::gemm::packing::Matrix;
 use crate::shape::{MatMul, Shape};
 use crate::tensor::trace::level;
 use crate::tensor::{

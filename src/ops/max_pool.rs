@@ -2,8 +2,8 @@
 
 use super::windows::Role;
 use super::winners::{Pooled, Route, Way};
-use crate::kernel::geometry::Geometry;
-use crate::kernel::pool;
+use crate::kernels::conv::geometry::Geometry;
+use crate::kernels::pool;
 use crate::shape::{PoolInput, Shape, WindowSizes, Windows};
 use crate::simd::Real;
 use crate::tensor::trace::level;

@@ -1,6 +1,6 @@
 //! Padding and cropping.
 
-use crate::kernel::pad::{Border, Frame, Surround, pad, unpad};
+use crate::kernels::layout::pad::{Border, Frame, Surround, pad, unpad};
 use crate::shape::{Margins, PadInput, Shape};
 use crate::tensor::{
     Array, Backward, Call, Few, Op, RawTensor, Scalar, Stored, threads, with_element, with_float,

@@ -1,8 +1,8 @@
 //! Measuring each row of a matrix against each row of another, with no tensor of all their terms.
 
 use crate::Result;
-use crate::kernel::pairs::{Measure, measure};
-use crate::kernel::plain::Comparison;
+use crate::kernels::elementwise::plain::Comparison;
+use crate::kernels::reduce::pairwise::{Measure, measure};
 use crate::tensor::trace::level;
 use crate::tensor::{Array, Axes, Backward, Call, Keeps, Op, RawTensor, threads, with_float};
 

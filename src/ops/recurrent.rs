@@ -1,11 +1,11 @@
 //! One direction of one recurrent layer, once its inputs have been multiplied.
 
 use super::gemm::Packed;
-use crate::kernel::finish::Finish;
-use crate::kernel::panels::Matrix;
-use crate::kernel::product::{Part, Product, multiply};
-use crate::kernel::recurrent::{BLOCK, Cell, Given, Sequences};
-use crate::kernel::recurrent_gradient::{Found, Recorded, step_back};
+use crate::kernels::gemm::epilogue::Finish;
+use crate::kernels::gemm::packing::Matrix;
+use crate::kernels::gemm::{Part, Product, multiply};
+use crate::kernels::rnn::backward::{Found, Recorded, step_back};
+use crate::kernels::rnn::{BLOCK, Cell, Given, Sequences};
 use crate::simd::Real;
 use crate::tensor::trace::level;
 use crate::tensor::{Array, Axes, Backward, Call, Keeps, Op, RawTensor, threads, with_float};

@@ -1,7 +1,7 @@
 //! Sums, products, means, extremes and their positions. Each keeps its axes with size 1.
 
-use crate::kernel::plain::{self, Comparison};
-use crate::kernel::reduce::{self, Fold};
+use crate::kernels::elementwise::plain::{self, Comparison};
+use crate::kernels::reduce::{self, Fold};
 use crate::simd::Real;
 use crate::tensor::trace::level;
 use crate::tensor::{

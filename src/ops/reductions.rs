@@ -1,7 +1,7 @@
 //! The public methods of every reduction: over all axes, one or several, kept or not.
 
 use super::Correction;
-use crate::kernel::reduce::Fold;
+use crate::kernels::reduce::Fold;
 use crate::shape::{AxisList, Const, HasAxes, HasAxis, Shape};
 use crate::tensor::{Axes, RawTensor};
 use crate::{DynTensor, Element, Float, Inexact, Number, Ordered, Result, Tensor};

@@ -1,8 +1,8 @@
 //! Giving one axis a new size, with each output a weighted sum of inputs.
 
-use crate::kernel::resample::{Table, resample};
-use crate::kernel::stencil::cubic;
-use crate::kernel::winners::adaptive_window;
+use crate::kernels::pool::argmax::adaptive_window;
+use crate::kernels::resize::resample::{Table, resample};
+use crate::kernels::resize::stencil::cubic;
 use crate::simd::Real;
 use crate::tensor::trace::level;
 use crate::tensor::{Array, Axes, Backward, Call, Few, Op, RawTensor, threads, with_float};

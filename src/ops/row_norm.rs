@@ -1,6 +1,6 @@
 //! Normalising over the last axes.
 
-use crate::kernel::row_norm::{Rows, gradients, normalise};
+use crate::kernels::norm::layer_norm::{Rows, gradients, normalise};
 use crate::simd::Real;
 use crate::tensor::trace::level;
 use crate::tensor::{Array, Axes, Backward, Call, Keeps, Op, RawTensor, threads, with_float};

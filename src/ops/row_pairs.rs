@@ -1,7 +1,7 @@
 //! Each row of one matrix against each row of another.
 
 use super::pairs::MeasurePairs;
-use crate::kernel::pairs::Measure;
+use crate::kernels::reduce::pairwise::Measure;
 use crate::shape::{Dim, PairRows, Pairs, Shape};
 use crate::{DynTensor, Float, Result, Tensor};
 

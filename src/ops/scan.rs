@@ -1,6 +1,6 @@
 //! Cumulative sums and products.
 
-use crate::kernel::scan::{Running, Scan};
+use crate::kernels::reduce::scan::{Running, Scan};
 use crate::shape::{HasAxis, Shape};
 use crate::tensor::{Array, Backward, Call, Keeps, Op, RawTensor, Scalar, threads, with_ordered};
 use crate::{DynTensor, Ordered, Result, Tensor};

@@ -3,8 +3,8 @@
 use std::f64::consts::{FRAC_1_SQRT_2, PI, TAU};
 
 use crate::Result;
-use crate::kernel::functions::{GELU_CUBIC, GELU_LINEAR};
-use crate::kernel::plain::Comparison;
+use crate::kernels::elementwise::functions::{GELU_CUBIC, GELU_LINEAR};
+use crate::kernels::elementwise::plain::Comparison;
 use crate::tensor::RawTensor;
 
 impl RawTensor {

@@ -1,6 +1,6 @@
 //! Softmax and its logarithm.
 
-use crate::kernel::softmax::softmax;
+use crate::kernels::reduce::softmax::softmax;
 use crate::shape::{HasAxis, Shape};
 use crate::tensor::trace::level;
 use crate::tensor::{Array, Backward, Call, Keeps, Op, RawTensor, threads, with_float};

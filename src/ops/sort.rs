@@ -1,7 +1,7 @@
 //! Sorting, and the largest or smallest few.
 
 use crate::error::or_panic;
-use crate::kernel::sort::order;
+use crate::kernels::reduce::sort::order;
 use crate::shape::{Const, Dim, HasAxis, Shape, assert};
 use crate::tensor::{Array, Backward, Call, Op, RawTensor, threads, with_ordered};
 use crate::{DType, DynTensor, Ordered, Result, Tensor};

@@ -3,9 +3,9 @@
 //! Each keeps its axes with size 1.
 
 use crate::Result;
-use crate::kernel::pairs::least_exact_sum;
-use crate::kernel::plain::Comparison::{Eq, Ne};
-use crate::kernel::reduce::Fold;
+use crate::kernels::elementwise::plain::Comparison::{Eq, Ne};
+use crate::kernels::reduce::Fold;
+use crate::kernels::reduce::pairwise::least_exact_sum;
 use crate::tensor::{Array, Axes, RawTensor, Scalar, Stored, with_float};
 
 /// What a variance takes off the number of elements before it divides by it.

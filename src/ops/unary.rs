@@ -3,8 +3,8 @@
 use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LN_10};
 
 use super::binary::Elementwise;
-use crate::kernel::elementwise::{Unary, map};
-use crate::kernel::functions::unary_functions;
+use crate::kernels::elementwise::functions::unary_functions;
+use crate::kernels::elementwise::{Unary, map};
 use crate::shape::Shape;
 use crate::tensor::trace::level;
 use crate::tensor::{Array, Backward, Call, Keeps, Op, RawTensor, with_float};

@@ -1,8 +1,8 @@
 //! Copying each window into a column, and summing columns back into images.
 
 use super::windows::Role;
-use crate::kernel::geometry::Geometry;
-use crate::kernel::unfold::{fold, unfold};
+use crate::kernels::conv::geometry::Geometry;
+use crate::kernels::conv::im2col::{fold, unfold};
 use crate::shape::{FoldInput, Shape, UnfoldInput, WindowSizes, Windows};
 use crate::tensor::{Array, Axes, Backward, Call, Layout, Op, RawTensor, threads, with_float};
 use crate::{DynTensor, Float, Result, Tensor};

@@ -1,7 +1,7 @@
 //! The distinct elements, or items of an axis.
 
 use crate::error::or_panic;
-use crate::kernel::sort::Keyed;
+use crate::kernels::reduce::sort::Keyed;
 use crate::shape::{Dyn, HasAxis, Shape};
 use crate::tensor::{Array, ranking, with_ordered};
 use crate::{DynTensor, Ordered, Result, Tensor};

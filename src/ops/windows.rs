@@ -1,7 +1,7 @@
 //! The checks and layouts that convolutions and pools share.
 
 use super::view::View;
-use crate::kernel::geometry::{Geometry, three_axes};
+use crate::kernels::conv::geometry::{Geometry, three_axes};
 use crate::shape::{Extent, WindowSizes};
 use crate::tensor::{Array, Axes, RawTensor};
 use crate::{DType, Result};

@@ -1,7 +1,8 @@
 //! Moving numbers between a pool's outputs and the pixels that won them.
 
 use crate::error::or_panic;
-use crate::kernel::{indexing, winners};
+use crate::kernels::layout::indexing;
+use crate::kernels::pool::argmax;
 use crate::shape::{Extent, Shape};
 use crate::simd::Real;
 use crate::tensor::{
@@ -60,10 +61,10 @@ impl Route {
             let (at, from) = (&at.dense::<I>()[image * pooled..][..pooled], from.dense::<E>());
             match self.way {
                 Way::Read(missing) => {
-                    winners::read(channels, at, E::of(missing), &from[image * full..], out);
+                    argmax::read(channels, at, E::of(missing), &from[image * full..], out);
                 }
-                Way::Add => winners::add(channels, at, &from[image * pooled..], out),
-                Way::Write => winners::write(channels, at, &from[image * pooled..], out),
+                Way::Add => argmax::add(channels, at, &from[image * pooled..], out),
+                Way::Write => argmax::write(channels, at, &from[image * pooled..], out),
             }
         });
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::graph::{Graph, Id, Kind, Layer, Node, Norm, Sums};
 use super::program::Port;
-use crate::kernel::finish::Clip;
+use crate::kernels::gemm::epilogue::Clip;
 use crate::ops::autograd::reroute::Reroute;
 use crate::ops::batch_norm::Normalise;
 use crate::ops::conv::{Conv, InputGradient, weight_order};

@@ -2,7 +2,7 @@
 
 use super::program::{Argument, Kernel, Program, Slot, Step};
 use crate::Result;
-use crate::kernel::chain::Link;
+use crate::kernels::gemm::chain::Link;
 use crate::runtime::{VectorProduct, values_of};
 
 /// A larger layer takes so long that its call does not count, and threads may share it.

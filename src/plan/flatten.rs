@@ -1,7 +1,7 @@
 //! Lets a linear layer read flattened images as they lie, channels last, by reordering its weight.
 
 use super::graph::{Graph, Id, Kind, Layer, Sums};
-use crate::kernel::elementwise::{Binary, Unary};
+use crate::kernels::elementwise::{Binary, Unary};
 use crate::ops::avg_pool::AvgPool;
 use crate::ops::max_pool::MaxPool;
 use crate::ops::view::View;

@@ -1,10 +1,10 @@
 //! Fuses a bias, a residual, `relu` or `relu6`, and a small max pool into the layer that they follow.
 
 use super::graph::{Graph, Id, Kind, Sums};
-use crate::kernel::elementwise::{Binary, Unary};
-use crate::kernel::finish::Clip;
-use crate::kernel::geometry::{Geometry, Span};
-use crate::kernel::product::can_pool;
+use crate::kernels::conv::geometry::{Geometry, Span};
+use crate::kernels::elementwise::{Binary, Unary};
+use crate::kernels::gemm::can_pool;
+use crate::kernels::gemm::epilogue::Clip;
 use crate::ops::max_pool::MaxPool;
 use crate::tensor::Op;
 

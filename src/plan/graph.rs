@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::program::Port;
 use crate::DType;
-use crate::kernel::finish::Clip;
-use crate::kernel::product::POOL;
+use crate::kernels::gemm::POOL;
+use crate::kernels::gemm::epilogue::Clip;
 use crate::ops::conv::Conv;
 use crate::tensor::{Array, Axes, Op};
 

@@ -3,7 +3,7 @@
 use super::layout::{Call, Home, Value};
 use super::program::{Argument, Kernel, Port, Program};
 use super::quantize::Weights;
-use crate::kernel::recurrent::BLOCK;
+use crate::kernels::rnn::BLOCK;
 use crate::ops::attention::Attend;
 use crate::ops::recurrent::{Recur, blocked};
 use crate::ops::row_norm::RowNorm;

@@ -7,7 +7,7 @@ use super::bytes::Bytes;
 use super::execute::{cost, execute};
 use super::interface::sealed::Leaf;
 use super::program::{Kernel, Port, Program, Step};
-use crate::kernel::copy::gather;
+use crate::kernels::layout::copy::gather;
 use crate::runtime::bytes_of;
 use crate::tensor::{Array, Axes, Team, threads, with_element};
 use crate::{Error, Result};

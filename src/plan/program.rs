@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::bytes::Bytes;
 use crate::DType;
-use crate::kernel::chain::{self, Link};
-use crate::kernel::winograd::Winograd;
+use crate::kernels::conv::winograd::Winograd;
+use crate::kernels::gemm::chain::{self, Link};
 use crate::runtime::*;
 use crate::simd::Level;
 use crate::tensor::{Axes, Op};

@@ -59,7 +59,6 @@ mod suffix;
 mod transposed;
 mod tuple;
 mod window;
-mod window_sizes;
 
 pub use arithmetic::{Count, Plus, Times};
 pub use axis::{Doubled, FlattenFrom, HasAxis, Squeeze, Transpose, Unsqueeze};
@@ -98,7 +97,9 @@ pub use window::{
     CausalWindow, CeilWindow, OneWindow, SameWindow, Slid, Slide, Stride, Strided, UnevenWindow,
     Window,
 };
-pub use window_sizes::WindowSizes;
+
+#[doc(inline)]
+pub use crate::kernels::conv::window::WindowSizes;
 
 mod sealed {
     pub trait Sealed {}

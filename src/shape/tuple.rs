@@ -7,7 +7,7 @@ use super::sealed::Sealed;
 use super::{Const, Dim, StaticDim};
 
 /// The most axes that a tensor can have.
-pub const MAX_RANK: usize = 6;
+pub const MAX_RANK: usize = crate::kernels::MAX_RANK;
 
 /// A tuple of zero to six [`Dim`]s.
 ///

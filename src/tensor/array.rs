@@ -4,9 +4,9 @@ use std::ops::RangeInclusive;
 
 use super::storage::{Buffer, Storage};
 use super::{Axes, DType, Element, Layout, Scalar, Stored, threads, with_element, with_float};
-use crate::kernel::copy;
-use crate::kernel::panels::Matrix;
-use crate::kernel::walk::Walk;
+use crate::kernels::gemm::packing::Matrix;
+use crate::kernels::layout::copy;
+use crate::kernels::layout::strided::Walk;
 use crate::simd::Level;
 use crate::{Error, Result};
 

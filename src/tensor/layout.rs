@@ -1,7 +1,7 @@
 //! Where each element of a tensor lies in its storage.
 
 use super::Axes;
-use crate::kernel::walk::Walk;
+use crate::kernels::layout::strided::Walk;
 use crate::shape::MAX_RANK;
 use crate::{Error, Result};
 

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Weak;
 
 use crate::Result;
-use crate::kernel::update::{Rule, Update, update};
+use crate::kernels::elementwise::update::{Rule, Update, update};
 use crate::nn::{Entry, Module, state, visit};
 use crate::simd::Level;
 use crate::tensor::{Array, Axes, NodeId, threads, with_float};

@@ -5,7 +5,7 @@ use super::stepper::Stepper;
 use super::{Group, Optimizer};
 use crate::error::or_panic;
 use crate::io::StateDict;
-use crate::kernel::update::Rule;
+use crate::kernels::elementwise::update::Rule;
 use crate::nn::Module;
 use crate::nn::settings::{non_negative, settings};
 use crate::{Gradients, Result};

@@ -4,7 +4,7 @@ use super::memory::{Memories, Names, Parameter, parameters};
 use super::resumable::rate_in;
 use super::{Group, checks};
 use crate::io::StateDict;
-use crate::kernel::update::Rule;
+use crate::kernels::elementwise::update::Rule;
 use crate::nn::{EntryMut, Module, chosen, state, visit_mut};
 use crate::tensor::{RawTensor, trace};
 use crate::{Error, Gradients, Result, Tensor};

@@ -9,7 +9,7 @@ use rand::rngs::{ChaCha12Rng, Xoshiro256PlusPlus};
 use super::{BatchLoss, Checkpoint, Curve, Optimizer, Resumable, Schedule, checks};
 use crate::error::or_panic;
 use crate::io::StateDict;
-use crate::kernel::dropout::random_bits;
+use crate::kernels::elementwise::dropout::random_bits;
 use crate::nn::settings::settings;
 use crate::nn::{Entry, EntryMut, ForwardContext, Mode, Module, mode, streams, visit, visit_mut};
 use crate::tensor::Array;

@@ -1,6 +1,6 @@
 //! One element or another, as a mask says.
 
-use crate::kernel::plain::choose;
+use crate::kernels::elementwise::plain::choose;
 use crate::ops::Operand;
 use crate::ops::binary::{Aligned, common_order};
 use crate::shape::Shape;

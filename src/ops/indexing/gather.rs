@@ -1,8 +1,8 @@
 //! Reading and writing one element for each index along an axis.
 
 use super::lookup;
-use crate::kernel::indexing::check_indices;
-use crate::kernel::scan::Accumulated;
+use crate::kernels::layout::indexing::check_indices;
+use crate::kernels::reduce::scan::Accumulated;
 use crate::ops::Operand;
 use crate::shape::{self, Addresses, HasAxis, Shape};
 use crate::tensor::{

@@ -13,7 +13,7 @@ pub use lists::OuterIndices;
 pub(crate) use select::IndexSelect;
 
 use crate::Result;
-use crate::kernel::indexing::Lookup;
+use crate::kernels::layout::indexing::Lookup;
 use crate::tensor::{Axes, Layout};
 
 /// For a tensor of `sizes` and what is picked from it along `axis`, both dense in `order`.

@@ -1,7 +1,7 @@
 //! Picking items of an axis by a list of indices.
 
 use super::lookup;
-use crate::kernel::indexing::check_indices;
+use crate::kernels::layout::indexing::check_indices;
 use crate::shape::{Dim, HasAxis, Shape};
 use crate::tensor::{
     Array, Backward, Call, Keeps, Op, RawTensor, threads, with_element, with_float,

@@ -4,7 +4,7 @@ use faer::{MatRef, Side};
 
 use super::{Batch, write_by_rows};
 use crate::error::or_panic;
-use crate::kernel::plain::Comparison::{Eq, Gt};
+use crate::kernels::elementwise::plain::Comparison::{Eq, Gt};
 use crate::shape::{Matrices, Shape, Square};
 use crate::tensor::{Array, Axes, Backward, Call, Keeps, Op, RawTensor, with_float};
 use crate::{Complex, DynTensor, Element, Error, Float, Result, Tensor, no_grad};

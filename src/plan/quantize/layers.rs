@@ -3,7 +3,7 @@
 use super::coded::{Coded, LEAST_SHARE, covering, weighed};
 use super::lowering::Lowering;
 use super::weights::{byte, largest};
-use crate::kernel::int8::product::pack;
+use crate::kernels::int8::gemm::pack;
 use crate::plan::graph::{Id, Layer, Node, Sums};
 use crate::plan::layout::{Call, Value};
 use crate::plan::program::{Argument, Form, Kernel, Port};

@@ -3,7 +3,7 @@
 use super::Weights;
 use super::coded::{Coded, LEAST_SHARE, covering, weighed};
 use super::lowering::Lowering;
-use crate::kernel::int8::rows::{LONGEST_SOFTMAX, PROBABILITIES};
+use crate::kernels::int8::rows::{LONGEST_SOFTMAX, PROBABILITIES};
 use crate::ops::avg_pool::AvgPool;
 use crate::ops::cast::Cast;
 use crate::ops::concat::Join;

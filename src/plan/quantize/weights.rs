@@ -1,6 +1,6 @@
 //! Weights in int8, for steps that compute in `f32`.
 
-use crate::kernel::byte_weights::SPARE;
+use crate::kernels::gemm::weight_only::SPARE;
 use crate::plan::program::{Argument, Program};
 use crate::{DType, Result};
 

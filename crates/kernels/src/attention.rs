@@ -1,0 +1,163 @@
+//! Scaled dot-product attention for one head, a band of queries at a time.
+
+use crate::gemm::epilogue::Finish;
+use crate::gemm::packing::{Matrix, Panels, pack};
+use crate::gemm::{Part, Product, multiply};
+use crate::reduce::softmax::softmax;
+use crate::simd::{Level, Real, Vector, dispatch};
+
+/// Queries at a time: a whole number of tiles, whose scores stay in the cache.
+const BAND: usize = 24;
+
+/// It has at least one query and one key.
+#[derive(Clone, Copy, Debug)]
+pub struct Head<'a, E> {
+    pub queries: Matrix<'a, E>,
+    pub keys: Matrix<'a, E>,
+    pub values: Matrix<'a, E>,
+    /// What is added to each score, unless it has no data.
+    pub bias: Matrix<'a, E>,
+    pub scale: E,
+    /// Whether a query sees only the keys up to its own position. The queries are the last positions.
+    pub causal: bool,
+}
+
+/// The scratch that [`Head::attend`] needs, for these counts and the widths of a key and a value.
+pub const fn scratch_len([queries, keys]: [usize; 2], [depth, width]: [usize; 2]) -> usize {
+    let band = if queries < BAND { queries } else { BAND };
+    Panels::<f32>::packed_len(depth, keys)
+        + Panels::<f32>::packed_len(keys, width)
+        + 2 * band * keys
+}
+
+fn product<E: Real>(level: Level, left: Matrix<'_, E>, right: Panels<'_, E>, out: &mut [E]) {
+    let part = Part { rows: 0..left.rows, depth: 0..right.depth };
+    multiply(
+        level,
+        &Product { left: left.into(), right, finish: Finish::NONE },
+        part,
+        out,
+        right.columns,
+    );
+}
+
+/// Packs `matrix` into the start of `scratch`, which it takes off.
+fn packed<'a, E: Real>(
+    level: Level,
+    matrix: Matrix<'_, E>,
+    scratch: &mut &'a mut [E],
+) -> Panels<'a, E> {
+    let (own, rest) =
+        core::mem::take(scratch).split_at_mut(Panels::<E>::packed_len(matrix.rows, matrix.columns));
+    *scratch = rest;
+    pack(level, matrix, own);
+    Panels::packed(own, matrix.rows, matrix.columns)
+}
+
+impl<E: Real> Head<'_, E> {
+    /// Turns the dot products of the queries from `first` on into weights. A query that sees no key gets zeros.
+    pub fn weigh(&self, level: Level, first: usize, scores: &mut [E], weights: &mut [E]) {
+        let keys = self.keys.rows;
+        dispatch!(level, E, mask(self, first, scores));
+        softmax(level, false, keys, scores, weights);
+        for (scores, weights) in scores.chunks_exact(keys).zip(weights.chunks_exact_mut(keys)) {
+            if weights[0].is_nan() && scores.iter().all(|&score| score == E::neg_infinity()) {
+                weights.fill(E::zero());
+            }
+        }
+    }
+
+    /// Writes a row for each query.
+    pub fn attend(&self, level: Level, mut scratch: &mut [E], out: &mut [E]) {
+        let keys = packed(level, self.keys.transposed(), &mut scratch);
+        let values = packed(level, self.values, &mut scratch);
+        for (first, out) in (0..).step_by(BAND).zip(out.chunks_mut(BAND * values.columns)) {
+            let rows = out.len() / values.columns;
+            let (scores, weights) =
+                scratch[..2 * rows * keys.columns].split_at_mut(rows * keys.columns);
+            product(level, self.queries.row_range(first..first + rows), keys, scores);
+            self.weigh(level, first, scores, weights);
+            product(level, Matrix::row_major(weights, rows, keys.columns), values, out);
+        }
+    }
+}
+
+/// Plain loops, which the compiler vectorises with the level's instructions.
+#[inline(always)]
+fn mask<V: Vector>(
+    _: V::Token,
+    head: &Head<'_, V::Scalar>,
+    first: usize,
+    scores: &mut [V::Scalar],
+) {
+    let Head { bias, scale, .. } = *head;
+    for (query, scores) in (first..).zip(scores.chunks_exact_mut(head.keys.rows)) {
+        let (seen, hidden) = scores.split_at_mut(if head.causal {
+            (scores.len() + query + 1).saturating_sub(head.queries.rows)
+        } else {
+            scores.len()
+        });
+        hidden.fill(num_traits::Float::neg_infinity());
+        match (bias.data.get(query * bias.row_step..).unwrap_or_default(), bias.column_step) {
+            ([], _) => seen.iter_mut().for_each(|score| *score = *score * scale),
+            (terms, 1) => {
+                seen.iter_mut().zip(terms).for_each(|(score, &term)| *score = *score * scale + term)
+            }
+            (terms, step) => seen
+                .iter_mut()
+                .enumerate()
+                .for_each(|(key, score)| *score = *score * scale + terms[key * step]),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::for_all;
+
+    #[test]
+    fn matches_plain_loops() {
+        for_all(30, |case| {
+            let [queries, keys, depth, width] = [60, 40, 20, 20].map(|most| case.size(1, most));
+            let [q, k, v] =
+                [queries * depth, keys * depth, keys * width].map(|len| case.values(len));
+            let bias_len = case.size(0, 1) * queries * keys;
+            let bias: Vec<_> = case
+                .values(bias_len)
+                .iter()
+                .map(|&x| if x < 0.0 { f32::NEG_INFINITY } else { x })
+                .collect();
+            let head = Head {
+                queries: Matrix::row_major(&q, queries, depth),
+                keys: Matrix::row_major(&k, depth, keys).transposed(),
+                values: Matrix::row_major(&v, keys, width),
+                bias: [
+                    Matrix::row_major(&bias, queries, keys),
+                    Matrix::row_major(&bias, keys, queries).transposed(),
+                ][case.size(0, 1)],
+                scale: 0.5,
+                causal: case.size(0, 1) == 1,
+            };
+            let at = |x: Matrix<f32>, i: usize, j: usize| {
+                x.data.get(i * x.row_step + j * x.column_step).map_or(0.0, |&x| f64::from(x))
+            };
+            let element = |index: usize| {
+                let (i, column) = (index / width, index % width);
+                let seen = (0..keys).filter(|&j| !head.causal || j + queries <= i + keys);
+                let dot = |j| {
+                    (0..depth).map(|p| at(head.queries, i, p) * at(head.keys, j, p)).sum::<f64>()
+                };
+                let weight = |j| (dot(j) * 0.5 + at(head.bias, i, j)).exp();
+                seen.clone().map(|j| weight(j) * at(head.values, j, column)).sum::<f64>()
+                    / seen.map(weight).sum::<f64>().max(1e-300)
+            };
+            let (mut scratch, mut out) = (
+                vec![f32::NAN; scratch_len([queries, keys], [depth, width])],
+                vec![f32::NAN; queries * width],
+            );
+            head.attend(case.level, &mut scratch, &mut out);
+            case.assert_close(&out, &(0..out.len()).map(element).collect::<Vec<_>>());
+        });
+    }
+}

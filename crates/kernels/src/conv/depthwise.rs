@@ -1,0 +1,186 @@
+//! Convolution with one filter per channel, and its gradients. Weights are `[taps, channels]`.
+
+use core::ops::Range;
+
+use super::depthwise_3x3;
+use super::geometry::Geometry;
+use crate::gemm::epilogue::Finish;
+use crate::pool::window_reduce::{Place, WindowFold, sweep};
+use crate::simd::{Level, Real, Vector, dispatch};
+
+/// Writes `lines` of the output.
+pub fn forward<E: Real>(
+    level: Level,
+    geometry: &Geometry,
+    lines: Range<usize>,
+    input: &[E],
+    weight: &[E],
+    finish: Finish<'_, E>,
+    out: &mut [E],
+) {
+    if depthwise_3x3::suits(geometry, weight.len() / geometry.taps(), level.lanes::<E>()) {
+        return depthwise_3x3::forward(level, geometry, lines, input, weight, finish, out);
+    }
+    dispatch!(level, E, forward_with(geometry, lines, input, weight, finish, out));
+}
+
+#[inline(always)]
+fn forward_with<V: Vector>(
+    token: V::Token,
+    geometry: &Geometry,
+    lines: Range<usize>,
+    input: &[V::Scalar],
+    weight: &[V::Scalar],
+    finish: Finish<'_, V::Scalar>,
+    out: &mut [V::Scalar],
+) {
+    let channels = weight.len() / geometry.taps();
+    sweep::<V, _>(
+        token,
+        geometry,
+        lines,
+        channels,
+        input,
+        &mut Filter { channels, weight, finish, out },
+    );
+}
+
+struct Filter<'a, E> {
+    channels: usize,
+    weight: &'a [E],
+    finish: Finish<'a, E>,
+    out: &'a mut [E],
+}
+
+impl<V: Vector> WindowFold<V> for Filter<'_, V::Scalar> {
+    type State = V;
+    // Each step waits for two loads, so more sums at once would gain nothing.
+    const WANTS_DOUBLE: bool = false;
+
+    #[inline(always)]
+    fn start(&self, token: V::Token, place: Place) -> V {
+        match self.finish.bias {
+            [] => V::zero(token),
+            bias => place.load(token, bias, 0),
+        }
+    }
+
+    #[inline(always)]
+    fn step(&self, sum: V, value: V, place: Place) -> V {
+        value.mul_add(place.load(sum.token(), self.weight, place.tap * self.channels), sum)
+    }
+
+    #[inline(always)]
+    fn finish<const WHOLE: bool>(&mut self, sum: V, position: usize, channel: usize) {
+        let at = position * self.channels + channel;
+        let len = if WHOLE { V::LANES } else { self.channels - channel };
+        self.finish.store(sum, at, &mut self.out[at..][..len]);
+    }
+}
+
+/// Which gradient to compute.
+#[derive(Clone, Copy, Debug)]
+pub enum Gradient<'a, E> {
+    /// That of the input, given the weight.
+    Input { weight: &'a [E] },
+    /// That of the weight, given the input.
+    Weight { input: &'a [E] },
+}
+
+/// Adds to `out` one gradient's share from `upstream`, the output's gradient for whole images.
+pub fn add_gradient<E: Real>(
+    level: Level,
+    geometry: &Geometry,
+    channels: usize,
+    upstream: &[E],
+    of: Gradient<'_, E>,
+    out: &mut [E],
+) {
+    dispatch!(level, E, add_gradient_with(geometry, channels, upstream, of, out));
+}
+
+#[inline(always)]
+fn add_gradient_with<V: Vector>(
+    token: V::Token,
+    geometry: &Geometry,
+    channels: usize,
+    upstream: &[V::Scalar],
+    of: Gradient<'_, V::Scalar>,
+    out: &mut [V::Scalar],
+) {
+    let lines = 0..upstream.len() / channels / geometry.output[2];
+    geometry.for_each_window(
+        lines,
+        #[inline(always)]
+        |position, patch| {
+            let upstream = &upstream[position * channels..][..channels];
+            patch.for_each_tap(
+                #[inline(always)]
+                |tap, pixel| {
+                    let (other, from, to) = match of {
+                        Gradient::Input { weight } => (weight, tap, pixel),
+                        Gradient::Weight { input } => (input, pixel, tap),
+                    };
+                    let (other, out) = (
+                        &other[from * channels..][..channels],
+                        &mut out[to * channels..][..channels],
+                    );
+                    for at in (0..channels).step_by(V::LANES) {
+                        let (a, b) = (
+                            V::load_some(token, &upstream[at..]),
+                            V::load_some(token, &other[at..]),
+                        );
+                        a.mul_add(b, V::load_some(token, &out[at..])).store_some(&mut out[at..]);
+                    }
+                },
+            );
+        },
+    );
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{for_all, plain_finish, plain_taps};
+
+    #[test]
+    fn output_and_both_gradients_match_plain_loops() {
+        for_all(60, |case| {
+            let (geometry, batch, channels) = (
+                case.geometry_often_3x3(),
+                case.size(1, 2),
+                case.size(1, 6) * [1, 29, 32][case.size(0, 2)],
+            );
+            let x = case.values(batch * geometry.input_pixels() * channels);
+            let (w, bias) = (case.values(geometry.taps() * channels), case.values(channels));
+            let dy = case.values(batch * geometry.output_pixels() * channels);
+
+            let mut y = vec![0.0; dy.len()];
+            let (mut dw, mut dx) = (vec![0.0; w.len()], vec![0.0; x.len()]);
+            for (output, tap, input) in plain_taps(&geometry, batch) {
+                for c in 0..channels {
+                    let (xi, wi, yi) =
+                        (input * channels + c, tap * channels + c, output * channels + c);
+                    y[yi] += f64::from(x[xi]) * f64::from(w[wi]);
+                    dw[wi] += f64::from(x[xi]) * f64::from(dy[yi]);
+                    dx[xi] += f64::from(w[wi]) * f64::from(dy[yi]);
+                }
+            }
+
+            let start = case.values(y.len());
+            let (finish, mut out) = (case.finish(&bias, &dy), start.clone());
+            for (index, y) in y.iter_mut().enumerate() {
+                *y = plain_finish(finish, *y, index % channels, index, &start);
+            }
+            forward(case.level, &geometry, 0..geometry.lines(batch), &x, &w, finish, &mut out);
+            case.assert_close(&out, &y);
+            for (of, expected) in
+                [(Gradient::Input { weight: &w }, dx), (Gradient::Weight { input: &x }, dw)]
+            {
+                let mut out = vec![0.0; expected.len()];
+                add_gradient(case.level, &geometry, channels, &dy, of, &mut out);
+                case.assert_close(&out, &expected);
+            }
+        });
+    }
+}

@@ -1,0 +1,122 @@
+//! The usual depthwise convolution, in which neighbouring windows share what they load.
+
+use core::ops::Range;
+
+use super::geometry::Geometry;
+use crate::gemm::epilogue::Finish;
+use crate::simd::{Level, Real, Vector, dispatch, unrolled};
+
+#[inline(always)]
+pub fn suits(geometry: &Geometry, channels: usize, lanes: usize) -> bool {
+    let [depth, _, across] = geometry.windows;
+    (geometry.input[0], geometry.output[0], depth.padding) == (1, 1, [0; 2])
+        && geometry.windows.map(|window| window.kernel) == [1, 3, 3]
+        && (across.stride <= 2 && across.dilation == 1)
+        && channels >= lanes
+}
+
+/// As [`depthwise::forward`](super::depthwise::forward), for a geometry that it [`suits`].
+#[inline(always)]
+pub fn forward<E: Real>(
+    level: Level,
+    geometry: &Geometry,
+    lines: Range<usize>,
+    input: &[E],
+    weight: &[E],
+    finish: Finish<'_, E>,
+    out: &mut [E],
+) {
+    match geometry.windows[2].stride {
+        1 => dispatch!(level, E, forward_with::<1>(geometry, lines, input, weight, finish, out)),
+        _ => dispatch!(level, E, forward_with::<2>(geometry, lines, input, weight, finish, out)),
+    }
+}
+
+/// What the windows of one line read.
+struct Line<'a, E> {
+    /// Their rows that lie in the image: each one's pixels, and its three taps' weights.
+    rows: &'a [(&'a [E], &'a [E])],
+    width: usize,
+    channels: usize,
+}
+
+#[inline(always)]
+fn forward_with<V: Vector, const STRIDE: usize>(
+    token: V::Token,
+    geometry: &Geometry,
+    lines: Range<usize>,
+    input: &[V::Scalar],
+    weight: &[V::Scalar],
+    finish: Finish<'_, V::Scalar>,
+    out: &mut [V::Scalar],
+) {
+    let Geometry { input: [_, height, width], output: [_, down, across], .. } = *geometry;
+    let ([_, vertical, horizontal], channels) = (geometry.windows, weight.len() / 9);
+    assert!(channels >= V::LANES);
+    // The loads rely on a row having all its pixels.
+    let row_len = width.checked_mul(channels).expect("a row is too long for memory");
+    for (index, line) in lines.enumerate() {
+        let (mut rows, mut count) = ([(input, weight); 3], 0);
+        for tap in 0..3 {
+            // What lies before the image wraps around, and so is out of range too.
+            let y = (line % down * vertical.stride + tap * vertical.dilation)
+                .wrapping_sub(vertical.padding[0]);
+            if y < height {
+                let pixels = &input[(line / down * height + y) * row_len..][..row_len];
+                (rows[count], count) =
+                    ((pixels, &weight[3 * tap * channels..][..3 * channels]), count + 1);
+            }
+        }
+        let (line, mut position) = (Line { rows: &rows[..count], width, channels }, 0);
+        while position < across {
+            let left = (position * STRIDE).wrapping_sub(horizontal.padding[0]);
+            let start = (index * across + position) * channels;
+            let (finish, out) = (finish.skip(0, start), &mut out[start..]);
+            // As few tiles as cover the line, since a short one loads nearly as much.
+            position += match across - position {
+                1 | 2 => windows::<V, 1, STRIDE>(token, &line, left, finish, out),
+                3 | 6 => windows::<V, 3, STRIDE>(token, &line, left, finish, out),
+                5 | 9 | 10 if STRIDE == 1 => windows::<V, 5, 1>(token, &line, left, finish, out),
+                5 => windows::<V, 3, STRIDE>(token, &line, left, finish, out),
+                _ => windows::<V, 4, STRIDE>(token, &line, left, finish, out),
+            };
+        }
+    }
+}
+
+/// Writes `COUNT` pixels, the first of whose windows starts at the column `left`, and returns that count.
+#[inline(always)]
+fn windows<V: Vector, const COUNT: usize, const STRIDE: usize>(
+    token: V::Token,
+    &Line { rows, width, channels }: &Line<'_, V::Scalar>,
+    left: usize,
+    finish: Finish<'_, V::Scalar>,
+    out: &mut [V::Scalar],
+) -> usize {
+    for wanted in (0..channels).step_by(V::LANES) {
+        // The last vector ends with the pixel, and so may overlap the one before.
+        let channel = wanted.min(channels - V::LANES);
+        let mut sums = [V::load_some(token, finish.bias.get(channel..).unwrap_or_default()); COUNT];
+        for &(pixels, weights) in rows {
+            macro_rules! load {
+                ($values:ident, $index:expr) => {{
+                    let at = $index * channels + channel;
+                    // SAFETY: that is one of the row's pixels or taps, and the vector ends within it.
+                    V::load(token, unsafe { $values.get_unchecked(at..at + V::LANES) })
+                }};
+            }
+            let taps = [load!(weights, 0_usize), load!(weights, 1_usize), load!(weights, 2_usize)];
+            unrolled!((COUNT - 1) * STRIDE + 3, |column| {
+                let x = left.wrapping_add(column);
+                if x < width {
+                    let value = load!(pixels, x);
+                    unrolled!(COUNT, |window| if let Some(&tap) = taps.get(column.wrapping_sub(window * STRIDE)) {
+                        sums[window] = value.mul_add(tap, sums[window]);
+                    }; 0 1 2 3 4);
+                }
+            }; 0 1 2 3 4 5 6 7 8);
+        }
+        finish.store_pixels(sums, wanted - channel, (channel, channels), out);
+    }
+    COUNT
+}

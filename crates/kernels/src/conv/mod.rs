@@ -1,0 +1,12 @@
+//! Convolutions, and the windows that they share with pools.
+
+pub mod depthwise;
+mod depthwise_3x3;
+pub mod geometry;
+pub mod im2col;
+pub mod implicit_gemm;
+pub mod window;
+#[cfg(any(feature = "std", test))]
+pub mod winograd;
+#[cfg(any(feature = "std", test))]
+mod winograd_transforms;

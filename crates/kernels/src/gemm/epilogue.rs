@@ -1,0 +1,137 @@
+//! What is done to a sum on its way out of the registers.
+
+use crate::simd::{Real, Vector, unrolled};
+
+/// Adds a bias and an addend, and then clips the sum. Each part is optional.
+#[derive(Clone, Copy, Debug)]
+pub struct Finish<'a, E> {
+    /// One number per column, or none.
+    pub bias: &'a [E],
+    pub addend: Addend<'a, E>,
+    pub clip: Clip,
+}
+
+/// The activations that cost a layer nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Clip {
+    None,
+    Relu,
+    Relu6,
+}
+
+impl Clip {
+    #[inline(always)]
+    pub fn apply<V: Vector>(self, x: V) -> V {
+        match self {
+            Self::None => x,
+            Self::Relu => x.relu(),
+            Self::Relu6 => x.clamp(0.0, 6.0),
+        }
+    }
+}
+
+/// One number per element of the output.
+#[derive(Clone, Copy, Debug)]
+pub enum Addend<'a, E> {
+    None,
+    /// What the output holds already.
+    Output,
+    /// Laid out as the output is.
+    Slice(&'a [E]),
+}
+
+impl<'a, E: Real> Finish<'a, E> {
+    pub const NONE: Self = Self::bias(&[]);
+    pub const ADD_TO_OUTPUT: Self = Self { addend: Addend::Output, ..Self::NONE };
+
+    pub const fn bias(bias: &'a [E]) -> Self {
+        Self { bias, addend: Addend::None, clip: Clip::None }
+    }
+
+    /// The same for the part of the output that starts at `column`, and at element `offset`.
+    #[inline(always)]
+    pub fn skip(self, column: usize, offset: usize) -> Self {
+        let addend = match self.addend {
+            Addend::Slice(values) => Addend::Slice(&values[offset..]),
+            other => other,
+        };
+        Self { bias: self.bias.get(column..).unwrap_or_default(), addend, ..self }
+    }
+
+    /// Writes the bias and the addend to whole rows of `out`, for a kernel that adds to them.
+    pub fn begin(&self, out: &mut [E]) {
+        match (self.addend, self.bias) {
+            (Addend::None, []) => return out.fill(E::zero()),
+            (Addend::None, bias) => {
+                // Doubling what is there makes long copies, however short the bias.
+                let mut done = bias.len().min(out.len());
+                out[..done].copy_from_slice(&bias[..done]);
+                while done < out.len() {
+                    let len = done.min(bias.len() * 256).min(out.len() - done);
+                    out.copy_within(..len, done);
+                    done += len;
+                }
+                return;
+            }
+            (Addend::Slice(values), _) => out.copy_from_slice(&values[..out.len()]),
+            (Addend::Output, _) => {}
+        }
+        for row in out.chunks_exact_mut(self.bias.len().max(1)) {
+            row.iter_mut().zip(self.bias).for_each(|(sum, &bias)| *sum += bias);
+        }
+    }
+
+    /// [`store`](Self::store) of whole vectors that lie `step` apart from `start` on. The first lanes of
+    /// each, as many as are `done`, were stored already.
+    #[inline(always)]
+    pub fn store_pixels<V: Vector<Scalar = E>, const N: usize>(
+        &self,
+        mut sums: [V; N],
+        done: usize,
+        (start, step): (usize, usize),
+        out: &mut [E],
+    ) {
+        let (token, span) = (sums[0].token(), step.saturating_mul(N - 1).saturating_add(V::LANES));
+        let out = &mut out[start..][..span];
+        let addend = match self.addend {
+            Addend::None => None,
+            Addend::Slice(values) => Some(&values[start..][..span]),
+            Addend::Output => Some(&*out),
+        };
+        if let Some(addend) = addend {
+            unrolled!(N, |index| {
+                // SAFETY: the last vector ends at `span`.
+                let old = V::load(token, unsafe {
+                    addend.get_unchecked(index * step..index * step + V::LANES)
+                });
+                sums[index] = sums[index] + old;
+            });
+        }
+        match self.clip {
+            Clip::None => {}
+            Clip::Relu => unrolled!(N, |index| sums[index] = Clip::Relu.apply(sums[index])),
+            Clip::Relu6 => unrolled!(N, |index| sums[index] = Clip::Relu6.apply(sums[index])),
+        }
+        if V::LANES > 1 && done > 0 {
+            let lanes = V::lane_numbers(token);
+            let is_done = lanes.less(lanes.constant(done as f64));
+            unrolled!(N, |index| sums[index] =
+                V::select(is_done, V::load(token, &out[index * step..]), sums[index]));
+        }
+        // SAFETY: as above.
+        unrolled!(N, |index| sums[index]
+            .store(unsafe { out.get_unchecked_mut(index * step..index * step + V::LANES) }));
+    }
+
+    /// Stores as many lanes of `sum` as fit in `out`, which starts at element `offset`. The bias,
+    /// which callers keep in registers, must have been added.
+    #[inline(always)]
+    pub fn store<V: Vector<Scalar = E>>(&self, sum: V, offset: usize, out: &mut [E]) {
+        let sum = match self.addend {
+            Addend::None => sum,
+            Addend::Output => sum + V::load_some(sum.token(), out),
+            Addend::Slice(values) => sum + V::load_some(sum.token(), &values[offset..]),
+        };
+        self.clip.apply(sum).store_some(out);
+    }
+}

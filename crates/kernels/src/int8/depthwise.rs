@@ -1,0 +1,144 @@
+//! Convolution with one filter per channel. Weights are `[taps, channels]`.
+
+use core::ops::Range;
+
+use super::gemm::Images;
+use super::requantize::Ending;
+use crate::simd::integers::{Integers, Several, dispatch_integers};
+use crate::simd::{Level, unrolled};
+
+/// Where a tap's inputs lie, counted from the window's first, and where its weights do.
+pub type Tap = [usize; 2];
+
+/// Writes `lines` of the output. `taps` is scratch, with room for a window's.
+pub fn convolve(
+    level: Level,
+    images: &Images<'_>,
+    weights: &[i8],
+    ending: &Ending<'_>,
+    lines: Range<usize>,
+    taps: &mut [Tap],
+    out: &mut [i8],
+) {
+    dispatch_integers!(level, 4, convolve_with::<4 or 1>(images, weights, ending, lines, taps, out));
+}
+
+#[inline(always)]
+fn convolve_with<I: Integers, const BUNDLE: usize>(
+    token: I::Token,
+    images: &Images<'_>,
+    weights: &[i8],
+    ending: &Ending<'_>,
+    lines: Range<usize>,
+    taps: &mut [Tap],
+    out: &mut [i8],
+) {
+    let Images { geometry, data, channels, zero } = *images;
+    geometry.for_each_stretch(
+        lines,
+        #[inline(always)]
+        |first, count, patch| {
+            // Padding is the zero point, and so adds nothing.
+            let (mut len, mut furthest) = (0, [0; 2]);
+            patch.for_each_tap(
+                #[inline(always)]
+                |tap, pixel| {
+                    // Sizes that wrap around must not hide an offset from the checks below.
+                    let [x, weight] =
+                        [pixel - patch.first, tap].map(|at| at.wrapping_mul(channels));
+                    furthest = [x.max(furthest[0]), weight.max(furthest[1])];
+                    (taps[len], len) = ([x, weight], len + 1);
+                },
+            );
+            let [reach, weights_reach] = furthest.map(|offset| offset.saturating_add(channels));
+            for next in 0..count {
+                let start = (patch.first + next * geometry.windows[2].stride) * channels;
+                let x = if len == 0 { &[] } else { &data[start..][..reach] };
+                let window = Window {
+                    taps: &taps[..len],
+                    x,
+                    zero,
+                    weights: &weights[..weights_reach],
+                    ending,
+                    at: (first + next) * channels,
+                };
+                // SAFETY: both slices have all channels of the furthest tap.
+                unsafe {
+                    let mut done = window.channels::<I, BUNDLE>(token, 0..channels, out);
+                    if BUNDLE > 1 && done < channels {
+                        done = window.channels::<I, 1>(token, done..channels, out);
+                    }
+                    if done < channels {
+                        window.channels::<Several<1>, 1>((), done..channels, out);
+                    }
+                }
+            }
+        },
+    );
+}
+
+struct Window<'a> {
+    taps: &'a [Tap],
+    x: &'a [i8],
+    zero: i8,
+    weights: &'a [i8],
+    ending: &'a Ending<'a>,
+    /// Where its pixel starts in the output.
+    at: usize,
+}
+
+impl Window<'_> {
+    /// Writes as many of `channels` as are whole bundles of `N` vectors, and returns where those end.
+    ///
+    /// # Safety
+    /// `x` and `weights` have `channels` after each tap's offsets.
+    #[inline(never)]
+    unsafe fn channels<I: Integers, const N: usize>(
+        &self,
+        token: I::Token,
+        channels: Range<usize>,
+        out: &mut [i8],
+    ) -> usize {
+        I::enable(
+            token,
+            #[inline(always)]
+            || {
+                let (ending, len, mut channel) = (*self.ending, N * I::LANES, channels.start);
+                for (bias, multipliers) in ending.bias[channels.clone()]
+                    .chunks_exact(len)
+                    .zip(ending.multipliers[channels].chunks_exact(len))
+                {
+                    let mut sums = [I::splat(token, 0); N];
+                    unrolled!(N, |index| sums[index] = I::load(token, &bias[index * I::LANES..]));
+                    for &[x, weights] in self.taps {
+                        // SAFETY: the caller vouches for these channels.
+                        let (x, weights) = unsafe {
+                            (
+                                self.x.get_unchecked(channel + x..channel + x + len),
+                                self.weights
+                                    .get_unchecked(channel + weights..channel + weights + len),
+                            )
+                        };
+                        unrolled!(N, |index| sums[index] = sums[index].add_products(
+                            &x[index * I::LANES..],
+                            self.zero,
+                            &weights[index * I::LANES..]
+                        ));
+                    }
+                    unrolled!(N, |index| {
+                        let multipliers =
+                            ending.multipliers(token, &multipliers[index * I::LANES..]);
+                        ending.store(
+                            [sums[index]],
+                            multipliers,
+                            (self.at + channel + index * I::LANES, 0),
+                            out,
+                        );
+                    });
+                    channel += len;
+                }
+                channel
+            },
+        )
+    }
+}

@@ -1,0 +1,11 @@
+//! Kernels on int8 tensors, in which a byte `q` stands for `(q - zero) * scale`.
+//!
+//! They use only integers, and give the same bits on every CPU. Weights are from -127 to 127.
+
+pub mod depthwise;
+pub mod gemm;
+pub mod pool;
+pub mod requantize;
+pub mod rows;
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,120 @@
+//! The maximum and the mean of windows.
+
+use core::ops::Range;
+
+use super::gemm::Images;
+use crate::pool::Divisor;
+use crate::simd::Level;
+use crate::simd::integers::{Integers, MAX_INTEGERS, Several, dispatch_integers};
+
+/// Writes `lines` of the output, whose bytes mean what the input's do.
+pub fn max(level: Level, images: &Images<'_>, lines: Range<usize>, out: &mut [i8]) {
+    dispatch_integers!(level, 1, max_with::<16 or 4>(images, lines, out));
+}
+
+/// Plain loops over `N` channels, which the compiler vectorises.
+#[inline(always)]
+fn max_with<I: Integers, const N: usize>(
+    _: I::Token,
+    images: &Images<'_>,
+    lines: Range<usize>,
+    out: &mut [i8],
+) {
+    let Images { geometry, data, channels, .. } = *images;
+    out.fill(i8::MIN);
+    geometry.for_each_window(
+        lines,
+        #[inline(always)]
+        |position, patch| {
+            let (whole, rest) = out[position * channels..][..channels].as_chunks_mut::<N>();
+            patch.for_each_tap(
+                #[inline(always)]
+                |_, pixel| {
+                    let (x, x_rest) = data[pixel * channels..][..channels].as_chunks::<N>();
+                    for (largest, x) in whole.iter_mut().zip(x) {
+                        *largest = core::array::from_fn(|lane| largest[lane].max(x[lane]));
+                    }
+                    rest.iter_mut()
+                        .zip(x_rest)
+                        .for_each(|(largest, &x)| *largest = x.max(*largest));
+                },
+            );
+        },
+    );
+}
+
+/// A mean's byte is `round(sum * floor(multiplier / divisor) / 2^shift) + zero`, saturated.
+#[derive(Clone, Copy, Debug)]
+pub struct Mean {
+    pub divisor: Divisor,
+    pub multiplier: u32,
+    /// From 1 to 62.
+    pub shift: u32,
+    pub zero: i8,
+}
+
+/// Writes `lines` of the output.
+pub fn average(
+    level: Level,
+    images: &Images<'_>,
+    mean: &Mean,
+    lines: Range<usize>,
+    out: &mut [i8],
+) {
+    dispatch_integers!(level, 4, average_with(images, mean, lines, out));
+}
+
+#[inline(always)]
+fn average_with<I: Integers>(
+    token: I::Token,
+    images: &Images<'_>,
+    mean: &Mean,
+    lines: Range<usize>,
+    out: &mut [i8],
+) {
+    let Images { geometry, data, channels, zero } = *images;
+    geometry.for_each_window(
+        lines,
+        #[inline(always)]
+        |position, patch| {
+            let factor = i64::from(
+                u32::try_from(mean.divisor.of(patch))
+                    .map_or(0, |divisor| mean.multiplier / divisor),
+            );
+            let (start, out) = (
+                -i32::from(zero) * patch.taps_inside() as i32,
+                &mut out[position * channels..][..channels],
+            );
+            let mut channel = 0;
+            while channel < channels {
+                let mut sums = [0; MAX_INTEGERS];
+                macro_rules! add_up {
+                    ($vector:ty, $token:expr) => {{
+                        let mut sum = <$vector>::splat($token, start);
+                        patch.for_each_tap(
+                            #[inline(always)]
+                            |_, pixel| {
+                                sum = sum.add(<$vector>::load_i8(
+                                    $token,
+                                    &data[pixel * channels + channel..],
+                                ))
+                            },
+                        );
+                        sum.store(&mut sums);
+                        <$vector>::LANES
+                    }};
+                }
+                let len = if channels - channel >= I::LANES {
+                    add_up!(I, token)
+                } else {
+                    add_up!(Several<1>, ())
+                };
+                for (out, sum) in out[channel..][..len].iter_mut().zip(sums) {
+                    let scaled = (i64::from(sum) * factor + (1 << (mean.shift - 1))) >> mean.shift;
+                    *out = (scaled + i64::from(mean.zero)).clamp(-128, 127) as i8;
+                }
+                channel += len;
+            }
+        },
+    );
+}

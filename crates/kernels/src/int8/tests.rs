@@ -1,0 +1,245 @@
+//! Each kernel against plain loops in `i64`, bit for bit.
+
+use super::gemm::{self, Images, Layer};
+use super::requantize::{Ending, Rescale};
+use super::rows::{self, Coding};
+use super::{depthwise, pool};
+use crate::gemm::epilogue::Addend;
+use crate::pool::Divisor;
+use crate::testing::{Case, for_all, plain_taps};
+
+/// Bytes from `lowest` on, many of them at the ends of their range.
+fn bytes(case: &mut Case, len: usize, lowest: i8) -> Vec<i8> {
+    case.values(len).iter().map(|value| ((value * 150.0) as i8).max(lowest)).collect()
+}
+
+fn saturated(value: i64) -> i8 {
+    value.clamp(-128, 127) as i8
+}
+
+/// Checks what `run` makes of `sums`, with a random ending for so many `channels`.
+fn check_layer(
+    case: &mut Case,
+    channels: usize,
+    sums: &[i64],
+    run: impl FnOnce(Ending, &mut [i8]),
+) {
+    let bias: Vec<_> = case.values(channels + 8).iter().map(|value| (value * 2e4) as i32).collect();
+    let multipliers: Vec<_> = (0..channels + 8).map(|_| case.size(1, 1 << 15) as u16).collect();
+    let [old, residual] = [0; 2].map(|_| bytes(case, sums.len(), -128));
+    let (residual, added) =
+        [(Addend::None, &old), (Addend::Output, &old), (Addend::Slice(&residual[..]), &residual)]
+            [case.size(0, 2)];
+    let weight = if matches!(residual, Addend::None) { 0 } else { case.size(1, 70_000) as i32 };
+    let rescale = Rescale {
+        unit: 1 << case.size(5, 9),
+        weight,
+        offset: case.size(0, 1 << 22) as i32 - (1 << 21),
+    };
+    let mut out = old.clone();
+    run(Ending { bias: &bias, multipliers: &multipliers, rescale, residual }, &mut out);
+    let byte = |(at, sum): (usize, &i64)| {
+        let scaled = (sum + i64::from(bias[at % channels]))
+            * i64::from(multipliers[at % channels])
+            * i64::from(rescale.unit);
+        saturated(
+            ((scaled + (1 << 31)) >> 32)
+                + ((i64::from(added[at]) * i64::from(weight) + i64::from(rescale.offset)) >> 16),
+        )
+    };
+    assert_eq!(out, sums.iter().enumerate().map(byte).collect::<Vec<_>>(), "{:?}", case.level);
+}
+
+#[test]
+fn linear_layers_match_plain_loops() {
+    for_all(60, |case| {
+        let (level, rows, depth, width) =
+            (case.level, case.size(0, 19).max(4) - 3, case.size(1, 70), case.size(1, 35));
+        let (x, w) = (bytes(case, rows * depth, -128), bytes(case, depth * width, -127));
+        let sum = |at: usize| {
+            (0..depth)
+                .map(|term| {
+                    i64::from(x[at / width * depth + term])
+                        * i64::from(w[term * width + at % width])
+                })
+                .sum()
+        };
+        let weights: Vec<_> =
+            gemm::pack(depth, width, |term, column| w[term * width + column]).collect();
+        check_layer(case, width, &(0..rows * width).map(sum).collect::<Vec<_>>(), |ending, out| {
+            let (layer, run) = (
+                Layer { depth, width, groups: 1, weights: &weights, ending },
+                [gemm::multiply_row, gemm::multiply][usize::from(rows > 1)],
+            );
+            run(level, &layer, &x, &mut vec![-1; gemm::scratch_len(depth, rows)], out);
+        });
+    });
+}
+
+#[test]
+fn convolutions_match_plain_loops() {
+    for_all(60, |case| {
+        let (level, geometry, batch, groups) =
+            (case.level, case.geometry_often_3x3(), case.size(1, 2), case.size(0, 3).max(1));
+        let (size, width, zero) =
+            ([case.size(1, 5), 8][case.size(0, 1)], case.size(1, 11), bytes(case, 1, -128)[0]);
+        let (channels, columns, depth) = (groups * size, groups * width, geometry.taps() * size);
+        let (data, w) = (
+            bytes(case, batch * geometry.input_pixels() * channels, -128),
+            bytes(case, depth * columns, -127),
+        );
+        let from_padding = |at: usize| {
+            (0..depth)
+                .map(|term| i64::from(zero) * i64::from(w[term * columns + at % columns]))
+                .sum()
+        };
+        let mut sums: Vec<i64> =
+            (0..batch * geometry.output_pixels() * columns).map(from_padding).collect();
+        for (output, tap, input) in plain_taps(&geometry, batch) {
+            for (c, o) in (0..size).flat_map(|c| (0..columns).map(move |o| (c, o))) {
+                let x = i64::from(data[input * channels + o / width * size + c]) - i64::from(zero);
+                sums[output * columns + o] += x * i64::from(w[(tap * size + c) * columns + o]);
+            }
+        }
+        let w = &w;
+        let weights: Vec<_> = (0..groups)
+            .flat_map(|group| {
+                gemm::pack(depth, width, move |term, column| {
+                    w[term * columns + group * width + column]
+                })
+            })
+            .collect();
+        check_layer(case, columns, &sums, |ending, out| {
+            let (layer, images) = (
+                Layer { depth, width, groups, weights: &weights, ending },
+                Images { geometry: &geometry, data: &data, channels, zero },
+            );
+            gemm::convolve(
+                level,
+                &layer,
+                &images,
+                0..geometry.lines(batch),
+                &mut vec![-1; gemm::scratch_len_with_patch(depth)],
+                out,
+            );
+        });
+    });
+}
+
+#[test]
+fn depthwise_convolutions_match_plain_loops() {
+    for_all(40, |case| {
+        let (level, geometry, batch, channels, zero) = (
+            case.level,
+            case.geometry_often_3x3(),
+            case.size(1, 2),
+            case.size(1, 50),
+            bytes(case, 1, -128)[0],
+        );
+        let (data, w) = (
+            bytes(case, batch * geometry.input_pixels() * channels, -128),
+            bytes(case, geometry.taps() * channels, -127),
+        );
+        let mut sums = vec![0; batch * geometry.output_pixels() * channels];
+        for (output, tap, input) in plain_taps(&geometry, batch) {
+            for c in 0..channels {
+                sums[output * channels + c] += (i64::from(data[input * channels + c])
+                    - i64::from(zero))
+                    * i64::from(w[tap * channels + c]);
+            }
+        }
+        check_layer(case, channels, &sums, |ending, out| {
+            let images = Images { geometry: &geometry, data: &data, channels, zero };
+            depthwise::convolve(
+                level,
+                &images,
+                &w,
+                &ending,
+                0..geometry.lines(batch),
+                &mut vec![[9; 2]; geometry.taps()],
+                out,
+            );
+        });
+    });
+}
+
+#[test]
+fn pools_match_plain_loops() {
+    for_all(40, |case| {
+        let (geometry, batch, channels, zero) =
+            (case.geometry(true), case.size(1, 2), case.size(1, 37), bytes(case, 1, -128)[0]);
+        let (data, len) = (
+            bytes(case, batch * geometry.input_pixels() * channels, -128),
+            batch * geometry.output_pixels() * channels,
+        );
+        let mut windows = vec![Vec::new(); len];
+        for (output, _, input) in plain_taps(&geometry, batch) {
+            (0..channels)
+                .for_each(|c| windows[output * channels + c].push(data[input * channels + c]));
+        }
+        let (images, mut out) =
+            (Images { geometry: &geometry, data: &data, channels, zero }, vec![1; len]);
+        pool::max(case.level, &images, 0..geometry.lines(batch), &mut out);
+        assert!(
+            out.iter()
+                .zip(&windows)
+                .all(|(found, window)| found == window.iter().max().unwrap_or(&i8::MIN))
+        );
+
+        let mean = pool::Mean {
+            divisor: Divisor::WithoutPadding,
+            multiplier: 3_000_000_000,
+            shift: 32,
+            zero: 5,
+        };
+        pool::average(case.level, &images, &mean, 0..geometry.lines(batch), &mut out);
+        for (&found, window) in out.iter().zip(&windows) {
+            let sum: i64 = window.iter().map(|&x| i64::from(x) - i64::from(zero)).sum();
+            assert_eq!(
+                found,
+                saturated(
+                    ((sum * (3_000_000_000 / window.len().max(1) as i64) + (1 << 31)) >> 32) + 5
+                )
+            );
+        }
+    });
+}
+
+#[test]
+fn sums_and_softmax_are_within_half_a_step() {
+    let powers =
+        core::array::from_fn(|below| (65_535.0 * (-0.05 * below as f64).exp()).round() as u16);
+    for_all(20, |case| {
+        let len = case.size(1, 40);
+        let ([a, b], mut out) = ([0; 2].map(|_| bytes(case, len, -128)), vec![0; len]);
+        rows::add(case.level, [3 << 14, -1 << 15], 21 << 15, [&a, &b], &mut out);
+        for at in 0..len {
+            assert!(
+                (f64::from(out[at])
+                    - (0.75 * f64::from(a[at]) - 0.5 * f64::from(b[at]) + 10.0)
+                        .clamp(-128.0, 127.0))
+                .abs()
+                    <= 0.5
+            );
+        }
+        rows::softmax(len, &powers, &a, &mut out);
+        let power = |&x: &i8| (0.05 * f32::from(x)).exp();
+        for (x, &found) in a.iter().zip(&out) {
+            assert!(
+                (rows::PROBABILITIES.decode(found) - power(x) / a.iter().map(power).sum::<f32>())
+                    .abs()
+                    <= 0.51 / 255.0
+            );
+        }
+    });
+}
+
+#[test]
+fn numbers_go_to_the_nearest_byte_and_saturate() {
+    let coding = Coding { scale: 0.5, zero: -3 };
+    assert_eq!(
+        [0.0, 0.3, -0.8, 1e9, f32::NEG_INFINITY, f32::NAN].map(|value| coding.encode(value)),
+        [-3, -2, -5, 127, -128, -128]
+    );
+    assert!((i8::MIN..=i8::MAX).all(|byte| coding.encode(coding.decode(byte)) == byte));
+}

@@ -1,0 +1,6 @@
+//! Strided indices, and the kernels that only move elements.
+
+pub mod copy;
+pub mod indexing;
+pub mod pad;
+pub mod strided;

@@ -1,0 +1,30 @@
+//! The kernels of [shapewise](https://docs.rs/shapewise), and the steps that its plans are made of. Nothing here is stable.
+//!
+//! Kernels take slices and sizes, allocate nothing and need no `std`. Images are NHWC, or NDHWC in general:
+//! `[batch, depth, height, width, channels]`, so that vectors run across channels whatever the window.
+//! A slice that is too short for its sizes is a bug in the caller, and panics.
+#![cfg_attr(not(any(feature = "std", test)), no_std)]
+#![allow(missing_docs, missing_debug_implementations, reason = "it is public only to shapewise")]
+#![allow(clippy::len_without_is_empty, clippy::should_implement_trait, reason = "likewise")]
+
+pub mod attention;
+pub mod conv;
+pub mod elementwise;
+pub mod gemm;
+pub mod int8;
+pub mod layout;
+pub mod norm;
+pub mod pool;
+pub mod reduce;
+pub mod resize;
+pub mod rnn;
+pub mod simd;
+#[forbid(unsafe_code)]
+pub mod steps;
+#[cfg(test)]
+mod testing;
+
+use num_complex::Complex;
+
+/// The most axes that a tensor can have.
+pub const MAX_RANK: usize = 6;

@@ -1,0 +1,4 @@
+//! Normalisations.
+
+pub mod batch_norm;
+pub mod layer_norm;

@@ -1,0 +1,6 @@
+//! Recurrent layers.
+
+pub mod backward;
+mod forward;
+
+pub use forward::*;

@@ -1,0 +1,147 @@
+//! Seeded random cases for the kernels' property tests.
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+
+use crate::conv::geometry::Geometry;
+use crate::conv::window::WindowSizes;
+use crate::gemm::epilogue::{Addend, Clip, Finish};
+use crate::simd::Level;
+
+pub struct Case {
+    pub level: Level,
+    rng: StdRng,
+    seed: u64,
+}
+
+/// Runs `property` on `count` seeds at every SIMD level.
+pub fn for_all(count: u64, property: impl Fn(&mut Case)) {
+    for level in Level::all() {
+        for seed in 0..count {
+            property(&mut Case { level, rng: StdRng::seed_from_u64(seed), seed });
+        }
+    }
+}
+
+impl Case {
+    /// A size from `low` to `high`, both included.
+    pub fn size(&mut self, low: usize, high: usize) -> usize {
+        self.rng.random_range(low..=high)
+    }
+
+    pub fn values(&mut self, len: usize) -> Vec<f32> {
+        (0..len).map(|_| self.rng.random_range(-1.0..1.0)).collect()
+    }
+
+    /// One to three axes of windows that fit, and that suit a pool if `pool`.
+    pub fn geometry(&mut self, pool: bool) -> Geometry {
+        let (mut input, mut windows) = (Vec::new(), Vec::new());
+        let axes = self.size(1, 3);
+        while input.len() < axes {
+            let kernel = self.size(1, 4);
+            let [before, after] = [0; 2].map(|_| self.size(0, if pool { kernel / 2 } else { 3 }));
+            let window = WindowSizes::new(kernel)
+                .with_stride(self.size(1, 3))
+                .with_uneven_padding(before, after)
+                .with_ceil_mode(pool && self.size(0, 1) == 1)
+                .with_dilation(self.size(1, 2));
+            let size = self.size(1, 18 / axes);
+            if window.output_size(size).is_some() {
+                input.push(size);
+                windows.push(window);
+            }
+        }
+        Geometry::new(&input, &windows).unwrap()
+    }
+
+    /// [`geometry`](Self::geometry), but half the time with the window that has kernels of its own.
+    pub fn geometry_often_3x3(&mut self) -> Geometry {
+        if self.size(0, 1) == 0 {
+            return self.geometry(false);
+        }
+        let windows = [0; 2].map(|_| {
+            WindowSizes::new(3)
+                .with_stride(self.size(1, 2))
+                .with_dilation(self.size(1, 2))
+                .with_uneven_padding(self.size(0, 3), self.size(2, 3))
+        });
+        Geometry::new(&[self.size(3, 6), self.size(3, 12)], &windows).unwrap()
+    }
+
+    /// Any combination of the things that can be done to a sum.
+    pub fn finish<'a>(&mut self, bias: &'a [f32], residual: &'a [f32]) -> Finish<'a, f32> {
+        let addend = [Addend::None, Addend::Output, Addend::Slice(residual)][self.size(0, 2)];
+        Finish {
+            bias: [&[], bias][self.size(0, 1)],
+            addend,
+            clip: [Clip::None, Clip::Relu, Clip::Relu6][self.size(0, 2)],
+        }
+    }
+
+    /// Checks `actual` against a result that plain loops computed in `f64`.
+    #[track_caller]
+    pub fn assert_close(&self, actual: &[f32], expected: &[f64]) {
+        assert_eq!(actual.len(), expected.len());
+        let finite = expected.iter().filter(|value| value.is_finite());
+        let tolerance = 2e-6 * finite.fold(1.0, |largest, value| value.abs().max(largest));
+        for (index, (&actual, &expected)) in actual.iter().zip(expected).enumerate() {
+            let actual = f64::from(actual);
+            assert!(
+                actual == expected
+                    || (actual - expected).abs() <= tolerance
+                    || (actual.is_nan() && expected.is_nan()),
+                "element {index} is {actual}, not {expected} (seed {}, {:?})",
+                self.seed,
+                self.level,
+            );
+        }
+    }
+}
+
+pub fn widen(values: &[f32]) -> Vec<f64> {
+    values.iter().map(|&value| value.into()).collect()
+}
+
+/// Every (output pixel, tap, input pixel) of a batch, by the definition of a window.
+pub fn plain_taps(geometry: &Geometry, batch: usize) -> Vec<(usize, usize, usize)> {
+    let unravel = |index: usize, [_, h, w]: [usize; 3]| [index / (h * w), index / w % h, index % w];
+    let mut all = Vec::new();
+    for output in 0..batch * geometry.output_pixels() {
+        let position = unravel(output % geometry.output_pixels(), geometry.output);
+        'taps: for tap in 0..geometry.taps() {
+            let within = unravel(tap, geometry.windows.map(|window| window.kernel));
+            let mut input = output / geometry.output_pixels();
+            for (axis, window) in geometry.windows.iter().enumerate() {
+                let padded = position[axis] * window.stride + within[axis] * window.dilation;
+                let before = window.padding[0];
+                if !(before..before + geometry.input[axis]).contains(&padded) {
+                    continue 'taps;
+                }
+                input = input * geometry.input[axis] + padded - before;
+            }
+            all.push((output, tap, input));
+        }
+    }
+    all
+}
+
+/// What `finish` makes of the `sum` at `index`, if the output held `start` before.
+pub fn plain_finish(
+    finish: Finish<f32>,
+    sum: f64,
+    column: usize,
+    index: usize,
+    start: &[f32],
+) -> f64 {
+    let addend = match finish.addend {
+        Addend::None => 0.0,
+        Addend::Output => start[index],
+        Addend::Slice(values) => values[index],
+    };
+    let total = sum + f64::from(addend) + finish.bias.get(column).map_or(0.0, |&bias| bias.into());
+    match finish.clip {
+        Clip::None => total,
+        Clip::Relu => total.clamp(0.0, f64::INFINITY),
+        Clip::Relu6 => total.clamp(0.0, 6.0),
+    }
+}
