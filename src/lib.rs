@@ -97,6 +97,8 @@ macro_rules! with_std {
 }
 
 #[cfg(feature = "std")]
+mod autograd;
+#[cfg(feature = "std")]
 pub mod dynamic;
 #[cfg(feature = "std")]
 mod error;

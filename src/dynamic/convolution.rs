@@ -2,8 +2,8 @@
 
 use super::call::{accumulate, frames_last, read, read_sized, refuse};
 use super::pooling::with_spatial;
+use crate::ops::conv::windows::Role;
 use crate::ops::conv::{Conv, InputGradient, WeightGradient};
-use crate::ops::windows::Role;
 use crate::shape::WindowSizes;
 use crate::tensor::{Axes, RawTensor};
 use crate::{DynTensor, Result};

@@ -3,7 +3,7 @@
 use super::call::{Call, call};
 use super::convolution::Convolution;
 use super::{Spatial, Volumetric};
-use crate::ops::windows::Role;
+use crate::ops::conv::windows::Role;
 use crate::shape::WindowSizes;
 use crate::{DynTensor, Float, Result};
 

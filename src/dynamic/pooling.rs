@@ -3,10 +3,10 @@
 use super::call::{read, read_sized, refuse};
 use crate::kernels::conv::geometry::Geometry;
 use crate::kernels::pool::argmax::NO_WINNER;
-use crate::ops::avg_pool::AvgPool;
-use crate::ops::resample::Rule;
-use crate::ops::windows::Role;
-use crate::ops::winners::{Route, Way};
+use crate::ops::conv::windows::Role;
+use crate::ops::pool::avg_pool::AvgPool;
+use crate::ops::pool::unpool::{Route, Way};
+use crate::ops::resize::resample::Rule;
 use crate::shape::WindowSizes;
 use crate::tensor::{Axes, RawTensor};
 use crate::{Divisor, DynTensor, Result};

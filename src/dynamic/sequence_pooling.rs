@@ -2,8 +2,8 @@
 
 use super::call::{Call, call, frames_last, read_sized, refuse};
 use super::pooling::{average_gradient, check_in_windows, route};
-use crate::ops::windows::Role;
-use crate::ops::winners::Way;
+use crate::ops::conv::windows::Role;
+use crate::ops::pool::unpool::Way;
 use crate::shape::WindowSizes;
 use crate::tensor::{Array, Axes, RawTensor, Scalar};
 use crate::{Divisor, DynTensor, Float, Result};

@@ -4,125 +4,82 @@
 //! parameters, files and modes. [`derive(Sequential)`](Sequential) chains its fields; for any other
 //! topology, implement [`Forward`] by hand.
 
-mod activation;
-mod adaptive_pool;
-mod attention;
-mod axis_activation;
-mod batch_norm;
-mod bilinear;
-mod buffer;
-mod carried;
-mod cell_kind;
-mod containers;
-mod context;
-mod conv;
-mod conv_tbc;
-mod conv_transpose;
-mod cures;
-mod dropout;
-mod embedding;
-mod embedding_bag;
-mod flatten;
-mod fold;
-mod fractional_pool;
-mod grid;
-mod group_norm;
-mod indices;
-mod initializer;
-mod layer_norm;
-mod linear;
-mod list;
-mod loading;
+pub(crate) mod container;
+pub(crate) mod layers;
 pub mod loss;
-mod lp_pool;
-pub(crate) mod mode;
-mod module;
-mod module_ext;
-mod outline;
-mod pad;
-mod param;
-mod parts;
-mod pool;
-mod prelu;
-mod presence;
-mod provenance;
-mod recurrent;
-mod recurrent_cell;
-pub(crate) mod settings;
-mod shuffle;
-pub(crate) mod state;
-mod stream;
-pub(crate) mod streams;
-mod transformer;
-mod tuple;
-mod upsample;
-mod variants;
-mod visit;
-mod weight_norm;
+pub(crate) mod module;
 
-pub use activation::*;
-pub use adaptive_pool::*;
-pub use attention::MultiheadAttention;
-pub use axis_activation::{Brelu, Glu, GumbelSoftmax, LogSoftmax, Softmax};
-pub use batch_norm::{
+pub use container::wrappers::{Identity, Residual};
+pub use layers::activation::along_axis::{Brelu, Glu, GumbelSoftmax, LogSoftmax, Softmax};
+pub use layers::activation::dropout::{
+    AlphaDropout, ChannelDropout, Dropout, Dropout1d, Dropout2d, Dropout3d, FeatureAlphaDropout,
+};
+pub use layers::activation::elementwise::*;
+pub use layers::activation::prelu::{ChannelPrelu, Prelu, Rrelu};
+pub use layers::conv::fold::{Fold, Unfold};
+pub use layers::conv::plain::{Conv, Conv1d, Conv2d, Conv3d};
+pub use layers::conv::tbc::ConvTbc;
+pub use layers::conv::transposed::{
+    ConvTranspose, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d,
+};
+pub use layers::linear::bilinear::Bilinear;
+pub use layers::linear::dense::Linear;
+pub use layers::linear::embedding::Embedding;
+pub use layers::linear::embedding_bag::{BagMode, EmbeddingBag};
+pub use layers::norm::batch_norm::{
     BatchNorm, BatchNorm1d, BatchNorm2d, BatchNorm3d, InstanceNorm, InstanceNorm1d, InstanceNorm2d,
     InstanceNorm3d,
 };
-pub use bilinear::Bilinear;
-pub use buffer::Buffer;
-pub use cell_kind::{CellKind, GruKind, LstmKind, ProjectedKind, RecurrentState, RnnKind};
-pub use containers::{Identity, Residual};
-pub use context::ForwardContext;
-pub use conv::{Conv, Conv1d, Conv2d, Conv3d};
-pub use conv_tbc::ConvTbc;
-pub use conv_transpose::{ConvTranspose, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d};
-pub use dropout::{
-    AlphaDropout, ChannelDropout, Dropout, Dropout1d, Dropout2d, Dropout3d, FeatureAlphaDropout,
-};
-pub use embedding::Embedding;
-pub use embedding_bag::{BagMode, EmbeddingBag};
-pub use flatten::{Flatten, Unflatten};
-pub use fold::{Fold, Unfold};
-pub use fractional_pool::{FractionalMaxPool, FractionalMaxPool2d, FractionalMaxPool3d};
-pub use grid::{AffineGrid, GridSample};
-pub use group_norm::{GroupNorm, LocalResponseNorm};
-pub use indices::{MaxUnpool, MaxUnpool1d, MaxUnpool2d, MaxUnpool3d, WithIndices};
-pub use initializer::{Fan, Initializer};
-pub use layer_norm::{LayerNorm, LayerNormOver, RmsNorm, RmsNormOver};
-pub use linear::Linear;
-pub use loss::shortcut::{cross_entropy, cross_entropy_last};
-pub use lp_pool::{FeatureLpPool, LpPool, LpPool1d, LpPool2d, LpPool3d};
-pub use mode::Mode;
-pub use module::{Forward, Init, Module};
-pub use module_ext::ModuleExt;
-pub(crate) use module_ext::chosen;
-pub use outline::{LayerSummary, ModelSummary};
-pub use pad::{Pad, Pad1d, Pad2d, Pad3d};
-pub use param::Param;
-pub use parts::{
+pub use layers::norm::group_norm::{GroupNorm, LocalResponseNorm};
+pub use layers::norm::layer_norm::{LayerNorm, LayerNormOver, RmsNorm, RmsNormOver};
+pub use layers::options::parts::{
     HasAffine, HasBias, HasExtraKeys, HasRunningStats, NoAffine, NoBias, NoRunningStats,
     WithAffine, WithBiasKv, WithRunningStats, WithZeroAttention,
 };
-pub use pool::{
+pub use layers::options::presence::{Presence, With, Without};
+pub use layers::options::variants::{
+    Causal, Ceil, HasCausalPadding, HasCeilMode, HasSamePadding, Same,
+};
+pub use layers::pool::adaptive::*;
+pub use layers::pool::fractional::{FractionalMaxPool, FractionalMaxPool2d, FractionalMaxPool3d};
+pub use layers::pool::indices::{MaxUnpool, MaxUnpool1d, MaxUnpool2d, MaxUnpool3d, WithIndices};
+pub use layers::pool::lp::{FeatureLpPool, LpPool, LpPool1d, LpPool2d, LpPool3d};
+pub use layers::pool::windows::{
     AvgPool, AvgPool1d, AvgPool2d, AvgPool3d, MaxPool, MaxPool1d, MaxPool2d, MaxPool3d,
 };
-pub use prelu::{ChannelPrelu, Prelu, Rrelu};
-pub use presence::{Presence, With, Without};
-pub use recurrent::{Gru, LayerState, Lstm, ProjectedLstm, Recurrent, Rnn};
-pub use recurrent_cell::{CellState, GruCell, LstmCell, RecurrentCell, RnnCell};
-pub use shuffle::{ChannelShuffle, PixelShuffle, PixelUnshuffle};
-pub use state::Leniency;
-pub use transformer::{Activation, TransformerDecoderLayer, TransformerEncoderLayer};
-pub use upsample::{Upsample, Upsample1d, Upsample2d, Upsample3d};
-pub use variants::{Causal, Ceil, HasCausalPadding, HasCeilMode, HasSamePadding, Same};
-pub(crate) use visit::{Entry, EntryMut, visit, visit_mut};
-pub use visit::{Visitor, VisitorMut};
+pub use layers::resize::flatten::{Flatten, Unflatten};
+pub use layers::resize::grid::{AffineGrid, GridSample};
+pub use layers::resize::pad::{Pad, Pad1d, Pad2d, Pad3d};
+pub use layers::resize::shuffle::{ChannelShuffle, PixelShuffle, PixelUnshuffle};
+pub use layers::resize::upsample::{Upsample, Upsample1d, Upsample2d, Upsample3d};
+pub use layers::sequence::attention::MultiheadAttention;
+pub use layers::sequence::cell_kind::{
+    CellKind, GruKind, LstmKind, ProjectedKind, RecurrentState, RnnKind,
+};
+pub use layers::sequence::recurrent::{Gru, LayerState, Lstm, ProjectedLstm, Recurrent, Rnn};
+pub use layers::sequence::recurrent_cell::{CellState, GruCell, LstmCell, RecurrentCell, RnnCell};
+pub use layers::sequence::transformer::{
+    Activation, TransformerDecoderLayer, TransformerEncoderLayer,
+};
+pub use loss::shortcut::{cross_entropy, cross_entropy_last};
+pub use module::buffer::Buffer;
+pub use module::context::ForwardContext;
+pub use module::ext::ModuleExt;
+pub(crate) use module::ext::chosen;
+pub use module::initializer::{Fan, Initializer};
+pub use module::mode::Mode;
+pub use module::outline::{LayerSummary, ModelSummary};
+pub use module::param::Param;
+pub use module::state_dict::Leniency;
+pub(crate) use module::visit::{Entry, EntryMut, visit, visit_mut};
+pub use module::visit::{Visitor, VisitorMut};
+pub use module::{Forward, Init, Module};
 
 /// What `derive(Module)` calls.
 #[doc(hidden)]
 pub mod derive {
-    pub use super::carried::{ByClone, ByConversion, ByNothing, Probe};
-    pub use crate::ops::blank::with_real_draws;
+    pub use super::module::carried::{ByClone, ByConversion, ByNothing, Probe};
+    pub use crate::ops::create::blank::with_real_draws;
 }
 
 /// Implements [`Module`](trait@Module) and [`Init`] for a struct whose fields are modules.

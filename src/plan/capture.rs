@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use super::graph::{Graph, Id, Kind, Layer, Node, Norm, Sums};
 use super::program::Port;
+use crate::autograd::reroute::Reroute;
 use crate::kernels::gemm::epilogue::Clip;
-use crate::ops::autograd::reroute::Reroute;
-use crate::ops::batch_norm::Normalise;
+use crate::ops::conv::backward::flipped;
 use crate::ops::conv::{Conv, InputGradient, weight_order};
-use crate::ops::conv_gradients::flipped;
+use crate::ops::layout::view::View;
 use crate::ops::matmul::Multiply;
-use crate::ops::view::View;
+use crate::ops::norm::batch_norm::Normalise;
 use crate::tensor::trace::{self, Source};
 use crate::tensor::{self, Array, Axes, NodeId, RawTensor};
 use crate::{DType, Result};

@@ -5,7 +5,7 @@ use bytemuck::Pod;
 use super::bytes;
 use super::program::{Form, Kernel, Program, Slot, Step};
 use crate::kernels::gemm::chain;
-use crate::ops::grid_sample::point_cost;
+use crate::ops::resize::grid_sample::point_cost;
 use crate::runtime::{Context, Geometry, Operand, PlanElement, Rest, finish, split, values_of};
 use crate::simd::integers::MAX_ROWS;
 use crate::tensor::{Axes, Call, Team, threads, with_element};

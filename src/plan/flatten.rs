@@ -2,9 +2,9 @@
 
 use super::graph::{Graph, Id, Kind, Layer, Sums};
 use crate::kernels::elementwise::{Binary, Unary};
-use crate::ops::avg_pool::AvgPool;
-use crate::ops::max_pool::MaxPool;
-use crate::ops::view::View;
+use crate::ops::layout::view::View;
+use crate::ops::pool::avg_pool::AvgPool;
+use crate::ops::pool::max_pool::MaxPool;
 
 pub fn flatten(graph: &mut Graph) {
     let uses = graph.uses();

@@ -5,7 +5,7 @@ use crate::kernels::conv::geometry::{Geometry, Span};
 use crate::kernels::elementwise::{Binary, Unary};
 use crate::kernels::gemm::can_pool;
 use crate::kernels::gemm::epilogue::Clip;
-use crate::ops::max_pool::MaxPool;
+use crate::ops::pool::max_pool::MaxPool;
 use crate::tensor::Op;
 
 pub fn fuse(graph: &mut Graph) {

@@ -4,9 +4,9 @@ use std::fmt::{self, Debug, Display};
 use std::marker::PhantomData;
 
 use self::sealed::{Leaf, Leaves};
+use crate::autograd::bundle::for_each_tuple;
+use crate::autograd::bundle::sealed::Fixed;
 use crate::error::or_panic;
-use crate::ops::autograd::bundle::for_each_tuple;
-use crate::ops::autograd::bundle::sealed::Fixed;
 use crate::runtime::{PlanElement, bytes_of, values_of};
 use crate::shape::OneElement;
 use crate::{Const, Element, Shape, Tensor};

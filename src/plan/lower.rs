@@ -6,10 +6,10 @@ use super::graph::{Kind, Node, Norm};
 use super::layout::{Call, Home, Value};
 use super::program::{Kernel, Port, Program, Slot};
 use super::quantize::Weights;
-use crate::ops::{self, view::View};
+use crate::ops::layout::view::View;
 use crate::runtime::{self, Binary, Comparison, Unary};
 use crate::tensor::{Array, Axes, Layout, Op, Scalar};
-use crate::{DType, Result};
+use crate::{DType, Result, ops};
 
 impl Program {
     /// The steps of `node` in the types that it was recorded in.
@@ -79,11 +79,11 @@ impl Program {
         let has_halves = [x.dtype, port.dtype].iter().any(|dtype| dtype.size() == 2);
         let value = if let Some(view) = op.downcast() {
             self.view(*view, x)
-        } else if let Some(&ops::concat::Join { axis }) = op.downcast() {
+        } else if let Some(&ops::layout::concat::Join { axis }) = op.downcast() {
             self.concat(axis, inputs, port)
         } else if let Some(value) = self.on_tensors(op, inputs, port)? {
             Ok(value)
-        } else if let Some(pad @ ops::pad::Pad { reversed: false, .. }) = op.downcast() {
+        } else if let Some(pad @ ops::layout::pad::Pad { reversed: false, .. }) = op.downcast() {
             self.pad(pad, x, port)
         } else if let Some(shuffle) = op.downcast() {
             self.shuffle(shuffle, x)
@@ -91,7 +91,7 @@ impl Program {
             return Ok(None);
         } else if let Some(&comparison) = op.downcast::<Comparison>() {
             self.elementwise(name, runtime::Compare { comparison }.into(), inputs, port)
-        } else if op.downcast::<ops::cast::Cast>().is_some() {
+        } else if op.downcast::<ops::elementwise::cast::Cast>().is_some() {
             self.cast(x, port)
         } else if let Some(&ops::reduce::Locate { fold, axis }) = op.downcast() {
             let step = runtime::Locate {
@@ -121,7 +121,7 @@ impl Program {
             return Ok(None);
         } else if let Some(&function) = op.downcast::<Unary>() {
             self.elementwise(name, runtime::Map { function }.into(), inputs, port)
-        } else if let Some(&ops::softmax::Softmax { log, axis }) = op.downcast() {
+        } else if let Some(&ops::reduce::softmax::Softmax { log, axis }) = op.downcast() {
             self.unary(
                 name,
                 runtime::Softmax { log, len: port.sizes[axis] }.into(),

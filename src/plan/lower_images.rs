@@ -2,10 +2,12 @@
 
 use super::layout::{Call, Value};
 use super::program::{Kernel, Port, Program};
-use crate::ops::winners::{Route, Routing, Way};
-use crate::ops::{self, pad::Pad, resample::Resample, shuffle::Shuffle};
+use crate::ops::layout::pad::Pad;
+use crate::ops::layout::shuffle::Shuffle;
+use crate::ops::pool::unpool::{Route, Routing, Way};
+use crate::ops::resize::resample::Resample;
 use crate::tensor::{Array, Axes, Layout, Op, Scalar};
-use crate::{DType, Result, runtime};
+use crate::{DType, Result, ops, runtime};
 
 impl Program {
     /// The steps of an op on `f32` images, or `None` if it is not one that has any.
@@ -17,13 +19,13 @@ impl Program {
     ) -> Result<Option<Value>> {
         let (name, x, rank) = (op.name(), &inputs[0], port.sizes.len());
         let Some(&channels) = port.sizes.get(1) else { return Ok(None) };
-        let pool = if let Some(&ops::max_pool::MaxPool(geometry)) = op.downcast() {
+        let pool = if let Some(&ops::pool::max_pool::MaxPool(geometry)) = op.downcast() {
             Some(runtime::MaxPool { geometry, channels }.into())
-        } else if let Some(&ops::max_pool::Winners(geometry)) = op.downcast() {
+        } else if let Some(&ops::pool::max_pool::Winners(geometry)) = op.downcast() {
             Some(runtime::Winners { geometry, channels }.into())
-        } else if let Some(&ops::adaptive_pool::AdaptiveWinners(regions)) = op.downcast() {
+        } else if let Some(&ops::pool::adaptive_pool::AdaptiveWinners(regions)) = op.downcast() {
             Some(runtime::AdaptiveWinners { regions, channels }.into())
-        } else if let Some(&ops::avg_pool::AvgPool { geometry, divisor, reversed: false }) =
+        } else if let Some(&ops::pool::avg_pool::AvgPool { geometry, divisor, reversed: false }) =
             op.downcast()
         {
             Some(runtime::AvgPool { geometry, channels, divisor }.into())
@@ -33,7 +35,7 @@ impl Program {
         let (channels_last, row_major) = (Axes::channels_last(rank), Axes::in_order(rank));
         let value = if let Some(pool) = pool {
             self.unary(name, pool, x, port, &channels_last)
-        } else if let Some(&ops::fractional_pool::FractionalWinners { regions, kernel }) =
+        } else if let Some(&ops::pool::fractional_pool::FractionalWinners { regions, kernel }) =
             op.downcast()
         {
             let step = runtime::FractionalWinners { regions, kernel, axes: rank - 2 };
@@ -43,14 +45,14 @@ impl Program {
             return self.route(route, inputs, port);
         } else if let Some(resample) = op.downcast() {
             self.resample(resample, x, port)
-        } else if let Some(&ops::unfold::Unfold { geometry, reversed, .. }) = op.downcast() {
+        } else if let Some(&ops::conv::unfold::Unfold { geometry, reversed, .. }) = op.downcast() {
             let argument = self.dense(x, &Axes::in_order(x.sizes().len()))?;
             self.compute(
                 Call::new(name, runtime::Unfold { geometry, reversed }, [argument], inputs),
                 port,
                 &row_major,
             )
-        } else if let Some(&ops::grid_sample::GridSample(sampler)) = op.downcast() {
+        } else if let Some(&ops::resize::grid_sample::GridSample(sampler)) = op.downcast() {
             let step = runtime::GridSample { sampler, points: port.sizes[2..].iter().product() };
             let arguments = [self.dense(x, &channels_last)?, self.dense(&inputs[1], &row_major)?];
             self.compute(Call::new(name, step, arguments, inputs), port, &channels_last)

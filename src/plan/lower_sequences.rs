@@ -4,9 +4,9 @@ use super::layout::{Call, Home, Value};
 use super::program::{Argument, Kernel, Port, Program};
 use super::quantize::Weights;
 use crate::kernels::rnn::BLOCK;
-use crate::ops::attention::Attend;
-use crate::ops::recurrent::{Recur, blocked};
-use crate::ops::row_norm::RowNorm;
+use crate::ops::norm::layer_norm::RowNorm;
+use crate::ops::sequence::attention::Attend;
+use crate::ops::sequence::rnn::{Recur, blocked};
 use crate::tensor::{Axes, Layout, Op};
 use crate::{Result, runtime};
 

@@ -2,12 +2,12 @@
 
 use super::layout::{Call, Value};
 use super::program::{Kernel, Port, Program};
-use crate::ops::complex::{FromParts, Part};
+use crate::ops::distance::pairwise::MeasurePairs;
+use crate::ops::elementwise::check::Require;
+use crate::ops::elementwise::complex::{FromParts, Part};
 use crate::ops::indexing::{Choose, Gather, IndexSelect, Scatter, lookup};
-use crate::ops::pairs::MeasurePairs;
-use crate::ops::require::Require;
-use crate::ops::scan::Accumulate;
-use crate::ops::sort::Order;
+use crate::ops::reduce::scan::Accumulate;
+use crate::ops::reduce::sort::Order;
 use crate::tensor::{Axes, Layout, Op};
 use crate::{DType, Result, runtime};
 

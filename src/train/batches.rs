@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use rand::Rng;
 use rand::seq::SliceRandom;
 
+use crate::autograd::bundle::for_each_tuple;
 use crate::error::or_panic;
-use crate::ops::autograd::bundle::for_each_tuple;
 use crate::shape::{Dim, Dyn, HasAxis};
 use crate::tensor::{RawTensor, trace};
 use crate::{DynTensor, Element, Error, Result, Tensor};

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use super::{Optimizer, Resumable};
 use crate::io::StateDict;
-use crate::nn::state::CHECKPOINT_KEY;
-use crate::nn::{Module, streams};
+use crate::nn::Module;
+use crate::nn::module::state_dict::CHECKPOINT_KEY;
+use crate::nn::module::streams;
 use crate::{Error, Result, Tensor};
 
 /// The state of a model, its optimiser and other [`Resumable`] things at one moment.

@@ -1,6 +1,8 @@
 //! What would make a step silently wrong.
 
-use crate::nn::{Entry, Module, mode, visit};
+use crate::nn::module::mode;
+use crate::nn::visit;
+use crate::nn::{Entry, Module};
 use crate::tensor::{Axes, RawTensor};
 use crate::{Error, Gradients, Result};
 

@@ -1,7 +1,8 @@
 //! The norm of one model's gradients.
 
 use crate::Gradients;
-use crate::nn::{Entry, Module, visit};
+use crate::nn::visit;
+use crate::nn::{Entry, Module};
 use crate::tensor::NodeId;
 
 fn trainable(model: &dyn Module) -> Vec<NodeId> {

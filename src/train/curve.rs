@@ -3,7 +3,7 @@
 use std::f64::consts::PI;
 use std::sync::Arc;
 
-use crate::nn::settings::non_negative;
+use crate::nn::module::settings::non_negative;
 
 /// How a [`Schedule`](super::Schedule) changes a learning rate with the number of its steps.
 ///

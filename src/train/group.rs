@@ -1,7 +1,7 @@
 //! Parameters with settings of their own.
 
 use crate::io::Pattern;
-use crate::nn::settings::settings;
+use crate::nn::module::settings::settings;
 
 /// Some of a model's parameters, for which an optimiser has other settings than for the rest.
 ///

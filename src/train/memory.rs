@@ -8,7 +8,9 @@ use std::sync::Weak;
 
 use crate::Result;
 use crate::kernels::elementwise::update::{Rule, Update, update};
-use crate::nn::{Entry, Module, state, visit};
+use crate::nn::module::state_dict;
+use crate::nn::visit;
+use crate::nn::{Entry, Module};
 use crate::simd::Level;
 use crate::tensor::{Array, Axes, NodeId, threads, with_float};
 
@@ -108,7 +110,7 @@ impl Memories {
                 && memory.sizes == weights.sizes()
             {
                 for moment in memory.moments.iter_mut().flatten() {
-                    *moment = state::stored_like(&weights, moment)?;
+                    *moment = state_dict::stored_like(&weights, moment)?;
                 }
                 self.by_parameter.insert(id, Memory { life, seen: self.looks, ..memory });
             }

@@ -3,7 +3,7 @@
 use super::resumable::{count_in, same_keys};
 use super::{Optimizer, Resumable};
 use crate::io::StateDict;
-use crate::nn::settings::settings;
+use crate::nn::module::settings::settings;
 use crate::{Result, Tensor};
 
 /// Lowers an optimiser's learning rate when a measure, such as the validation loss, stops improving.

@@ -4,7 +4,7 @@ use rand::SeedableRng;
 use rand::rngs::ChaCha12Rng;
 
 use crate::io::StateDict;
-use crate::nn::state::compare;
+use crate::nn::module::state_dict::compare;
 use crate::{Const, Error, Result, Tensor};
 
 /// Something whose state a [`Checkpoint`](super::Checkpoint) can hold besides the model and the optimiser.

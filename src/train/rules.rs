@@ -7,7 +7,7 @@ use crate::error::or_panic;
 use crate::io::StateDict;
 use crate::kernels::elementwise::update::Rule;
 use crate::nn::Module;
-use crate::nn::settings::{non_negative, settings};
+use crate::nn::module::settings::{non_negative, settings};
 use crate::{Gradients, Result};
 
 macro_rules! optimizers {

@@ -5,7 +5,8 @@ use super::resumable::rate_in;
 use super::{Group, checks};
 use crate::io::StateDict;
 use crate::kernels::elementwise::update::Rule;
-use crate::nn::{EntryMut, Module, chosen, state, visit_mut};
+use crate::nn::module::state_dict;
+use crate::nn::{EntryMut, Module, chosen, visit_mut};
 use crate::tensor::{RawTensor, trace};
 use crate::{Error, Gradients, Result, Tensor};
 
@@ -119,7 +120,7 @@ impl Stepper {
             let memory = new.memories.of(*id, key, weights.sizes(), || life.clone());
             memory.moments = names.map(|name| name.map(|_| weights.clone()));
         }
-        state::compare(&new.state_dict(model, names)?, given).into_result()?;
+        state_dict::compare(&new.state_dict(model, names)?, given).into_result()?;
 
         for Parameter { key, id, weights, life } in stepped {
             let memory = new.memories.of(id, &key, weights.sizes(), || life);
@@ -127,7 +128,7 @@ impl Stepper {
             for (moment, name) in memory.moments.iter_mut().zip(names) {
                 *moment = name
                     .map(|name| {
-                        state::stored_like(&weights, &given.arrays[&format!("{name}/{key}")])
+                        state_dict::stored_like(&weights, &given.arrays[&format!("{name}/{key}")])
                     })
                     .transpose()?;
             }

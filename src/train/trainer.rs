@@ -10,8 +10,10 @@ use super::{BatchLoss, Checkpoint, Curve, Optimizer, Resumable, Schedule, checks
 use crate::error::or_panic;
 use crate::io::StateDict;
 use crate::kernels::elementwise::dropout::random_bits;
-use crate::nn::settings::settings;
-use crate::nn::{Entry, EntryMut, ForwardContext, Mode, Module, mode, streams, visit, visit_mut};
+use crate::nn::module::settings::settings;
+use crate::nn::module::{mode, streams};
+use crate::nn::visit;
+use crate::nn::{Entry, EntryMut, ForwardContext, Mode, Module, visit_mut};
 use crate::tensor::Array;
 use crate::{Float, Gradients, Result, Tensor, no_grad};
 

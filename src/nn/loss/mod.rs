@@ -42,7 +42,7 @@ macro_rules! loss {
                 Self::default()
             }
 
-            $crate::nn::settings::settings! {$(
+            $crate::nn::module::settings::settings! {$(
                 $(#[$about])*
                 #[doc = concat!("The default is ", stringify!($default), ".")]
                 $with($field: $type) $(: $check)?;

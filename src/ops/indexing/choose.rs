@@ -2,7 +2,7 @@
 
 use crate::kernels::elementwise::plain::choose;
 use crate::ops::Operand;
-use crate::ops::binary::{Aligned, common_order};
+use crate::ops::elementwise::binary::{Aligned, common_order};
 use crate::shape::Shape;
 use crate::tensor::{Array, Backward, Call, Keeps, Op, RawTensor, Scalar, threads, with_element};
 use crate::{DynTensor, Element, Result, Tensor};

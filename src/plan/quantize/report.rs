@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::coded::Coded;
 use super::lowering::{Forms, Lowering, clippers};
 use super::{Batches, Precision, Weights, lower};
-use crate::ops::view::View;
+use crate::ops::layout::view::View;
 use crate::plan::compiled::finished;
 use crate::plan::graph::{Graph, Id, Kind};
 use crate::plan::machine::Machine;

@@ -1,0 +1,7 @@
+//! Attention, transformers and recurrent layers.
+
+pub(crate) mod attention;
+pub(crate) mod cell_kind;
+pub(crate) mod recurrent;
+pub(crate) mod recurrent_cell;
+pub(crate) mod transformer;

@@ -1,0 +1,16 @@
+//! Functions of single elements.
+
+pub(crate) mod activations;
+pub(crate) mod binary;
+pub(crate) mod binary_methods;
+pub(crate) mod cast;
+pub(crate) mod check;
+pub(crate) mod clamp;
+pub(crate) mod closeness;
+pub(crate) mod compare;
+pub(crate) mod complex;
+pub(crate) mod derivatives;
+pub(crate) mod dropout;
+pub(crate) mod logic;
+pub(crate) mod operators;
+pub(crate) mod unary;

@@ -1,0 +1,7 @@
+//! Matrix products.
+
+pub(crate) mod contractions;
+pub(crate) mod gemm;
+mod op;
+
+pub(crate) use op::*;

@@ -1,0 +1,202 @@
+//! Sums, products, means, extremes and their positions. Each keeps its axes with size 1.
+
+use crate::kernels::elementwise::plain::{self, Comparison};
+use crate::kernels::reduce::{self, Fold};
+use crate::simd::Real;
+use crate::tensor::trace::level;
+use crate::tensor::{
+    Array, Axes, Backward, Call, Few, Keeps, Layout, Op, RawTensor, threads, with_float,
+    with_ordered,
+};
+use crate::{DType, Element, Result};
+
+/// Folds `axes`, and keeps them with size 1.
+#[derive(Debug)]
+pub(crate) struct Reduce {
+    pub fold: Fold,
+    pub axes: Axes,
+}
+
+/// Folds the middle axis of `input`, which is `[outer, len, inner]`, into `out`.
+fn fold_floats<E: Real + Element>(
+    fold: Fold,
+    input: &[E],
+    inner: usize,
+    out: &mut [E],
+) -> Result<()> {
+    /// Elements in each part of a long fold. Parts make it parallel, and more accurate.
+    const PART: usize = 1 << 15;
+    let (block, part) = (input.len() / (out.len() / inner), (PART / inner).max(64) * inner);
+    if out.len() == inner && block > 2 * part {
+        let mut parts = Array::row_major(E::DTYPE, &[block.div_ceil(part), inner])?;
+        threads::for_each_item(parts.dense_mut(), inner, part / 2, |index, out| {
+            reduce::middle(
+                level(),
+                fold,
+                &input[index * part..block.min((index + 1) * part)],
+                inner,
+                out,
+            );
+        });
+        return fold_floats(fold, parts.dense(), inner, out);
+    }
+    threads::for_each_chunk(out, inner, block / 2, |items, out| {
+        reduce::middle(level(), fold, &input[items.start * block..items.end * block], inner, out);
+    });
+    Ok(())
+}
+
+/// Folds the middle axis of `[outer, len, inner]`, which leaves a tensor of `sizes`.
+#[derive(Debug)]
+pub(crate) struct Pass {
+    pub sizes: Axes,
+    pub len: usize,
+    pub inner: usize,
+}
+
+impl Reduce {
+    /// One pass for each run of axes that are neighbours in a tensor that is dense in `order`.
+    pub fn passes(&self, mut sizes: Axes, order: Axes) -> Result<Few<Pass>> {
+        let spanned: Axes = order.iter().copied().filter(|&axis| sizes[axis] != 1).collect();
+        let runs = spanned.chunk_by(|a, b| self.axes.contains(a) == self.axes.contains(b));
+        let pass = |run: &[usize]| {
+            let len = sizes.pick(run).iter().product();
+            run.iter().for_each(|&axis| sizes[axis] = 1);
+            Ok(Pass { sizes, len, inner: Layout::dense(sizes, &order)?.strides[run[0]] })
+        };
+        runs.filter(|run| self.axes.contains(&run[0])).map(pass).collect()
+    }
+}
+
+impl Op for Reduce {
+    fn name(&self) -> &'static str {
+        match self.fold {
+            Fold::Sum => "sum",
+            Fold::Product => "prod",
+            Fold::Max => "max",
+            Fold::Min => "min",
+        }
+    }
+
+    fn forward(&self, mut call: Call<'_>) -> Result<Array> {
+        let order = call.inputs[0].layout.order();
+        let mut x = call.inputs.swap_remove(0).arranged(&order)?;
+        for Pass { sizes, len, inner } in self.passes(x.sizes(), order)? {
+            let mut out = Array::unwritten(x.dtype(), sizes, &order)?;
+            match x.dtype() {
+                _ if out.len() == 0 => {}
+                DType::I64 => {
+                    plain::fold_integers(self.fold, x.dense(), len, inner, out.dense_mut())
+                }
+                float => {
+                    with_float!(float, |E| fold_floats::<E>(
+                        self.fold,
+                        x.dense(),
+                        inner,
+                        out.dense_mut()
+                    )?)
+                }
+            }
+            x = out;
+        }
+        Ok(x)
+    }
+
+    fn keeps(&self) -> Keeps {
+        if self.fold == Fold::Sum { Keeps::Nothing } else { Keeps::Both }
+    }
+
+    fn backward(&self, g: RawTensor, pass: &mut Backward<'_>) -> Result<()> {
+        let sizes = pass.sizes(0);
+        pass.give(0, |pass| {
+            if self.fold == Fold::Sum {
+                return g.broadcast(&sizes);
+            }
+            if self.fold == Fold::Product {
+                return pass.input(0).product_of_others(self.axes[0])?.mul(g.broadcast(&sizes)?);
+            }
+            let winners = pass
+                .input(0)
+                .compare(Comparison::Eq, pass.output().broadcast(&sizes)?)?
+                .cast(g.dtype())?;
+            g.div(winners.clone().sum_keep(self.axes)?)?.broadcast(&sizes)?.mul(winners)
+        })
+    }
+}
+
+/// The position of the extreme along `axis`, which is kept with size 1.
+#[derive(Debug)]
+pub(crate) struct Locate {
+    pub fold: Fold,
+    pub axis: usize,
+}
+
+impl Op for Locate {
+    fn name(&self) -> &'static str {
+        if self.fold == Fold::Max { "argmax" } else { "argmin" }
+    }
+
+    fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
+        let order = inputs[0].layout.order();
+        let x = inputs[0].arranged(&order)?;
+        let mut out = Array::unwritten(DType::I64, x.sizes().with(self.axis, 1), &order)?;
+        let (len, inner) = (x.sizes()[self.axis], out.layout.strides[self.axis]);
+        with_ordered!(x.dtype(), |T| plain::locate::<T>(
+            self.fold,
+            x.dense(),
+            len,
+            inner,
+            out.dense_mut()
+        ));
+        Ok(out)
+    }
+
+    fn backward(&self, _: RawTensor, _: &mut Backward<'_>) -> Result<()> {
+        unreachable!("positions have no gradient")
+    }
+}
+
+impl RawTensor {
+    pub(crate) fn sum_keep(self, axes: Axes) -> Result<Self> {
+        Self::in_floats([self], &|x| Self::apply(Reduce { fold: Fold::Sum, axes }, x))
+    }
+
+    pub(crate) fn mean_keep(self, axes: Axes) -> Result<Self> {
+        let count: usize = self.sizes().pick(&axes).iter().product();
+        let sum = self.sum_keep(axes)?;
+        let count = sum.constant_like(count as f64)?;
+        sum.div(count)
+    }
+
+    /// Axis by axis, which is what its gradient can undo.
+    pub(crate) fn prod_keep(self, axes: Axes) -> Result<Self> {
+        let along = |x, &axis| {
+            Self::apply(Reduce { fold: Fold::Product, axes: Axes::from_iter([axis]) }, [x])
+        };
+        axes.iter().try_fold(self, along)
+    }
+
+    fn with_extreme(self, op: &'static str, axes: Axes) -> Result<Self> {
+        match self.sizes().pick(&axes).contains(&0) {
+            true => self.refuse(op, "an axis of size 0 has no extreme"),
+            false => Ok(self),
+        }
+    }
+
+    pub(crate) fn extreme_keep(self, op: &'static str, fold: Fold, axes: Axes) -> Result<Self> {
+        Self::apply(Reduce { fold, axes }, [self.with_extreme(op, axes)?])
+    }
+
+    /// Positions count through `axes` in their order, as if those were one.
+    pub(crate) fn locate_keep(self, fold: Fold, axes: Axes) -> Result<Self> {
+        let (last, sizes) = (Locate { fold, axis: 1 }, self.sizes());
+        let (others, x) = (axes.others(sizes.len()), self.with_extreme(last.name(), axes)?);
+        if let [axis] = *axes {
+            return Self::apply(Locate { fold, axis }, [x]);
+        }
+        let matrix = [others, axes].map(|axes| sizes.pick(&axes).iter().product());
+        let rows = x.permute(&others.followed_by(&axes).signed())?.reshape(&matrix)?;
+        Self::apply(last, [rows])?
+            .reshape(&axes.iter().fold(sizes, |sizes, &axis| sizes.with(axis, 1)))
+    }
+}

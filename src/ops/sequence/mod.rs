@@ -1,0 +1,5 @@
+//! Attention and recurrent layers.
+
+pub(crate) mod attention;
+pub(crate) mod attention_methods;
+pub(crate) mod rnn;
