@@ -103,6 +103,8 @@ pub mod dynamic;
 #[cfg(feature = "std")]
 mod error;
 #[cfg(feature = "std")]
+mod graph;
+#[cfg(feature = "std")]
 pub mod io;
 #[cfg(feature = "std")]
 mod mismatch;

@@ -25,11 +25,11 @@ pub use crate::nn::{
     NoAffine, NoBias, NoRunningStats, Pad, Pad1d, Pad2d, Pad3d, Param, PixelShuffle,
     PixelUnshuffle, Prelu, ProjectedLstm, Relu, Relu6, Residual, RmsNorm, RmsNormOver, Rnn,
     RnnCell, Rrelu, Same, Selu, Sequential, Sigmoid, Silu, Softmax, Softplus, Softshrink, Softsign,
-    Tanh, Tanhshrink, TransformerDecoderLayer, TransformerEncoderLayer, Unflatten, Unfold,
+    State, Tanh, Tanhshrink, TransformerDecoderLayer, TransformerEncoderLayer, Unflatten, Unfold,
     Upsample, Upsample1d, Upsample2d, Upsample3d, WithAffine, WithBiasKv, WithIndices,
     WithRunningStats, WithZeroAttention, cross_entropy, cross_entropy_last, loss,
 };
-pub use crate::plan::Plan;
+pub use crate::plan::{DynPlan, Plan};
 pub use crate::shape::{
     CausalWindow, CeilWindow, Extent, Lengthen, Lengthened, Margin, Resize, Resized, SameWindow,
     Scale, Shrink, Shrunk, Slid, Slide, Stride, Strided, TransposedWindow, UnevenWindow, Window,

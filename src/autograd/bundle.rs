@@ -36,7 +36,7 @@ pub(crate) mod sealed {
         }
     }
 
-    /// A tensor or a tuple of such things, whose type says how many leaves it has.
+    /// A tensor, or a tuple or array of such things, whose type says how many leaves it has.
     #[doc(hidden)]
     pub trait Fixed: Leaves + Sized {
         fn from_leaves(leaves: &mut dyn Iterator<Item = RawTensor>) -> Self;
@@ -124,6 +124,12 @@ lists! {
     [const N: usize] [B; N] => [B::Owned; N] = |items, refill| items.each_ref().map(refill);
 }
 
+impl<B: Fixed, const N: usize> Fixed for [B; N] {
+    fn from_leaves(leaves: &mut dyn Iterator<Item = RawTensor>) -> Self {
+        std::array::from_fn(|_| B::from_leaves(leaves))
+    }
+}
+
 /// Calls a macro for each length of a tuple of tensors, with two type names and an index per part.
 macro_rules! for_each_tuple {
     ($then:ident) => {
@@ -133,6 +139,12 @@ macro_rules! for_each_tuple {
         $then!(A0 B0 0, A1 B1 1, A2 B2 2, A3 B3 3);
         $then!(A0 B0 0, A1 B1 1, A2 B2 2, A3 B3 3, A4 B4 4);
         $then!(A0 B0 0, A1 B1 1, A2 B2 2, A3 B3 3, A4 B4 4, A5 B5 5);
+        $then!(A0 B0 0, A1 B1 1, A2 B2 2, A3 B3 3, A4 B4 4, A5 B5 5, A6 B6 6);
+        $then!(A0 B0 0, A1 B1 1, A2 B2 2, A3 B3 3, A4 B4 4, A5 B5 5, A6 B6 6, A7 B7 7);
+        $then!(A0 B0 0, A1 B1 1, A2 B2 2, A3 B3 3, A4 B4 4, A5 B5 5, A6 B6 6, A7 B7 7, A8 B8 8);
+        $then!(A0 B0 0, A1 B1 1, A2 B2 2, A3 B3 3, A4 B4 4, A5 B5 5, A6 B6 6, A7 B7 7, A8 B8 8, A9 B9 9);
+        $then!(A0 B0 0, A1 B1 1, A2 B2 2, A3 B3 3, A4 B4 4, A5 B5 5, A6 B6 6, A7 B7 7, A8 B8 8, A9 B9 9, A10 B10 10);
+        $then!(A0 B0 0, A1 B1 1, A2 B2 2, A3 B3 3, A4 B4 4, A5 B5 5, A6 B6 6, A7 B7 7, A8 B8 8, A9 B9 9, A10 B10 10, A11 B11 11);
     };
 }
 pub(crate) use for_each_tuple;

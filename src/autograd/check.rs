@@ -80,13 +80,13 @@ fn check(
     let call = |point: &[DynTensor<f64>]| {
         let mut leaves = leaves.to_vec();
         for (&index, numbers) in varied.iter().zip(point) {
-            leaves[index] = like(&leaves[index], numbers)?.watched();
+            leaves[index] = like(&leaves[index], numbers)?.into_leaf();
         }
         numbers(function(leaves))
     };
 
     let (output, mut computed) = (call(&start)?, Vec::new());
-    let targets: BTreeSet<_> = start.iter().filter_map(|x| x.raw.watch_id()).collect();
+    let targets: BTreeSet<_> = start.iter().filter_map(|x| x.raw.leaf_id()).collect();
     for place in 0..if output.is_tracked() { output.len() } else { 0 } {
         let upstream = DynTensor::from_fn(output.sizes(), |at| f64::from(at == place))?;
         computed.push(output.raw.clone().pull_back(OP, upstream.raw, Some(&targets), false)?);
@@ -101,7 +101,7 @@ fn check(
                 Ok::<_, Error>(call(&point)?.detach())
             };
             let expected = ((moved(STEP)? - moved(-STEP)?)? / (2.0 * STEP))?;
-            let slope = |place: usize| computed.get(place)?.get(&x.raw.watch_id()?);
+            let slope = |place: usize| computed.get(place)?.get(&x.raw.leaf_id()?);
             let found = DynTensor::from_fn(output.sizes(), |place| {
                 slope(place).map_or(0.0, |row| row.array.scalar(&[at]).as_f64())
             })?;

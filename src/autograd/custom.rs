@@ -5,7 +5,9 @@ use std::fmt::{self, Debug};
 use super::bundle::sealed::FromRaw;
 use super::{AnyTensor, Bundle};
 use crate::error::or_panic;
-use crate::tensor::{Array, Backward, Call, Keeps, Op, RawTensor, is_recording, with_recording};
+use crate::tensor::{
+    Array, Axes, Backward, Call, Function, Keeps, RawTensor, Traced, is_recording, with_recording,
+};
 use crate::{Error, Result};
 
 /// An op of your own, from the tensors `X` to one tensor, with a gradient that you give.
@@ -83,9 +85,13 @@ impl<O, X> Debug for Custom<O, X> {
     }
 }
 
-impl<O: CustomOp<X>, X: Bundle<Owned = X> + Send + Sync + 'static> Op for Custom<O, X> {
+impl<O: CustomOp<X>, X: Bundle<Owned = X> + Send + Sync + 'static> Function for Custom<O, X> {
     fn name(&self) -> &'static str {
         O::NAME
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Eager
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
@@ -155,9 +161,13 @@ fn deliver(
 #[derive(Debug)]
 struct LastGradient(&'static str);
 
-impl Op for LastGradient {
+impl Function for LastGradient {
     fn name(&self) -> &'static str {
         self.0
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Identity
     }
 
     fn forward(&self, mut call: Call<'_>) -> Result<Array> {

@@ -33,7 +33,7 @@ impl Gradients {
     }
 
     pub(crate) fn of(&self, tensor: &RawTensor) -> Option<&RawTensor> {
-        self.by_tensor.get(&tensor.watch_id()?)
+        self.by_tensor.get(&tensor.leaf_id()?)
     }
 
     /// The gradient for a parameter or a [`tracked`](Tensor::tracked) tensor.
@@ -50,7 +50,7 @@ impl Gradients {
 
     /// Takes out the gradient for `tensor`, so that it no longer counts in the [norm](Self::norm).
     pub fn remove<S: Shape, E: Inexact>(&mut self, tensor: &Tensor<S, E>) -> Option<Tensor<S, E>> {
-        self.by_tensor.remove(&tensor.raw().watch_id()?).map(Tensor::from_raw)
+        self.by_tensor.remove(&tensor.raw().leaf_id()?).map(Tensor::from_raw)
     }
 
     /// How many tensors have a gradient.

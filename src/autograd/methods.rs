@@ -67,7 +67,7 @@ impl<E: Element> DynTensor<E> {
 impl<E: Inexact> DynTensor<E> {
     /// As [`Tensor::tracked`].
     pub fn tracked(self) -> Self {
-        Self::from_raw(self.raw.watched())
+        Self::from_raw(self.raw.into_leaf())
     }
 
     /// As [`Tensor::backward_with`].
@@ -146,7 +146,7 @@ impl<S: Shape, E: Inexact> Tensor<S, E> {
     /// computed from.
     #[doc(alias = "requires_grad", alias = "retain_grad")]
     pub fn tracked(self) -> Self {
-        Self::from_raw(self.into_raw().watched())
+        Self::from_raw(self.into_raw().into_leaf())
     }
 
     /// [`backward`](Self::backward) from a tensor of any shape, whose own gradient is `upstream`.

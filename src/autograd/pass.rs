@@ -29,7 +29,7 @@ fn leading_to(root: &Node, targets: &BTreeSet<NodeId>) -> BTreeSet<NodeId> {
 }
 
 impl RawTensor {
-    /// The gradients of `targets` or, without any, of all that is watched. They are recorded, and so
+    /// The gradients of `targets` or, without any, of all that is a leaf. They are recorded, and so
     /// have gradients themselves, if `record`. The part of the graph that nothing else holds is freed on the way.
     pub(super) fn pull_back(
         mut self,
@@ -51,7 +51,7 @@ impl RawTensor {
         with_recording(record, || {
             while let Some((id, (node, total))) = waiting.pop_last() {
                 let gradient = total.finish()?;
-                if targets.map_or_else(|| node.is_watched(), |targets| targets.contains(&id)) {
+                if targets.map_or_else(|| node.is_leaf(), |targets| targets.contains(&id)) {
                     found.insert(id, gradient.clone());
                 }
                 let deliver = &mut |source: &Arc<Node>, place, gradient| {

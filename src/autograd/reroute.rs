@@ -3,7 +3,7 @@
 use rand::Rng;
 
 use crate::shape::Shape;
-use crate::tensor::{Array, Backward, Call, Op, RawTensor};
+use crate::tensor::{Array, Axes, Backward, Call, Function, RawTensor, Traced};
 use crate::{DynTensor, Float, Result, Tensor};
 
 /// Its first input. The gradient, times `factor`, goes to its last.
@@ -12,9 +12,13 @@ pub(crate) struct Reroute {
     pub factor: f64,
 }
 
-impl Op for Reroute {
+impl Function for Reroute {
     fn name(&self) -> &'static str {
         "scale_gradient"
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Identity
     }
 
     fn forward(&self, mut call: Call<'_>) -> Result<Array> {

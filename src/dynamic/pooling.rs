@@ -2,10 +2,10 @@
 
 use super::call::{read, read_sized, refuse};
 use crate::kernels::conv::geometry::Geometry;
-use crate::kernels::pool::argmax::NO_WINNER;
+use crate::kernels::pool::argmax::NO_ARGMAX;
 use crate::ops::conv::windows::Role;
 use crate::ops::pool::avg_pool::AvgPool;
-use crate::ops::pool::unpool::{Route, Way};
+use crate::ops::pool::unpool::{Direction, Unpool};
 use crate::ops::resize::resample::Rule;
 use crate::shape::WindowSizes;
 use crate::tensor::{Axes, RawTensor};
@@ -85,7 +85,7 @@ pub fn adaptive_sizes<E>(x: &RawTensor, count: usize, grad_output: &DynTensor<E>
 ///
 /// An index may say that its window has no pixels only if `has_empty_windows`.
 pub fn route(
-    way: Way,
+    direction: Direction,
     [values, indices]: [RawTensor; 2],
     (full, count): (Axes, usize),
     has_empty_windows: impl Fn() -> bool,
@@ -94,14 +94,15 @@ pub fn route(
     let all = indices.array.arranged(&indices.array.layout.order())?;
     let mut wrong =
         all.dense::<i64>().iter().filter(|&&index| !(0..pixels as i64).contains(&index)).peekable();
-    let none = wrong.peek().filter(|_| has_empty_windows()).map(|_| i64::from(NO_WINNER));
+    let none = wrong.peek().filter(|_| has_empty_windows()).map(|_| i64::from(NO_ARGMAX));
     if let Some(index) = wrong.find(|&&index| Some(index) != none) {
         return refuse(format!("in `indices`, {index} is not one of {pixels} pixels"));
     }
     let full =
         if full.len() == count + 1 { [1].iter().chain(&*full).copied().collect() } else { full };
     let indices = RawTensor::from(all).batched(count)?;
-    values.with_batch(count, |values| RawTensor::apply(Route { way, full }, [values, indices]))
+    values
+        .with_batch(count, |values| RawTensor::apply(Unpool { direction, full }, [values, indices]))
 }
 
 /// The gradient of a max pool that made `x` into the sizes `pooled`.
@@ -116,7 +117,9 @@ pub fn to_winners<E>(
         read_sized("indices", indices, &pooled)?,
     ];
     geometry.map_or(Ok(()), |geometry| check_in_windows(&given[1], geometry, count))?;
-    route(Way::Add, given, (x.sizes(), count), || geometry.is_some_and(Geometry::has_empty_windows))
+    route(Direction::Add, given, (x.sizes(), count), || {
+        geometry.is_some_and(Geometry::has_empty_windows)
+    })
 }
 
 pub fn max_gradient<E>(
@@ -163,5 +166,5 @@ pub fn unpooling_gradient<E>(
         read_sized("grad_output", grad_output, &full)?,
         read_sized("indices", indices, &x.sizes())?,
     ];
-    route(Way::Read(0.0), given, (full, count), || false)
+    route(Direction::Read(0.0), given, (full, count), || false)
 }

@@ -30,7 +30,7 @@ macro_rules! pools {
                 kernel: $sizes, stride: $sizes, padding: $sizes, ceil_mode: bool,
             ) sized by "`kernel`" fills output, indices = |x| {
                 let windows = rounded(&x, kernel.windows(stride, padding), ceil_mode)?;
-                x.max_pool_with_winners(&windows)?.with_indices()
+                x.max_pool_with_argmax(&windows)?.with_indices()
             }
         }
         call! {
@@ -51,7 +51,7 @@ macro_rules! pools {
             ) sized by "`kernel`" fills output, indices = |x| {
                 let windows = dilation.apply(WindowSizes::with_dilation, kernel.windows(stride, padding));
                 let windows = rounded(&x, windows, ceil_mode)?;
-                x.max_pool_with_winners(&windows)?.with_indices()
+                x.max_pool_with_argmax(&windows)?.with_indices()
             }
         }
         call! {
@@ -150,7 +150,7 @@ macro_rules! fractional_pools {
                 grad_output: &DynTensor<E>, grad_input: &mut DynTensor<E>,
                 output_size: $sizes, pool_size: $sizes, indices: &DynTensor<i64>,
             ) sized by "`input`" fills grad_input = |x| {
-                let regions = x.fractional_winners(&$in_order(pool_size).sizes(), &$in_order(output_size).extents())?.regions;
+                let regions = x.fractional_argmax(&$in_order(pool_size).sizes(), &$in_order(output_size).extents())?.regions;
                 let pooled = with_spatial(&x, $count, regions.output);
                 Ok([to_winners(&x, (pooled, $count), (grad_output, indices), None)?])
             }

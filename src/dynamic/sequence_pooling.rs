@@ -3,7 +3,7 @@
 use super::call::{Call, call, frames_last, read_sized, refuse};
 use super::pooling::{average_gradient, check_in_windows, route};
 use crate::ops::conv::windows::Role;
-use crate::ops::pool::unpool::Way;
+use crate::ops::pool::unpool::Direction;
 use crate::shape::WindowSizes;
 use crate::tensor::{Array, Axes, RawTensor, Scalar};
 use crate::{Divisor, DynTensor, Float, Result};
@@ -14,7 +14,7 @@ call! {
         output: &mut DynTensor<E>, indices: &mut DynTensor<i64>, kernel: usize, stride: usize,
     ) sized by "`input`" fills output, indices = |x| {
         let window = WindowSizes::new(kernel).with_stride(stride);
-        let [values, frames] = frames_last(x)?.max_pool_with_winners(&[window])?.with_indices()?;
+        let [values, frames] = frames_last(x)?.max_pool_with_argmax(&[window])?.with_indices()?;
         Ok([frames_last(values)?, frames_last(frames)?])
     }
 }
@@ -29,7 +29,7 @@ call! {
         let g = frames_last(read_sized("grad_output", grad_output, &pooled)?)?;
         let indices = frames_last(read_sized("indices", indices, &pooled)?)?;
         check_in_windows(&indices, &geometry, 1)?;
-        Ok([frames_last(route(Way::Add, [g, indices], (images.sizes(), 1), || false)?)?])
+        Ok([frames_last(route(Direction::Add, [g, indices], (images.sizes(), 1), || false)?)?])
     }
 }
 

@@ -70,6 +70,7 @@ pub use module::initializer::{Fan, Initializer};
 pub use module::mode::Mode;
 pub use module::outline::{LayerSummary, ModelSummary};
 pub use module::param::Param;
+pub use module::state::State;
 pub use module::state_dict::Leniency;
 pub(crate) use module::visit::{Entry, EntryMut, visit, visit_mut};
 pub use module::visit::{Visitor, VisitorMut};

@@ -3,7 +3,7 @@
 use std::fmt::{self, Debug, Display};
 use std::marker::PhantomData;
 
-use self::sealed::{Leaf, Leaves};
+use self::sealed::{Expected, Leaf, Leaves};
 use crate::autograd::bundle::for_each_tuple;
 use crate::autograd::bundle::sealed::Fixed;
 use crate::error::or_panic;
@@ -11,11 +11,11 @@ use crate::runtime::{PlanElement, bytes_of, values_of};
 use crate::shape::OneElement;
 use crate::{Const, Element, Shape, Tensor};
 
-/// What a plan can take and return: a [`Tensor`], or a tuple of up to six such things.
+/// What a plan can take and return: a [`Tensor`], or an array of any length or a tuple of up to twelve such things.
 ///
 /// The elements may be of any type but `f16` and `bf16`.
 #[diagnostic::on_unimplemented(
-    message = "a plan takes and returns tensors and tuples of them, not `{Self}`"
+    message = "a plan takes and returns tensors, and tuples and arrays of them, not `{Self}`"
 )]
 pub trait Tensors: Fixed {
     /// The same with a [`View`] for each tensor.
@@ -23,12 +23,16 @@ pub trait Tensors: Fixed {
 
     #[doc(hidden)]
     fn views<'a>(leaves: &mut impl Iterator<Item = (&'a [usize], &'a [u8])>) -> Self::Views<'a>;
+
+    #[doc(hidden)]
+    fn push_types(types: &mut Vec<Expected>);
 }
 
 /// Borrowed data for a plan whose input is `X`.
 ///
 /// For a tensor that is a tensor of its type, nested arrays of its static shape, or a slice, array
-/// or vector of its elements in row-major order. For a tuple it is a tuple of those.
+/// or vector of its elements in row-major order. For a tuple it is a tuple of those, and for an array an array of
+/// those or a reference to an array of tensors.
 #[diagnostic::on_unimplemented(
     message = "a plan of `{X}` cannot run on `{Self}`",
     note = "pass a reference to a tensor of that type, or to a slice or array of its elements"
@@ -38,7 +42,15 @@ pub trait Feed<X>: Leaves<X> {}
 pub(super) mod sealed {
     use crate::tensor::RawTensor;
 
+    /// What a tensor's type says of it.
     #[derive(Debug)]
+    pub struct Expected {
+        pub dtype: crate::DType,
+        pub sizes: &'static [Option<usize>],
+        pub accepts: fn(&[usize]) -> bool,
+    }
+
+    #[derive(Clone, Copy, Debug)]
     pub enum Leaf<'a> {
         Tensor(&'a RawTensor),
         Bytes(&'a [u8]),
@@ -56,6 +68,43 @@ impl<S: Shape, E: Element + PlanElement> Tensors for Tensor<S, E> {
     fn views<'a>(leaves: &mut impl Iterator<Item = (&'a [usize], &'a [u8])>) -> View<'a, S, E> {
         let (sizes, bytes) = leaves.next().expect("there is a leaf for each tensor");
         View { sizes, values: values_of(bytes), shape: PhantomData }
+    }
+
+    fn push_types(types: &mut Vec<Expected>) {
+        let accepts = |sizes: &[usize]| S::from_sizes(sizes).is_some();
+        types.push(Expected { dtype: E::DTYPE, sizes: S::SIZES, accepts });
+    }
+}
+
+impl<T: Tensors, const N: usize> Tensors for [T; N] {
+    type Views<'a> = [T::Views<'a>; N];
+
+    fn views<'a>(leaves: &mut impl Iterator<Item = (&'a [usize], &'a [u8])>) -> Self::Views<'a> {
+        std::array::from_fn(|_| T::views(leaves))
+    }
+
+    fn push_types(types: &mut Vec<Expected>) {
+        (0..N).for_each(|_| T::push_types(types));
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T, F: Feed<T>, const N: usize> Feed<[T; N]> for [F; N] {}
+impl<T, F: Leaves<T>, const N: usize> Leaves<[T; N]> for [F; N] {
+    const COUNT: usize = N * F::COUNT;
+
+    fn leaf(&self, index: usize) -> Leaf<'_> {
+        self[index / F::COUNT].leaf(index % F::COUNT)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<S: Shape, E: Element, const N: usize> Feed<[Tensor<S, E>; N]> for &[Tensor<S, E>; N] {}
+impl<S: Shape, E: Element, const N: usize> Leaves<[Tensor<S, E>; N]> for &[Tensor<S, E>; N] {
+    const COUNT: usize = N;
+
+    fn leaf(&self, index: usize) -> Leaf<'_> {
+        Leaf::Tensor(self[index].raw())
     }
 }
 
@@ -97,6 +146,10 @@ macro_rules! tuple {
             fn views<'a>(leaves: &mut impl Iterator<Item = (&'a [usize], &'a [u8])>) -> Self::Views<'a> {
                 ($($part::views(leaves),)*)
             }
+
+            fn push_types(types: &mut Vec<Expected>) {
+                $($part::push_types(types);)*
+            }
         }
 
         impl<$($part, $feed: Feed<$part>),*> Feed<($($part,)*)> for ($($feed,)*) {}
@@ -112,7 +165,7 @@ macro_rules! tuple {
 }
 for_each_tuple!(tuple);
 
-/// An output of a plan, borrowed from its arena until the next run.
+/// An output or a state of a plan, borrowed until the next run.
 pub struct View<'a, S, E = f32> {
     sizes: &'a [usize],
     values: &'a [E],

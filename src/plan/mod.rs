@@ -1,46 +1,29 @@
-//! Plans: a model as a fixed program, which runs with no allocation or is emitted as `no_std` Rust.
+//! Plans: a model as a fixed program, which runs with no allocation, is saved as one file, or is emitted as
+//! `no_std` Rust.
 //!
 //! [`Plan::compile`] runs `forward` once and records the ops that depend on the input. Whatever
-//! depends only on weights is thereby a constant.
+//! depends only on weights is thereby a constant. A [`DynPlan`] is the same with names in place of types.
 
-// In the order in which they work.
-mod capture;
-mod graph;
-
-mod fold_norm;
-mod fuse;
-
-mod flatten;
-
-mod layout;
+mod dyn_interface;
+mod dyn_plan;
+mod emit;
+mod interface;
 mod lower;
-mod lower_images;
-mod lower_products;
-mod lower_sequences;
-mod lower_tensors;
+mod memory;
 mod program;
 mod quantize;
-
-mod chain;
-mod in_place;
-mod place;
-
-mod execute;
-mod machine;
+mod run;
 mod summary;
-
-mod emit;
-mod source;
-
-mod bytes;
-mod compiled;
-mod interface;
 #[cfg(test)]
-mod testing;
+pub(crate) mod testing;
+mod typed;
+mod weights;
 
 #[doc(inline)]
 pub use crate::runtime::PlanElement;
-pub use compiled::Plan;
+pub use dyn_interface::{DynView, Input, Outputs, TensorInfo};
+pub use dyn_plan::DynPlan;
 pub use interface::{Feed, Tensors, View};
 pub use quantize::{Accuracy, StepAccuracy};
 pub use summary::{PlanSummary, StepSummary};
+pub use typed::Plan;

@@ -3,8 +3,8 @@
 use std::fmt::{self, Display};
 use std::time::Duration;
 
-use super::place::live_bytes;
-use super::program::{Kernel, Program, Step};
+use super::memory::live_bytes;
+use super::program::{Program, Step};
 use crate::DType;
 use crate::table::table;
 use crate::tensor::ranking;
@@ -15,10 +15,12 @@ use crate::tensor::ranking;
 pub struct PlanSummary {
     /// The steps, in the order in which they run.
     pub steps: Vec<StepSummary>,
-    /// The size of the arena, which holds every tensor but the inputs and the weights.
+    /// The size of the arena, which holds every tensor but the inputs, the state and the weights.
     pub arena_bytes: usize,
     /// The most bytes that tensors take at once: no arena could be smaller.
     pub live_bytes: usize,
+    /// The size of the [state](crate::nn::State), which lies apart from the arena.
+    pub state_bytes: usize,
     /// What some steps need besides the arena on this CPU, for each thread.
     pub scratch_bytes: usize,
     /// The size of the weights and other constants, as packed for this CPU.
@@ -50,13 +52,13 @@ pub struct StepSummary {
 impl StepSummary {
     pub(super) fn of(step: &Step) -> Self {
         Self {
-            name: step.name.clone(),
-            inputs: step.input_sizes.iter().map(|sizes| sizes.to_vec()).collect(),
-            output: step.port.sizes.to_vec(),
-            dtype: step.port.dtype,
-            has_int8_weights: step.kernel.has_int8_weights(),
-            multiply_adds: step.multiply_adds,
-            is_eager: matches!(step.kernel, Kernel::Eager(_)),
+            name: step.parts().map(|part| part.about.name.as_str()).collect::<Vec<_>>().join(" + "),
+            inputs: step.about.inputs.iter().map(|sizes| sizes.to_vec()).collect(),
+            output: step.ty.sizes.to_vec(),
+            dtype: step.ty.dtype,
+            has_int8_weights: step.about.has_int8_weights,
+            multiply_adds: step.about.multiply_adds,
+            is_eager: step.call().is_none(),
             time: None,
         }
     }
@@ -72,6 +74,7 @@ impl PlanSummary {
             steps: program.steps.iter().map(StepSummary::of).collect(),
             arena_bytes: program.arena_bytes,
             live_bytes: live_bytes(program),
+            state_bytes: program.state_bytes(),
             scratch_bytes: program.scratch_bytes(),
             weight_bytes: program.constants.iter().map(|bytes| bytes.len()).sum(),
         }
@@ -149,6 +152,9 @@ impl Display for PlanSummary {
         let [arena, live, weights] =
             [self.arena_bytes, self.live_bytes, self.weight_bytes].map(grouped);
         write!(f, "arena: {arena} bytes (at least {live} are needed); weights: {weights} bytes")?;
+        if self.state_bytes > 0 {
+            write!(f, "; state: {} bytes", grouped(self.state_bytes))?;
+        }
         if self.scratch_bytes > 0 {
             write!(f, "; scratch: {} bytes", grouped(self.scratch_bytes))?;
         }

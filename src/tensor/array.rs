@@ -6,7 +6,7 @@ use super::storage::{Buffer, Storage};
 use super::{Axes, DType, Element, Layout, Scalar, Stored, threads, with_element, with_float};
 use crate::kernels::gemm::packing::Matrix;
 use crate::kernels::layout::copy;
-use crate::kernels::layout::strided::Walk;
+use crate::kernels::layout::strided::StridedIndex;
 use crate::simd::Level;
 use crate::{Error, Result};
 
@@ -57,6 +57,21 @@ impl Array {
         Ok(Self { buffer: Buffer::of(storage), layout })
     }
 
+    /// `values` as an array of one axis.
+    pub fn from_vec<T: Element>(values: Vec<T>) -> Self {
+        let layout = Layout {
+            sizes: Axes::from_iter([values.len()]),
+            strides: Axes::from_iter([1]),
+            offset: 0,
+        };
+        Self { buffer: Buffer::of(T::store(values)), layout }
+    }
+
+    /// The elements in row-major order.
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        self.contiguous().map(|array| array.dense().to_vec())
+    }
+
     /// One stored number that stands for every element.
     pub fn repeat(dtype: DType, value: Scalar, sizes: Axes) -> Result<Self> {
         let single = Self::row_major(dtype, &[])?.filled(value);
@@ -98,6 +113,26 @@ impl Array {
     pub fn dense<T: Element>(&self) -> &[T] {
         debug_assert!(self.layout.dense_order().is_some());
         &self.strided()[..self.len()]
+    }
+
+    /// [`strided`](Self::strided) as bytes.
+    pub fn strided_bytes(&self) -> &[u8] {
+        with_element!(self.dtype(), |T| bytemuck::cast_slice(self.strided::<T>()))
+    }
+
+    /// [`dense`](Self::dense) as bytes.
+    pub fn bytes(&self) -> &[u8] {
+        &self.strided_bytes()[..self.len() * self.dtype().size()]
+    }
+
+    /// What tells its storage from all other that is alive.
+    pub fn address(&self) -> usize {
+        std::ptr::from_ref(self.buffer.get()).addr()
+    }
+
+    /// Has its storage freed if this is the last view of it, and not kept for another op.
+    pub fn never_recycle(&mut self) {
+        self.buffer.reusable = false;
     }
 
     /// [`dense`](Self::dense) for writing.
@@ -157,12 +192,12 @@ impl Array {
         if out.len() == 0 {
             return Ok(out);
         }
-        let walk = self.layout.walk(order);
+        let strided = self.layout.strided_index(order);
         if let (DType::F32 | DType::F64, [outer @ .., (rows, 1), (columns, column_step)]) =
-            (self.dtype(), walk.loops())
+            (self.dtype(), strided.loops())
             && (*rows).min(*columns) >= 4
         {
-            let starts = Walk::new(outer);
+            let starts = StridedIndex::new(outer);
             with_float!(self.dtype(), |E| {
                 let matrix = |index| Matrix::<E> {
                     data: &self.strided()[starts.at(index).step()..],
@@ -181,13 +216,13 @@ impl Array {
                 );
             });
         } else {
-            let run = copy::short_run(&walk).unwrap_or(1);
+            let run = copy::short_run(&strided).unwrap_or(1);
             with_element!(self.dtype(), |T| threads::for_each_chunk(
                 out.dense_mut::<T>(),
                 run,
                 run,
                 |range, out| {
-                    copy::gather(self.strided(), &walk, range.start * run, out);
+                    copy::gather(self.strided(), &strided, range.start * run, out);
                 }
             ));
         }

@@ -114,6 +114,14 @@ impl PartialEq for Axes {
     }
 }
 
+impl Eq for Axes {}
+
+impl std::hash::Hash for Axes {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        (**self).hash(state);
+    }
+}
+
 impl std::fmt::Debug for Axes {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         (**self).fmt(f)

@@ -1,7 +1,7 @@
 //! Where each element of a tensor lies in its storage.
 
 use super::Axes;
-use crate::kernels::layout::strided::Walk;
+use crate::kernels::layout::strided::StridedIndex;
 use crate::shape::MAX_RANK;
 use crate::{Error, Result};
 
@@ -9,7 +9,7 @@ use crate::{Error, Result};
 ///
 /// An *order* lists the axes from the outermost in memory to the innermost. A layout is *dense* in
 /// an order if its elements follow each other in that order with no gap or repeat.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
     pub sizes: Axes,
     pub strides: Axes,
@@ -87,6 +87,13 @@ impl Layout {
         self.sizes[1] > 1 && self.strides[1] == 1
     }
 
+    /// The same without its repeats: an axis that is broadcast has size 1.
+    pub fn distinct(&self) -> Self {
+        let size =
+            |(&size, &stride): (&usize, &usize)| if stride == 0 { size.min(1) } else { size };
+        Self { sizes: self.sizes.iter().zip(&*self.strides).map(size).collect(), ..*self }
+    }
+
     /// Whether all elements are one and the same.
     pub fn is_repeated(&self) -> bool {
         self.len() > 0
@@ -98,12 +105,12 @@ impl Layout {
     }
 
     /// The offsets, from `self.offset`, that loops over `axes` visit.
-    pub fn walk(&self, axes: &[usize]) -> Walk {
+    pub fn strided_index(&self, axes: &[usize]) -> StridedIndex {
         let mut loops = [(1, 1); MAX_RANK];
         for (each, &axis) in loops.iter_mut().zip(axes) {
             *each = (self.sizes[axis], self.strides[axis]);
         }
-        Walk::new(&loops[..axes.len()])
+        StridedIndex::new(&loops[..axes.len()])
     }
 
     pub fn permuted(&self, order: &[usize]) -> Self {
@@ -160,9 +167,9 @@ mod tests {
     }
 
     fn offsets(layout: &Layout) -> Vec<usize> {
-        let walk = layout.walk(&Axes::in_order(layout.sizes.len()));
-        let mut cursor = walk.at(0);
-        (0..walk.len()).map(|_| layout.offset + cursor.step()).collect()
+        let strided = layout.strided_index(&Axes::in_order(layout.sizes.len()));
+        let mut cursor = strided.at(0);
+        (0..strided.len()).map(|_| layout.offset + cursor.step()).collect()
     }
 
     #[test]

@@ -38,7 +38,7 @@ pub(crate) use element::{Scalar, Stored, with_element, with_float, with_ordered}
 pub(crate) use layout::Layout;
 pub use mode::no_grad;
 pub(crate) use mode::{is_recording, with_flag, with_recording};
-pub(crate) use op::{Backward, Call, Few, Keeps, Op, Place};
+pub(crate) use op::{Backward, Call, Few, Function, Keeps, Place, Traced};
 pub use print::Printed;
 pub(crate) use ranking::ranking;
 pub(crate) use raw::RawTensor;

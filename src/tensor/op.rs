@@ -1,6 +1,5 @@
 //! What an op is.
 
-use std::any::Any;
 use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -11,9 +10,12 @@ use super::{Array, Axes, DType, Node, NodeId, RawTensor};
 use crate::Result;
 
 /// A function from tensors to a tensor, with its derivative. The struct holds its other arguments.
-pub trait Op: Any + Debug + Send + Sync {
+pub trait Function: Debug + Send + Sync + 'static {
     /// Its name in errors.
     fn name(&self) -> &'static str;
+
+    /// What it is in a plan's graph, when its first input has these sizes.
+    fn traced(&self, input: Axes) -> Traced;
 
     /// Computes the output from `call.inputs`, whose shapes the op's method has checked.
     fn forward(&self, call: Call<'_>) -> Result<Array>;
@@ -30,12 +32,25 @@ pub trait Op: Any + Debug + Send + Sync {
     fn is_differentiable(&self) -> bool {
         true
     }
+
+    /// Whether the backward pass keeps its gradient for the user.
+    fn is_leaf(&self) -> bool {
+        false
+    }
 }
 
-impl dyn Op {
-    pub fn downcast<T: Op>(&self) -> Option<&T> {
-        (self as &dyn Any).downcast_ref()
-    }
+/// What an eager op becomes when it is traced.
+#[derive(Debug)]
+pub enum Traced {
+    /// The last output of this op.
+    Op(crate::graph::Op),
+    /// Its first input. The others only take gradients.
+    Identity,
+    Source(super::trace::Source),
+    /// The values of the pool whose indices are its second input.
+    Maxima,
+    /// Itself, as a step that allocates, and that can be neither emitted nor saved.
+    Eager,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +66,7 @@ pub enum Keeps {
 /// A list that is off the heap for as many inputs as most ops have.
 pub type Few<T> = SmallVec<[T; 3]>;
 
-/// The arguments of [`Op::forward`].
+/// The arguments of [`Function::forward`].
 #[derive(Debug)]
 pub struct Call<'a> {
     /// The op owns them, so it may overwrite one whose storage is unshared.
@@ -99,7 +114,7 @@ impl<'a> Backward<'a> {
     /// The by-product that `forward` left.
     pub fn extra(&self) -> RawTensor {
         if let Some(trace) = &self.node.trace {
-            trace.spoil(self.node.op.name(), "has a gradient that a plan cannot compute");
+            trace.poison(self.node.op.name(), "has a gradient that a plan cannot compute");
         }
         self.node.extra.clone().expect("the op left a by-product").into()
     }

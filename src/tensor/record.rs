@@ -8,20 +8,22 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::trace::{self, Trace};
-use super::{Array, Axes, Backward, Call, DType, Few, Keeps, Op, RawTensor, is_recording};
+use super::{
+    Array, Axes, Backward, Call, DType, Few, Function, Keeps, RawTensor, Traced, is_recording,
+};
 use crate::Result;
 
 /// Unique, and larger than that of each node that this one was computed from.
 pub type NodeId = u64;
 
-fn next_id() -> NodeId {
+pub(super) fn next_id() -> NodeId {
     static NEXT: AtomicU64 = AtomicU64::new(0);
     NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
 pub struct Node {
     pub id: NodeId,
-    pub op: Arc<dyn Op>,
+    pub op: Arc<dyn Function>,
     pub inputs: Vec<Edge>,
     pub output: Option<Array>,
     pub extra: Option<Array>,
@@ -42,11 +44,15 @@ pub struct Edge {
 
 /// The identity, whose gradient the backward pass keeps for the user.
 #[derive(Debug)]
-struct Watch;
+struct Leaf;
 
-impl Op for Watch {
+impl Function for Leaf {
     fn name(&self) -> &'static str {
         "tracked"
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Identity
     }
 
     fn forward(&self, mut call: Call<'_>) -> Result<Array> {
@@ -56,11 +62,37 @@ impl Op for Watch {
     fn backward(&self, upstream: RawTensor, pass: &mut Backward<'_>) -> Result<()> {
         pass.give(0, |_| Ok(upstream))
     }
+
+    fn is_leaf(&self) -> bool {
+        true
+    }
+}
+
+/// Stands for a history that was let go. Its inputs are the leaves that the history led to.
+#[derive(Debug)]
+struct Forgotten(&'static str);
+
+impl Function for Forgotten {
+    fn name(&self) -> &'static str {
+        "backward"
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        unreachable!("what is traced keeps its history")
+    }
+
+    fn forward(&self, _: Call<'_>) -> Result<Array> {
+        unreachable!("its output was computed by other ops")
+    }
+
+    fn backward(&self, _: RawTensor, _: &mut Backward<'_>) -> Result<()> {
+        Err(crate::Error::op(self.name(), &[], self.0))
+    }
 }
 
 impl Node {
-    pub fn is_watched(&self) -> bool {
-        self.op.downcast::<Watch>().is_some()
+    pub fn is_leaf(&self) -> bool {
+        self.op.is_leaf()
     }
 }
 
@@ -78,7 +110,7 @@ impl Drop for Node {
 
 impl RawTensor {
     /// Runs `op`, and records it if an input carries a mark.
-    pub(crate) fn apply(op: impl Op, inputs: impl IntoIterator<Item = Self>) -> Result<Self> {
+    pub(crate) fn apply(op: impl Function, inputs: impl IntoIterator<Item = Self>) -> Result<Self> {
         let inputs = inputs.into_iter().collect();
         match Self::marks(&op, &inputs) {
             Some(tracked) => Self::record(Arc::new(op), inputs, tracked),
@@ -88,30 +120,30 @@ impl RawTensor {
 
     /// Whether `op` is tracked, if it is recorded at all.
     #[inline(never)]
-    fn marks(op: &dyn Op, inputs: &Few<Self>) -> Option<bool> {
+    fn marks(op: &dyn Function, inputs: &Few<Self>) -> Option<bool> {
         let tracked =
             op.is_differentiable() && inputs.iter().any(Self::is_tracked) && is_recording();
         (tracked || inputs.iter().any(Self::is_traced)).then_some(tracked)
     }
 
     #[inline(never)]
-    fn run(op: &dyn Op, inputs: Few<Self>) -> Result<Self> {
+    fn run(op: &dyn Function, inputs: Few<Self>) -> Result<Self> {
         op.forward(Call { inputs: Self::arrays(inputs), extra: None }).map(Self::from)
     }
 
     /// The same tensor, marked so that a backward pass keeps its gradient.
-    pub(crate) fn watched(self) -> Self {
-        if self.watch_id().is_some() && self.is_tracked() {
+    pub(crate) fn into_leaf(self) -> Self {
+        if self.leaf_id().is_some() && self.is_tracked() {
             return self;
         }
-        Self::record(Arc::new(Watch), Few::from_iter([self]), true)
+        Self::record(Arc::new(Leaf), Few::from_iter([self]), true)
             .expect("the identity cannot fail")
     }
 
-    /// Stops or restarts the gradient of a watched tensor that has no history. Its key stays.
+    /// Stops or restarts the gradient of a a leaf tensor that has no history. Its key stays.
     pub(crate) fn set_tracked(&mut self, tracked: bool) {
-        let id = self.watch_id().expect("a parameter is watched");
-        let (op, inputs) = (Arc::new(Watch), Vec::new());
+        let id = self.leaf_id().expect("a parameter is watched");
+        let (op, inputs) = (Arc::new(Leaf), Vec::new());
         self.node = Some(Arc::new(Node {
             id,
             op,
@@ -123,13 +155,42 @@ impl RawTensor {
         }));
     }
 
-    /// The key of this tensor's gradient, if it is watched.
-    pub(crate) fn watch_id(&self) -> Option<NodeId> {
-        self.node.as_ref().filter(|node| node.is_watched()).map(|node| node.id)
+    /// The same values, without the memory of their history. A gradient that needs that is refused for this `reason`.
+    pub(crate) fn without_history(self, reason: &'static str) -> Self {
+        let (mut seen, mut inputs) = (std::collections::HashSet::new(), Vec::new());
+        let mut waiting: Vec<_> = self.node.iter().collect();
+        while let Some(node) = waiting.pop() {
+            match node.tracked && seen.insert(node.id) {
+                true if node.is_leaf() => inputs.push(Edge {
+                    node: Some(Arc::clone(node)),
+                    value: None,
+                    sizes: Axes::default(),
+                    dtype: self.dtype(),
+                }),
+                true => waiting.extend(node.inputs.iter().filter_map(|edge| edge.node.as_ref())),
+                false => {}
+            }
+        }
+        let op = Arc::new(Forgotten(reason));
+        let node = Node {
+            id: next_id(),
+            op,
+            inputs,
+            output: None,
+            extra: None,
+            tracked: true,
+            trace: None,
+        };
+        Self { node: (!node.inputs.is_empty()).then(|| Arc::new(node)), array: self.array }
+    }
+
+    /// The key of this tensor's gradient, if it is a leaf.
+    pub(crate) fn leaf_id(&self) -> Option<NodeId> {
+        self.node.as_ref().filter(|node| node.is_leaf()).map(|node| node.id)
     }
 
     /// `array` as the result of `op`, which has no inputs, marked with `trace`.
-    pub(super) fn source(op: impl Op, array: Array, trace: &Arc<Trace>) -> Self {
+    pub(super) fn source(op: impl Function, array: Array, trace: &Arc<Trace>) -> Self {
         let (op, trace) = (Arc::new(op), Some(Arc::clone(trace)));
         let node = Node {
             id: next_id(),
@@ -147,7 +208,7 @@ impl RawTensor {
         tensors.into_iter().map(|tensor| tensor.array).collect()
     }
 
-    fn record(op: Arc<dyn Op>, inputs: Few<Self>, tracked: bool) -> Result<Self> {
+    fn record(op: Arc<dyn Function>, inputs: Few<Self>, tracked: bool) -> Result<Self> {
         let trace = inputs.iter().find_map(Self::trace).cloned();
         let traced = trace.is_some();
         if inputs
@@ -158,7 +219,7 @@ impl RawTensor {
             inputs
                 .iter()
                 .filter_map(Self::trace)
-                .for_each(|trace| trace.spoil(op.name(), trace::MIXES_TRACES));
+                .for_each(|trace| trace.poison(op.name(), trace::MIXES_TRACES));
         }
         let keeps = if tracked { op.keeps() } else { Keeps::Nothing };
         let edge = |(index, input): (usize, &Self)| {

@@ -97,6 +97,10 @@ pub fn with_own_buffers<R>(own: bool, code: impl FnOnce() -> R) -> R {
     with_flag(&USES_OWN, own, code)
 }
 
+pub fn is_bypassed() -> bool {
+    BYPASSED.get() && !USES_OWN.get()
+}
+
 pub fn uses_own_buffers() -> bool {
     USES_OWN.get()
 }

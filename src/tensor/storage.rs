@@ -59,7 +59,7 @@ pub struct Buffer {
     /// `None` only while it is dropped. Dropping it by hand keeps that code out of every op.
     storage: ManuallyDrop<Option<Arc<Storage>>>,
     /// False for a user's vector: no op would ask for its size again.
-    reusable: bool,
+    pub reusable: bool,
 }
 
 impl Buffer {
@@ -90,7 +90,13 @@ impl Buffer {
                 values.fill(T::from_scalar(super::Scalar::Float(f64::NAN)));
             }
             let offset = T::stored(&storage).as_ptr().align_offset(LINE).min(spare / 2);
-            Some((Self { storage: ManuallyDrop::new(Some(storage)), reusable: true }, offset))
+            Some((
+                Self {
+                    storage: ManuallyDrop::new(Some(storage)),
+                    reusable: !recycle::is_bypassed(),
+                },
+                offset,
+            ))
         })
     }
 

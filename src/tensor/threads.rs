@@ -10,7 +10,7 @@ use super::team::with_helpers;
 use crate::Result;
 
 /// Vector multiply-adds are this many times quicker than a touch.
-pub const MULTIPLY_ADDS_PER_TOUCH: usize = 6;
+pub const MULTIPLY_ADDS_PER_TOUCH: usize = crate::runtime::MULTIPLY_ADDS_PER_COPY;
 
 /// The cost from which two threads beat one. `cargo bench --bench kernels -- threads` shows it.
 const THRESHOLD: usize = 200_000;

@@ -1,9 +1,12 @@
 //! Tracing a model for a plan, and catching whatever would make that plan wrong.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use super::{Array, Backward, Call, Op, RawTensor};
+use super::record::next_id;
+use super::{Array, Axes, Backward, Call, Function, RawTensor, Traced};
 use crate::simd::Level;
 use crate::{Error, Result};
 
@@ -15,22 +18,97 @@ pub struct Trace {
 }
 
 impl Trace {
-    pub fn spoil(&self, op: &'static str, reason: &'static str) {
+    pub fn poison(&self, op: &'static str, reason: &'static str) {
         self.fault.get_or_init(|| (op, reason));
     }
 }
 
 thread_local! {
     static CURRENT: RefCell<Option<Arc<Trace>>> = const { RefCell::new(None) };
+    static STATES: RefCell<States> = RefCell::default();
 }
 
-/// The op that stands for a plan's input of this number.
+/// What tells one of a model's states from the others.
 #[derive(Debug)]
-pub struct Source(pub usize);
+pub struct StateKey {
+    pub id: u64,
+    pub name: String,
+    /// When it was last used outside a trace, on the clock of the nodes' ids.
+    last_use: Arc<AtomicU64>,
+}
 
-impl Op for Source {
+impl StateKey {
+    pub fn new(name: String) -> Self {
+        Self { id: next_id(), name, last_use: Arc::default() }
+    }
+}
+
+/// A state that the model has used in this trace.
+pub struct TracedState {
+    pub id: u64,
+    pub name: String,
+    pub initial: Array,
+    pub current: RawTensor,
+    last_use: Arc<AtomicU64>,
+}
+
+#[derive(Default)]
+struct States {
+    all: Vec<TracedState>,
+    places: HashMap<u64, usize>,
+}
+
+/// If this thread is tracing: sets the state `key` to `new`, if there is one, and returns what it then holds.
+pub fn state(key: &StateKey, initial: &Array, new: Option<&RawTensor>) -> Option<RawTensor> {
+    let Some(trace) = CURRENT.with_borrow(Clone::clone) else {
+        key.last_use.store(next_id(), Ordering::Relaxed);
+        return None;
+    };
+    STATES.with_borrow_mut(|States { all, places }| {
+        let place = *places.entry(key.id).or_insert(all.len());
+        if place == all.len() {
+            let (initial, last_use) = (initial.clone(), Arc::clone(&key.last_use));
+            let current = RawTensor::source(Source::State(place), initial.clone(), &trace);
+            all.push(TracedState {
+                id: key.id,
+                name: key.name.clone(),
+                initial,
+                current,
+                last_use,
+            });
+        }
+        new.inspect(|new| all[place].current.clone_from(new));
+        Some(all[place].current.clone())
+    })
+}
+
+/// Runs `code`, and returns the states that it used on this thread.
+fn with_states<R>(code: impl FnOnce() -> R) -> (R, Vec<TracedState>) {
+    /// Restores those of an outer trace, on a panic too.
+    struct Restore(States);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            STATES.set(std::mem::take(&mut self.0));
+        }
+    }
+    let _restore = Restore(STATES.take());
+    (code(), STATES.take().all)
+}
+
+/// The op that stands for a plan's input or state of this number.
+#[derive(Clone, Copy, Debug)]
+pub enum Source {
+    Input(usize),
+    State(usize),
+}
+
+impl Function for Source {
     fn name(&self) -> &'static str {
         "input"
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Source(*self)
     }
 
     fn forward(&self, _: Call<'_>) -> Result<Array> {
@@ -72,43 +150,50 @@ pub fn level() -> Level {
     if is_folding() { Level::Scalar } else { Level::best() }
 }
 
-/// Runs `forward` on marked `inputs` and, if a plan could repeat all it did, `read` on its outputs.
+/// Runs `forward` on marked `inputs` and, if a plan could repeat all it did, `read` on its outputs and states.
 pub fn run<R>(
     inputs: Vec<RawTensor>,
     forward: &mut dyn FnMut(Vec<RawTensor>) -> Vec<RawTensor>,
-    read: impl FnOnce(&[RawTensor]) -> Result<R>,
+    read: impl FnOnce(&[RawTensor], &[TracedState]) -> Result<R>,
 ) -> Result<R> {
     let trace = Arc::new(Trace::default());
     let mark = |(index, input): (usize, &RawTensor)| {
-        RawTensor::source(Source(index), input.read("Plan::compile").clone(), &trace)
+        RawTensor::source(Source::Input(index), input.read("Plan::compile").clone(), &trace)
     };
     let marked = inputs.iter().enumerate().map(mark).collect();
-    let outputs = within(Some(Arc::clone(&trace)), || forward(marked));
-    if outputs.iter().filter_map(RawTensor::trace).any(|other| !Arc::ptr_eq(other, &trace)) {
-        trace.spoil("forward", MIXES_TRACES);
+    let start = next_id();
+    let (outputs, states) = with_states(|| within(Some(Arc::clone(&trace)), || forward(marked)));
+    if states.iter().any(|state| state.last_use.load(Ordering::Relaxed) > start) {
+        trace.poison("State", ON_ANOTHER_THREAD);
+    }
+    let results = outputs.iter().chain(states.iter().map(|state| &state.current));
+    if results.filter_map(RawTensor::trace).any(|other| !Arc::ptr_eq(other, &trace)) {
+        trace.poison("forward", MIXES_TRACES);
     }
     if let Some(&(op, reason)) = trace.fault.get() {
         return Err(Error::Unplannable { op, reason });
     }
-    let result = within(Some(Arc::clone(&trace)), || read(&outputs))?;
-    drop(outputs);
+    let result = within(Some(Arc::clone(&trace)), || read(&outputs, &states))?;
+    drop((outputs, states));
     match Arc::strong_count(&trace) {
         1 => Ok(result),
         _ => Err(Error::Unplannable {
             op: "forward",
-            reason: "keeps a tensor that depends on the input; to carry state, return it and pass it in again",
+            reason: "keeps a tensor that depends on the input; to carry it to the next run, keep it in a `State`",
         }),
     }
 }
 
 pub(super) const MIXES_TRACES: &str = "uses a tensor that depends on another plan's input";
 
-/// Spoils the trace of this thread and that of `tensor`, and returns whether there was one.
+/// Poisons the trace of this thread and that of `tensor`, and returns whether there was one.
 pub fn forbid(op: &'static str, reason: &'static str, tensor: Option<&RawTensor>) -> bool {
     let traces = [CURRENT.with_borrow(Clone::clone), tensor.and_then(RawTensor::trace).cloned()];
-    traces.iter().flatten().inspect(|trace| trace.spoil(op, reason)).count() > 0
+    traces.iter().flatten().inspect(|trace| trace.poison(op, reason)).count() > 0
 }
 
+pub const ON_ANOTHER_THREAD: &str =
+    "is used on another thread than the one that compiles, where a plan cannot follow it";
 pub const DRAWS: &str = "draws random numbers, and a plan would repeat the same ones";
 pub const TRAINS: &str = "is in training mode; call `eval()` on the model first";
 
@@ -116,7 +201,7 @@ impl RawTensor {
     /// The values, for a use that the record of ops cannot follow.
     pub(crate) fn read(&self, op: &'static str) -> &Array {
         if let Some(trace) = self.trace() {
-            trace.spoil(op, "reads values that depend on the input, and a plan would be right only for the example");
+            trace.poison(op, "reads values that depend on the input, and a plan would be right only for the example");
         }
         &self.array
     }

@@ -8,7 +8,7 @@ use crate::tensor::NodeId;
 fn trainable(model: &dyn Module) -> Vec<NodeId> {
     let mut ids = Vec::new();
     visit(model, |_, entry| match entry {
-        Entry::Param(param, _) if param.is_tracked() => ids.extend(param.watch_id()),
+        Entry::Param(param, _) if param.is_tracked() => ids.extend(param.leaf_id()),
         _ => {}
     });
     ids

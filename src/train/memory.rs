@@ -47,7 +47,7 @@ pub fn parameters(model: &dyn Module) -> Vec<Parameter> {
     let mut all = Vec::new();
     visit(model, |key, entry| {
         if let Entry::Param(param, provenance) = entry {
-            all.extend(param.watch_id().map(|id| Parameter {
+            all.extend(param.leaf_id().map(|id| Parameter {
                 key: key.to_owned(),
                 id,
                 weights: param.array.clone(),
@@ -84,7 +84,7 @@ impl Memories {
         self.looks += 1;
         visit(model, |key, entry| {
             if let Entry::Param(param, _) = entry
-                && let Some(memory) = param.watch_id().and_then(|id| self.by_parameter.get_mut(&id))
+                && let Some(memory) = param.leaf_id().and_then(|id| self.by_parameter.get_mut(&id))
             {
                 (known, last_seen) = (known + 1, last_seen.max(Some(memory.seen)));
                 key.clone_into(&mut memory.key);

@@ -62,7 +62,7 @@ impl Stepper {
             let EntryMut::Param(param, provenance) = entry else { return };
             trainable += usize::from(param.is_tracked());
             if let (true, Some(id), Some(gradient), Ok(())) =
-                (param.is_tracked(), param.watch_id(), gradients.of(param), &outcome)
+                (param.is_tracked(), param.leaf_id(), gradients.of(param), &outcome)
             {
                 (updated, provenance.is_drawn) = (updated + 1, false);
                 let (settings, gradient) =

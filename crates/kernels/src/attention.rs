@@ -1,8 +1,10 @@
 //! Scaled dot-product attention for one head, a band of queries at a time.
 
-use crate::gemm::epilogue::Finish;
+use shapewise_macros::precompiled;
+
+use crate::gemm::epilogue::Epilogue;
 use crate::gemm::packing::{Matrix, Panels, pack};
-use crate::gemm::{Part, Product, multiply};
+use crate::gemm::{Block, Gemm, multiply};
 use crate::reduce::softmax::softmax;
 use crate::simd::{Level, Real, Vector, dispatch};
 
@@ -30,14 +32,14 @@ pub const fn scratch_len([queries, keys]: [usize; 2], [depth, width]: [usize; 2]
         + 2 * band * keys
 }
 
-fn product<E: Real>(level: Level, left: Matrix<'_, E>, right: Panels<'_, E>, out: &mut [E]) {
-    let part = Part { rows: 0..left.rows, depth: 0..right.depth };
+fn product<E: Real>(level: Level, lhs: Matrix<'_, E>, rhs: Panels<'_, E>, out: &mut [E]) {
+    let part = Block { rows: 0..lhs.rows, depth: 0..rhs.depth };
     multiply(
         level,
-        &Product { left: left.into(), right, finish: Finish::NONE },
+        &Gemm { lhs: lhs.into(), rhs, epilogue: Epilogue::NONE },
         part,
         out,
-        right.columns,
+        rhs.columns,
     );
 }
 
@@ -54,11 +56,16 @@ fn packed<'a, E: Real>(
     Panels::packed(own, matrix.rows, matrix.columns)
 }
 
+#[precompiled]
+fn scale_and_mask<E: Real>(level: Level, head: &Head<'_, E>, first: usize, scores: &mut [E]) {
+    dispatch!(level, E, mask(head, first, scores));
+}
+
 impl<E: Real> Head<'_, E> {
     /// Turns the dot products of the queries from `first` on into weights. A query that sees no key gets zeros.
     pub fn weigh(&self, level: Level, first: usize, scores: &mut [E], weights: &mut [E]) {
         let keys = self.keys.rows;
-        dispatch!(level, E, mask(self, first, scores));
+        scale_and_mask(level, self, first, scores);
         softmax(level, false, keys, scores, weights);
         for (scores, weights) in scores.chunks_exact(keys).zip(weights.chunks_exact_mut(keys)) {
             if weights[0].is_nan() && scores.iter().all(|&score| score == E::neg_infinity()) {

@@ -5,7 +5,7 @@ use rand::{RngExt, SeedableRng};
 
 use crate::conv::geometry::Geometry;
 use crate::conv::window::WindowSizes;
-use crate::gemm::epilogue::{Addend, Clip, Finish};
+use crate::gemm::epilogue::{Activation, Epilogue, Residual};
 use crate::simd::Level;
 
 pub struct Case {
@@ -69,12 +69,13 @@ impl Case {
     }
 
     /// Any combination of the things that can be done to a sum.
-    pub fn finish<'a>(&mut self, bias: &'a [f32], residual: &'a [f32]) -> Finish<'a, f32> {
-        let addend = [Addend::None, Addend::Output, Addend::Slice(residual)][self.size(0, 2)];
-        Finish {
+    pub fn epilogue<'a>(&mut self, bias: &'a [f32], residual: &'a [f32]) -> Epilogue<'a, f32> {
+        let residual =
+            [Residual::None, Residual::Output, Residual::Slice(residual)][self.size(0, 2)];
+        Epilogue {
             bias: [&[], bias][self.size(0, 1)],
-            addend,
-            clip: [Clip::None, Clip::Relu, Clip::Relu6][self.size(0, 2)],
+            residual,
+            activation: [Activation::None, Activation::Relu, Activation::Relu6][self.size(0, 2)],
         }
     }
 
@@ -125,23 +126,24 @@ pub fn plain_taps(geometry: &Geometry, batch: usize) -> Vec<(usize, usize, usize
     all
 }
 
-/// What `finish` makes of the `sum` at `index`, if the output held `start` before.
-pub fn plain_finish(
-    finish: Finish<f32>,
+/// What `epilogue` makes of the `sum` at `index`, if the output held `start` before.
+pub fn plain_epilogue(
+    epilogue: Epilogue<f32>,
     sum: f64,
     column: usize,
     index: usize,
     start: &[f32],
 ) -> f64 {
-    let addend = match finish.addend {
-        Addend::None => 0.0,
-        Addend::Output => start[index],
-        Addend::Slice(values) => values[index],
+    let residual = match epilogue.residual {
+        Residual::None => 0.0,
+        Residual::Output => start[index],
+        Residual::Slice(values) => values[index],
     };
-    let total = sum + f64::from(addend) + finish.bias.get(column).map_or(0.0, |&bias| bias.into());
-    match finish.clip {
-        Clip::None => total,
-        Clip::Relu => total.clamp(0.0, f64::INFINITY),
-        Clip::Relu6 => total.clamp(0.0, 6.0),
+    let total =
+        sum + f64::from(residual) + epilogue.bias.get(column).map_or(0.0, |&bias| bias.into());
+    match epilogue.activation {
+        Activation::None => total,
+        Activation::Relu => total.clamp(0.0, f64::INFINITY),
+        Activation::Relu6 => total.clamp(0.0, 6.0),
     }
 }

@@ -3,8 +3,10 @@
 
 mod field;
 mod module;
+mod precompiled;
 mod sequential;
 mod shape;
+mod step;
 mod table;
 
 use proc_macro::TokenStream;
@@ -41,4 +43,22 @@ pub fn size_table(_: TokenStream) -> TokenStream {
 #[proc_macro]
 pub fn amount_table(_: TokenStream) -> TokenStream {
     table::amounts().into()
+}
+
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn step(options: TokenStream, block: TokenStream) -> TokenStream {
+    or_error(syn::parse(block).and_then(|block| step::expand(options.into(), &block)))
+}
+
+#[doc(hidden)]
+#[proc_macro_derive(Source)]
+pub fn derive_source(input: TokenStream) -> TokenStream {
+    or_error(syn::parse(input).map(|input| step::derive_source(&input)))
+}
+
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn precompiled(_: TokenStream, function: TokenStream) -> TokenStream {
+    or_error(syn::parse(function).map(|function| precompiled::expand(&function)))
 }

@@ -4,6 +4,7 @@ use std::ops::Neg;
 
 use super::Losses;
 use super::losses::{class_weights, elementwise, elementwise_loss};
+use crate::graph::ir::Requirement;
 use crate::shape::{HasAxis, SameShape, Shape};
 use crate::{DynTensor, Float, Result, Tensor};
 
@@ -19,12 +20,12 @@ elementwise_loss!(Bce "bce" |_, input, target: T| bce(&input, &target));
 
 fn bce<E: Float>(x: &DynTensor<E>, target: &DynTensor<E>) -> Result<DynTensor<E>> {
     let (one, least) = (E::one(), E::from_f64(1e-12));
-    let probabilities = |values: &DynTensor<E>, reason| {
+    let probabilities = |values: &DynTensor<E>, requirement| {
         let holds = (values.ge(E::zero())? & values.le(one)?)?;
-        values.through::<E>(|values| values.requiring(holds.raw, "bce", reason))
+        values.through::<E>(|values| values.requiring(holds.raw, requirement))
     };
-    let x = &probabilities(x, "each input must be from 0 to 1")?;
-    let target = &probabilities(target, "each target must be from 0 to 1")?;
+    let x = &probabilities(x, Requirement::BceInput)?;
+    let target = &probabilities(target, Requirement::BceTarget)?;
     let loss = |x: &DynTensor<E>| {
         let [yes, no] =
             [x.clone().ln()?, (-x)?.ln_1p()?].map(|log| log.clamp_min(E::from_f64(-100.0)));

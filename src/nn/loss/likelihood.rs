@@ -32,7 +32,7 @@ loss! {
 }
 elementwise_loss!(GaussianNll "gaussian_nll" |loss, mean, target: T, variance: V| {
     let holds = (!variance.lt(E::zero())?)?.raw;
-    let variance = variance.through::<E>(|own| own.requiring(holds, "gaussian_nll", "a variance is negative"))?;
+    let variance = variance.through::<E>(|own| own.requiring(holds, crate::graph::ir::Requirement::Variance))?;
     let variance = variance.passing_as(variance.detach().clamp_min(E::from_f64(loss.eps))?)?;
     let twice = (((mean - target)?.square()? / &variance)? + variance.ln()?)?;
     (twice + E::from_f64(if loss.full { TAU.ln() } else { 0.0 }))? * E::from_f64(0.5)

@@ -99,7 +99,7 @@ impl<S: Shape, E: Element> Buffer<S, E> {
         // Compiling a plan then fails, and leaves the model as it was.
         if !trace::forbid(
             "Buffer::update",
-            "changes the model, which a plan cannot; return the state instead",
+            "changes the model, which a plan cannot; keep that tensor in a `State`",
             Some(new.raw()),
         ) {
             *self.lock() = new;

@@ -12,6 +12,7 @@ pub(crate) mod outline;
 pub(crate) mod param;
 pub(crate) mod provenance;
 pub(crate) mod settings;
+pub(crate) mod state;
 pub(crate) mod state_dict;
 pub(crate) mod stream;
 pub(crate) mod streams;

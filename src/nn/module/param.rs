@@ -45,7 +45,7 @@ impl<S: Shape, E: Float> Param<S, E> {
             array => or_panic(array.arranged(order)),
         };
         let provenance = Provenance::new(order.iter().copied().collect());
-        Self { tensor: Tensor::from_raw(RawTensor::from(array).watched()), provenance }
+        Self { tensor: Tensor::from_raw(RawTensor::from(array).into_leaf()), provenance }
     }
 
     /// A new parameter whose `values` were drawn at random.
@@ -100,6 +100,13 @@ pub(crate) fn spread<S: Shape, E: Float>(unit: Tensor<S, E>, bound: f64) -> Tens
     unit * E::from_f64(2.0 * bound) - E::from_f64(bound)
 }
 
+/// No op is likely to ask for a dropped model's memory again.
+impl<S, E> Drop for Param<S, E> {
+    fn drop(&mut self) {
+        self.tensor.raw_mut().array.never_recycle();
+    }
+}
+
 impl<S, E> Deref for Param<S, E> {
     type Target = Tensor<S, E>;
 
@@ -111,7 +118,7 @@ impl<S, E> Deref for Param<S, E> {
 impl<S: Shape, E: Float> Clone for Param<S, E> {
     fn clone(&self) -> Self {
         let mut copy = Self::stored_in(&self.tensor, &self.provenance.order);
-        copy.provenance = self.provenance.of_clone(copy.raw().watch_id());
+        copy.provenance = self.provenance.of_clone(copy.raw().leaf_id());
         copy.tensor.raw_mut().set_tracked(self.is_tracked());
         copy
     }

@@ -7,11 +7,11 @@ use super::{Conv, weight_order};
 use crate::kernels::conv::depthwise::{self, Gradient};
 use crate::kernels::conv::geometry::Geometry;
 use crate::kernels::conv::implicit_gemm::add_patches;
-use crate::kernels::gemm::epilogue::Finish;
+use crate::kernels::gemm::epilogue::Epilogue;
 use crate::kernels::gemm::packing::Matrix;
-use crate::kernels::gemm::{Part, Product, multiply};
+use crate::kernels::gemm::{Block, Gemm, multiply};
 use crate::kernels::layout::copy::transpose;
-use crate::kernels::reduce::{self, Fold};
+use crate::kernels::reduce::{self, Reduction};
 use crate::ops::matmul::gemm::{self, Packed};
 use crate::simd::Real;
 use crate::tensor::trace::level;
@@ -104,14 +104,14 @@ pub fn weight_gradient<E: Real + Element>(conv: &Conv, x: &Array, g: &Array) -> 
                 );
             },
         );
-        reduce::columns::<E>(level(), Fold::Sum, by_image.dense(), out.dense_mut());
+        reduce::columns::<E>(level(), Reduction::Sum, by_image.dense(), out.dense_mut());
         return Ok(out);
     }
 
     let padded = conv.padded::<E>(x)?;
     let g = Matrix::row_major(g.strided::<E>(), batch * geometry.output_pixels(), conv.outputs);
-    let (left, groups) = conv.patches(padded.dense(), batch);
-    gemm::product(left.transposed(), g, groups, &[], out.dense_mut())?;
+    let (lhs, groups) = conv.patches(padded.dense(), batch);
+    gemm::product(lhs.transposed(), g, groups, &[], out.dense_mut())?;
     Ok(out)
 }
 
@@ -132,7 +132,7 @@ pub fn input_gradient<E: Real + Element>(
     }
     let (g, weight) = (g.channels_last()?, weight.arranged(&weight_order(rank))?);
     let bias = bias.map(Array::contiguous).transpose()?;
-    let start = Finish::bias(bias.as_ref().map(Array::dense::<E>).unwrap_or_default());
+    let start = Epilogue::bias(bias.as_ref().map(Array::dense::<E>).unwrap_or_default());
     let (x_len, g_len) =
         (geometry.input_pixels() * conv.inputs, geometry.output_pixels() * conv.outputs);
     if conv.is_depthwise() {
@@ -171,14 +171,14 @@ pub fn input_gradient<E: Real + Element>(
         for first in (0..g.rows / width).step_by(band) {
             let lines = first..(first + band).min(g.rows / width);
             for (inputs, outputs, weight) in &groups {
-                let product = Product {
-                    left: g.column_range(outputs.clone()).into(),
-                    right: weight.panels(),
-                    finish: Finish::NONE,
+                let gemm = Gemm {
+                    lhs: g.column_range(outputs.clone()).into(),
+                    rhs: weight.panels(),
+                    epilogue: Epilogue::NONE,
                 };
                 let part =
-                    Part { rows: lines.start * width..lines.end * width, depth: 0..outputs.len() };
-                multiply(level(), &product, part, rows, depth);
+                    Block { rows: lines.start * width..lines.end * width, depth: 0..outputs.len() };
+                multiply(level(), &gemm, part, rows, depth);
                 add_patches(
                     level(),
                     geometry,

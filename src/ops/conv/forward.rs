@@ -4,9 +4,9 @@ use super::{Conv, weight_order};
 use crate::kernels::conv::depthwise;
 use crate::kernels::conv::implicit_gemm::patches;
 use crate::kernels::conv::winograd::Winograd;
-use crate::kernels::gemm::epilogue::Finish;
+use crate::kernels::gemm::epilogue::Epilogue;
 use crate::kernels::gemm::packing::Matrix;
-use crate::kernels::gemm::{Groups, Left, Part, Product, multiply_groups};
+use crate::kernels::gemm::{Block, Gemm, Groups, Lhs, multiply_groups};
 use crate::kernels::layout::pad::pad;
 use crate::ops::matmul::gemm::{self, Packed};
 use crate::simd::{Level, Real};
@@ -32,7 +32,7 @@ impl Conv {
     }
 
     /// The first group's patches of a padded batch, and the way to the others.
-    pub fn patches<'a, E>(&self, padded: &'a [E], batch: usize) -> (Left<'a, E>, Groups) {
+    pub fn patches<'a, E>(&self, padded: &'a [E], batch: usize) -> (Lhs<'a, E>, Groups) {
         let groups = Groups { count: self.groups, step: self.inputs / self.groups };
         (patches(&self.geometry, padded, batch, self.inputs, 0..groups.step, self.lanes), groups)
     }
@@ -85,13 +85,13 @@ impl Conv {
                 let count = out.len() / pixels / self.outputs;
                 let mut band = Array::row_major(E::DTYPE, &[images, padded])?;
                 pad(&frame, E::zero(), input, &mut band.dense_mut()[..count * padded]);
-                let (left, groups) = self.patches(band.dense(), count);
-                let first = Product { left, right: weight.panels(), finish: Finish::bias(bias) };
+                let (lhs, groups) = self.patches(band.dense(), count);
+                let first = Gemm { lhs, rhs: weight.panels(), epilogue: Epilogue::bias(bias) };
                 multiply_groups(
                     level(),
                     &first,
                     groups,
-                    Part { rows: 0..count * pixels, depth: 0..self.depth() },
+                    Block { rows: 0..count * pixels, depth: 0..self.depth() },
                     out,
                 );
                 Ok(())
@@ -120,7 +120,7 @@ fn by_winograd(
             level(),
             x.dense(),
             [weights.dense(), weight.dense()],
-            Finish::bias(bias),
+            Epilogue::bias(bias),
             scratch.dense_mut(),
             index * len,
             out,
@@ -169,7 +169,7 @@ pub fn output<E: Real + Element>(
                 lines,
                 x.dense(),
                 weight.dense(),
-                Finish::bias(bias),
+                Epilogue::bias(bias),
                 out,
             );
         });
@@ -179,8 +179,8 @@ pub fn output<E: Real + Element>(
     let weight = Matrix::row_major(weight.strided(), conv.depth(), conv.outputs);
     if !conv.by_bands::<E>(&x, weight, bias, out.dense_mut())? {
         let padded = conv.padded::<E>(&x)?;
-        let (left, groups) = conv.patches(padded.dense(), batch);
-        gemm::product(left, weight, groups, bias, out.dense_mut())?;
+        let (lhs, groups) = conv.patches(padded.dense(), batch);
+        gemm::product(lhs, weight, groups, bias, out.dense_mut())?;
     }
     Ok(out)
 }

@@ -7,10 +7,12 @@
 use super::windows::Role;
 use super::{backward, forward};
 use crate::Result;
+use crate::graph::Op;
+use crate::graph::ir::geometry::windows_of;
 use crate::kernels::conv::geometry::Geometry;
 use crate::ops::layout::view::View;
 use crate::shape::WindowSizes;
-use crate::tensor::{Array, Axes, Backward, Call, Keeps, Op, RawTensor, with_float};
+use crate::tensor::{Array, Axes, Backward, Call, Function, Keeps, RawTensor, Traced, with_float};
 
 /// Inputs: images, weight and, optionally, bias.
 #[derive(Clone, Copy, Debug)]
@@ -36,9 +38,16 @@ pub(crate) fn weight_order(rank: usize) -> Axes {
     (2..rank).chain([1, 0]).collect()
 }
 
-impl Op for Conv {
+impl Function for Conv {
     fn name(&self) -> &'static str {
         "conv"
+    }
+
+    fn traced(&self, x: Axes) -> Traced {
+        Traced::Op(Op::Conv {
+            windows: windows_of(&self.geometry, x.len(), Role::Conv),
+            groups: self.groups,
+        })
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
@@ -62,9 +71,16 @@ impl Op for Conv {
     }
 }
 
-impl Op for InputGradient {
+impl Function for InputGradient {
     fn name(&self) -> &'static str {
         "conv_transpose"
+    }
+
+    fn traced(&self, x: Axes) -> Traced {
+        Traced::Op(Op::ConvTranspose {
+            windows: windows_of(&self.0.geometry, x.len(), Role::Transposed),
+            groups: self.0.groups,
+        })
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
@@ -88,9 +104,13 @@ impl Op for InputGradient {
     }
 }
 
-impl Op for WeightGradient {
+impl Function for WeightGradient {
     fn name(&self) -> &'static str {
         "conv's weight gradient"
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Eager
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {

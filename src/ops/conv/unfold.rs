@@ -1,10 +1,14 @@
 //! Copying each window into a column, and summing columns back into images.
 
 use super::windows::Role;
+use crate::graph::Op;
+use crate::graph::ir::geometry::windows_of;
 use crate::kernels::conv::geometry::Geometry;
 use crate::kernels::conv::im2col::{fold, unfold};
 use crate::shape::{FoldInput, Shape, UnfoldInput, WindowSizes, Windows};
-use crate::tensor::{Array, Axes, Backward, Call, Layout, Op, RawTensor, threads, with_float};
+use crate::tensor::{
+    Array, Axes, Backward, Call, Function, Layout, RawTensor, Traced, threads, with_float,
+};
 use crate::{DynTensor, Float, Result, Tensor};
 
 /// From `images` to `columns` or, `reversed`, back. Both are the sizes of a batch.
@@ -16,9 +20,17 @@ pub(crate) struct Unfold {
     pub reversed: bool,
 }
 
-impl Op for Unfold {
+impl Function for Unfold {
     fn name(&self) -> &'static str {
         if self.reversed { "fold" } else { "unfold" }
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        let windows = windows_of(&self.geometry, self.images.len(), Role::Conv);
+        Traced::Op(match self.reversed {
+            true => Op::Fold { windows, sizes: self.images[2..].iter().copied().collect() },
+            false => Op::Unfold { windows },
+        })
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {

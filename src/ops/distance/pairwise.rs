@@ -1,43 +1,50 @@
 //! Measuring each row of a matrix against each row of another, with no tensor of all their terms.
 
 use crate::Result;
+use crate::graph::Op;
 use crate::kernels::elementwise::plain::Comparison;
-use crate::kernels::reduce::pairwise::{Measure, measure};
+use crate::kernels::reduce::pairwise::{Metric, distances};
 use crate::tensor::trace::level;
-use crate::tensor::{Array, Axes, Backward, Call, Keeps, Op, RawTensor, threads, with_float};
+use crate::tensor::{
+    Array, Axes, Backward, Call, Function, Keeps, RawTensor, Traced, threads, with_float,
+};
 
 /// From `[batch, rows, depth]` and `[batch, others, depth]` to `[batch, rows, others]`.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct MeasurePairs {
-    pub measure: Measure,
+pub(crate) struct PairwiseDistance {
+    pub metric: Metric,
     pub power: f64,
 }
 
-impl MeasurePairs {
+impl PairwiseDistance {
     /// The slope of `result` for each term of `a`. All have the shape `[batch, rows, others, depth]`.
     fn slope(self, a: RawTensor, b: RawTensor, result: RawTensor) -> Result<RawTensor> {
-        if self.measure == Measure::LogSumExp {
+        if self.metric == Metric::LogSumExp {
             // A sum of nothing but zeros has no term to blame.
             let is_empty = result.clone().compare_with(Comparison::Eq, f64::NEG_INFINITY)?;
             return a.add(b)?.sub(result.fill_where(is_empty, 0.0)?)?.exp();
         }
         let gap = a.sub(b)?;
-        match self.measure {
-            Measure::Euclidean => gap.div(result.one_if_zero()?),
-            Measure::Power => {
+        match self.metric {
+            Metric::Euclidean => gap.div(result.one_if_zero()?),
+            Metric::Power => {
                 let share = gap.clone().abs()?.one_if_zero()?.div(result.one_if_zero()?)?;
                 share.raise(self.power - 1.0)?.mul(gap.sign()?)
             }
-            Measure::Largest => gap.clone().sign()?.only_where(gap.abs()?, Comparison::Eq, result),
-            Measure::Manhattan => gap.sign(),
+            Metric::Largest => gap.clone().sign()?.only_where(gap.abs()?, Comparison::Eq, result),
+            Metric::Manhattan => gap.sign(),
             _ => gap.zeros_like(),
         }
     }
 }
 
-impl Op for MeasurePairs {
+impl Function for PairwiseDistance {
     fn name(&self) -> &'static str {
-        if self.measure == Measure::LogSumExp { "log_matmul_exp" } else { "cdist" }
+        if self.metric == Metric::LogSumExp { "log_matmul_exp" } else { "cdist" }
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Op(Op::PairwiseDistance { metric: self.metric, power: self.power })
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
@@ -52,7 +59,7 @@ impl Op for MeasurePairs {
             |row, out| {
                 let (a, b) =
                     (&a.dense()[row * depth..][..depth], &b.dense()[row / rows * others * depth..]);
-                measure(level(), self.measure, self.power as E, a, b, out);
+                distances(level(), self.metric, self.power as E, a, b, out);
             }
         ));
         Ok(out)
@@ -85,14 +92,14 @@ impl Op for MeasurePairs {
         }
         pass.give(0, |_| RawTensor::concat(of_rows, 1))?;
         pass.give(1, |_| {
-            if self.measure == Measure::LogSumExp { Ok(of_others) } else { of_others.negate() }
+            if self.metric == Metric::LogSumExp { Ok(of_others) } else { of_others.negate() }
         })
     }
 }
 
 impl RawTensor {
     /// Both tensors are matrices, or batches of them that broadcast.
-    pub(crate) fn measure_pairs(self, other: Self, op: MeasurePairs) -> Result<Self> {
+    pub(crate) fn pairwise_distances(self, other: Self, op: PairwiseDistance) -> Result<Self> {
         let (&[.., rows, depth], &[.., others, other_depth]) = (&*self.sizes(), &*other.sizes())
         else {
             return self.refuse_with(&other, op.name(), "both must have at least two axes");

@@ -1,7 +1,7 @@
 //! Each row of one matrix against each row of another.
 
-use super::pairwise::MeasurePairs;
-use crate::kernels::reduce::pairwise::Measure;
+use super::pairwise::PairwiseDistance;
+use crate::kernels::reduce::pairwise::Metric;
 use crate::shape::{Dim, PairRows, Pairs, Shape};
 use crate::{DynTensor, Float, Result, Tensor};
 
@@ -11,12 +11,12 @@ impl<E: Float> DynTensor<E> {
     /// # Errors
     /// If the shapes do not fit, or `p` is not 0 or more.
     pub fn cdist(&self, other: &Self, p: f64) -> Result<Self> {
-        let measure = match p {
-            0.0 => Measure::Nonzero,
-            1.0 => Measure::Manhattan,
-            2.0 => Measure::Euclidean,
-            f64::INFINITY => Measure::Largest,
-            0.0.. => Measure::Power,
+        let metric = match p {
+            0.0 => Metric::Nonzero,
+            1.0 => Metric::Manhattan,
+            2.0 => Metric::Euclidean,
+            f64::INFINITY => Metric::Largest,
+            0.0.. => Metric::Power,
             _ => {
                 return self.raw.refuse_with(
                     &other.raw,
@@ -25,7 +25,9 @@ impl<E: Float> DynTensor<E> {
                 );
             }
         };
-        self.through(|x| x.measure_pairs(other.raw.clone(), MeasurePairs { measure, power: p }))
+        self.through(|x| {
+            x.pairwise_distances(other.raw.clone(), PairwiseDistance { metric, power: p })
+        })
     }
 
     /// As [`Tensor::pdist`].

@@ -2,12 +2,15 @@
 
 use std::ops::Range;
 
+use crate::graph::Op;
 use crate::kernels::elementwise::functions::binary_functions;
 use crate::kernels::elementwise::plain::{Comparison, combine_complex, combine_integers};
 use crate::kernels::elementwise::{Binary, combine};
 use crate::simd::Operand;
 use crate::tensor::trace::level;
-use crate::tensor::{Array, Axes, Backward, Call, Few, Keeps, Op, RawTensor, threads, with_float};
+use crate::tensor::{
+    Array, Axes, Backward, Call, Few, Function, Keeps, RawTensor, Traced, threads, with_float,
+};
 use crate::{DType, Element, Result};
 
 /// The arguments of an elementwise op, laid out alike so that one flat loop serves.
@@ -59,11 +62,15 @@ macro_rules! binary_ops {
             gradients: |$g:ident, $a:ident, $b:ident| [$first:expr, $second:expr],
         }
     )*) => {
-        impl Op for Binary {
+        impl Function for Binary {
             fn name(&self) -> &'static str {
                 match self {
                     $(Self::$name => stringify!($method),)*
                 }
+            }
+
+            fn traced(&self, _: Axes) -> Traced {
+                Traced::Op(Op::Binary { function: *self })
             }
 
             fn forward(&self, call: Call<'_>) -> Result<Array> {

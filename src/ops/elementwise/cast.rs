@@ -1,16 +1,23 @@
 //! Converting between element types.
 
+use crate::graph::Op;
 use crate::kernels::elementwise::plain::Comparison;
 use crate::shape::Shape;
-use crate::tensor::{Array, Backward, Call, Op, RawTensor, Scalar, Stored, with_element};
+use crate::tensor::{
+    Array, Axes, Backward, Call, Function, RawTensor, Scalar, Stored, Traced, with_element,
+};
 use crate::{DType, DynTensor, Element, Error, Result, Tensor};
 
 #[derive(Debug)]
 pub(crate) struct Cast(pub DType);
 
-impl Op for Cast {
+impl Function for Cast {
     fn name(&self) -> &'static str {
         "cast"
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Op(Op::Cast { to: self.0 })
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {

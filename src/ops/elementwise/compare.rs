@@ -1,10 +1,13 @@
 //! Elementwise comparisons.
 
 use super::binary::{Aligned, common_order};
+use crate::graph::Op;
 use crate::kernels::elementwise::plain::{Comparison, compare};
 use crate::ops::Operand;
 use crate::shape::Shape;
-use crate::tensor::{Array, Backward, Call, Op, RawTensor, threads, with_element};
+use crate::tensor::{
+    Array, Axes, Backward, Call, Function, RawTensor, Traced, threads, with_element,
+};
 use crate::{DType, DynTensor, Element, Result, Tensor};
 
 macro_rules! comparisons {
@@ -59,9 +62,13 @@ comparisons! {
     Ge ge: PartialOrd [false, true, true],
 }
 
-impl Op for Comparison {
+impl Function for Comparison {
     fn name(&self) -> &'static str {
         method(*self)
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Op(Op::Compare { comparison: *self })
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {

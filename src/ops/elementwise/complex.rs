@@ -4,27 +4,33 @@
 //! has the right one.
 
 use super::binary::common_order;
+use crate::graph::Op;
 use crate::ops::Operand;
 use crate::shape::{SameShape, Shape};
-use crate::tensor::{Array, Backward, Call, Op, RawTensor, with_float};
+use crate::tensor::{Array, Axes, Backward, Call, Function, RawTensor, Traced, with_float};
 use crate::{Complex, DynTensor, Element, Float, Result, Tensor, runtime};
 
 #[derive(Debug)]
-pub(crate) struct Part {
+pub(crate) struct ComplexPart {
     pub imaginary: bool,
 }
 
 #[derive(Debug)]
 pub(crate) struct FromParts;
 
-impl Op for Part {
+impl Function for ComplexPart {
     fn name(&self) -> &'static str {
         if self.imaginary { "imag" } else { "real" }
     }
 
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Op(Op::ComplexPart { imaginary: self.imaginary })
+    }
+
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
         let order = inputs[0].layout.order();
-        let (x, step) = (inputs[0].arranged(&order)?, runtime::Part { imaginary: self.imaginary });
+        let (x, step) =
+            (inputs[0].arranged(&order)?, runtime::ComplexPart { imaginary: self.imaginary });
         let mut out = Array::unwritten(x.dtype().part(), x.sizes(), &order)?;
         with_float!(out.dtype(), |E| step.run::<E>(
             runtime::Context::detect(),
@@ -46,9 +52,13 @@ impl Op for Part {
     }
 }
 
-impl Op for FromParts {
+impl Function for FromParts {
     fn name(&self) -> &'static str {
         "complex"
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Op(Op::Complex {})
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
@@ -78,11 +88,11 @@ impl RawTensor {
     }
 
     pub(crate) fn real(self) -> Result<Self> {
-        Self::apply(Part { imaginary: false }, [self])
+        Self::apply(ComplexPart { imaginary: false }, [self])
     }
 
     pub(crate) fn imag(self) -> Result<Self> {
-        Self::apply(Part { imaginary: true }, [self])
+        Self::apply(ComplexPart { imaginary: true }, [self])
     }
 
     pub(crate) fn parts(self) -> Result<[Self; 2]> {

@@ -54,7 +54,7 @@ impl RawTensor {
     }
 
     /// A power's base, with 1 for each 0 or NaN whose `exponent` is 0.
-    pub(crate) fn base_of_slope(self, exponent: Self) -> Result<Self> {
+    pub(crate) fn base_of_derivative(self, exponent: Self) -> Result<Self> {
         let is_number = self.clone().indicator(Comparison::Eq, self.clone())?;
         let stays = is_number.add(exponent.clone().indicator_of_zero(Comparison::Ne)?)?;
         self.where_nonzero(stays)?.one_for_zero(exponent, Comparison::Eq)
@@ -65,24 +65,24 @@ impl RawTensor {
         self.where_positive(x.clone().shift(-low)?)?.where_positive(x.subtract_from(high)?)
     }
 
-    pub(crate) fn slope_of_gelu(self) -> Result<Self> {
+    pub(crate) fn derivative_of_gelu(self) -> Result<Self> {
         let density = self.clone().square()?.scale(-0.5)?.exp()?.scale(TAU.sqrt().recip())?;
         self.clone().scale(FRAC_1_SQRT_2)?.erf()?.shift(1.0)?.scale(0.5)?.add(density.mul(self)?)
     }
 
     /// The slope of `x sigmoid(self)`, given `x` times the slope of `self`.
-    pub(crate) fn slope_of_gate(self, rise: Self) -> Result<Self> {
+    pub(crate) fn derivative_of_gate(self, rise: Self) -> Result<Self> {
         let gate = self.sigmoid()?;
         gate.clone().subtract_from(1.0)?.mul(rise)?.shift(1.0)?.mul(gate)
     }
 
-    pub(crate) fn slope_of_gelu_tanh(self) -> Result<Self> {
+    pub(crate) fn derivative_of_gelu_tanh(self) -> Result<Self> {
         let odd =
             |cubic| self.clone().square()?.scale(cubic)?.shift(GELU_LINEAR)?.mul(self.clone());
-        odd(GELU_CUBIC)?.slope_of_gate(odd(3.0 * GELU_CUBIC)?)
+        odd(GELU_CUBIC)?.derivative_of_gate(odd(3.0 * GELU_CUBIC)?)
     }
 
-    pub(crate) fn slope_of_sinc(self) -> Result<Self> {
+    pub(crate) fn derivative_of_sinc(self) -> Result<Self> {
         // Near 0 the quotient cancels, so its series stands in.
         let near =
             self.clone().detach().abs()?.indicator(Comparison::Lt, self.constant_like(0.02)?)?;

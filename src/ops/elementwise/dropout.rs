@@ -3,7 +3,9 @@
 use crate::Result;
 use crate::kernels::elementwise::dropout::dropout;
 use crate::tensor::trace::level;
-use crate::tensor::{Array, Axes, Backward, Call, Op, RawTensor, threads, with_float};
+use crate::tensor::{
+    Array, Axes, Backward, Call, Function, RawTensor, Traced, threads, with_float,
+};
 
 /// Multiplies by a mask that `key` decides. The gradient is the same op with the same key.
 #[derive(Clone, Debug)]
@@ -14,9 +16,13 @@ struct Dropout {
     order: Axes,
 }
 
-impl Op for Dropout {
+impl Function for Dropout {
     fn name(&self) -> &'static str {
         "dropout"
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Eager
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {

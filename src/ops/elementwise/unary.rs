@@ -3,11 +3,12 @@
 use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LN_10};
 
 use super::binary::Elementwise;
+use crate::graph::Op;
 use crate::kernels::elementwise::functions::unary_functions;
 use crate::kernels::elementwise::{Unary, map};
 use crate::shape::Shape;
 use crate::tensor::trace::level;
-use crate::tensor::{Array, Backward, Call, Keeps, Op, RawTensor, with_float};
+use crate::tensor::{Array, Axes, Backward, Call, Function, Keeps, RawTensor, Traced, with_float};
 use crate::{DType, DynTensor, Float, Ordered, Result, Tensor};
 
 macro_rules! kept {
@@ -39,11 +40,15 @@ macro_rules! unary_ops {
             $(example: $given:literal => $result:literal,)?
         }
     )*) => {
-        impl Op for Unary {
+        impl Function for Unary {
             fn name(&self) -> &'static str {
                 match self {
                     $(Self::$name => stringify!($method),)*
                 }
+            }
+
+            fn traced(&self, _: Axes) -> Traced {
+                Traced::Op(Op::Unary { function: *self })
             }
 
             fn forward(&self, call: Call<'_>) -> Result<Array> {

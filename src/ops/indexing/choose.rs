@@ -1,19 +1,26 @@
 //! One element or another, as a mask says.
 
+use crate::graph::Op;
 use crate::kernels::elementwise::plain::choose;
 use crate::ops::Operand;
 use crate::ops::elementwise::binary::{Aligned, common_order};
 use crate::shape::Shape;
-use crate::tensor::{Array, Backward, Call, Keeps, Op, RawTensor, Scalar, threads, with_element};
+use crate::tensor::{
+    Array, Axes, Backward, Call, Function, Keeps, RawTensor, Scalar, Traced, threads, with_element,
+};
 use crate::{DynTensor, Element, Result, Tensor};
 
 /// Its inputs are the mask, and the values for true and for false.
 #[derive(Debug)]
 pub(crate) struct Choose;
 
-impl Op for Choose {
+impl Function for Choose {
     fn name(&self) -> &'static str {
         "choose"
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Op(Op::Select {})
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {

@@ -1,12 +1,14 @@
 //! Reading and writing one element for each index along an axis.
 
 use super::lookup;
+use crate::graph::Op;
 use crate::kernels::layout::indexing::check_indices;
 use crate::kernels::reduce::scan::Accumulated;
 use crate::ops::Operand;
 use crate::shape::{self, Addresses, HasAxis, Shape};
 use crate::tensor::{
-    Array, Backward, Call, Keeps, Op, RawTensor, Scalar, threads, with_element, with_ordered,
+    Array, Axes, Backward, Call, Function, Keeps, RawTensor, Scalar, Traced, threads, with_element,
+    with_ordered,
 };
 use crate::{DynTensor, Element, Error, IndexError, Number, Result, Tensor};
 
@@ -23,13 +25,17 @@ pub(crate) struct Scatter {
     pub add: bool,
 }
 
-fn refusal(op: &dyn Op, inputs: &[Array], error: IndexError) -> Error {
+fn refusal(op: &dyn Function, inputs: &[Array], error: IndexError) -> Error {
     Error::op(op.name(), &[&inputs[0].sizes(), &inputs[1].sizes()], error.to_string())
 }
 
-impl Op for Gather {
+impl Function for Gather {
     fn name(&self) -> &'static str {
         "gather"
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Op(Op::Gather { axis: self.axis })
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
@@ -76,9 +82,13 @@ impl Scatter {
     }
 }
 
-impl Op for Scatter {
+impl Function for Scatter {
     fn name(&self) -> &'static str {
         if self.add { "scatter_add" } else { "scatter" }
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Op(Op::Scatter { axis: self.axis, add: self.add })
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {

@@ -1,10 +1,12 @@
 //! Picking items of an axis by a list of indices.
 
 use super::lookup;
+use crate::graph::Op;
 use crate::kernels::layout::indexing::check_indices;
 use crate::shape::{Dim, HasAxis, Shape};
 use crate::tensor::{
-    Array, Backward, Call, Keeps, Op, RawTensor, threads, with_element, with_float,
+    Array, Axes, Backward, Call, Function, Keeps, RawTensor, Traced, threads, with_element,
+    with_float,
 };
 use crate::{DynTensor, Element, Error, IndexError, Result, Tensor};
 
@@ -20,9 +22,13 @@ struct IndexAdd {
     size: usize,
 }
 
-impl Op for IndexSelect {
+impl Function for IndexSelect {
     fn name(&self) -> &'static str {
         "index_select"
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Op(Op::IndexSelect { axis: self.axis })
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
@@ -59,9 +65,13 @@ impl Op for IndexSelect {
     }
 }
 
-impl Op for IndexAdd {
+impl Function for IndexAdd {
     fn name(&self) -> &'static str {
         "index_add"
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Eager
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {

@@ -1,18 +1,23 @@
 //! Joining tensors along an axis.
 
+use crate::graph::Op;
 use crate::kernels::layout::copy;
 use crate::shape::{ConcatShapes, Shape};
-use crate::tensor::{Array, Backward, Call, Op, RawTensor, with_element};
+use crate::tensor::{Array, Axes, Backward, Call, Function, RawTensor, Traced, with_element};
 use crate::{DynTensor, Element, Error, Result, Tensor};
 
 #[derive(Debug)]
-pub(crate) struct Join {
+pub(crate) struct Concatenate {
     pub axis: usize,
 }
 
-impl Op for Join {
+impl Function for Concatenate {
     fn name(&self) -> &'static str {
         "concat"
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Op(Op::Concat { axis: self.axis })
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
@@ -30,11 +35,12 @@ impl Op for Join {
         let inner = out.layout.strides[self.axis];
         let mut start = 0;
         for part in inputs.iter().filter(|part| part.len() > 0) {
-            let (walk, block) = (part.layout.walk(&order), part.sizes()[self.axis] * inner);
+            let (strided, block) =
+                (part.layout.strided_index(&order), part.sizes()[self.axis] * inner);
             with_element!(out.dtype(), |T| for (index, row) in
                 out.dense_mut::<T>().chunks_mut(total * inner).enumerate()
             {
-                copy::gather(part.strided(), &walk, index * block, &mut row[start..][..block]);
+                copy::gather(part.strided(), &strided, index * block, &mut row[start..][..block]);
             });
             start += block;
         }
@@ -71,7 +77,7 @@ impl RawTensor {
         if parts.len() == 1 {
             return Ok(first.clone());
         }
-        Self::apply(Join { axis: index }, parts)
+        Self::apply(Concatenate { axis: index }, parts)
     }
 }
 

@@ -1,9 +1,11 @@
 //! Padding and cropping.
 
+use crate::graph::Op;
 use crate::kernels::layout::pad::{Border, Frame, Surround, pad, unpad};
 use crate::shape::{Margins, PadInput, Shape};
 use crate::tensor::{
-    Array, Backward, Call, Few, Op, RawTensor, Scalar, Stored, threads, with_element, with_float,
+    Array, Axes, Backward, Call, Few, Function, RawTensor, Scalar, Stored, Traced, threads,
+    with_element, with_float,
 };
 use crate::{DynTensor, Element, Result, Tensor};
 
@@ -44,6 +46,10 @@ pub(crate) struct Pad {
 }
 
 impl Pad {
+    pub fn padded_sizes(&self) -> Axes {
+        self.borders.iter().map(Border::padded).collect()
+    }
+
     /// The frame for tensors that are dense in `order`.
     pub fn frame(&self, order: &[usize]) -> Frame {
         let borders: Few<_> = order.iter().map(|&axis| self.borders[axis]).collect();
@@ -51,9 +57,18 @@ impl Pad {
     }
 }
 
-impl Op for Pad {
+impl Function for Pad {
     fn name(&self) -> &'static str {
         if self.reversed { "pad's gradient" } else { "pad" }
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        let margins = self.borders.iter().map(|border| [border.before, border.after]).collect();
+        if self.reversed {
+            Traced::Eager
+        } else {
+            Traced::Op(Op::Pad { margins, mode: self.surround, fill: self.fill })
+        }
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
@@ -128,14 +143,27 @@ fn fault(Border { size, before, after }: Border, surround: Surround) -> Option<S
 
 impl RawTensor {
     pub(crate) fn pad(self, margins: &[(isize, isize)], mode: PadMode) -> Result<Self> {
+        let op = match mode {
+            PadMode::Constant(fill) => self.pad_op(margins, Surround::Fill, fill),
+            PadMode::Reflect => self.pad_op(margins, Surround::Reflect, 0.0),
+            PadMode::Replicate => self.pad_op(margins, Surround::Replicate, 0.0),
+            PadMode::Circular => self.pad_op(margins, Surround::Circular, 0.0),
+        }?;
+        if margins.iter().all(|&margin| margin == (0, 0)) {
+            Ok(self)
+        } else {
+            Self::apply(op, [self])
+        }
+    }
+
+    pub(crate) fn pad_op(
+        &self,
+        margins: &[(isize, isize)],
+        surround: Surround,
+        fill: f64,
+    ) -> Result<Pad> {
         let Some(plain) = self.rank().checked_sub(margins.len()) else {
             return self.refuse("pad", format!("there are margins for {} axes", margins.len()));
-        };
-        let (surround, fill) = match mode {
-            PadMode::Constant(fill) => (Surround::Fill, fill),
-            PadMode::Reflect => (Surround::Reflect, 0.0),
-            PadMode::Replicate => (Surround::Replicate, 0.0),
-            PadMode::Circular => (Surround::Circular, 0.0),
         };
         let sizes = self.sizes();
         let margins = std::iter::repeat_n(&(0, 0), plain).chain(margins);
@@ -144,10 +172,7 @@ impl RawTensor {
         if let Some(reason) = borders.iter().find_map(|&border| fault(border, surround)) {
             return self.refuse("pad", reason);
         }
-        if borders.iter().all(|border| border.before == 0 && border.after == 0) {
-            return Ok(self);
-        }
-        Self::apply(Pad { borders, surround, fill, reversed: false }, [self])
+        Ok(Pad { borders, surround, fill, reversed: false })
     }
 }
 

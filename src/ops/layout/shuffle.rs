@@ -1,7 +1,8 @@
 //! Moving elements among channels, and between channels and pixels.
 
+use crate::graph::Op;
 use crate::shape::{ChannelShuffleInput, PixelShuffleInput, PixelUnshuffleInput, Shape};
-use crate::tensor::{Array, Axes, Backward, Call, Layout, Op, RawTensor};
+use crate::tensor::{Array, Axes, Backward, Call, Function, Layout, RawTensor, Traced};
 use crate::{DynTensor, Element, Result, Tensor};
 
 /// One side of a shuffle: a batch of images, with some of its axes split.
@@ -24,6 +25,10 @@ pub(crate) struct Shuffle {
 }
 
 impl Shuffle {
+    pub fn output_sizes(&self) -> Result<Axes> {
+        Layout::row_major(self.part_sizes).map(|_| self.to.sizes)
+    }
+
     /// The output as a view of the input's parts, and the order in which to copy them.
     pub fn source(&self, input: &Layout) -> Result<(Layout, Axes)> {
         let split = input.reshaped(self.part_sizes.pick(&self.from.parts))?;
@@ -62,9 +67,18 @@ impl Shuffle {
     }
 }
 
-impl Op for Shuffle {
+impl Function for Shuffle {
     fn name(&self) -> &'static str {
         self.name
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        let factor = self.part_sizes[2];
+        Traced::Op(match self.from.channel_parts {
+            3 => Op::PixelShuffle { factor },
+            1 => Op::PixelUnshuffle { factor },
+            _ => Op::ChannelShuffle { groups: self.part_sizes[self.from.parts[1]].max(1) },
+        })
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
@@ -96,6 +110,19 @@ impl RawTensor {
     }
 
     pub(crate) fn pixel_shuffle(self, factor: usize) -> Result<Self> {
+        self.pixel_shuffle_op(factor).and_then(|op| self.shuffle_pixels(op))
+    }
+
+    pub(crate) fn pixel_unshuffle(self, factor: usize) -> Result<Self> {
+        self.pixel_unshuffle_op(factor).and_then(|op| self.shuffle_pixels(op))
+    }
+
+    pub(crate) fn channel_shuffle(self, groups: usize) -> Result<Self> {
+        let (op, sizes) = (self.channel_shuffle_op(groups)?, self.sizes());
+        Self::apply(op, [self.reshape(&op.from.sizes)?])?.reshape(&sizes)
+    }
+
+    pub(crate) fn pixel_shuffle_op(&self, factor: usize) -> Result<Shuffle> {
         let [batch, channels, height, width] = self.image_sizes("pixel_shuffle", factor)?;
         let area = factor.saturating_mul(factor);
         if !channels.is_multiple_of(area) {
@@ -104,20 +131,20 @@ impl RawTensor {
                 format!("{channels} channels are not a multiple of {factor}²"),
             );
         }
-        self.shuffle_pixels(Shuffle::pixels([batch, channels / area, height, width], factor))
+        Ok(Shuffle::pixels([batch, channels / area, height, width], factor))
     }
 
-    pub(crate) fn pixel_unshuffle(self, factor: usize) -> Result<Self> {
+    pub(crate) fn pixel_unshuffle_op(&self, factor: usize) -> Result<Shuffle> {
         let op = "pixel_unshuffle";
         let [batch, channels, height, width] = self.image_sizes(op, factor)?;
         if !height.is_multiple_of(factor) || !width.is_multiple_of(factor) {
             return self.refuse(op, format!("the height and width must be multiples of {factor}"));
         }
         let shuffle = Shuffle::pixels([batch, channels, height / factor, width / factor], factor);
-        self.shuffle_pixels(shuffle.reversed(op))
+        Ok(shuffle.reversed(op))
     }
 
-    pub(crate) fn channel_shuffle(self, groups: usize) -> Result<Self> {
+    pub(crate) fn channel_shuffle_op(&self, groups: usize) -> Result<Shuffle> {
         let (name, own) = ("channel_shuffle", self.sizes());
         let [batch, channels, ref spatial @ ..] = *own else {
             return self.refuse(name, "the input must begin with batch and channels");
@@ -135,9 +162,7 @@ impl RawTensor {
             channel_parts: 2,
         };
         let part_sizes = [batch, groups, channels / groups, sizes[2]].into_iter().collect();
-        let shuffle =
-            Shuffle { name, part_sizes, from: side([0, 1, 2, 3]), to: side([0, 2, 1, 3]) };
-        Self::apply(shuffle, [self.reshape(&sizes)?])?.reshape(&own)
+        Ok(Shuffle { name, part_sizes, from: side([0, 1, 2, 3]), to: side([0, 2, 1, 3]) })
     }
 }
 

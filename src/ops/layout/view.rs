@@ -1,7 +1,10 @@
 //! Views: the same elements under other sizes and strides.
 
+use crate::graph::Op;
 use crate::shape::MAX_RANK;
-use crate::tensor::{Array, Axes, Backward, Call, Layout, Op, RawTensor, Scalar, resolve_axis};
+use crate::tensor::{
+    Array, Axes, Backward, Call, Function, Layout, RawTensor, Scalar, Traced, resolve_axis,
+};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug)]
@@ -43,7 +46,7 @@ impl View {
     }
 }
 
-impl Op for View {
+impl Function for View {
     fn name(&self) -> &'static str {
         match self {
             Self::Reshape(_) => "reshape",
@@ -54,6 +57,17 @@ impl Op for View {
             Self::Arrange(_) => "contiguous",
             Self::Detach => "detach",
         }
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Op(match *self {
+            Self::Reshape(sizes) => Op::Reshape { sizes },
+            Self::Permute(order) => Op::Permute { order },
+            Self::Broadcast(sizes) => Op::Broadcast { sizes },
+            Self::Narrow { axis, start, len } => Op::Narrow { axis, start, len },
+            Self::Step { axis, step } => Op::StepBy { axis, step },
+            Self::Arrange(_) | Self::Detach => return Traced::Identity,
+        })
     }
 
     fn forward(&self, mut call: Call<'_>) -> Result<Array> {

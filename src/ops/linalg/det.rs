@@ -6,7 +6,7 @@ use faer::{Mat, MatRef};
 use super::solve::factors;
 use super::{Batch, write_by_rows};
 use crate::shape::{Shape, Square};
-use crate::tensor::{Array, Backward, Call, Keeps, Op, RawTensor};
+use crate::tensor::{Array, Axes, Backward, Call, Function, Keeps, RawTensor, Traced};
 use crate::{DynTensor, Float, Result, Tensor};
 
 #[derive(Debug)]
@@ -48,9 +48,13 @@ fn cofactors(matrix: MatRef<'_, f64>) -> Result<Mat<f64>, &'static str> {
         * svd.V().transpose())
 }
 
-impl Op for Det {
+impl Function for Det {
     fn name(&self) -> &'static str {
         "det"
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Eager
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
@@ -73,9 +77,13 @@ impl Op for Det {
     }
 }
 
-impl Op for Cofactors {
+impl Function for Cofactors {
     fn name(&self) -> &'static str {
         "det's gradient"
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Eager
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {

@@ -6,7 +6,7 @@ use super::{Batch, write_by_rows};
 use crate::error::or_panic;
 use crate::kernels::elementwise::plain::Comparison::{Eq, Gt};
 use crate::shape::{Matrices, Shape, Square};
-use crate::tensor::{Array, Axes, Backward, Call, Keeps, Op, RawTensor, with_float};
+use crate::tensor::{Array, Axes, Backward, Call, Function, Keeps, RawTensor, Traced, with_float};
 use crate::{Complex, DynTensor, Element, Error, Float, Result, Tensor, no_grad};
 
 /// The half of a symmetric matrix that is read.
@@ -141,9 +141,13 @@ impl Eigen {
     }
 }
 
-impl Op for Eigen {
+impl Function for Eigen {
     fn name(&self) -> &'static str {
         if matches!(self, Self::General) { "eig" } else { "eigh" }
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Eager
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {

@@ -5,7 +5,7 @@ use faer::linalg::solvers::{PartialPivLu, Solve as _};
 
 use super::{Batch, write_by_rows};
 use crate::shape::{MatMul, Shape, Square};
-use crate::tensor::{Array, Backward, Call, Keeps, Op, RawTensor};
+use crate::tensor::{Array, Axes, Backward, Call, Function, Keeps, RawTensor, Traced};
 use crate::{DynTensor, Float, Result, Tensor};
 
 /// `a⁻¹ b`, for equal batches of matrices. It holds the name of the op that the user called.
@@ -23,9 +23,13 @@ pub(super) fn factors(matrix: MatRef<'_, f64>) -> Option<PartialPivLu<f64>> {
     if matrix.is_all_finite() && (0..size).any(is_noise) { None } else { Some(lu) }
 }
 
-impl Op for Solve {
+impl Function for Solve {
     fn name(&self) -> &'static str {
         self.0
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Eager
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {

@@ -1,9 +1,9 @@
 //! Packs and shares out the products of `matmul` and of convolutions.
 
-use crate::kernels::gemm::epilogue::Finish;
+use crate::kernels::gemm::epilogue::Epilogue;
 use crate::kernels::gemm::packing::{Matrix, Panels, pack};
-use crate::kernels::gemm::{Groups, Left, Part, Product, multiply_groups};
-use crate::kernels::reduce::{self, Fold};
+use crate::kernels::gemm::{Block, Gemm, Groups, Lhs, multiply_groups};
+use crate::kernels::reduce::{self, Reduction};
 use crate::simd::Real;
 use crate::tensor::Array;
 use crate::tensor::threads::{self, MULTIPLY_ADDS_PER_TOUCH};
@@ -21,7 +21,7 @@ pub fn parts(m: usize, k: usize) -> usize {
     (k / m.max(192)).clamp(1, 16)
 }
 
-/// A matrix in a form that the tiles can read, with its columns in groups.
+/// A matrix in a form that the microkernels can read, with its columns in groups.
 pub struct Packed<'a, E> {
     matrix: Matrix<'a, E>,
     /// The columns of a group.
@@ -55,9 +55,9 @@ impl<'a, E: Real + Element> Packed<'a, E> {
         Ok(Self { matrix, width, copy: Some(copy) })
     }
 
-    /// `matrix` as the right side of a product with `left`.
-    pub fn beside(left: &Left<'_, E>, matrix: Matrix<'a, E>, groups: usize) -> Result<Self> {
-        if left.by_lane {
+    /// `matrix` as the rhs of a product with `lhs`.
+    pub fn beside(lhs: &Lhs<'_, E>, matrix: Matrix<'a, E>, groups: usize) -> Result<Self> {
+        if lhs.by_lane {
             Ok(Self { matrix, width: matrix.columns / groups, copy: None })
         } else {
             Self::new(matrix, groups)
@@ -74,20 +74,20 @@ impl<'a, E: Real + Element> Packed<'a, E> {
     }
 }
 
-/// Writes `left * right + bias` to the rows of `out`. `bias` may be empty.
+/// Writes `lhs * rhs + bias` to the rows of `out`. `bias` may be empty.
 pub fn product<E: Real + Element>(
-    left: Left<'_, E>,
-    right: Matrix<'_, E>,
+    lhs: Lhs<'_, E>,
+    rhs: Matrix<'_, E>,
     groups: Groups,
     bias: &[E],
     out: &mut [E],
 ) -> Result<()> {
-    let (m, k, n) = (left.rows.len(), right.rows, right.columns);
+    let (m, k, n) = (lhs.rows.len(), rhs.rows, rhs.columns);
     if m == 0 || n == 0 {
         return Ok(());
     }
     let cost = cost(m, k, n / groups.count).saturating_mul(groups.count);
-    // Each part of the right side is packed by the thread that uses it, and stays in its cache.
+    // Each part of the rhs is packed by the thread that uses it, and stays in its cache.
     let parts = parts(m, k);
     if parts >= 2 {
         /// Terms at a time: few enough that both sides stay in the cache for all rows and groups.
@@ -99,32 +99,31 @@ pub fn product<E: Real + Element>(
             cost,
             |(index, out)| {
                 let (end, block) = (k.min((index + 1) * len), len.div_ceil(len.div_ceil(BLOCK)));
-                let mut finish = Finish::bias(if index == 0 { bias } else { &[] });
+                let mut epilogue = Epilogue::bias(if index == 0 { bias } else { &[] });
                 for start in (index * len..end).step_by(block) {
                     let depth = start..end.min(start + block);
-                    let right =
-                        Packed::beside(&left, right.row_range(depth.clone()), groups.count)?;
-                    let first = Product { left, right: right.panels(), finish };
-                    multiply_groups(level(), &first, groups, Part { rows: 0..m, depth }, out);
-                    finish = Finish::ADD_TO_OUTPUT;
+                    let rhs = Packed::beside(&lhs, rhs.row_range(depth.clone()), groups.count)?;
+                    let first = Gemm { lhs, rhs: rhs.panels(), epilogue };
+                    multiply_groups(level(), &first, groups, Block { rows: 0..m, depth }, out);
+                    epilogue = Epilogue::ADD_TO_OUTPUT;
                 }
                 Ok(())
             },
         )?;
-        reduce::columns(level(), Fold::Sum, sums.dense(), &mut out[..m * n]);
+        reduce::columns(level(), Reduction::Sum, sums.dense(), &mut out[..m * n]);
         return Ok(());
     }
 
-    let right = Packed::beside(&left, right, groups.count)?;
-    let product = Product { left, right: right.panels(), finish: Finish::bias(bias) };
-    // A whole number of tiles at every level.
+    let rhs = Packed::beside(&lhs, rhs, groups.count)?;
+    let gemm = Gemm { lhs, rhs: rhs.panels(), epilogue: Epilogue::bias(bias) };
+    // A whole number of microkernels at every level.
     let rows = threads::share(m, cost).next_multiple_of(24);
     threads::for_each(out.chunks_mut(rows * n).zip((0..m).step_by(rows)), cost, |(out, first)| {
         multiply_groups(
             level(),
-            &product,
+            &gemm,
             groups,
-            Part { rows: first..m.min(first + rows), depth: 0..k },
+            Block { rows: first..m.min(first + rows), depth: 0..k },
             out,
         );
     });

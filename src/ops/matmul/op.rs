@@ -1,21 +1,23 @@
 //! Matrix products.
 
 use super::gemm;
+use crate::graph::Op;
 use crate::kernels::gemm::Groups;
-use crate::kernels::gemm::epilogue::Finish;
+use crate::kernels::gemm::epilogue::Epilogue;
 use crate::kernels::gemm::gemv::{combine_rows, dot_rows};
 use crate::kernels::gemm::general::{General, add_product};
 use crate::kernels::gemm::packing::Matrix;
 use crate::shape::{MatMul, Shape};
 use crate::tensor::trace::level;
 use crate::tensor::{
-    Array, Axes, Backward, Call, Keeps, Op, RawTensor, threads, trace, uses_own_buffers, with_float,
+    Array, Axes, Backward, Call, Function, Keeps, RawTensor, Traced, threads, trace,
+    uses_own_buffers, with_float,
 };
 use crate::{DType, DynTensor, Element, Inexact, Result, Tensor};
 
 /// `a * b`, for two matrices or two equal batches of them, plus a row if there is a third input.
 #[derive(Debug)]
-pub(crate) struct Multiply;
+pub(crate) struct MatrixProduct;
 
 fn multiply<E: General + Element>(
     a: Matrix<'_, E>,
@@ -40,12 +42,12 @@ fn multiply<E: General + Element>(
     }
     if is_line(a) && b.column_step == 1 {
         threads::for_each_chunk(out, 1, k / 2, |columns, out| {
-            let finish = Finish::bias(bias.unwrap_or_default()).skip(columns.start, 0);
-            combine_rows(level(), &a.data[..k], b.column_range(columns), finish, out);
+            let epilogue = Epilogue::bias(bias.unwrap_or_default()).skip(columns.start, 0);
+            combine_rows(level(), &a.data[..k], b.column_range(columns), epilogue, out);
         });
         return Ok(());
     }
-    // The tiles read the left side in place, so they need one of its axes to be contiguous.
+    // The microkernels read the lhs in place, so they need one of its axes to be contiguous.
     let suits_tiles =
         E::DTYPE == DType::F32 && (a.row_step.min(a.column_step) <= 1 || m.min(k) <= 1);
     // The general product allocates, and its bits depend on the CPU.
@@ -62,9 +64,13 @@ fn multiply<E: General + Element>(
     Ok(())
 }
 
-impl Op for Multiply {
+impl Function for MatrixProduct {
     fn name(&self) -> &'static str {
         "matmul"
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Op(Op::MatMul {})
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
@@ -73,7 +79,8 @@ impl Op for Multiply {
         let rank = a.sizes().len();
         let (m, k, n) = (a.sizes()[rank - 2], a.sizes()[rank - 1], b.sizes()[rank - 1]);
         let mut out = Array::row_major(a.dtype(), &a.sizes().with(rank - 1, n))?;
-        let [a_starts, b_starts] = [a, b].map(|side| side.layout.walk(&Axes::in_order(rank - 2)));
+        let [a_starts, b_starts] =
+            [a, b].map(|side| side.layout.strided_index(&Axes::in_order(rank - 2)));
         let cost = gemm::cost(a_starts.len() * m, k, n);
         with_float!(a.dtype(), |E| threads::try_for_each(
             out.dense_mut::<E>().chunks_mut((m * n).max(1)).enumerate(),
@@ -131,7 +138,7 @@ impl RawTensor {
                     let sizes = batch.followed_by(&x.sizes()[x.rank() - 2..]);
                     x.broadcast(&sizes)
                 };
-                Self::apply(Multiply, [stacked(self)?, stacked(other)?])
+                Self::apply(MatrixProduct, [stacked(self)?, stacked(other)?])
             }
         }
     }
@@ -168,7 +175,7 @@ impl RawTensor {
         let (sizes, last) = (self.sizes(), self.rank() - 1);
         let out = sizes.with(last, matrix.sizes()[1]);
         let rows = self.reshape(&[sizes[..last].iter().product(), sizes[last]])?;
-        Self::apply(Multiply, [rows, matrix].into_iter().chain(bias))?.reshape(&out)
+        Self::apply(MatrixProduct, [rows, matrix].into_iter().chain(bias))?.reshape(&out)
     }
 }
 

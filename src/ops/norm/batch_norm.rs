@@ -1,16 +1,19 @@
 //! Batch normalisation over axis 1.
 
+use crate::graph::Op;
 use crate::kernels::elementwise::plain::Comparison;
 use crate::kernels::norm::batch_norm::{Centred, affine, column_dots, column_sums};
-use crate::kernels::reduce::{self, Fold};
+use crate::kernels::reduce::{self, Reduction};
 use crate::simd::Real;
 use crate::tensor::trace::level;
-use crate::tensor::{Array, Axes, Backward, Call, Keeps, Op, RawTensor, threads, with_float};
+use crate::tensor::{
+    Array, Axes, Backward, Call, Function, Keeps, RawTensor, Traced, threads, with_float,
+};
 use crate::{Element, Result};
 
 /// Inputs: images, weight, bias, mean and variance.
 #[derive(Debug)]
-pub(crate) struct Normalise {
+pub(crate) struct BatchNorm {
     pub eps: f64,
     /// If the mean and variance are those of the images, so that gradients flow through them: what each
     /// mean lost when it was rounded. That matters to images that lie far from 0.
@@ -45,7 +48,7 @@ fn dots<E: Real + Element>(a: &Array, a_centre: &[E], b: Option<(&Array, &[E])>)
         }
     });
     let mut sums = Array::row_major(E::DTYPE, &[channels])?;
-    reduce::columns::<E>(level(), Fold::Sum, parts.dense(), sums.dense_mut());
+    reduce::columns::<E>(level(), Reduction::Sum, parts.dense(), sums.dense_mut());
     Ok(sums)
 }
 
@@ -79,12 +82,12 @@ fn combine<E: Real + Element, const N: usize>(
         let terms = terms.map(|(images, centre, scale)| {
             (centred(images, centre, rows.start * channels, usize::MAX), scale)
         });
-        affine(level(), terms, shift, out);
+        affine(level(), &terms, shift, out);
     });
     Ok(out)
 }
 
-impl Normalise {
+impl BatchNorm {
     /// What the centred images are multiplied by: one over the deviation, and that times `weight`.
     pub fn scales<E: Real + Element>(
         &self,
@@ -179,9 +182,17 @@ impl Normalise {
     }
 }
 
-impl Op for Normalise {
+impl Function for BatchNorm {
     fn name(&self) -> &'static str {
         "batch_norm"
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        if self.own_statistics.is_some() {
+            Traced::Eager
+        } else {
+            Traced::Op(Op::BatchNorm { eps: self.eps })
+        }
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
@@ -229,7 +240,7 @@ impl RawTensor {
         eps: f64,
     ) -> Result<Self> {
         self.check_channels("batch_norm", weight.array.len())?;
-        Self::apply(Normalise { eps, own_statistics: None }, [self, weight, bias, mean, variance])
+        Self::apply(BatchNorm { eps, own_statistics: None }, [self, weight, bias, mean, variance])
     }
 
     /// Normalises by the batch's own statistics, and returns them too.
@@ -263,7 +274,7 @@ impl RawTensor {
             }
         }
         let out = Self::apply(
-            Normalise { eps, own_statistics: Some(lost) },
+            BatchNorm { eps, own_statistics: Some(lost) },
             [x, weight, bias, mean.clone(), variance.clone()],
         )?;
         Ok((out, Statistics { mean, variance, count }))

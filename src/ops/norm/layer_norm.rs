@@ -1,14 +1,17 @@
 //! Normalising over the last axes.
 
+use crate::graph::Op;
 use crate::kernels::norm::layer_norm::{Rows, gradients, normalise};
 use crate::simd::Real;
 use crate::tensor::trace::level;
-use crate::tensor::{Array, Axes, Backward, Call, Keeps, Op, RawTensor, threads, with_float};
+use crate::tensor::{
+    Array, Axes, Backward, Call, Function, Keeps, RawTensor, Traced, threads, with_float,
+};
 use crate::{Element, Result};
 
 /// Its inputs are a matrix and then, if there are any, a weight and a bias for each column.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct RowNorm {
+pub(crate) struct LayerNormOp {
     pub name: &'static str,
     pub centred: bool,
     pub eps: f64,
@@ -18,7 +21,7 @@ fn numbers<E: Element>(array: &Option<Array>) -> &[E] {
     array.as_ref().map_or(&[], Array::dense)
 }
 
-impl RowNorm {
+impl LayerNormOp {
     fn rows<'a, E: Real + Element>(&self, x: &Array, weight: &'a Option<Array>) -> Rows<'a, E> {
         Rows {
             len: x.sizes()[1],
@@ -40,9 +43,13 @@ impl RowNorm {
     }
 }
 
-impl Op for RowNorm {
+impl Function for LayerNormOp {
     fn name(&self) -> &'static str {
         self.name
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Op(Op::LayerNorm { centred: self.centred, eps: self.eps })
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
@@ -104,9 +111,9 @@ impl Op for RowNorm {
 
 impl RawTensor {
     /// Normalises over the last axes, which must have the sizes `over`, as must each of `affine`.
-    pub(crate) fn row_norm(
+    pub(crate) fn layer_norm_over(
         self,
-        op: RowNorm,
+        op: LayerNormOp,
         over: &[usize],
         affine: [Option<&Self>; 2],
     ) -> Result<Self> {
@@ -127,7 +134,7 @@ impl RawTensor {
     /// each channel's weight and bias.
     pub(crate) fn group_norm(
         self,
-        op: RowNorm,
+        op: LayerNormOp,
         groups: usize,
         affine: Option<[Self; 2]>,
     ) -> Result<Self> {
@@ -135,7 +142,7 @@ impl RawTensor {
         let len = channels / groups * inner;
         let normal = self
             .reshape(&[batch * groups, len])?
-            .row_norm(op, &[len], [None; 2])?
+            .layer_norm_over(op, &[len], [None; 2])?
             .reshape(&sizes)?;
         let Some(affine) = affine else { return Ok(normal) };
         let statistics = [affine[0].zeros_like()?, affine[0].constant_like(1.0)?];

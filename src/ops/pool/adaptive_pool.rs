@@ -1,22 +1,31 @@
 //! Pools whose windows follow from the size of the output, and global pools.
 
 use super::unpool::Pooled;
+use crate::graph::Op;
 use crate::kernels::conv::geometry::three_axes;
 use crate::kernels::pool::argmax::{self, Regions};
 use crate::ops::conv::windows::MAX_POSITIONS;
 use crate::ops::resize::resample::Rule;
 use crate::shape::{Extent, Extents, GlobalPoolInput, ResizeInput, Shape, assert};
 use crate::tensor::trace::level;
-use crate::tensor::{Array, Axes, Backward, Call, Op, RawTensor, threads, with_float};
+use crate::tensor::{
+    Array, Axes, Backward, Call, Function, RawTensor, Traced, threads, with_float,
+};
 use crate::{DType, DynTensor, Float, Result, Tensor};
 
 /// The pixel that wins each window.
 #[derive(Debug)]
-pub(crate) struct AdaptiveWinners(pub Regions);
+pub(crate) struct AdaptiveMaxPoolIndices(pub Regions);
 
-impl Op for AdaptiveWinners {
+impl Function for AdaptiveMaxPoolIndices {
     fn name(&self) -> &'static str {
         "adaptive_max_pool"
+    }
+
+    fn traced(&self, x: Axes) -> Traced {
+        Traced::Op(Op::AdaptiveMaxPool {
+            sizes: self.0.output[5 - x.len()..].iter().copied().collect(),
+        })
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
@@ -54,8 +63,8 @@ impl RawTensor {
 
     pub(crate) fn adaptive_max_pool(self, extents: &[Extent]) -> Result<Pooled> {
         let regions = self.regions("adaptive_max_pool", extents)?;
-        self.pool_by_winners(extents.len(), |x| {
-            Ok((Self::apply(AdaptiveWinners(regions), [x])?, None))
+        self.pool_by_argmax(extents.len(), |x| {
+            Ok((Self::apply(AdaptiveMaxPoolIndices(regions), [x])?, None))
         })
     }
 

@@ -1,13 +1,17 @@
 //! Average pooling over one to three axes.
 
 use super::max_pool::pixel_cost;
+use crate::graph::Op;
+use crate::graph::ir::geometry::windows_of;
 use crate::kernels::conv::geometry::Geometry;
 use crate::kernels::pool::{self, Divisor};
 use crate::ops::conv::windows::Role;
 use crate::shape::{PoolInput, Shape, WindowSizes, Windows};
 use crate::simd::Real;
 use crate::tensor::trace::level;
-use crate::tensor::{Array, Backward, Call, Op, RawTensor, threads, with_float};
+use crate::tensor::{
+    Array, Axes, Backward, Call, Function, RawTensor, Traced, threads, with_float,
+};
 use crate::{DynTensor, Element, Float, Result, Tensor};
 
 /// Averages each window or, `reversed`, shares each number out over its window.
@@ -45,9 +49,18 @@ impl AvgPool {
     }
 }
 
-impl Op for AvgPool {
+impl Function for AvgPool {
     fn name(&self) -> &'static str {
         if self.reversed { "avg_pool's gradient" } else { "avg_pool" }
+    }
+
+    fn traced(&self, x: Axes) -> Traced {
+        let windows = windows_of(&self.geometry, x.len(), Role::Pool);
+        if self.reversed {
+            Traced::Eager
+        } else {
+            Traced::Op(Op::AvgPool { windows, divisor: self.divisor })
+        }
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {

@@ -3,11 +3,15 @@
 use rand::Rng;
 
 use super::unpool::Pooled;
+use crate::graph::Op;
+use crate::graph::ir::Requirement;
 use crate::kernels::conv::geometry::three_axes;
 use crate::kernels::elementwise::plain::Comparison;
 use crate::kernels::pool::argmax::{self, Regions};
 use crate::shape::{Extent, Extents, FractionalPoolInput, Shape, assert};
-use crate::tensor::{Array, Backward, Call, Op, RawTensor, threads, with_float};
+use crate::tensor::{
+    Array, Axes, Backward, Call, Function, RawTensor, Traced, threads, with_float,
+};
 use crate::{DType, DynTensor, Error, Float, Result, Tensor};
 
 /// What places a fractional pool's windows: a generator as `&mut rng`, or a borrowed tensor.
@@ -50,14 +54,20 @@ impl<S, E> sealed::Draw<E> for &Tensor<S, E> {
 
 /// The pixel that wins each window. Inputs: the images, and the samples.
 #[derive(Debug)]
-pub(crate) struct FractionalWinners {
+pub(crate) struct FractionalMaxPoolIndices {
     pub regions: Regions,
     pub kernel: [usize; 3],
 }
 
-impl Op for FractionalWinners {
+impl Function for FractionalMaxPoolIndices {
     fn name(&self) -> &'static str {
         "fractional_max_pool"
+    }
+
+    fn traced(&self, x: Axes) -> Traced {
+        let [kernel, sizes] = [self.kernel, self.regions.output]
+            .map(|all| all[5 - x.len()..].iter().copied().collect());
+        Traced::Op(Op::FractionalMaxPool { kernel, sizes })
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
@@ -89,11 +99,11 @@ impl Op for FractionalWinners {
 }
 
 impl RawTensor {
-    pub(crate) fn fractional_winners(
+    pub(crate) fn fractional_argmax(
         &self,
         kernel: &[usize],
         extents: &[Extent],
-    ) -> Result<FractionalWinners> {
+    ) -> Result<FractionalMaxPoolIndices> {
         let op = "fractional_max_pool";
         let regions = self.regions(op, extents)?;
         if kernel.len() != extents.len() {
@@ -116,7 +126,7 @@ impl RawTensor {
                 );
             }
         }
-        Ok(FractionalWinners { regions, kernel })
+        Ok(FractionalMaxPoolIndices { regions, kernel })
     }
 
     /// `draw` is given the sizes that the samples must have.
@@ -126,18 +136,14 @@ impl RawTensor {
         extents: &[Extent],
         draw: impl FnOnce(&[usize]) -> Result<Self>,
     ) -> Result<Pooled> {
-        let find = self.fractional_winners(kernel, extents)?;
-        self.pool_by_winners(extents.len(), |x| {
+        let find = self.fractional_argmax(kernel, extents)?;
+        self.pool_by_argmax(extents.len(), |x| {
             let sizes = [x.sizes()[0], x.sizes()[1], extents.len()];
             let mut samples = draw(&sizes)?;
             if samples.is_traced() {
                 let within = |bound, limit| samples.clone().compare_with(bound, limit);
                 let holds = within(Comparison::Ge, 0.0)?.bitand(within(Comparison::Le, 1.0)?)?;
-                samples = samples.requiring(
-                    holds,
-                    find.name(),
-                    "the random samples must be from 0 to 1",
-                )?;
+                samples = samples.requiring(holds, Requirement::PoolSamples)?;
             }
             let Ok(all) = samples.clone().broadcast(&sizes) else {
                 return x.refuse_with(

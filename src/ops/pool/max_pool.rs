@@ -1,13 +1,17 @@
 //! Max pooling over one to three axes.
 
-use super::unpool::{Pooled, Route, Way};
+use super::unpool::{Direction, Pooled, Unpool};
+use crate::graph::Op;
+use crate::graph::ir::geometry::windows_of;
 use crate::kernels::conv::geometry::Geometry;
 use crate::kernels::pool;
 use crate::ops::conv::windows::Role;
 use crate::shape::{PoolInput, Shape, WindowSizes, Windows};
 use crate::simd::Real;
 use crate::tensor::trace::level;
-use crate::tensor::{Array, Backward, Call, Few, Op, RawTensor, threads, with_float};
+use crate::tensor::{
+    Array, Axes, Backward, Call, Few, Function, RawTensor, Traced, threads, with_float,
+};
 use crate::{DType, DynTensor, Element, Float, Result, Tensor};
 
 /// The touches for one output pixel: each tap takes at least a vector, and the window a few more.
@@ -20,51 +24,59 @@ pub(crate) struct MaxPool(pub Geometry);
 
 /// The pixel that wins each window.
 #[derive(Debug)]
-pub(crate) struct Winners(pub Geometry);
+pub(crate) struct MaxPoolIndices(pub Geometry);
 
-/// Writes the maxima, the winners or both. What is not wanted is empty.
-fn max_pool<E: Real + Element>(geometry: &Geometry, x: &Array, out: &mut [E], winners: &mut [i32]) {
+/// Writes the maxima, the argmax indices or both. What is not wanted is empty.
+fn max_pool<E: Real + Element>(geometry: &Geometry, x: &Array, out: &mut [E], argmax: &mut [i32]) {
     let (channels, lines) = (x.sizes()[1], geometry.lines(x.sizes()[0]));
     let cost = (lines * geometry.output[2]).saturating_mul(pixel_cost(geometry, channels));
     let (share, line) = (threads::share(lines, cost), geometry.output[2] * channels);
-    let (mut out, mut winners) = (out.chunks_mut(share * line), winners.chunks_mut(share * line));
-    let task = |first| (first, out.next().unwrap_or_default(), winners.next().unwrap_or_default());
-    threads::for_each((0..lines).step_by(share).map(task), cost, |(first, out, winners)| {
+    let (mut out, mut argmax) = (out.chunks_mut(share * line), argmax.chunks_mut(share * line));
+    let task = |first| (first, out.next().unwrap_or_default(), argmax.next().unwrap_or_default());
+    threads::for_each((0..lines).step_by(share).map(task), cost, |(first, out, argmax)| {
         let (lines, x) = (first..lines.min(first + share), x.dense());
-        match winners {
+        match argmax {
             [] => pool::max(level(), geometry, lines, channels, x, out),
-            _ => pool::max_and_winners(level(), geometry, lines, channels, x, out, winners),
+            _ => pool::max_and_argmax(level(), geometry, lines, channels, x, out, argmax),
         }
     });
 }
 
-impl Op for MaxPool {
+impl Function for MaxPool {
     fn name(&self) -> &'static str {
         "max_pool"
+    }
+
+    fn traced(&self, x: Axes) -> Traced {
+        Traced::Op(Op::MaxPool { windows: windows_of(&self.0, x.len(), Role::Pool) })
     }
 
     fn forward(&self, Call { inputs, extra }: Call<'_>) -> Result<Array> {
         let x = inputs[0].channels_last()?;
         let mut out = x.images_like(x.sizes()[1], self.0.output)?;
-        let winners = match extra {
+        let argmax = match extra {
             Some(extra) => {
                 extra.insert(x.images_of(DType::I32, x.sizes()[1], self.0.output)?).dense_mut()
             }
             None => &mut [][..],
         };
-        with_float!(x.dtype(), |E| max_pool::<E>(&self.0, &x, out.dense_mut(), winners));
+        with_float!(x.dtype(), |E| max_pool::<E>(&self.0, &x, out.dense_mut(), argmax));
         Ok(out)
     }
 
     fn backward(&self, g: RawTensor, pass: &mut Backward<'_>) -> Result<()> {
-        let route = Route { way: Way::Add, full: pass.sizes(0) };
+        let route = Unpool { direction: Direction::Add, full: pass.sizes(0) };
         pass.give(0, |pass| RawTensor::apply(route, [g, pass.extra()]))
     }
 }
 
-impl Op for Winners {
+impl Function for MaxPoolIndices {
     fn name(&self) -> &'static str {
         "max_pool's indices"
+    }
+
+    fn traced(&self, x: Axes) -> Traced {
+        Traced::Op(Op::MaxPoolWithIndices { windows: windows_of(&self.0, x.len(), Role::Pool) })
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
@@ -85,17 +97,17 @@ impl RawTensor {
         self.with_batch(windows.len(), |x| Self::apply(MaxPool(geometry), [x]))
     }
 
-    pub(crate) fn max_pool_with_winners(self, windows: &[WindowSizes]) -> Result<Pooled> {
+    pub(crate) fn max_pool_with_argmax(self, windows: &[WindowSizes]) -> Result<Pooled> {
         let geometry = self.geometry("max_pool", Role::Pool, windows)?;
-        self.pool_by_winners(windows.len(), |x| {
+        self.pool_by_argmax(windows.len(), |x| {
             if x.is_traced() {
-                return Ok((Self::apply(Winners(geometry), [x])?, None));
+                return Ok((Self::apply(MaxPoolIndices(geometry), [x])?, None));
             }
             // Outside a plan, one pass finds both.
-            let mut winners = None;
+            let mut argmax = None;
             let values = MaxPool(geometry)
-                .forward(Call { inputs: Few::from_iter([x.array]), extra: Some(&mut winners) })?;
-            Ok((winners.expect("it was asked for").into(), Some(values.into())))
+                .forward(Call { inputs: Few::from_iter([x.array]), extra: Some(&mut argmax) })?;
+            Ok((argmax.expect("it was asked for").into(), Some(values.into())))
         })
     }
 }
@@ -115,7 +127,7 @@ impl<E: Float> DynTensor<E> {
     /// # Errors
     /// As for [`max_pool`](Self::max_pool).
     pub fn max_pool_with_indices(&self, windows: &[WindowSizes]) -> Result<(Self, DynTensor<i64>)> {
-        Self::from_pooled(self.raw.clone().max_pool_with_winners(windows))
+        Self::from_pooled(self.raw.clone().max_pool_with_argmax(windows))
     }
 }
 
@@ -161,6 +173,6 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     where
         S: PoolInput<W, Out = Out>,
     {
-        Tensor::from_pooled(self.raw().clone().max_pool_with_winners(W::SIZES))
+        Tensor::from_pooled(self.raw().clone().max_pool_with_argmax(W::SIZES))
     }
 }

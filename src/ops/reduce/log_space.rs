@@ -1,8 +1,8 @@
 //! Products and logic on logarithms and logits, which stay exact where probabilities would not.
 
-use crate::kernels::reduce::pairwise::Measure;
+use crate::kernels::reduce::pairwise::Metric;
 use crate::ops::Operand;
-use crate::ops::distance::pairwise::MeasurePairs;
+use crate::ops::distance::pairwise::PairwiseDistance;
 use crate::shape::{MatMul, Matrices, Shape};
 use crate::{DynTensor, Float, Result, Tensor};
 
@@ -17,7 +17,10 @@ impl<E: Float> DynTensor<E> {
             other.matrices(OP)?;
             let columns = other.transpose(-1, -2)?.raw;
             self.through(|x| {
-                x.measure_pairs(columns, MeasurePairs { measure: Measure::LogSumExp, power: 0.0 })
+                x.pairwise_distances(
+                    columns,
+                    PairwiseDistance { metric: Metric::LogSumExp, power: 0.0 },
+                )
             })
         })
     }

@@ -1,6 +1,6 @@
 //! The public methods of every reduction: over all axes, one or several, kept or not.
 
-use crate::kernels::reduce::Fold;
+use crate::kernels::reduce::Reduction;
 use crate::ops::Correction;
 use crate::shape::{AxisList, Const, HasAxes, HasAxis, Shape};
 use crate::tensor::{Axes, RawTensor};
@@ -115,25 +115,25 @@ reductions! {
     /// The largest element, or NaN if there is one. Equal ones share the gradient.
     #[doc(alias = "amax")]
     max max_axis max_axis_keep [max_axes max_axes_keep]:
-    { [E: Ordered] E => E, max() = |x, axes| x.extreme_keep("max", Fold::Max, axes), ", or has size 0" }
+    { [E: Ordered] E => E, max() = |x, axes| x.extreme_keep("max", Reduction::Max, axes), ", or has size 0" }
     "[4_i64, 9, 2]" "" => "9";
 
     /// The smallest element, or NaN if there is one. Equal ones share the gradient.
     #[doc(alias = "amin")]
     min min_axis min_axis_keep [min_axes min_axes_keep]:
-    { [E: Ordered] E => E, min() = |x, axes| x.extreme_keep("min", Fold::Min, axes), ", or has size 0" }
+    { [E: Ordered] E => E, min() = |x, axes| x.extreme_keep("min", Reduction::Min, axes), ", or has size 0" }
     "[4_i64, 9, 2]" "" => "2";
 
     /// The row-major position of the first largest element, or of the first NaN.
     /// Over several axes, it counts through them in the order of their list.
     argmax argmax_axis argmax_axis_keep [argmax_axes argmax_axes_keep]:
-    { [E: Ordered] E => i64, argmax() = |x, axes| x.locate_keep(Fold::Max, axes), ", or has size 0" }
+    { [E: Ordered] E => i64, argmax() = |x, axes| x.arg_reduce_keep(Reduction::Max, axes), ", or has size 0" }
     "[4_i64, 9, 2]" "" => "1";
 
     /// The row-major position of the first smallest element, or of the first NaN.
     /// Over several axes, it counts through them in the order of their list.
     argmin argmin_axis argmin_axis_keep [argmin_axes argmin_axes_keep]:
-    { [E: Ordered] E => i64, argmin() = |x, axes| x.locate_keep(Fold::Min, axes), ", or has size 0" }
+    { [E: Ordered] E => i64, argmin() = |x, axes| x.arg_reduce_keep(Reduction::Min, axes), ", or has size 0" }
     "[4_i64, 9, 2]" "" => "2";
 
     /// The variance of all elements. A large mean costs it no accuracy.

@@ -1,25 +1,26 @@
 //! Sums, products, means, extremes and their positions. Each keeps its axes with size 1.
 
+use crate::graph::Op;
 use crate::kernels::elementwise::plain::{self, Comparison};
-use crate::kernels::reduce::{self, Fold};
+use crate::kernels::reduce::{self, Reduction};
 use crate::simd::Real;
 use crate::tensor::trace::level;
 use crate::tensor::{
-    Array, Axes, Backward, Call, Few, Keeps, Layout, Op, RawTensor, threads, with_float,
-    with_ordered,
+    Array, Axes, Backward, Call, Few, Function, Keeps, Layout, RawTensor, Traced, threads,
+    with_float, with_ordered,
 };
 use crate::{DType, Element, Result};
 
 /// Folds `axes`, and keeps them with size 1.
 #[derive(Debug)]
 pub(crate) struct Reduce {
-    pub fold: Fold,
+    pub reduction: Reduction,
     pub axes: Axes,
 }
 
 /// Folds the middle axis of `input`, which is `[outer, len, inner]`, into `out`.
 fn fold_floats<E: Real + Element>(
-    fold: Fold,
+    reduction: Reduction,
     input: &[E],
     inner: usize,
     out: &mut [E],
@@ -32,16 +33,22 @@ fn fold_floats<E: Real + Element>(
         threads::for_each_item(parts.dense_mut(), inner, part / 2, |index, out| {
             reduce::middle(
                 level(),
-                fold,
+                reduction,
                 &input[index * part..block.min((index + 1) * part)],
                 inner,
                 out,
             );
         });
-        return fold_floats(fold, parts.dense(), inner, out);
+        return fold_floats(reduction, parts.dense(), inner, out);
     }
     threads::for_each_chunk(out, inner, block / 2, |items, out| {
-        reduce::middle(level(), fold, &input[items.start * block..items.end * block], inner, out);
+        reduce::middle(
+            level(),
+            reduction,
+            &input[items.start * block..items.end * block],
+            inner,
+            out,
+        );
     });
     Ok(())
 }
@@ -68,14 +75,18 @@ impl Reduce {
     }
 }
 
-impl Op for Reduce {
+impl Function for Reduce {
     fn name(&self) -> &'static str {
-        match self.fold {
-            Fold::Sum => "sum",
-            Fold::Product => "prod",
-            Fold::Max => "max",
-            Fold::Min => "min",
+        match self.reduction {
+            Reduction::Sum => "sum",
+            Reduction::Product => "prod",
+            Reduction::Max => "max",
+            Reduction::Min => "min",
         }
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Op(Op::Reduce { reduction: self.reduction, axes: self.axes })
     }
 
     fn forward(&self, mut call: Call<'_>) -> Result<Array> {
@@ -86,11 +97,11 @@ impl Op for Reduce {
             match x.dtype() {
                 _ if out.len() == 0 => {}
                 DType::I64 => {
-                    plain::fold_integers(self.fold, x.dense(), len, inner, out.dense_mut())
+                    plain::fold_integers(self.reduction, x.dense(), len, inner, out.dense_mut())
                 }
                 float => {
                     with_float!(float, |E| fold_floats::<E>(
-                        self.fold,
+                        self.reduction,
                         x.dense(),
                         inner,
                         out.dense_mut()
@@ -103,37 +114,41 @@ impl Op for Reduce {
     }
 
     fn keeps(&self) -> Keeps {
-        if self.fold == Fold::Sum { Keeps::Nothing } else { Keeps::Both }
+        if self.reduction == Reduction::Sum { Keeps::Nothing } else { Keeps::Both }
     }
 
     fn backward(&self, g: RawTensor, pass: &mut Backward<'_>) -> Result<()> {
         let sizes = pass.sizes(0);
         pass.give(0, |pass| {
-            if self.fold == Fold::Sum {
+            if self.reduction == Reduction::Sum {
                 return g.broadcast(&sizes);
             }
-            if self.fold == Fold::Product {
+            if self.reduction == Reduction::Product {
                 return pass.input(0).product_of_others(self.axes[0])?.mul(g.broadcast(&sizes)?);
             }
-            let winners = pass
+            let argmax = pass
                 .input(0)
                 .compare(Comparison::Eq, pass.output().broadcast(&sizes)?)?
                 .cast(g.dtype())?;
-            g.div(winners.clone().sum_keep(self.axes)?)?.broadcast(&sizes)?.mul(winners)
+            g.div(argmax.clone().sum_keep(self.axes)?)?.broadcast(&sizes)?.mul(argmax)
         })
     }
 }
 
 /// The position of the extreme along `axis`, which is kept with size 1.
 #[derive(Debug)]
-pub(crate) struct Locate {
-    pub fold: Fold,
+pub(crate) struct ArgReduce {
+    pub reduction: Reduction,
     pub axis: usize,
 }
 
-impl Op for Locate {
+impl Function for ArgReduce {
     fn name(&self) -> &'static str {
-        if self.fold == Fold::Max { "argmax" } else { "argmin" }
+        if self.reduction == Reduction::Max { "argmax" } else { "argmin" }
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Op(Op::ArgReduce { reduction: self.reduction, axis: self.axis })
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
@@ -141,8 +156,8 @@ impl Op for Locate {
         let x = inputs[0].arranged(&order)?;
         let mut out = Array::unwritten(DType::I64, x.sizes().with(self.axis, 1), &order)?;
         let (len, inner) = (x.sizes()[self.axis], out.layout.strides[self.axis]);
-        with_ordered!(x.dtype(), |T| plain::locate::<T>(
-            self.fold,
+        with_ordered!(x.dtype(), |T| plain::arg_reduce::<T>(
+            self.reduction,
             x.dense(),
             len,
             inner,
@@ -158,7 +173,7 @@ impl Op for Locate {
 
 impl RawTensor {
     pub(crate) fn sum_keep(self, axes: Axes) -> Result<Self> {
-        Self::in_floats([self], &|x| Self::apply(Reduce { fold: Fold::Sum, axes }, x))
+        Self::in_floats([self], &|x| Self::apply(Reduce { reduction: Reduction::Sum, axes }, x))
     }
 
     pub(crate) fn mean_keep(self, axes: Axes) -> Result<Self> {
@@ -171,7 +186,10 @@ impl RawTensor {
     /// Axis by axis, which is what its gradient can undo.
     pub(crate) fn prod_keep(self, axes: Axes) -> Result<Self> {
         let along = |x, &axis| {
-            Self::apply(Reduce { fold: Fold::Product, axes: Axes::from_iter([axis]) }, [x])
+            Self::apply(
+                Reduce { reduction: Reduction::Product, axes: Axes::from_iter([axis]) },
+                [x],
+            )
         };
         axes.iter().try_fold(self, along)
     }
@@ -183,16 +201,21 @@ impl RawTensor {
         }
     }
 
-    pub(crate) fn extreme_keep(self, op: &'static str, fold: Fold, axes: Axes) -> Result<Self> {
-        Self::apply(Reduce { fold, axes }, [self.with_extreme(op, axes)?])
+    pub(crate) fn extreme_keep(
+        self,
+        op: &'static str,
+        reduction: Reduction,
+        axes: Axes,
+    ) -> Result<Self> {
+        Self::apply(Reduce { reduction, axes }, [self.with_extreme(op, axes)?])
     }
 
     /// Positions count through `axes` in their order, as if those were one.
-    pub(crate) fn locate_keep(self, fold: Fold, axes: Axes) -> Result<Self> {
-        let (last, sizes) = (Locate { fold, axis: 1 }, self.sizes());
+    pub(crate) fn arg_reduce_keep(self, reduction: Reduction, axes: Axes) -> Result<Self> {
+        let (last, sizes) = (ArgReduce { reduction, axis: 1 }, self.sizes());
         let (others, x) = (axes.others(sizes.len()), self.with_extreme(last.name(), axes)?);
         if let [axis] = *axes {
-            return Self::apply(Locate { fold, axis }, [x]);
+            return Self::apply(ArgReduce { reduction, axis }, [x]);
         }
         let matrix = [others, axes].map(|axes| sizes.pick(&axes).iter().product());
         let rows = x.permute(&others.followed_by(&axes).signed())?.reshape(&matrix)?;

@@ -1,19 +1,22 @@
 //! Cumulative sums and products.
 
+use crate::graph::Op;
 use crate::kernels::reduce::scan::{Running, Scan};
 use crate::shape::{HasAxis, Shape};
-use crate::tensor::{Array, Backward, Call, Keeps, Op, RawTensor, Scalar, threads, with_ordered};
+use crate::tensor::{
+    Array, Axes, Backward, Call, Function, Keeps, RawTensor, Scalar, Traced, threads, with_ordered,
+};
 use crate::{DynTensor, Ordered, Result, Tensor};
 
 /// The second input, of [`Running::Linear`] only, is its factors.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Accumulate {
+pub(crate) struct Cumulative {
     pub running: Running,
     pub reversed: bool,
     pub axis: usize,
 }
 
-impl Accumulate {
+impl Cumulative {
     /// `x` moved one step on in this direction, with `fill` in the place that is left.
     fn delayed(self, x: RawTensor, fill: f64) -> Result<RawTensor> {
         let Some(len) = x.sizes()[self.axis].checked_sub(1) else { return Ok(x) };
@@ -24,13 +27,17 @@ impl Accumulate {
     }
 }
 
-impl Op for Accumulate {
+impl Function for Cumulative {
     fn name(&self) -> &'static str {
         match self.running {
             Running::Sum => "cumsum",
             Running::Product => "cumprod",
             Running::Linear => "cumprod's gradient",
         }
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Op(Op::Scan { running: self.running, reversed: self.reversed, axis: self.axis })
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
@@ -76,7 +83,7 @@ impl RawTensor {
     /// For each element, the product of all others along `axis`.
     pub(crate) fn product_of_others(self, axis: usize) -> Result<Self> {
         let [before, after] = [false, true].map(|reversed| {
-            let op = Accumulate { running: Running::Product, reversed, axis };
+            let op = Cumulative { running: Running::Product, reversed, axis };
             op.delayed(Self::apply(op, [self.clone()])?, 1.0)
         });
         before?.mul(after?)
@@ -92,7 +99,7 @@ macro_rules! methods {
             /// If there is no such axis.
             pub fn $method(&self, axis: isize) -> Result<Self> {
                 let axis = self.raw.axis(stringify!($method), axis)?;
-                self.through(|x| RawTensor::apply(Accumulate { running: Running::$running, reversed: false, axis }, [x]))
+                self.through(|x| RawTensor::apply(Cumulative { running: Running::$running, reversed: false, axis }, [x]))
             }
         )*}
 

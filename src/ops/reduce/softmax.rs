@@ -1,9 +1,12 @@
 //! Softmax and its logarithm.
 
+use crate::graph::Op;
 use crate::kernels::reduce::softmax::softmax;
 use crate::shape::{HasAxis, Shape};
 use crate::tensor::trace::level;
-use crate::tensor::{Array, Backward, Call, Keeps, Op, RawTensor, threads, with_float};
+use crate::tensor::{
+    Array, Axes, Backward, Call, Function, Keeps, RawTensor, Traced, threads, with_float,
+};
 use crate::{DynTensor, Float, Result, Tensor};
 
 #[derive(Debug)]
@@ -12,9 +15,13 @@ pub(crate) struct Softmax {
     pub axis: usize,
 }
 
-impl Op for Softmax {
+impl Function for Softmax {
     fn name(&self) -> &'static str {
         if self.log { "log_softmax" } else { "softmax" }
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Op(Op::Softmax { log: self.log, axis: self.axis })
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {

@@ -1,9 +1,12 @@
 //! Sorting, and the largest or smallest few.
 
 use crate::error::or_panic;
+use crate::graph::Op;
 use crate::kernels::reduce::sort::order;
 use crate::shape::{Const, Dim, HasAxis, Shape, assert};
-use crate::tensor::{Array, Backward, Call, Op, RawTensor, threads, with_ordered};
+use crate::tensor::{
+    Array, Axes, Backward, Call, Function, RawTensor, Traced, threads, with_ordered,
+};
 use crate::{DType, DynTensor, Ordered, Result, Tensor};
 
 /// Which way to sort. NaN is larger than every number, and equal elements keep their order.
@@ -18,15 +21,19 @@ pub enum SortOrder {
 
 /// The positions along `axis`, of which the first `keep` are in sorted order.
 #[derive(Debug)]
-pub(crate) struct Order {
+pub(crate) struct ArgSort {
     pub axis: usize,
     pub descending: bool,
     pub keep: usize,
 }
 
-impl Op for Order {
+impl Function for ArgSort {
     fn name(&self) -> &'static str {
         "sort"
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Op(Op::ArgSort { axis: self.axis, descending: self.descending, keep: self.keep })
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
@@ -65,7 +72,7 @@ impl<E: Ordered> DynTensor<E> {
                 .raw
                 .refuse(op, format!("cannot take {keep} of the {size} items on axis {axis}")),
             keep => self.through(|x| {
-                RawTensor::apply(Order { axis: index, descending, keep }, [x])?
+                RawTensor::apply(ArgSort { axis: index, descending, keep }, [x])?
                     .narrow(op, axis, 0, keep)
             }),
         }

@@ -4,7 +4,7 @@
 
 use crate::Result;
 use crate::kernels::elementwise::plain::Comparison::{Eq, Ne};
-use crate::kernels::reduce::Fold;
+use crate::kernels::reduce::Reduction;
 use crate::kernels::reduce::pairwise::least_exact_sum;
 use crate::tensor::{Array, Axes, RawTensor, Scalar, Stored, with_float};
 
@@ -81,7 +81,7 @@ impl RawTensor {
             x.at_least(least)?.at_most(most)
         };
         // The term that counts most. The scale is exactly 1 if that is of an ordinary size.
-        let fold = if p > 0.0 { Fold::Max } else { Fold::Min };
+        let fold = if p > 0.0 { Reduction::Max } else { Reduction::Min };
         let leading =
             clamp(self.clone().detach().abs()?.extreme_keep("norm", fold, axes)?, tiny, huge)?;
         let most = huge.powf(0.25 / p.abs().max(1.0));
@@ -124,8 +124,8 @@ impl RawTensor {
             0.0 => self.compare_with(Ne, 0.0)?.cast(dtype)?.sum_keep(axes),
             1.0 => self.abs()?.sum_keep(axes),
             2.0 => self.square()?.sum_keep(axes)?.root(0.5),
-            f64::INFINITY => self.abs()?.extreme_keep("norm", Fold::Max, axes),
-            f64::NEG_INFINITY => self.abs()?.extreme_keep("norm", Fold::Min, axes),
+            f64::INFINITY => self.abs()?.extreme_keep("norm", Reduction::Max, axes),
+            f64::NEG_INFINITY => self.abs()?.extreme_keep("norm", Reduction::Min, axes),
             1.0.. => self.abs()?.raise(p)?.sum_keep(axes)?.root(p.recip()),
             0.0.. => self.abs()?.root(p)?.sum_keep(axes)?.raise(p.recip()),
             ..0.0 => {
@@ -139,7 +139,7 @@ impl RawTensor {
 
     /// The largest element, or 0 if that is infinite: what to take off before `exp`.
     fn shift_for_exp(self, op: &'static str, axes: Axes) -> Result<Self> {
-        let largest = self.detach().extreme_keep(op, Fold::Max, axes)?;
+        let largest = self.detach().extreme_keep(op, Reduction::Max, axes)?;
         largest
             .clone()
             .abs()?

@@ -4,6 +4,7 @@
 //! of them differentiated once more along an axis.
 
 use super::resample::Kind;
+use crate::graph::Op;
 use crate::kernels::conv::geometry::three_axes;
 use crate::kernels::resize::grid_sample::{self, Sampler};
 use crate::kernels::resize::stencil::{Filter, Sampling};
@@ -11,7 +12,9 @@ use crate::ops::conv::windows::MAX_POSITIONS;
 use crate::shape::{GridInput, Shape};
 use crate::simd::Real;
 use crate::tensor::trace::level;
-use crate::tensor::{Array, Backward, Call, Keeps, Op, RawTensor, threads, with_float};
+use crate::tensor::{
+    Array, Axes, Backward, Call, Function, Keeps, RawTensor, Traced, threads, with_float,
+};
 use crate::{DynTensor, Element, Float, GridPadding, Interpolation, Result, Tensor};
 
 /// Inputs: the images, and the grid.
@@ -25,11 +28,6 @@ struct ImageGradient(Sampler);
 /// Inputs: the images, the grid, and the output's gradient.
 #[derive(Debug)]
 struct GridGradient(Sampler);
-
-/// The touches for one point.
-pub(crate) fn point_cost(sampler: &Sampler) -> usize {
-    (sampler.channels + 16) << sampler.axes
-}
 
 /// The points of each image's grid.
 fn point_count(grid: &Array) -> usize {
@@ -45,7 +43,7 @@ fn for_each_run<E: Send>(
     work: impl Fn(usize, usize, &mut [E]) + Sync,
 ) {
     let count = point_count(grid);
-    threads::for_each_chunk(out, len, point_cost(sampler), |points, out| {
+    threads::for_each_chunk(out, len, sampler.point_cost(), |points, out| {
         grid_sample::by_image(count, points.start, (out, len), &work);
     });
 }
@@ -68,9 +66,18 @@ impl GridSample {
     }
 }
 
-impl Op for GridSample {
+impl Function for GridSample {
     fn name(&self) -> &'static str {
         "grid_sample"
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        let Sampling { filter, padding, align_corners } = self.0.sampling;
+        if self.0.orders == [0; 3] {
+            Traced::Op(Op::GridSample { filter, padding, align_corners })
+        } else {
+            Traced::Eager
+        }
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
@@ -93,16 +100,20 @@ impl Op for GridSample {
     }
 }
 
-impl Op for ImageGradient {
+impl Function for ImageGradient {
     fn name(&self) -> &'static str {
         "grid_sample's input gradient"
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Eager
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
         let (g, grid, sampler) = (inputs[0].channels_last()?, inputs[1].contiguous()?, &self.0);
         let (mut out, count) =
             (g.images_like(sampler.channels, sampler.input)?, point_count(&grid));
-        let cost = count.saturating_mul(point_cost(sampler));
+        let cost = count.saturating_mul(sampler.point_cost());
         with_float!(g.dtype(), |E| threads::for_each_item(
             out.dense_mut::<E>(),
             sampler.image_len(),
@@ -140,7 +151,7 @@ impl GridGradient {
         for_each_run(sampler, grid, (out.dense_mut::<E>(), sampler.axes), |image, point, out| {
             let (points, x) =
                 (&grid.dense()[point * sampler.axes..], &x.dense()[image * sampler.image_len()..]);
-            grid_sample::slopes(
+            grid_sample::derivatives(
                 level(),
                 sampler,
                 points,
@@ -168,9 +179,13 @@ impl GridGradient {
     }
 }
 
-impl Op for GridGradient {
+impl Function for GridGradient {
     fn name(&self) -> &'static str {
         "grid_sample's grid gradient"
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Eager
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
@@ -205,14 +220,12 @@ impl Op for GridGradient {
     }
 }
 
+const MODES: &str = "the mode must be NEAREST, LINEAR or, in 2d, CUBIC";
+
 impl RawTensor {
-    pub(crate) fn grid_sample(
-        self,
-        grid: Self,
-        mode: Interpolation,
-        padding: GridPadding,
-    ) -> Result<Self> {
-        let refuse = |reason: &str| self.refuse_with(&grid, "grid_sample", reason);
+    /// How these images are read at the points of `grid`.
+    pub(crate) fn sampler(&self, grid: &Self, sampling: Sampling) -> Result<Sampler> {
+        let refuse = |reason: &str| self.refuse_with(grid, "grid_sample", reason);
         let (sizes, rank) = (self.sizes(), self.rank());
         if !(4..=5).contains(&rank) {
             return refuse("the input must be a batch of 2d or 3d images");
@@ -225,24 +238,37 @@ impl RawTensor {
             ));
         }
         let spatial = self.spatial_sizes("grid_sample", axes)?;
-        let filter = match mode.kind {
-            _ if spatial.iter().product::<usize>() > MAX_POSITIONS => {
-                return refuse(&format!("an image has over {MAX_POSITIONS} pixels"));
-            }
-            _ if mode.antialias => return refuse("antialias is only for interpolate"),
-            Kind::Nearest | Kind::NearestExact => Filter::Nearest,
-            Kind::Linear => Filter::Linear,
-            Kind::Cubic if axes == 2 => Filter::Cubic,
-            _ => return refuse("the mode must be NEAREST, LINEAR or, in 2d, CUBIC"),
-        };
-        let sampling = Sampling { filter, padding, align_corners: mode.align_corners };
-        let sampler = Sampler {
+        if spatial.iter().product::<usize>() > MAX_POSITIONS {
+            return refuse(&format!("an image has over {MAX_POSITIONS} pixels"));
+        }
+        if sampling.filter == Filter::Cubic && axes != 2 {
+            return refuse(MODES);
+        }
+        Ok(Sampler {
             input: three_axes(&spatial),
             axes,
             channels: sizes[1],
             sampling,
             orders: [0; 3],
+        })
+    }
+
+    pub(crate) fn grid_sample(
+        self,
+        grid: Self,
+        mode: Interpolation,
+        padding: GridPadding,
+    ) -> Result<Self> {
+        let refuse = |reason: &str| self.refuse_with(&grid, "grid_sample", reason);
+        let filter = match mode.kind {
+            _ if mode.antialias => return refuse("antialias is only for interpolate"),
+            Kind::Nearest | Kind::NearestExact => Filter::Nearest,
+            Kind::Linear => Filter::Linear,
+            Kind::Cubic => Filter::Cubic,
+            Kind::Area => return refuse(MODES),
         };
+        let sampler =
+            self.sampler(&grid, Sampling { filter, padding, align_corners: mode.align_corners })?;
         Self::apply(GridSample(sampler), [self.channels_last()?, grid.contiguous()?])
     }
 }

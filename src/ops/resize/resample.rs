@@ -1,11 +1,14 @@
 //! Giving one axis a new size, with each output a weighted sum of inputs.
 
+use crate::graph::Op;
 use crate::kernels::pool::argmax::adaptive_window;
 use crate::kernels::resize::resample::{Table, resample};
 use crate::kernels::resize::stencil::cubic;
 use crate::simd::Real;
 use crate::tensor::trace::level;
-use crate::tensor::{Array, Axes, Backward, Call, Few, Op, RawTensor, threads, with_float};
+use crate::tensor::{
+    Array, Axes, Backward, Call, Few, Function, RawTensor, Traced, threads, with_float,
+};
 use crate::{DType, Element, Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -184,9 +187,26 @@ impl Resample {
     }
 }
 
-impl Op for Resample {
+impl Function for Resample {
     fn name(&self) -> &'static str {
         self.name
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        let (
+            Self { axis, reversed: transposed, .. },
+            Rule { kind: filter, input, output, factor, align_corners, antialias },
+        ) = (*self, self.rule);
+        Traced::Op(Op::Resample {
+            axis,
+            filter,
+            input,
+            output,
+            factor,
+            align_corners,
+            antialias,
+            transposed,
+        })
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {

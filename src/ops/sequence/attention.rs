@@ -1,22 +1,23 @@
 //! Scaled dot-product attention.
 
+use crate::graph::Op;
 use crate::kernels::attention::Head;
 use crate::kernels::elementwise::plain::Comparison;
 use crate::kernels::gemm::Groups;
 use crate::kernels::gemm::packing::Matrix;
-use crate::kernels::reduce::Fold;
+use crate::kernels::reduce::Reduction;
 use crate::ops::matmul::gemm;
 use crate::runtime::{Attention, Stack};
 use crate::simd::Real;
 use crate::tensor::trace::level;
 use crate::tensor::{
-    Array, Axes, Backward, Call, Keeps, Layout, Op, RawTensor, threads, with_float,
+    Array, Axes, Backward, Call, Function, Keeps, Layout, RawTensor, Traced, threads, with_float,
 };
 use crate::{DynTensor, Element, Result};
 
 /// Its inputs are equal batches of queries, keys and values and, if there is one, of a bias for the scores.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Attend {
+pub(crate) struct ScaledDotProduct {
     pub scale: f64,
     pub causal: bool,
 }
@@ -25,7 +26,7 @@ pub(crate) struct Attend {
 pub(crate) fn stack(layout: &Layout) -> Stack {
     let (row, column) = (layout.sizes.len() - 2, layout.sizes.len() - 1);
     Stack {
-        starts: layout.walk(&Axes::in_order(row)),
+        starts: layout.strided_index(&Axes::in_order(row)),
         rows: layout.sizes[row],
         columns: layout.sizes[column],
         row_step: layout.strides[row],
@@ -53,12 +54,12 @@ fn head_back<E: Real + Element>(
     product(Matrix::row_major(weights, rows, columns).transposed(), g, values)?;
     product(g, head.values.transposed(), scores)?;
     crate::kernels::reduce::softmax::gradient(level(), columns, head.scale, weights, scores);
-    let slopes = Matrix::row_major(scores, rows, columns);
-    gemm::product(slopes.into(), head.keys, Groups::ONE, &[], queries)?;
-    gemm::product(slopes.transposed().into(), head.queries, Groups::ONE, &[], keys)
+    let derivatives = Matrix::row_major(scores, rows, columns);
+    gemm::product(derivatives.into(), head.keys, Groups::ONE, &[], queries)?;
+    gemm::product(derivatives.transposed().into(), head.queries, Groups::ONE, &[], keys)
 }
 
-impl Attend {
+impl ScaledDotProduct {
     pub fn step(&self, layouts: &[Layout]) -> Attention {
         Attention {
             stacks: std::array::from_fn(|index| stack(layouts.get(index).unwrap_or(&layouts[0]))),
@@ -96,7 +97,7 @@ impl Attend {
         }
         let largest = scores.clone().detach().extreme_keep(
             "attention",
-            Fold::Max,
+            Reduction::Max,
             Axes::from_iter([last]),
         )?;
         let is_blind =
@@ -116,9 +117,13 @@ impl Attend {
     }
 }
 
-impl Op for Attend {
+impl Function for ScaledDotProduct {
     fn name(&self) -> &'static str {
         "attention"
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Op(Op::Attention { scale: self.scale, causal: self.causal })
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {

@@ -1,6 +1,6 @@
 //! Attention's public methods, and its masks.
 
-use super::attention::Attend;
+use super::attention::ScaledDotProduct;
 use crate::error::or_panic;
 use crate::shape::{Attends, Dim, MAX_RANK, Shape};
 use crate::tensor::RawTensor;
@@ -82,7 +82,7 @@ impl AttentionMask {
         scale: f64,
         given: [RawTensor; 3],
         extra: usize,
-    ) -> Result<(Attend, Vec<RawTensor>)> {
+    ) -> Result<(ScaledDotProduct, Vec<RawTensor>)> {
         let (dtype, rank) = (given[0].dtype(), given[0].rank());
         let all = given[0].sizes().ending_in(&[given[1].sizes()[rank - 2]]);
         let sizes = all.ending_in(&[all[rank - 1] - extra]);
@@ -138,7 +138,7 @@ impl AttentionMask {
                 .broadcast(&all)
         });
         Ok((
-            Attend { scale, causal: self.causal && extra == 0 },
+            ScaledDotProduct { scale, causal: self.causal && extra == 0 },
             given.into_iter().chain(bias.transpose()?).collect(),
         ))
     }
@@ -152,7 +152,7 @@ impl<E: Float> DynTensor<E> {
         values: &Self,
         mask: &AttentionMask,
         scale: Option<f64>,
-    ) -> Result<(Attend, Vec<RawTensor>)> {
+    ) -> Result<(ScaledDotProduct, Vec<RawTensor>)> {
         let ((batch, [_, depth]), (key_batch, [count, key_depth])) =
             (self.matrices("attention")?, keys.matrices("attention")?);
         let (value_batch, [value_count, _]) = values.matrices("attention")?;

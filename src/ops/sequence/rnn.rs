@@ -1,23 +1,26 @@
 //! One direction of one recurrent layer, once its inputs have been multiplied.
 
-use crate::kernels::gemm::epilogue::Finish;
+use crate::graph::Op;
+use crate::kernels::gemm::epilogue::Epilogue;
 use crate::kernels::gemm::packing::Matrix;
-use crate::kernels::gemm::{Part, Product, multiply};
+use crate::kernels::gemm::{Block, Gemm, multiply};
 use crate::kernels::rnn::backward::{Found, Recorded, step_back};
-use crate::kernels::rnn::{BLOCK, Cell, Given, Sequences};
+use crate::kernels::rnn::{BLOCK, Cell, Given, RnnLayer};
 use crate::ops::matmul::gemm::Packed;
 use crate::simd::Real;
 use crate::tensor::trace::level;
-use crate::tensor::{Array, Axes, Backward, Call, Keeps, Op, RawTensor, threads, with_float};
+use crate::tensor::{
+    Array, Axes, Backward, Call, Function, Keeps, RawTensor, Traced, threads, with_float,
+};
 use crate::{Element, Result};
 
 /// From the input's share of the sums, `[batch, steps, gates × hidden]`, to the states after each step,
 /// `[batch, steps, states × hidden]`. The other inputs are PyTorch's `weight_hh`, and then the rest of [`Given`].
 #[derive(Debug)]
-pub(crate) struct Recur(pub Sequences);
+pub(crate) struct Rnn(pub RnnLayer);
 
 /// `weight_hh` in the layout of [`Given::weight`].
-pub(crate) fn blocked(weight: &Array, layer: Sequences) -> Result<Array> {
+pub(crate) fn blocked(weight: &Array, layer: RnnLayer) -> Result<Array> {
     let (gates, hidden) = (layer.cell.gates(), layer.hidden);
     let mut units = RawTensor::from(weight.clone()).reshape(&[gates, hidden, hidden])?;
     if !hidden.is_multiple_of(BLOCK) {
@@ -96,7 +99,7 @@ fn tasks<E: Element, const N: usize>(
         .map(move |first| (first, parts.each_mut().map(|part| part.next().unwrap_or_default())))
 }
 
-impl Recur {
+impl Rnn {
     pub fn multiply_adds(&self, count: usize) -> usize {
         count.saturating_mul(self.0.len(self.0.cell.gates())).saturating_mul(self.0.hidden)
     }
@@ -111,7 +114,7 @@ impl Recur {
         g: &Array,
         pass: &Backward<'_>,
     ) -> Result<[Array; 3]> {
-        let (layer @ Sequences { cell, steps, hidden }, sizes) = (self.0, pass.sizes(0));
+        let (layer @ RnnLayer { cell, steps, hidden }, sizes) = (self.0, pass.sizes(0));
         let (count, depth, width) = (sizes[0], sizes[2], cell.states() * hidden);
         let (weight, start) = (pass.input(1).array, pass.input(3).array.contiguous()?);
         let (states, kept, upstream) = (pass.output().array, pass.extra().array, g.contiguous()?);
@@ -134,7 +137,7 @@ impl Recur {
                     step_back(level(), &layer, step, &recorded, &mut found);
                     let data = &(if cell == Cell::Gru { &*found.own_sums } else { &*found.sums })
                         [step * depth..];
-                    let left = Matrix {
+                    let lhs = Matrix {
                         data,
                         rows,
                         columns: depth,
@@ -142,12 +145,12 @@ impl Recur {
                         column_step: 1,
                     }
                     .into();
-                    let product =
-                        Product { left, right: weight.panels(), finish: Finish::ADD_TO_OUTPUT };
+                    let gemm =
+                        Gemm { lhs, rhs: weight.panels(), epilogue: Epilogue::ADD_TO_OUTPUT };
                     multiply(
                         level(),
-                        &product,
-                        Part { rows: 0..rows, depth: 0..depth },
+                        &gemm,
+                        Block { rows: 0..rows, depth: 0..depth },
                         found.carried,
                         width,
                     );
@@ -161,13 +164,17 @@ impl Recur {
     }
 }
 
-impl Op for Recur {
+impl Function for Rnn {
     fn name(&self) -> &'static str {
         self.0.cell.name()
     }
 
+    fn traced(&self, _: Axes) -> Traced {
+        Traced::Op(Op::Rnn { cell: self.0.cell })
+    }
+
     fn forward(&self, Call { inputs, extra }: Call<'_>) -> Result<Array> {
-        let (layer @ Sequences { cell, hidden, .. }, sizes) = (self.0, inputs[0].sizes());
+        let (layer @ RnnLayer { cell, hidden, .. }, sizes) = (self.0, inputs[0].sizes());
         let (sums, weight) = (inputs[0].contiguous()?, blocked(&inputs[1], layer)?);
         let (bias, start, count) = (inputs[2].contiguous()?, inputs[3].contiguous()?, sizes[0]);
         let room = |parts: usize| Array::row_major(sums.dtype(), &sizes.with(2, parts * hidden));
@@ -179,8 +186,9 @@ impl Op for Recur {
             |(first, [out, kept])| {
                 let [sums, start] =
                     [&sums, &start].map(|all| &all.dense()[first * all.len() / count..]);
-                layer.forward(
+                crate::kernels::rnn::unroll(
                     level(),
+                    &layer,
                     Given {
                         sums,
                         weight: weight.dense::<E>(),
@@ -205,8 +213,7 @@ impl Op for Recur {
         if pass.must_compose(&g) {
             return pass.through(g, &|inputs| composed(self.0.cell, inputs, None));
         }
-        let (Sequences { steps, hidden, .. }, [count, _, depth]) =
-            (self.0, pass.sizes(0).around(1));
+        let (RnnLayer { steps, hidden, .. }, [count, _, depth]) = (self.0, pass.sizes(0).around(1));
         let [start, sums, own_sums] = with_float!(g.dtype(), |E| self
             .unrolled_back::<E>(&g.array, pass))?
         .map(RawTensor::from);
@@ -241,7 +248,7 @@ pub(crate) struct Weights<'a> {
 impl RawTensor {
     /// From `[batch, steps, features]` and the `start`, whose parts lie side by side, to the states after
     /// each step. There is at least one unit.
-    pub(crate) fn recur(self, cell: Cell, weights: Weights<'_>, start: Self) -> Result<Self> {
+    pub(crate) fn rnn(self, cell: Cell, weights: Weights<'_>, start: Self) -> Result<Self> {
         let (depth, steps) = (weights.hh.sizes()[0], self.sizes()[1]);
         let (hidden, features) = (depth / cell.gates(), weights.ih.sizes()[1]);
         if steps == 0 || self.sizes()[2] != features {
@@ -261,7 +268,7 @@ impl RawTensor {
         };
         let inputs = [self.linear(weights.ih.clone(), bias)?, weights.hh.clone(), recalled, start];
         match weights.hr {
-            None => Self::apply(Recur(Sequences { cell, steps, hidden }), inputs),
+            None => Self::apply(Rnn(RnnLayer { cell, steps, hidden }), inputs),
             projection => composed(cell, &inputs, projection),
         }
     }

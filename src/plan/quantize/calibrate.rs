@@ -1,37 +1,36 @@
 //! Finds the range of each tensor on some inputs.
 
-use std::sync::Arc;
-
-use super::{Batches, Mode, Precision, lower};
-use crate::plan::compiled::finished;
-use crate::plan::graph::{Graph, Kind};
-use crate::plan::machine::Machine;
+use super::Batches;
+use crate::graph::passes::Rewrite;
+use crate::graph::quantize::{Mode, rounding_points};
+use crate::graph::{Graph, Source};
 use crate::plan::program::Target;
+use crate::plan::run::Executor;
 use crate::runtime::values_of;
 use crate::simd::Level;
-use crate::{DType, Error, Result};
+use crate::{Error, Result};
 
 pub fn calibrate(graph: &Graph, batches: Batches<'_>) -> Result<Mode> {
-    let is_watched = |&id: &usize| {
-        graph.nodes[id].dtype == DType::F32
-            && !matches!(graph.nodes[id].kind, Kind::Constant(_) | Kind::Removed)
-    };
-    let watched: Vec<_> = (0..graph.nodes.len()).filter(is_watched).collect();
+    let (observed, mut rewrite) = (rounding_points(graph), Rewrite::new(graph)?);
+    graph.nodes.iter().try_for_each(|node| rewrite.copy(node).map(drop))?;
+    let outputs = observed
+        .iter()
+        .map(|&value| Ok((value.to_string(), rewrite.get(value)?)))
+        .collect::<Result<_>>()?;
     // With scalar instructions, so that the result is the same on any CPU.
-    let program =
-        finished(lower(graph, &Precision::default(), Target::Host(Level::Scalar), &watched)?)?;
-    let (mut machine, mut ranges, mut count) =
-        (Machine::new(Arc::new(program), usize::MAX)?, vec![None; graph.nodes.len()], 0);
-    watched.iter().for_each(|&id| ranges[id] = Some([f32::INFINITY, f32::NEG_INFINITY]));
+    let mut executor =
+        Executor::of(&rewrite.finish_with(outputs)?, Target::Host(Level::Scalar), usize::MAX)?;
+    let (mut ranges, mut count) = (vec![None; graph.values.len()], 0);
+    observed.iter().for_each(|&value| ranges[value] = Some([f32::INFINITY, f32::NEG_INFINITY]));
     batches(&mut |batch| {
-        machine.run(batch, None)?;
-        for (&id, (_, bytes)) in watched.iter().zip(machine.outputs()) {
-            let widen = |[low, high]: [f32; 2], &value: &f32| {
-                value.is_finite().then(|| [low.min(value), high.max(value)])
+        executor.run(batch, None)?;
+        for (&value, (_, bytes)) in observed.iter().zip(executor.outputs()) {
+            let widen = |[low, high]: [f32; 2], &own: &f32| {
+                own.is_finite().then(|| [low.min(own), high.max(own)])
             };
-            ranges[id] =
-                ranges[id].and_then(|range| values_of(bytes).iter().try_fold(range, widen));
-            if let (None, Kind::Input(input)) = (ranges[id], &graph.nodes[id].kind) {
+            ranges[value] =
+                ranges[value].and_then(|range| values_of(bytes).iter().try_fold(range, widen));
+            if let (None, Source::Input(input)) = (ranges[value], graph.values[value].source) {
                 return Err(Error::op(
                     "quantize",
                     &[],
@@ -42,7 +41,7 @@ pub fn calibrate(graph: &Graph, batches: Batches<'_>) -> Result<Mode> {
         count += 1;
         Ok(())
     })?;
-    if count == 0 || graph.inputs.iter().all(|port| port.len() == 0) {
+    if count == 0 || graph.inputs.iter().all(|port| graph.ty(port.value).len() == 0) {
         return Err(Error::op(
             "quantize",
             &[],

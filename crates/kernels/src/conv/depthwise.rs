@@ -2,26 +2,29 @@
 
 use core::ops::Range;
 
+use shapewise_macros::precompiled;
+
 use super::depthwise_3x3;
 use super::geometry::Geometry;
-use crate::gemm::epilogue::Finish;
-use crate::pool::window_reduce::{Place, WindowFold, sweep};
+use crate::gemm::epilogue::Epilogue;
+use crate::pool::window_reduce::{Place, WindowReduction, window_reduce};
 use crate::simd::{Level, Real, Vector, dispatch};
 
 /// Writes `lines` of the output.
+#[precompiled]
 pub fn forward<E: Real>(
     level: Level,
     geometry: &Geometry,
     lines: Range<usize>,
     input: &[E],
     weight: &[E],
-    finish: Finish<'_, E>,
+    epilogue: Epilogue<'_, E>,
     out: &mut [E],
 ) {
     if depthwise_3x3::suits(geometry, weight.len() / geometry.taps(), level.lanes::<E>()) {
-        return depthwise_3x3::forward(level, geometry, lines, input, weight, finish, out);
+        return depthwise_3x3::forward(level, geometry, lines, input, weight, epilogue, out);
     }
-    dispatch!(level, E, forward_with(geometry, lines, input, weight, finish, out));
+    dispatch!(level, E, forward_with(geometry, lines, input, weight, epilogue, out));
 }
 
 #[inline(always)]
@@ -31,35 +34,35 @@ fn forward_with<V: Vector>(
     lines: Range<usize>,
     input: &[V::Scalar],
     weight: &[V::Scalar],
-    finish: Finish<'_, V::Scalar>,
+    epilogue: Epilogue<'_, V::Scalar>,
     out: &mut [V::Scalar],
 ) {
     let channels = weight.len() / geometry.taps();
-    sweep::<V, _>(
+    window_reduce::<V, _>(
         token,
         geometry,
         lines,
         channels,
         input,
-        &mut Filter { channels, weight, finish, out },
+        &mut Filter { channels, weight, epilogue, out },
     );
 }
 
 struct Filter<'a, E> {
     channels: usize,
     weight: &'a [E],
-    finish: Finish<'a, E>,
+    epilogue: Epilogue<'a, E>,
     out: &'a mut [E],
 }
 
-impl<V: Vector> WindowFold<V> for Filter<'_, V::Scalar> {
+impl<V: Vector> WindowReduction<V> for Filter<'_, V::Scalar> {
     type State = V;
     // Each step waits for two loads, so more sums at once would gain nothing.
     const WANTS_DOUBLE: bool = false;
 
     #[inline(always)]
     fn start(&self, token: V::Token, place: Place) -> V {
-        match self.finish.bias {
+        match self.epilogue.bias {
             [] => V::zero(token),
             bias => place.load(token, bias, 0),
         }
@@ -74,7 +77,7 @@ impl<V: Vector> WindowFold<V> for Filter<'_, V::Scalar> {
     fn finish<const WHOLE: bool>(&mut self, sum: V, position: usize, channel: usize) {
         let at = position * self.channels + channel;
         let len = if WHOLE { V::LANES } else { self.channels - channel };
-        self.finish.store(sum, at, &mut self.out[at..][..len]);
+        self.epilogue.store(sum, at, &mut self.out[at..][..len]);
     }
 }
 
@@ -88,6 +91,7 @@ pub enum Gradient<'a, E> {
 }
 
 /// Adds to `out` one gradient's share from `upstream`, the output's gradient for whole images.
+#[precompiled]
 pub fn add_gradient<E: Real>(
     level: Level,
     geometry: &Geometry,
@@ -141,7 +145,7 @@ fn add_gradient_with<V: Vector>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::{for_all, plain_finish, plain_taps};
+    use crate::testing::{for_all, plain_epilogue, plain_taps};
 
     #[test]
     fn output_and_both_gradients_match_plain_loops() {
@@ -168,11 +172,11 @@ mod tests {
             }
 
             let start = case.values(y.len());
-            let (finish, mut out) = (case.finish(&bias, &dy), start.clone());
+            let (epilogue, mut out) = (case.epilogue(&bias, &dy), start.clone());
             for (index, y) in y.iter_mut().enumerate() {
-                *y = plain_finish(finish, *y, index % channels, index, &start);
+                *y = plain_epilogue(epilogue, *y, index % channels, index, &start);
             }
-            forward(case.level, &geometry, 0..geometry.lines(batch), &x, &w, finish, &mut out);
+            forward(case.level, &geometry, 0..geometry.lines(batch), &x, &w, epilogue, &mut out);
             case.assert_close(&out, &y);
             for (of, expected) in
                 [(Gradient::Input { weight: &w }, dx), (Gradient::Weight { input: &x }, dw)]

@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 use super::geometry::Geometry;
-use crate::gemm::epilogue::Finish;
+use crate::gemm::epilogue::Epilogue;
 use crate::simd::{Level, Real, Vector, dispatch, unrolled};
 
 #[inline(always)]
@@ -23,12 +23,12 @@ pub fn forward<E: Real>(
     lines: Range<usize>,
     input: &[E],
     weight: &[E],
-    finish: Finish<'_, E>,
+    epilogue: Epilogue<'_, E>,
     out: &mut [E],
 ) {
     match geometry.windows[2].stride {
-        1 => dispatch!(level, E, forward_with::<1>(geometry, lines, input, weight, finish, out)),
-        _ => dispatch!(level, E, forward_with::<2>(geometry, lines, input, weight, finish, out)),
+        1 => dispatch!(level, E, forward_with::<1>(geometry, lines, input, weight, epilogue, out)),
+        _ => dispatch!(level, E, forward_with::<2>(geometry, lines, input, weight, epilogue, out)),
     }
 }
 
@@ -47,7 +47,7 @@ fn forward_with<V: Vector, const STRIDE: usize>(
     lines: Range<usize>,
     input: &[V::Scalar],
     weight: &[V::Scalar],
-    finish: Finish<'_, V::Scalar>,
+    epilogue: Epilogue<'_, V::Scalar>,
     out: &mut [V::Scalar],
 ) {
     let Geometry { input: [_, height, width], output: [_, down, across], .. } = *geometry;
@@ -69,34 +69,35 @@ fn forward_with<V: Vector, const STRIDE: usize>(
         }
         let (line, mut position) = (Line { rows: &rows[..count], width, channels }, 0);
         while position < across {
-            let left = (position * STRIDE).wrapping_sub(horizontal.padding[0]);
+            let lhs = (position * STRIDE).wrapping_sub(horizontal.padding[0]);
             let start = (index * across + position) * channels;
-            let (finish, out) = (finish.skip(0, start), &mut out[start..]);
+            let (epilogue, out) = (epilogue.skip(0, start), &mut out[start..]);
             // As few tiles as cover the line, since a short one loads nearly as much.
             position += match across - position {
-                1 | 2 => windows::<V, 1, STRIDE>(token, &line, left, finish, out),
-                3 | 6 => windows::<V, 3, STRIDE>(token, &line, left, finish, out),
-                5 | 9 | 10 if STRIDE == 1 => windows::<V, 5, 1>(token, &line, left, finish, out),
-                5 => windows::<V, 3, STRIDE>(token, &line, left, finish, out),
-                _ => windows::<V, 4, STRIDE>(token, &line, left, finish, out),
+                1 | 2 => windows::<V, 1, STRIDE>(token, &line, lhs, epilogue, out),
+                3 | 6 => windows::<V, 3, STRIDE>(token, &line, lhs, epilogue, out),
+                5 | 9 | 10 if STRIDE == 1 => windows::<V, 5, 1>(token, &line, lhs, epilogue, out),
+                5 => windows::<V, 3, STRIDE>(token, &line, lhs, epilogue, out),
+                _ => windows::<V, 4, STRIDE>(token, &line, lhs, epilogue, out),
             };
         }
     }
 }
 
-/// Writes `COUNT` pixels, the first of whose windows starts at the column `left`, and returns that count.
+/// Writes `COUNT` pixels, the first of whose windows starts at the column `lhs`, and returns that count.
 #[inline(always)]
 fn windows<V: Vector, const COUNT: usize, const STRIDE: usize>(
     token: V::Token,
     &Line { rows, width, channels }: &Line<'_, V::Scalar>,
-    left: usize,
-    finish: Finish<'_, V::Scalar>,
+    lhs: usize,
+    epilogue: Epilogue<'_, V::Scalar>,
     out: &mut [V::Scalar],
 ) -> usize {
     for wanted in (0..channels).step_by(V::LANES) {
         // The last vector ends with the pixel, and so may overlap the one before.
         let channel = wanted.min(channels - V::LANES);
-        let mut sums = [V::load_some(token, finish.bias.get(channel..).unwrap_or_default()); COUNT];
+        let mut sums =
+            [V::load_some(token, epilogue.bias.get(channel..).unwrap_or_default()); COUNT];
         for &(pixels, weights) in rows {
             macro_rules! load {
                 ($values:ident, $index:expr) => {{
@@ -107,7 +108,7 @@ fn windows<V: Vector, const COUNT: usize, const STRIDE: usize>(
             }
             let taps = [load!(weights, 0_usize), load!(weights, 1_usize), load!(weights, 2_usize)];
             unrolled!((COUNT - 1) * STRIDE + 3, |column| {
-                let x = left.wrapping_add(column);
+                let x = lhs.wrapping_add(column);
                 if x < width {
                     let value = load!(pixels, x);
                     unrolled!(COUNT, |window| if let Some(&tap) = taps.get(column.wrapping_sub(window * STRIDE)) {
@@ -116,7 +117,7 @@ fn windows<V: Vector, const COUNT: usize, const STRIDE: usize>(
                 }
             }; 0 1 2 3 4 5 6 7 8);
         }
-        finish.store_pixels(sums, wanted - channel, (channel, channels), out);
+        epilogue.store_pixels(sums, wanted - channel, (channel, channels), out);
     }
     COUNT
 }

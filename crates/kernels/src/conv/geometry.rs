@@ -2,11 +2,13 @@
 
 use core::ops::Range;
 
+use shapewise_macros::Source;
+
 use super::window::WindowSizes;
 use crate::layout::pad::{Border, Frame, Surround};
 
 /// A window along one axis.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Source)]
 pub struct Span {
     pub kernel: usize,
     pub stride: usize,
@@ -33,7 +35,7 @@ pub fn three_axes(sizes: &[usize]) -> [usize; 3] {
 /// Windows over an image of three axes. Fewer axes are the last of the three, after sizes of 1.
 ///
 /// Work is shared out in *lines*: the rows of all output images, counted through the batch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Source)]
 pub struct Geometry {
     pub input: [usize; 3],
     pub output: [usize; 3],

@@ -2,6 +2,8 @@
 
 use core::ops::Range;
 
+use shapewise_macros::precompiled;
+
 use super::geometry::{Geometry, Span};
 use crate::simd::Real;
 
@@ -32,6 +34,7 @@ fn for_each_run(geometry: &Geometry, tap: usize, mut visit: impl FnMut(Range<usi
 }
 
 /// Makes each plane of `input` into a row per tap, with a column per window.
+#[precompiled]
 pub fn unfold<E: Real>(geometry: &Geometry, input: &[E], out: &mut [E]) {
     let (taps, stride) = (geometry.taps(), geometry.windows[2].stride);
     for (row, out) in out.chunks_exact_mut(geometry.output_pixels()).enumerate() {
@@ -50,6 +53,7 @@ pub fn unfold<E: Real>(geometry: &Geometry, input: &[E], out: &mut [E]) {
 }
 
 /// The gradient of [`unfold`]: sums each of `rows` where it came from.
+#[precompiled]
 pub fn fold<E: Real>(geometry: &Geometry, rows: &[E], out: &mut [E]) {
     let (taps, stride) = (geometry.taps(), geometry.windows[2].stride);
     let mut rows = rows.chunks_exact(geometry.output_pixels());

@@ -1,14 +1,16 @@
 //! What turns a convolution and its gradients into products.
 //!
 //! The output is `patches × weight`, and the weight's gradient is `patchesᵀ × gradient`. The
-//! patches are never copied: they are two walks over the padded input.
+//! patches are never copied: they are two strided indices over the padded input.
 
 use core::ops::Range;
 
+use shapewise_macros::precompiled;
+
 use super::geometry::Geometry;
-use crate::gemm::Left;
+use crate::gemm::Lhs;
 use crate::gemm::packing::Matrix;
-use crate::layout::strided::Walk;
+use crate::layout::strided::StridedIndex;
 use crate::simd::{Level, Real, Vector, dispatch};
 
 /// The matrix with a row per output pixel, and a column per tap and channel of `group`, or per
@@ -20,7 +22,7 @@ pub fn patches<'a, E>(
     channels: usize,
     group: Range<usize>,
     lanes: usize,
-) -> Left<'a, E> {
+) -> Lhs<'a, E> {
     let [depth, height, width] = geometry.padded();
     let pitch = [height * width * channels, width * channels, channels];
     // A stride or dilation may be huge where its loop runs only once.
@@ -30,21 +32,26 @@ pub fn patches<'a, E>(
     let taps = |axis: usize| {
         (geometry.windows[axis].kernel, geometry.windows[axis].dilation.saturating_mul(pitch[axis]))
     };
-    Left {
+    Lhs {
         data: padded.get(group.start..).unwrap_or_default(),
-        rows: Walk::new(&[(batch, depth * pitch[0]), positions(0), positions(1), positions(2)]),
-        depth: Walk::new(&[taps(0), taps(1), taps(2), (group.len() / lanes, lanes)]),
+        rows: StridedIndex::new(&[
+            (batch, depth * pitch[0]),
+            positions(0),
+            positions(1),
+            positions(2),
+        ]),
+        depth: StridedIndex::new(&[taps(0), taps(1), taps(2), (group.len() / lanes, lanes)]),
         by_lane: lanes > 1,
     }
 }
 
 /// The rows of [`patches`] with each 2×2 pixels together. An odd last line or column is left out.
-pub fn rows_for_pool(geometry: &Geometry, batch: usize, channels: usize) -> Walk {
+pub fn rows_for_pool(geometry: &Geometry, batch: usize, channels: usize) -> StridedIndex {
     let ([depth, height, width], [planes, down, across]) = (geometry.padded(), geometry.output);
     let pitch = [height * width * channels, width * channels, channels];
     let [z, y, x] =
         core::array::from_fn(|axis| geometry.windows[axis].stride.saturating_mul(pitch[axis]));
-    Walk::new(&[
+    StridedIndex::new(&[
         (batch, depth * pitch[0]),
         (planes, z),
         (down / 2, 2 * y),
@@ -55,6 +62,7 @@ pub fn rows_for_pool(geometry: &Geometry, batch: usize, channels: usize) -> Walk
 }
 
 /// The reverse of [`patches`], for `lines`: adds each row of `rows` to the unpadded `out`.
+#[precompiled]
 pub fn add_patches<E: Real>(
     level: Level,
     geometry: &Geometry,
@@ -128,27 +136,27 @@ fn add<V: Vector>(lanes: V, from: &[V::Scalar], to: &mut [V::Scalar], len: usize
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::gemm::epilogue::Finish;
+    use crate::gemm::epilogue::Epilogue;
     use crate::gemm::packing::{Panels, pack};
-    use crate::gemm::{Part, Product, multiply};
+    use crate::gemm::{Block, Gemm, multiply};
     use crate::layout::pad::pad;
     use crate::testing::{for_all, plain_taps};
 
-    fn product(level: Level, left: Left<f32>, right: Matrix<f32>) -> Vec<f32> {
-        let mut packed = vec![f32::NAN; Panels::<f32>::packed_len(right.rows, right.columns)];
-        pack(level, right, &mut packed);
-        let product = Product {
-            left,
-            right: Panels::packed(&packed, right.rows, right.columns),
-            finish: Finish::NONE,
+    fn product(level: Level, lhs: Lhs<f32>, rhs: Matrix<f32>) -> Vec<f32> {
+        let mut packed = vec![f32::NAN; Panels::<f32>::packed_len(rhs.rows, rhs.columns)];
+        pack(level, rhs, &mut packed);
+        let gemm = Gemm {
+            lhs,
+            rhs: Panels::packed(&packed, rhs.rows, rhs.columns),
+            epilogue: Epilogue::NONE,
         };
-        let mut out = vec![f32::NAN; left.rows.len() * right.columns];
+        let mut out = vec![f32::NAN; lhs.rows.len() * rhs.columns];
         multiply(
             level,
-            &product,
-            Part { rows: 0..left.rows.len(), depth: 0..right.rows },
+            &gemm,
+            Block { rows: 0..lhs.rows.len(), depth: 0..rhs.rows },
             &mut out,
-            right.columns,
+            rhs.columns,
         );
         out
     }

@@ -9,9 +9,9 @@ use core::ops::Range;
 
 use super::geometry::{Geometry, Span};
 use super::winograd_transforms::{of_input, of_weights, to_output};
-use crate::gemm::epilogue::Finish;
+use crate::gemm::epilogue::Epilogue;
 use crate::gemm::packing::{Matrix, Panels, strip_vectors};
-use crate::gemm::{Part, Product, multiply};
+use crate::gemm::{Block, Gemm, multiply};
 use crate::simd::{Level, MAX_LANES, Single, Vector, dispatch};
 
 #[derive(Clone, Copy, Debug)]
@@ -151,7 +151,7 @@ impl Winograd {
         level: Level,
         x: &[f32],
         [weights, untransformed]: [&[f32]; 2],
-        finish: Finish<'_, f32>,
+        epilogue: Epilogue<'_, f32>,
         scratch: &mut [f32],
         start: usize,
         out: &mut [f32],
@@ -168,19 +168,19 @@ impl Winograd {
             for (point, (points, products)) in
                 points.chunks_exact(from).zip(products.chunks_exact_mut(to)).enumerate()
             {
-                let product = Product {
-                    left: Matrix::row_major(points, tiles.len(), self.inputs).into(),
-                    right: Panels::packed(
+                let gemm = Gemm {
+                    lhs: Matrix::row_major(points, tiles.len(), self.inputs).into(),
+                    rhs: Panels::packed(
                         &weights[point * self.packed_len()..],
                         self.inputs,
                         self.outputs,
                     ),
-                    finish: Finish::NONE,
+                    epilogue: Epilogue::NONE,
                 };
                 multiply(
                     level,
-                    &product,
-                    Part { rows: 0..tiles.len(), depth: 0..self.inputs },
+                    &gemm,
+                    Block { rows: 0..tiles.len(), depth: 0..self.inputs },
                     products,
                     self.outputs,
                 );
@@ -188,11 +188,11 @@ impl Winograd {
             let direct = self.non_finite(products, tiles.len());
             by_size!(
                 level,
-                self.outputs_with(products, (tiles.clone(), direct), finish, start, out)
+                self.outputs_with(products, (tiles.clone(), direct), epilogue, start, out)
             );
             for tile in tiles.filter(|tile| direct >> (tile - first) & 1 == 1) {
                 let sums = &mut products[..self.outputs];
-                self.sum_directly(tile, [x, untransformed], finish, sums, start, out);
+                self.sum_directly(tile, [x, untransformed], epilogue, sums, start, out);
             }
         }
     }
@@ -213,16 +213,16 @@ impl Winograd {
         &self,
         tile: usize,
         [x, weights]: [&[f32]; 2],
-        finish: Finish<'_, f32>,
+        epilogue: Epilogue<'_, f32>,
         sums: &mut [f32],
         start: usize,
         out: &mut [f32],
     ) {
         let Geometry { input: [_, height, width], output: [_, down, across], windows } =
             self.geometry;
-        let [image, top, left] = self.place(tile);
+        let [image, top, lhs] = self.place(tile);
         for line in top..down.min(top + self.side) {
-            for column in left..across.min(left + self.side) {
+            for column in lhs..across.min(lhs + self.side) {
                 sums.fill(0.0);
                 for (tap, weights) in
                     weights.chunks_exact(self.inputs * self.outputs).take(9).enumerate()
@@ -242,8 +242,8 @@ impl Winograd {
                 }
                 let first = ((image * down + line) * across + column) * self.outputs - start;
                 for (channel, at) in (first..first + self.outputs).enumerate() {
-                    let sum = sums[channel] + finish.bias.get(channel).unwrap_or(&0.0);
-                    finish.store(Single(sum), at, &mut out[at..=at]);
+                    let sum = sums[channel] + epilogue.bias.get(channel).unwrap_or(&0.0);
+                    epilogue.store(Single(sum), at, &mut out[at..=at]);
                 }
             }
         }
@@ -305,11 +305,11 @@ fn inputs_with<V: Vector<Scalar = f32>, const N: usize>(
     let (zero, len) = (V::zero(token), Winograd::matrix_len(tiles.len(), channels));
     assert!(channels >= V::LANES && out.len() >= N * N * len);
     for (row, tile) in tiles.enumerate() {
-        let [image, top, left] = own.place(tile);
+        let [image, top, lhs] = own.place(tile);
         let image = &x[image * height * width * channels..][..height * width * channels];
         // What lies before the image wraps around, and so is out of range too.
-        let (top, left) =
-            (top.wrapping_sub(vertical.padding[0]), left.wrapping_sub(horizontal.padding[0]));
+        let (top, lhs) =
+            (top.wrapping_sub(vertical.padding[0]), lhs.wrapping_sub(horizontal.padding[0]));
         for channel in (0..channels).step_by(V::LANES) {
             let (channel, mut lines) = (channel.min(channels - V::LANES), [[zero; 6]; 6]);
             for (y, line) in lines[..N].iter_mut().enumerate() {
@@ -318,7 +318,7 @@ fn inputs_with<V: Vector<Scalar = f32>, const N: usize>(
                     continue;
                 }
                 for (x, pixel) in pixels[..N].iter_mut().enumerate() {
-                    let x = left.wrapping_add(x);
+                    let x = lhs.wrapping_add(x);
                     if x < width {
                         let at = (y * width + x) * channels + channel;
                         // SAFETY: the pixel is in the image, and the vector ends within it.
@@ -347,7 +347,7 @@ fn outputs_with<V: Vector<Scalar = f32>, const N: usize>(
     own: &Winograd,
     products: &[f32],
     (tiles, left_out): (Range<usize>, u128),
-    finish: Finish<'_, f32>,
+    epilogue: Epilogue<'_, f32>,
     start: usize,
     out: &mut [f32],
 ) {
@@ -355,8 +355,8 @@ fn outputs_with<V: Vector<Scalar = f32>, const N: usize>(
     let (zero, len) = (V::zero(token), Winograd::matrix_len(tiles.len(), channels));
     assert!(channels >= V::LANES && products.len() >= N * N * len);
     for (row, tile) in tiles.enumerate().filter(|(row, _)| left_out >> row & 1 == 0) {
-        let [image, top, left] = own.place(tile);
-        let corner = ((image * down + top) * across + left) * channels - start;
+        let [image, top, lhs] = own.place(tile);
+        let corner = ((image * down + top) * across + lhs) * channels - start;
         for wanted in (0..channels).step_by(V::LANES) {
             let (channel, mut columns) = (wanted.min(channels - V::LANES), [[zero; 4]; 6]);
             for (x, column) in columns[..N].iter_mut().enumerate() {
@@ -368,8 +368,11 @@ fn outputs_with<V: Vector<Scalar = f32>, const N: usize>(
                 }
                 *column = to_output::<V, N>(points);
             }
-            let bias =
-                if finish.bias.is_empty() { zero } else { V::load(token, &finish.bias[channel..]) };
+            let bias = if epilogue.bias.is_empty() {
+                zero
+            } else {
+                V::load(token, &epilogue.bias[channel..])
+            };
             #[expect(clippy::needless_range_loop, reason = "it takes a line")]
             for y in 0..(N - 2).min(down - top) {
                 let line = [
@@ -383,13 +386,16 @@ fn outputs_with<V: Vector<Scalar = f32>, const N: usize>(
                 let [a, b, c, d] = to_output::<V, N>(line);
                 let (done, at) =
                     (wanted - channel, (corner + y * across * channels + channel, channels));
-                match (across - left).min(N - 2) {
-                    4 => {
-                        finish.store_pixels([a + bias, b + bias, c + bias, d + bias], done, at, out)
-                    }
-                    3 => finish.store_pixels([a + bias, b + bias, c + bias], done, at, out),
-                    2 => finish.store_pixels([a + bias, b + bias], done, at, out),
-                    _ => finish.store_pixels([a + bias], done, at, out),
+                match (across - lhs).min(N - 2) {
+                    4 => epilogue.store_pixels(
+                        [a + bias, b + bias, c + bias, d + bias],
+                        done,
+                        at,
+                        out,
+                    ),
+                    3 => epilogue.store_pixels([a + bias, b + bias, c + bias], done, at, out),
+                    2 => epilogue.store_pixels([a + bias, b + bias], done, at, out),
+                    _ => epilogue.store_pixels([a + bias], done, at, out),
                 }
             }
         }
@@ -400,7 +406,7 @@ fn outputs_with<V: Vector<Scalar = f32>, const N: usize>(
 mod tests {
     use super::*;
     use crate::conv::window::WindowSizes;
-    use crate::testing::{for_all, plain_finish, plain_taps};
+    use crate::testing::{for_all, plain_epilogue, plain_taps};
 
     #[test]
     fn matches_plain_loops_in_any_parts() {
@@ -423,7 +429,7 @@ mod tests {
             let [bias, residual, old] =
                 [1, batch * geometry.output_pixels(), batch * geometry.output_pixels()]
                     .map(|rows| case.values(rows * outputs));
-            let (finish, mut sums) = (case.finish(&bias, &residual), vec![0.0; old.len()]);
+            let (epilogue, mut sums) = (case.epilogue(&bias, &residual), vec![0.0; old.len()]);
             for (output, tap, input) in plain_taps(&geometry, batch) {
                 for (c, o) in (0..inputs).flat_map(|c| (0..outputs).map(move |o| (c, o))) {
                     sums[output * outputs + o] += f64::from(x[input * inputs + c])
@@ -441,7 +447,7 @@ mod tests {
                         case.level,
                         &x,
                         [&weights, &weight],
-                        finish.skip(0, start),
+                        epilogue.skip(0, start),
                         &mut scratch,
                         start,
                         out,
@@ -455,7 +461,7 @@ mod tests {
             let tolerance = 5e-6 * finite.fold(1.0, |largest, sum| sum.abs().max(largest));
             for (at, (&found, &sum)) in whole.iter().zip(&sums).enumerate() {
                 let (found, expected) =
-                    (f64::from(found), plain_finish(finish, sum, at % outputs, at, &old));
+                    (f64::from(found), plain_epilogue(epilogue, sum, at % outputs, at, &old));
                 let is_same = found == expected || (found.is_nan() && expected.is_nan());
                 assert!(is_same || (found - expected).abs() <= tolerance, "{own:?}");
             }

@@ -2,8 +2,14 @@
 
 use core::f64::consts::{LN_2, PI};
 
+use shapewise_macros::{Source, precompiled};
+
 use super::functions::{GELU_CUBIC, GELU_LINEAR, binary_functions, unary_functions};
+use super::plain::Comparison;
 use crate::simd::{Level, Operand, Real, Vector, Vectors, dispatch, zip};
+
+/// The loop of an elementwise function of `N` arguments, for [`zip`].
+pub type Kernel<E, const N: usize> = fn(Level, Vectors<'_, E, N>);
 
 /// The loop of one function, of which all callers share a copy.
 macro_rules! kernel {
@@ -26,18 +32,18 @@ macro_rules! kernel {
 macro_rules! unary_kernels {
     ($($(#[$doc:meta])* $name:ident $vis:vis $method:ident: $bound:ident { value: |$x:ident| $value:expr, $($rest:tt)* })*) => {
         /// An elementwise function of one argument.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Source)]
         pub enum Unary {
             $($name,)*
         }
 
-        /// Fills `out` with `function` of `x`. Inlining lets a constant `function` drop all the others.
-        #[inline(always)]
-        pub fn map<E: Real>(level: Level, function: Unary, x: Operand<'_, E>, out: &mut [E]) {
-            let kernel = match function {$(
-                Unary::$name => kernel!(1, |[$x]| $value),
-            )*};
-            zip(level, [x], out, kernel);
+        impl Unary {
+            #[inline(always)]
+            pub const fn kernel<E: Real>(self) -> Kernel<E, 1> {
+                match self {$(
+                    Self::$name => kernel!(1, |[$x]| $value),
+                )*}
+            }
         }
     };
 }
@@ -46,22 +52,67 @@ unary_functions!(unary_kernels);
 macro_rules! binary_kernels {
     ($($name:ident $method:ident { value: |$a:ident, $b:ident| $value:expr, $($rest:tt)* })*) => {
         /// An elementwise function of two arguments.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Source)]
         pub enum Binary {
             $($name,)*
         }
 
-        /// [`map`] for two operands.
-        #[inline(always)]
-        pub fn combine<E: Real>(level: Level, function: Binary, operands: [Operand<'_, E>; 2], out: &mut [E]) {
-            let kernel = match function {$(
-                Binary::$name => kernel!(2, |[$a, $b]| $value),
-            )*};
-            zip(level, operands, out, kernel);
+        impl Binary {
+            #[inline(always)]
+            pub const fn kernel<E: Real>(self) -> Kernel<E, 2> {
+                match self {$(
+                    Self::$name => kernel!(2, |[$a, $b]| $value),
+                )*}
+            }
         }
     };
 }
 binary_functions!(binary_kernels);
+
+impl Comparison {
+    /// It writes 1 where the comparison holds, and 0 elsewhere.
+    #[inline(always)]
+    pub const fn kernel<E: Real>(self) -> Kernel<E, 2> {
+        macro_rules! holds {
+            (|$a:ident, $b:ident| $mask:expr, $yes:literal) => {
+                kernel!(2, |[$a, $b]| V::select($mask, $a.constant($yes), $a.constant(1.0 - $yes)))
+            };
+        }
+        match self {
+            Self::Eq => holds!(|a, b| a.equals(b), 1.0),
+            Self::Ne => holds!(|a, b| a.equals(b), 0.0),
+            Self::Lt => holds!(|a, b| a.less(b), 1.0),
+            Self::Le => holds!(|a, b| a.at_most(b), 1.0),
+            Self::Gt => holds!(|a, b| b.less(a), 1.0),
+            Self::Ge => holds!(|a, b| b.at_most(a), 1.0),
+        }
+    }
+}
+
+/// It writes its second argument where its first is not 0, and else its third.
+#[inline(always)]
+pub const fn select_kernel<E: Real>() -> Kernel<E, 3> {
+    kernel!(3, |[mask, yes, no]| V::select(mask.equals(mask.constant(0.0)), no, yes))
+}
+
+/// Fills `out` with `function` of `x`. Inlining lets a constant `function` drop all the others.
+#[precompiled]
+#[inline(always)]
+pub fn map<E: Real>(level: Level, function: Unary, x: Operand<'_, E>, out: &mut [E]) {
+    zip(level, [x], out, function.kernel());
+}
+
+/// [`map`] for two operands.
+#[precompiled]
+#[inline(always)]
+pub fn combine<E: Real>(
+    level: Level,
+    function: Binary,
+    operands: [Operand<'_, E>; 2],
+    out: &mut [E],
+) {
+    zip(level, operands, out, function.kernel());
+}
 
 #[cfg(test)]
 mod tests {

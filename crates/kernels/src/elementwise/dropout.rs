@@ -2,6 +2,8 @@
 //!
 //! Threads can then share out the work in any way, and the gradient needs no stored mask.
 
+use shapewise_macros::precompiled;
+
 use crate::simd::{Level, Real, Vector, dispatch};
 
 /// The `counter`th number of the SplitMix64 stream that starts at `seed`.
@@ -16,6 +18,7 @@ pub fn random_bits(seed: u64, counter: u64) -> u64 {
 /// Zeroes each element with probability `rate` and scales up the others.
 ///
 /// `first` is the position of `input[0]` in the whole tensor.
+#[precompiled]
 pub fn dropout<E: Real>(
     level: Level,
     key: u64,

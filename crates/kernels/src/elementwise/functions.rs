@@ -221,7 +221,7 @@ macro_rules! unary_functions {
                     let angle = x * x.constant(PI);
                     V::select(x.equals(x.constant(0.0)), x.constant(1.0), angle.sin() / angle)
                 },
-                gradient: |g, x: input| g.mul(x.slope_of_sinc()?),
+                gradient: |g, x: input| g.mul(x.derivative_of_sinc()?),
                 example: 0.5 => 0.6366,
             }
             /// `ln(x / (1 - x))` for each element: the inverse of `sigmoid`. For PyTorch's `eps`, `clamp` first.
@@ -263,20 +263,20 @@ macro_rules! unary_functions {
             /// Each element times the normal distribution's share below it.
             Gelu pub gelu: Float {
                 value: |x| x * x.normal_cdf(),
-                gradient: |g, x: input| g.mul(x.slope_of_gelu()?),
+                gradient: |g, x: input| g.mul(x.derivative_of_gelu()?),
                 example: 1.0 => 0.8413,
             }
             /// [`gelu`](Self::gelu) in PyTorch's approximation by a `tanh`.
             GeluTanh pub gelu_tanh: Float {
                 value: |x| x * (x * (x * x).mul_add(x.constant(GELU_CUBIC), x.constant(GELU_LINEAR))).sigmoid(),
-                gradient: |g, x: input| g.mul(x.slope_of_gelu_tanh()?),
+                gradient: |g, x: input| g.mul(x.derivative_of_gelu_tanh()?),
                 example: -3.0 => -0.0036,
             }
             /// Each element times its sigmoid.
             #[doc(alias = "swish")]
             Silu pub silu: Float {
                 value: |x| x * x.sigmoid(),
-                gradient: |g, x: input| g.mul(x.clone().slope_of_gate(x)?),
+                gradient: |g, x: input| g.mul(x.clone().derivative_of_gate(x)?),
                 example: 1.0 => 0.7311,
             }
             /// `x / 6 + 1/2` for each element, within 0 and 1.
@@ -340,7 +340,7 @@ macro_rules! binary_functions {
                 value: |a, b| a.pow(b),
                 kept: true,
                 gradients: |g, a, b| [
-                    g.mul(a().base_of_slope(b())?.power(b().shift(-1.0)?)?.mul(b())?),
+                    g.mul(a().base_of_derivative(b())?.power(b().shift(-1.0)?)?.mul(b())?),
                     g.mul(a().power(b())?.mul(a().one_for_zero(b(), Comparison::Ge)?.ln()?)?)
                 ],
             }

@@ -1,8 +1,10 @@
 //! Plain loops for integers, complex numbers and truth values.
 
+use shapewise_macros::Source;
+
 use super::Binary;
 use crate::Complex;
-use crate::reduce::Fold;
+use crate::reduce::Reduction;
 use crate::simd::{Operand, Real};
 
 /// A negative power is rounded towards 0.
@@ -60,7 +62,7 @@ pub fn combine_complex<E: Real>(
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Source)]
 pub enum Comparison {
     Eq,
     Ne,
@@ -120,21 +122,27 @@ fn line<T: Copy>(input: &[T], len: usize, inner: usize, index: usize) -> impl It
 }
 
 /// Folds the middle axis of `input`, which is `[outer, len, inner]`.
-pub fn fold_integers(fold: Fold, input: &[i64], len: usize, inner: usize, out: &mut [i64]) {
+pub fn fold_integers(
+    reduction: Reduction,
+    input: &[i64],
+    len: usize,
+    inner: usize,
+    out: &mut [i64],
+) {
     for (index, out) in out.iter_mut().enumerate() {
         let line = line(input, len, inner, index);
-        *out = match fold {
-            Fold::Sum => line.fold(0, i64::wrapping_add),
-            Fold::Product => line.fold(1, i64::wrapping_mul),
-            Fold::Max => line.fold(i64::MIN, i64::max),
-            Fold::Min => line.fold(i64::MAX, i64::min),
+        *out = match reduction {
+            Reduction::Sum => line.fold(0, i64::wrapping_add),
+            Reduction::Product => line.fold(1, i64::wrapping_mul),
+            Reduction::Max => line.fold(i64::MIN, i64::max),
+            Reduction::Min => line.fold(i64::MAX, i64::min),
         };
     }
 }
 
 /// The position of the first extreme, or first NaN, along the middle axis of `[outer, len, inner]`.
-pub fn locate<T: PartialOrd + Copy>(
-    fold: Fold,
+pub fn arg_reduce<T: PartialOrd + Copy>(
+    reduction: Reduction,
     input: &[T],
     len: usize,
     inner: usize,
@@ -143,7 +151,8 @@ pub fn locate<T: PartialOrd + Copy>(
     const BLOCK: usize = 16;
     let is_nan = |x: T| x.partial_cmp(&x).is_none();
     let beats = |x: T, best: T| {
-        !is_nan(best) && (is_nan(x) || if fold == Fold::Max { x > best } else { x < best })
+        !is_nan(best)
+            && (is_nan(x) || if reduction == Reduction::Max { x > best } else { x < best })
     };
     let better = |best: (T, i64), next: (T, i64)| if beats(next.0, best.0) { next } else { best };
     if inner == 1 && len >= 4 * BLOCK {
@@ -151,7 +160,8 @@ pub fn locate<T: PartialOrd + Copy>(
             let mut best = (row[0], 0);
             for (block, start) in row.chunks(BLOCK).zip((0..).step_by(BLOCK)) {
                 // Most blocks have no contender, and this test of all at once is vectorised.
-                let loses = |x: T| if fold == Fold::Max { x <= best.0 } else { x >= best.0 };
+                let loses =
+                    |x: T| if reduction == Reduction::Max { x <= best.0 } else { x >= best.0 };
                 if !block.iter().fold(true, |all, &x| all & loses(x)) {
                     best = block.iter().copied().zip(start..).fold(best, better);
                 }
@@ -179,10 +189,10 @@ mod tests {
                 case.values(2 * len).iter().map(|x| (x * 20.0).round()).collect();
             rows[case.size(0, len - 1)] = f32::NAN;
             let columns: Vec<_> = (0..2 * len).map(|at| rows[at % 2 * len + at / 2]).collect();
-            for fold in [Fold::Max, Fold::Min] {
+            for reduction in [Reduction::Max, Reduction::Min] {
                 let (mut fast, mut plain) = ([-1; 2], [-2; 2]);
-                locate(fold, &rows, len, 1, &mut fast);
-                locate(fold, &columns, len, 2, &mut plain);
+                arg_reduce(reduction, &rows, len, 1, &mut fast);
+                arg_reduce(reduction, &columns, len, 2, &mut plain);
                 assert_eq!(fast, plain);
             }
         });

@@ -5,6 +5,8 @@
 
 use num_traits::{Float, Zero};
 
+use shapewise_macros::precompiled;
+
 use crate::simd::{Level, Real, Vector, dispatch};
 
 /// One part of one parameter, at one step. Its optimiser's moments come beside it.
@@ -40,6 +42,7 @@ pub enum Rule {
     },
 }
 
+#[precompiled]
 pub fn update<E: Real>(level: Level, rule: Rule, update: Update<'_, E>) {
     dispatch!(level, E, update_with(rule, update));
 }

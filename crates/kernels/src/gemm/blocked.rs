@@ -1,67 +1,69 @@
-//! Matrix products whose left side is read in place, through walks.
+//! Matrix products whose lhs is read in place, through strided indices.
 
 use core::ops::Range;
 
-use super::epilogue::{Clip, Finish};
+use shapewise_macros::precompiled;
+
+use super::epilogue::{Activation, Epilogue};
 use super::microkernel::{self, Factors, Run, Target};
 use super::packing::{Matrix, Panels, strip_vectors};
-use crate::layout::strided::Walk;
+use crate::layout::strided::StridedIndex;
 use crate::simd::{Level, Real, Vector, dispatch};
 
 /// Blocks are tables on the stack. A microcontroller has little of that, and no cache to suit.
 const BARE_METAL: bool = cfg!(target_os = "none");
-/// Rows per block: a multiple of every tile's height, and few enough to stay in the L2 cache.
-const BLOCK_ROWS: usize = if BARE_METAL { 24 } else { 96 };
-/// A product of up to this many rows is one block, so that it reads its right side once.
+/// Rows per block: a multiple of every microkernel's height, and few enough to stay in the L2 cache.
+pub const BLOCK_ROWS: usize = if BARE_METAL { 24 } else { 96 };
+/// A product of up to this many rows is one block, so that it reads its rhs once.
 const MOST_ROWS: usize = if BARE_METAL { BLOCK_ROWS } else { 144 };
-/// Terms per block: few enough that a strip of the right side stays in the L1 cache.
+/// Terms per block: few enough that a strip of the rhs stays in the L1 cache.
 const BLOCK_DEPTH: usize = 320;
 const FEWEST_RUNS: usize = 8;
 const BLOCK_RUNS: usize = if BARE_METAL { FEWEST_RUNS } else { 32 };
 /// The rows that [`multiply_and_pool`] makes one of.
 pub const POOL: usize = 4;
 
-/// The left side of a product: element (i, k) is at the ith offset of `rows` plus the kth of
+/// The lhs of a product: element (i, k) is at the ith offset of `rows` plus the kth of
 /// `depth`.
 #[derive(Clone, Copy, Debug)]
-pub struct Left<'a, E> {
+pub struct Lhs<'a, E> {
     pub data: &'a [E],
-    pub rows: Walk,
-    pub depth: Walk,
-    /// Whether each element is a whole vector, with a factor for each lane of the right side's. That
+    pub rows: StridedIndex,
+    pub depth: StridedIndex,
+    /// Whether each element is a whole vector, with a factor for each lane of the rhs's. That
     /// side must then lie by rows.
     pub by_lane: bool,
 }
 
-impl<'a, E> From<Matrix<'a, E>> for Left<'a, E> {
+impl<'a, E> From<Matrix<'a, E>> for Lhs<'a, E> {
     fn from(matrix: Matrix<'a, E>) -> Self {
         Self {
             data: matrix.data,
-            rows: Walk::line(matrix.rows, matrix.row_step),
-            depth: Walk::line(matrix.columns, matrix.column_step),
+            rows: StridedIndex::line(matrix.rows, matrix.row_step),
+            depth: StridedIndex::line(matrix.columns, matrix.column_step),
             by_lane: false,
         }
     }
 }
 
-impl<E> Left<'_, E> {
+impl<E> Lhs<'_, E> {
     pub fn transposed(self) -> Self {
         Self { rows: self.depth, depth: self.rows, ..self }
     }
 }
 
-/// `left * right`, and what is done to it before it is stored.
+/// `lhs * rhs`, and what is done to it before it is stored.
 #[derive(Clone, Copy, Debug)]
-pub struct Product<'a, E> {
-    pub left: Left<'a, E>,
+pub struct Gemm<'a, E> {
+    pub lhs: Lhs<'a, E>,
     /// One row for each term that is summed.
-    pub right: Panels<'a, E>,
-    pub finish: Finish<'a, E>,
+    pub rhs: Panels<'a, E>,
+    pub epilogue: Epilogue<'a, E>,
 }
 
 /// The share of a product that one call computes.
 #[derive(Clone, Debug)]
-pub struct Part {
+pub struct Block {
     pub rows: Range<usize>,
     /// The terms that are summed.
     pub depth: Range<usize>,
@@ -70,59 +72,61 @@ pub struct Part {
 /// Writes `part` of `product` to rows of `out` that are `out_step` apart.
 ///
 /// An element's bits depend on `part.depth`, but not on how the rows are shared out.
+#[precompiled]
 pub fn multiply<E: Real>(
     level: Level,
-    product: &Product<'_, E>,
-    part: Part,
+    gemm: &Gemm<'_, E>,
+    part: Block,
     out: &mut [E],
     out_step: usize,
 ) {
-    checked::<E, 1>(level, product, part, out, out_step);
+    checked::<E, 1>(level, gemm, part, out, out_step);
 }
 
 /// Whether sums over `depth` are whole after one block, on any machine, as [`multiply_and_pool`] needs.
-pub fn can_pool(depth: &Walk) -> bool {
+pub fn can_pool(depth: &StridedIndex) -> bool {
     depth.len() <= BLOCK_DEPTH
         && depth.len() <= FEWEST_RUNS * depth.loops()[depth.loops().len() - 1].0
 }
 
-/// [`multiply`] with no addend, which writes only the largest of each [`POOL`] rows.
+/// [`multiply`] with no residual, which writes only the largest of each [`POOL`] rows.
+#[precompiled]
 pub fn multiply_and_pool<E: Real>(
     level: Level,
-    product: &Product<'_, E>,
+    gemm: &Gemm<'_, E>,
     rows: Range<usize>,
     out: &mut [E],
     out_step: usize,
 ) {
-    assert!(can_pool(&product.left.depth) && !product.left.by_lane);
-    let part = Part { rows: rows.start * POOL..rows.end * POOL, depth: 0..product.right.depth };
-    checked::<E, POOL>(level, product, part, out, out_step);
+    assert!(can_pool(&gemm.lhs.depth) && !gemm.lhs.by_lane);
+    let part = Block { rows: rows.start * POOL..rows.end * POOL, depth: 0..gemm.rhs.depth };
+    checked::<E, POOL>(level, gemm, part, out, out_step);
 }
 
 #[inline(always)]
 fn checked<E: Real, const POOLED: usize>(
     level: Level,
-    product: &Product<'_, E>,
-    part: Part,
+    gemm: &Gemm<'_, E>,
+    part: Block,
     out: &mut [E],
     out_step: usize,
 ) {
-    let Product { left, right, .. } = product;
-    assert!(part.rows.end <= left.rows.len() && part.depth.end <= left.depth.len());
-    assert_eq!(part.depth.len(), right.depth);
+    let Gemm { lhs, rhs, .. } = gemm;
+    assert!(part.rows.end <= lhs.rows.len() && part.depth.end <= lhs.depth.len());
+    assert_eq!(part.depth.len(), rhs.depth);
     let reads = !part.rows.is_empty() && !part.depth.is_empty();
-    let last = left.rows.reach().saturating_add(left.depth.reach());
-    let spare = if left.by_lane { level.lanes::<E>() - 1 } else { 0 };
-    assert!(!reads || last.saturating_add(spare) < left.data.len(), "the walks reach too far");
-    // The tiles rely on the assertions above.
-    dispatch!(level, E, blocks::<POOLED>(product, &part, out, out_step));
+    let last = lhs.rows.reach().saturating_add(lhs.depth.reach());
+    let spare = if lhs.by_lane { level.lanes::<E>() - 1 } else { 0 };
+    assert!(!reads || last.saturating_add(spare) < lhs.data.len(), "the walks reach too far");
+    // The microkernels rely on the assertions above.
+    dispatch!(level, E, blocks::<POOLED>(gemm, &part, out, out_step));
 }
 
 /// Products that lie side by side in one output, as those of a grouped convolution do.
 #[derive(Clone, Copy, Debug)]
 pub struct Groups {
     pub count: usize,
-    /// The distance from one group's left side to the next's.
+    /// The distance from one group's lhs to the next's.
     pub step: usize,
 }
 
@@ -132,26 +136,28 @@ impl Groups {
 
 /// [`multiply`] for each of `groups`, of which `first` is the first. Rows of `out` are as long as
 /// all of theirs together.
+#[precompiled]
 pub fn multiply_groups<E: Real>(
     level: Level,
-    first: &Product<'_, E>,
+    first: &Gemm<'_, E>,
     groups: Groups,
-    part: Part,
+    part: Block,
     out: &mut [E],
 ) {
-    let (width, rows) = (first.right.columns, part.rows);
+    let (width, rows) = (first.rhs.columns, part.rows);
     // Groups share cache lines, so all of them take their turn on a few rows.
     let block = if groups.count == 1 { rows.len().max(1) } else { BLOCK_ROWS };
     for start in rows.clone().step_by(block) {
         for group in 0..groups.count {
             let at = ((start - rows.start) * groups.count + group) * width;
-            let product = Product {
-                left: Left { data: &first.left.data[group * groups.step..], ..first.left },
-                right: first.right.group(group),
-                finish: first.finish.skip(group * width, at),
+            let gemm = Gemm {
+                lhs: Lhs { data: &first.lhs.data[group * groups.step..], ..first.lhs },
+                rhs: first.rhs.group(group),
+                epilogue: first.epilogue.skip(group * width, at),
             };
-            let part = Part { rows: start..rows.end.min(start + block), depth: part.depth.clone() };
-            multiply(level, &product, part, &mut out[at..], groups.count * width);
+            let part =
+                Block { rows: start..rows.end.min(start + block), depth: part.depth.clone() };
+            multiply(level, &gemm, part, &mut out[at..], groups.count * width);
         }
     }
 }
@@ -159,22 +165,22 @@ pub fn multiply_groups<E: Real>(
 #[inline(always)]
 fn blocks<V: Vector, const POOLED: usize>(
     token: V::Token,
-    product: &Product<'_, V::Scalar>,
-    part: &Part,
+    gemm: &Gemm<'_, V::Scalar>,
+    part: &Block,
     out: &mut [V::Scalar],
     out_step: usize,
 ) {
-    let Product { left, right, finish } = product;
+    let Gemm { lhs, rhs, epilogue } = gemm;
     // Equal blocks, so that the last is not a short one that mostly loads and stores.
     let block_depth = part.depth.len().div_ceil(part.depth.len().div_ceil(BLOCK_DEPTH).max(1));
-    let mut row_cursor = left.rows.at(part.rows.start);
+    let mut row_cursor = lhs.rows.at(part.rows.start);
     let block_rows = if part.rows.len() <= MOST_ROWS { MOST_ROWS } else { BLOCK_ROWS };
     let (mut rows, mut runs) = ([0; MOST_ROWS], [Run::default(); BLOCK_RUNS]);
     for first_row in (0..part.rows.len()).step_by(block_rows) {
-        // A short last tile computes some other row in its spare places, and drops it.
+        // A short last microkernel computes some other row in its spare places, and drops it.
         let row_count = block_rows.min(part.rows.len() - first_row);
         row_cursor.fill(&mut rows[..row_count]);
-        let mut terms = left.depth.at(part.depth.start);
+        let mut terms = lhs.depth.at(part.depth.start);
         let mut depth = 0..0;
         loop {
             let limit = part.depth.len().min(depth.start + block_depth);
@@ -187,39 +193,43 @@ fn blocks<V: Vector, const POOLED: usize>(
             let (is_first, is_last) = (depth.start == 0, depth.end == part.depth.len());
 
             let mut column = 0;
-            while column < right.columns {
+            while column < rhs.columns {
                 let vectors =
-                    if left.by_lane { 1 } else { strip_vectors::<V>(right.columns - column) };
+                    if lhs.by_lane { 1 } else { strip_vectors::<V>(rhs.columns - column) };
                 let (width, at) = (vectors * V::LANES, first_row / POOLED * out_step + column);
-                let (strip_rows, right_step) = right.strip(column, width, depth.start);
-                let last_row =
-                    depth.len().checked_sub(1).map(|last| last.saturating_mul(right_step));
+                let (strip_rows, rhs_step) = rhs.strip(column, width, depth.start);
+                let last_row = depth.len().checked_sub(1).map(|last| last.saturating_mul(rhs_step));
                 assert!(last_row.is_none_or(|at| at.saturating_add(width) <= strip_rows.len()));
                 let factors = Factors {
-                    left: left.data,
+                    lhs: lhs.data,
                     rows: &rows,
                     runs: &runs[..run_count],
-                    left_step: left.depth.step(),
-                    right: strip_rows,
-                    right_step,
+                    lhs_step: lhs.depth.step(),
+                    rhs: strip_rows,
+                    rhs_step,
                     ahead: (
-                        right.after(column, width, depth.clone()),
+                        rhs.after(column, width, depth.clone()),
                         width.div_ceil(row_count.div_ceil(6)),
                     ),
                 };
-                let finish = if is_first { finish.skip(column, at) } else { Finish::ADD_TO_OUTPUT };
+                let epilogue =
+                    if is_first { epilogue.skip(column, at) } else { Epilogue::ADD_TO_OUTPUT };
                 let target = Target {
                     out: &mut out[at..],
                     step: out_step,
                     rows: row_count / POOLED,
-                    columns: width.min(right.columns - column),
-                    finish: Finish {
-                        clip: if is_last { product.finish.clip } else { Clip::None },
-                        ..finish
+                    columns: width.min(rhs.columns - column),
+                    epilogue: Epilogue {
+                        activation: if is_last {
+                            gemm.epilogue.activation
+                        } else {
+                            Activation::None
+                        },
+                        ..epilogue
                     },
                 };
-                // SAFETY: `checked` checked the walks' reach, and the strip is checked above.
-                unsafe { strip::<V, POOLED>(token, vectors, left.by_lane, &factors, target) };
+                // SAFETY: `checked` checked the strided indices' reach, and the strip is checked above.
+                unsafe { strip::<V, POOLED>(token, vectors, lhs.by_lane, &factors, target) };
                 column += width;
             }
 
@@ -236,7 +246,7 @@ const fn height(rows: usize) -> usize {
     if BARE_METAL { 4 } else { rows }
 }
 
-/// Chooses the tiles for a strip of so many `vectors`.
+/// Chooses the microkernels for a strip of so many `vectors`.
 ///
 /// # Safety
 /// That of [`microkernel::strip`].
@@ -248,9 +258,9 @@ unsafe fn strip<V: Vector, const POOLED: usize>(
     factors: &Factors<'_, V::Scalar>,
     mut target: Target<'_, V::Scalar>,
 ) {
-    /// Each row: the vectors of a strip, the CPU's registers, and then the rows of its tiles. Those hold as many sums as
-    /// fit beside one term's factors. Short tiles finish the rows that do not fill a tall one.
-    macro_rules! tiles {
+    /// Each row: the vectors of a strip, the CPU's registers, and then the rows of its microkernels. Those hold as many sums as
+    /// fit beside one term's factors. Short microkernels finish the rows that do not fill a tall one.
+    macro_rules! microkernels {
         ($($width:literal, $registers:pat => $tall:literal $(or $short:literal)?, pooled $pooled:literal;)*) => {$(
             if const { matches!(V::REGISTERS, $registers) } && vectors == $width {
                 if const { POOLED > 1 } {
@@ -278,7 +288,7 @@ unsafe fn strip<V: Vector, const POOLED: usize>(
         // SAFETY: passed on to the caller.
         return unsafe { microkernel::strip::<V, 8, 8, 1, true>(token, factors, target) };
     }
-    tiles! {
+    microkernels! {
         1, _ => 8, pooled 8;
         2, ..32 => 6 or 4, pooled 4;
         2, 32.. => 8, pooled 8;
@@ -291,7 +301,7 @@ unsafe fn strip<V: Vector, const POOLED: usize>(
 mod tests {
     use super::*;
     use crate::gemm::packing::pack;
-    use crate::testing::{Case, for_all, plain_finish};
+    use crate::testing::{Case, for_all, plain_epilogue};
 
     /// A matrix in one of three layouts: by rows, by columns, or with gaps both ways.
     fn matrix<'a>(
@@ -312,20 +322,20 @@ mod tests {
             let k = [case.size(0, 20), case.size(300, 700)][usize::from(m * n < 900)];
             let (a, b, bias) = (case.values(3 * m * k), case.values(3 * k * n), case.values(n));
             let (a, b) = (matrix(case, &a, m, k), matrix(case, &b, k, n));
-            let part = Part { rows: case.size(0, m / 2)..m, depth: case.size(0, k / 2)..k };
+            let part = Block { rows: case.size(0, m / 2)..m, depth: case.size(0, k / 2)..k };
 
             let mut packed = vec![f32::NAN; Panels::<f32>::packed_len(k, n)];
             let terms = b.row_range(part.depth.clone());
             pack(case.level, terms, &mut packed);
-            let right = Panels::in_place(terms).unwrap_or(Panels::packed(&packed, terms.rows, n));
+            let rhs = Panels::in_place(terms).unwrap_or(Panels::packed(&packed, terms.rows, n));
             // Spare columns, if there are any, show that nothing is written outside the result.
             let step = n + case.size(0, 1);
             let [start, residual] = [0; 2].map(|_| case.values(part.rows.len() * step));
-            let finish = case.finish(&bias, &residual);
+            let epilogue = case.epilogue(&bias, &residual);
             let mut out = start.clone();
             multiply(
                 case.level,
-                &Product { left: a.into(), right, finish },
+                &Gemm { lhs: a.into(), rhs, epilogue },
                 part.clone(),
                 &mut out,
                 step,
@@ -336,7 +346,7 @@ mod tests {
                 let (i, j) = (part.rows.start + index / step, index % step);
                 let sum = || part.depth.clone().map(|p| at(a, i, p) * at(b, p, j)).sum();
                 if j < n {
-                    plain_finish(finish, sum(), j, index, &start)
+                    plain_epilogue(epilogue, sum(), j, index, &start)
                 } else {
                     start[index].into()
                 }
@@ -355,23 +365,23 @@ mod tests {
             let n = count * width;
             let (a, b, bias) =
                 (case.values(m * count * step), case.values(k * n + 32), case.values(n));
-            let left = Left {
+            let lhs = Lhs {
                 data: &a,
-                rows: Walk::line(m, count * step),
-                depth: Walk::line(k, lanes),
+                rows: StridedIndex::line(m, count * step),
+                depth: StridedIndex::line(k, lanes),
                 by_lane,
             };
-            let first = Product {
-                left,
-                right: Panels::by_rows(&b, k, width, n),
-                finish: Finish::bias(&bias),
+            let first = Gemm {
+                lhs,
+                rhs: Panels::by_rows(&b, k, width, n),
+                epilogue: Epilogue::bias(&bias),
             };
             let mut out = vec![f32::NAN; m * n];
             multiply_groups(
                 case.level,
                 &first,
                 Groups { count, step },
-                Part { rows: 0..m, depth: 0..k },
+                Block { rows: 0..m, depth: 0..k },
                 &mut out,
             );
             let element = |index: usize| {
@@ -388,15 +398,18 @@ mod tests {
         for_all(40, |case| {
             let (m, k, n) = (case.size(1, 45), case.size(1, 30), case.size(1, 90));
             let (a, b, bias) = (case.values(POOL * m * k), case.values(k * n + 16), case.values(n));
-            let finish = Finish { clip: case.finish(&[], &[]).clip, ..Finish::bias(&bias) };
-            let product = Product {
-                left: Matrix::row_major(&a, POOL * m, k).into(),
-                right: Panels::by_rows(&b, k, n, n),
-                finish,
+            let epilogue = Epilogue {
+                activation: case.epilogue(&[], &[]).activation,
+                ..Epilogue::bias(&bias)
+            };
+            let gemm = Gemm {
+                lhs: Matrix::row_major(&a, POOL * m, k).into(),
+                rhs: Panels::by_rows(&b, k, n, n),
+                epilogue,
             };
             let first = case.size(0, m / 2);
             let mut out = vec![f32::NAN; (m - first) * n];
-            multiply_and_pool(case.level, &product, first..m, &mut out, n);
+            multiply_and_pool(case.level, &gemm, first..m, &mut out, n);
             let sum = |i: usize, j: usize| {
                 (0..k).map(|p| f64::from(a[i * k + p]) * f64::from(b[p * n + j])).sum::<f64>()
             };
@@ -404,7 +417,7 @@ mod tests {
                 (0..POOL).map(|row| sum(at / n * POOL + row, at % n)).fold(f64::MIN, f64::max)
             };
             let expected: Vec<_> = (first * n..m * n)
-                .map(|at| plain_finish(finish, largest(at), at % n, 0, &[]))
+                .map(|at| plain_epilogue(epilogue, largest(at), at % n, 0, &[]))
                 .collect();
             case.assert_close(&out, &expected);
         });
@@ -413,9 +426,8 @@ mod tests {
     #[test]
     #[should_panic(expected = "reach")]
     fn refuses_a_walk_that_leaves_its_slice() {
-        let left = Matrix::row_major(&[0.0_f32; 5], 2, 3).into();
-        let product =
-            Product { left, right: Panels::packed(&[0.0; 48], 3, 1), finish: Finish::NONE };
-        multiply(Level::best(), &product, Part { rows: 0..2, depth: 0..3 }, &mut [0.0; 2], 1);
+        let lhs = Matrix::row_major(&[0.0_f32; 5], 2, 3).into();
+        let gemm = Gemm { lhs, rhs: Panels::packed(&[0.0; 48], 3, 1), epilogue: Epilogue::NONE };
+        multiply(Level::best(), &gemm, Block { rows: 0..2, depth: 0..3 }, &mut [0.0; 2], 1);
     }
 }

@@ -1,6 +1,6 @@
 //! Small linear layers on one sample, one after another, where each call's own cost would outweigh its sums.
 
-use super::epilogue::Clip;
+use super::epilogue::Activation;
 use crate::simd::{Level, MAX_LANES, Vector, dispatch};
 
 /// One layer. Its weights are its bias and then a row for each input, each of [`width`](Self::width).
@@ -8,7 +8,7 @@ use crate::simd::{Level, MAX_LANES, Vector, dispatch};
 pub struct Link {
     pub depth: usize,
     pub columns: usize,
-    pub clip: Clip,
+    pub activation: Activation,
 }
 
 impl Link {
@@ -105,7 +105,7 @@ fn band<V: Vector<Scalar = f32>, const WIDTH: usize, const PARTS: usize>(
             parts[part] = sums[part][vector];
         }
         let [a, b, c, d, e, f, g, h] = parts;
-        link.clip
+        link.activation
             .apply(match PARTS {
                 2 => a + b,
                 4 => (a + b) + (c + d),
@@ -119,8 +119,8 @@ fn band<V: Vector<Scalar = f32>, const WIDTH: usize, const PARTS: usize>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::gemm::epilogue::Finish;
-    use crate::testing::{for_all, plain_finish, widen};
+    use crate::gemm::epilogue::Epilogue;
+    use crate::testing::{for_all, plain_epilogue, widen};
 
     #[test]
     fn matches_plain_loops() {
@@ -132,7 +132,7 @@ mod tests {
                 let link = Link {
                     depth: expected.len(),
                     columns: case.size(1, 90),
-                    clip: case.finish(&[], &[]).clip,
+                    activation: case.epilogue(&[], &[]).activation,
                 };
                 let own: Vec<_> = case
                     .values((link.depth + 1) * link.width())
@@ -145,9 +145,9 @@ mod tests {
                         .map(|(row, x)| x * f64::from(own[row * link.width() + column]))
                         .sum()
                 };
-                let finish = Finish { clip: link.clip, ..Finish::bias(&own) };
+                let epilogue = Epilogue { activation: link.activation, ..Epilogue::bias(&own) };
                 expected = (0..link.columns)
-                    .map(|column| plain_finish(finish, sum(column), column, 0, &[]))
+                    .map(|column| plain_epilogue(epilogue, sum(column), column, 0, &[]))
                     .collect();
                 links.push(link);
                 weights.extend(own);

@@ -1,25 +1,27 @@
 //! What is done to a sum on its way out of the registers.
 
+use shapewise_macros::Source;
+
 use crate::simd::{Real, Vector, unrolled};
 
-/// Adds a bias and an addend, and then clips the sum. Each part is optional.
+/// Adds a bias and a residual, and then clips the sum. Each part is optional.
 #[derive(Clone, Copy, Debug)]
-pub struct Finish<'a, E> {
+pub struct Epilogue<'a, E> {
     /// One number per column, or none.
     pub bias: &'a [E],
-    pub addend: Addend<'a, E>,
-    pub clip: Clip,
+    pub residual: Residual<'a, E>,
+    pub activation: Activation,
 }
 
 /// The activations that cost a layer nothing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Clip {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Source)]
+pub enum Activation {
     None,
     Relu,
     Relu6,
 }
 
-impl Clip {
+impl Activation {
     #[inline(always)]
     pub fn apply<V: Vector>(self, x: V) -> V {
         match self {
@@ -32,7 +34,7 @@ impl Clip {
 
 /// One number per element of the output.
 #[derive(Clone, Copy, Debug)]
-pub enum Addend<'a, E> {
+pub enum Residual<'a, E> {
     None,
     /// What the output holds already.
     Output,
@@ -40,29 +42,29 @@ pub enum Addend<'a, E> {
     Slice(&'a [E]),
 }
 
-impl<'a, E: Real> Finish<'a, E> {
+impl<'a, E: Real> Epilogue<'a, E> {
     pub const NONE: Self = Self::bias(&[]);
-    pub const ADD_TO_OUTPUT: Self = Self { addend: Addend::Output, ..Self::NONE };
+    pub const ADD_TO_OUTPUT: Self = Self { residual: Residual::Output, ..Self::NONE };
 
     pub const fn bias(bias: &'a [E]) -> Self {
-        Self { bias, addend: Addend::None, clip: Clip::None }
+        Self { bias, residual: Residual::None, activation: Activation::None }
     }
 
     /// The same for the part of the output that starts at `column`, and at element `offset`.
     #[inline(always)]
     pub fn skip(self, column: usize, offset: usize) -> Self {
-        let addend = match self.addend {
-            Addend::Slice(values) => Addend::Slice(&values[offset..]),
+        let residual = match self.residual {
+            Residual::Slice(values) => Residual::Slice(&values[offset..]),
             other => other,
         };
-        Self { bias: self.bias.get(column..).unwrap_or_default(), addend, ..self }
+        Self { bias: self.bias.get(column..).unwrap_or_default(), residual, ..self }
     }
 
-    /// Writes the bias and the addend to whole rows of `out`, for a kernel that adds to them.
+    /// Writes the bias and the residual to whole rows of `out`, for a kernel that adds to them.
     pub fn begin(&self, out: &mut [E]) {
-        match (self.addend, self.bias) {
-            (Addend::None, []) => return out.fill(E::zero()),
-            (Addend::None, bias) => {
+        match (self.residual, self.bias) {
+            (Residual::None, []) => return out.fill(E::zero()),
+            (Residual::None, bias) => {
                 // Doubling what is there makes long copies, however short the bias.
                 let mut done = bias.len().min(out.len());
                 out[..done].copy_from_slice(&bias[..done]);
@@ -73,8 +75,8 @@ impl<'a, E: Real> Finish<'a, E> {
                 }
                 return;
             }
-            (Addend::Slice(values), _) => out.copy_from_slice(&values[..out.len()]),
-            (Addend::Output, _) => {}
+            (Residual::Slice(values), _) => out.copy_from_slice(&values[..out.len()]),
+            (Residual::Output, _) => {}
         }
         for row in out.chunks_exact_mut(self.bias.len().max(1)) {
             row.iter_mut().zip(self.bias).for_each(|(sum, &bias)| *sum += bias);
@@ -93,24 +95,28 @@ impl<'a, E: Real> Finish<'a, E> {
     ) {
         let (token, span) = (sums[0].token(), step.saturating_mul(N - 1).saturating_add(V::LANES));
         let out = &mut out[start..][..span];
-        let addend = match self.addend {
-            Addend::None => None,
-            Addend::Slice(values) => Some(&values[start..][..span]),
-            Addend::Output => Some(&*out),
+        let residual = match self.residual {
+            Residual::None => None,
+            Residual::Slice(values) => Some(&values[start..][..span]),
+            Residual::Output => Some(&*out),
         };
-        if let Some(addend) = addend {
+        if let Some(residual) = residual {
             unrolled!(N, |index| {
                 // SAFETY: the last vector ends at `span`.
                 let old = V::load(token, unsafe {
-                    addend.get_unchecked(index * step..index * step + V::LANES)
+                    residual.get_unchecked(index * step..index * step + V::LANES)
                 });
                 sums[index] = sums[index] + old;
             });
         }
-        match self.clip {
-            Clip::None => {}
-            Clip::Relu => unrolled!(N, |index| sums[index] = Clip::Relu.apply(sums[index])),
-            Clip::Relu6 => unrolled!(N, |index| sums[index] = Clip::Relu6.apply(sums[index])),
+        match self.activation {
+            Activation::None => {}
+            Activation::Relu => {
+                unrolled!(N, |index| sums[index] = Activation::Relu.apply(sums[index]))
+            }
+            Activation::Relu6 => {
+                unrolled!(N, |index| sums[index] = Activation::Relu6.apply(sums[index]))
+            }
         }
         if V::LANES > 1 && done > 0 {
             let lanes = V::lane_numbers(token);
@@ -127,11 +133,11 @@ impl<'a, E: Real> Finish<'a, E> {
     /// which callers keep in registers, must have been added.
     #[inline(always)]
     pub fn store<V: Vector<Scalar = E>>(&self, sum: V, offset: usize, out: &mut [E]) {
-        let sum = match self.addend {
-            Addend::None => sum,
-            Addend::Output => sum + V::load_some(sum.token(), out),
-            Addend::Slice(values) => sum + V::load_some(sum.token(), &values[offset..]),
+        let sum = match self.residual {
+            Residual::None => sum,
+            Residual::Output => sum + V::load_some(sum.token(), out),
+            Residual::Slice(values) => sum + V::load_some(sum.token(), &values[offset..]),
         };
-        self.clip.apply(sum).store_some(out);
+        self.activation.apply(sum).store_some(out);
     }
 }

@@ -1,7 +1,7 @@
 //! The general matrix product, from `matrixmultiply`: any strides and fast `f64`, but it allocates.
 
 use super::packing::Matrix;
-use crate::layout::strided::Walk;
+use crate::layout::strided::StridedIndex;
 use crate::simd::Real;
 
 /// A matrix is a pointer, a row step and a column step.
@@ -33,17 +33,19 @@ impl General for f64 {
     const GEMM: Gemm<f64> = matrixmultiply::dgemm;
 }
 
-/// Adds `left * right` to the row-major `out`.
-pub fn add_product<E: General>(left: Matrix<'_, E>, right: Matrix<'_, E>, out: &mut [E]) {
-    let (m, k, n) = (left.rows, left.columns, right.columns);
-    assert!(k == right.rows && m.checked_mul(n) == Some(out.len()));
+/// Adds `lhs * rhs` to the row-major `out`.
+pub fn add_product<E: General>(lhs: Matrix<'_, E>, rhs: Matrix<'_, E>, out: &mut [E]) {
+    let (m, k, n) = (lhs.rows, lhs.columns, rhs.columns);
+    assert!(k == rhs.rows && m.checked_mul(n) == Some(out.len()));
     if k == 0 || out.is_empty() {
         return;
     }
-    let [(a, a_row, a_column), (b, b_row, b_column)] = [left, right].map(|matrix| {
-        let walk =
-            Walk::new(&[(matrix.rows, matrix.row_step), (matrix.columns, matrix.column_step)]);
-        assert!(walk.reach() < matrix.data.len());
+    let [(a, a_row, a_column), (b, b_row, b_column)] = [lhs, rhs].map(|matrix| {
+        let strided = StridedIndex::new(&[
+            (matrix.rows, matrix.row_step),
+            (matrix.columns, matrix.column_step),
+        ]);
+        assert!(strided.reach() < matrix.data.len());
         // The step along an axis of size 1 is arbitrary, but must not offset a pointer far.
         let step = |size: usize, step: usize| if size > 1 { step as isize } else { 1 };
         (

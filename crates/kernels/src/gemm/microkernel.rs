@@ -2,7 +2,7 @@
 
 use core::slice;
 
-use super::epilogue::{Addend, Clip, Finish};
+use super::epilogue::{Activation, Epilogue, Residual};
 #[cfg(all(arm_dsp, target_abi = "eabihf"))]
 use crate::simd::vfp;
 use crate::simd::{Vector, prefetch, unrolled};
@@ -15,60 +15,60 @@ pub struct Run {
     pub len: usize,
 }
 
-/// The factors of a tile's sums.
+/// The factors of a microkernel's sums.
 #[derive(Clone, Copy)]
 pub struct Factors<'a, E> {
-    pub left: &'a [E],
-    /// Where each row starts in `left`: a whole number of tiles.
+    pub lhs: &'a [E],
+    /// Where each row starts in `lhs`: a whole number of microkernels.
     pub rows: &'a [usize],
     pub runs: &'a [Run],
-    /// The distance in `left` between the terms of a run.
-    pub left_step: usize,
-    pub right: &'a [E],
-    /// The distance in `right` between one term's vectors and the next's.
-    pub right_step: usize,
+    /// The distance in `lhs` between the terms of a run.
+    pub lhs_step: usize,
+    pub rhs: &'a [E],
+    /// The distance in `rhs` between one term's vectors and the next's.
+    pub rhs_step: usize,
     /// What will be read next, and how much of that to prefetch with each term.
     pub ahead: (*const E, usize),
 }
 
-/// The sums of `ROWS` rows, which start at `rows` in `left`, by `WIDTH` vectors of columns.
+/// The sums of `ROWS` rows, which start at `rows` in `lhs`, by `WIDTH` vectors of columns.
 ///
 /// # Safety
-/// `left` has an element at `row + run.offset + term * left_step` for every row, run and term.
-/// If `BY_LANE`, it has a vector there. `right` has `WIDTH` vectors at `term * right_step` for every
+/// `lhs` has an element at `row + run.offset + term * lhs_step` for every row, run and term.
+/// If `BY_LANE`, it has a vector there. `rhs` has `WIDTH` vectors at `term * rhs_step` for every
 /// term of all runs together.
 #[inline(always)]
-unsafe fn sums<V: Vector, const ROWS: usize, const WIDTH: usize, const BY_LANE: bool>(
+unsafe fn accumulators<V: Vector, const ROWS: usize, const WIDTH: usize, const BY_LANE: bool>(
     token: V::Token,
     factors: &Factors<'_, V::Scalar>,
     rows: &[usize; ROWS],
     ahead: &mut *const V::Scalar,
 ) -> [[V; WIDTH]; ROWS] {
-    let mut starts = [factors.left.as_ptr(); ROWS];
+    let mut starts = [factors.lhs.as_ptr(); ROWS];
     for row in 0..ROWS {
         starts[row] = starts[row].wrapping_add(rows[row]);
     }
-    let mut right = factors.right.as_ptr();
+    let mut rhs = factors.rhs.as_ptr();
     #[cfg(all(arm_dsp, target_abi = "eabihf"))]
-    if const { ROWS == 4 && WIDTH == 4 && size_of::<V>() == 4 } && factors.left_step == 1 {
+    if const { ROWS == 4 && WIDTH == 4 && size_of::<V>() == 4 } && factors.lhs_step == 1 {
         // SAFETY: a vector of four bytes is an `f32`, a run is two words, and the caller vouches for the terms.
         return unsafe {
             let runs = slice::from_raw_parts(factors.runs.as_ptr().cast(), factors.runs.len());
             core::mem::transmute_copy(&vfp::tile(
                 &*starts.as_ptr().cast(),
                 runs,
-                right.cast(),
-                factors.right_step,
+                rhs.cast(),
+                factors.rhs_step,
             ))
         };
     }
-    let mut sums = [[V::zero(token); WIDTH]; ROWS];
-    // Adds the term whose factors are at `$at` in each row and at `$right`.
+    let mut accumulators = [[V::zero(token); WIDTH]; ROWS];
+    // Adds the term whose factors are at `$at` in each row and at `$rhs`.
     macro_rules! add_term {
-        ($at:expr, $right:expr) => {{
+        ($at:expr, $rhs:expr) => {{
             let mut columns = [V::zero(token); WIDTH];
             for (vector, column) in columns.iter_mut().enumerate() {
-                let lanes = $right.wrapping_add(vector * V::LANES);
+                let lanes = $rhs.wrapping_add(vector * V::LANES);
                 // SAFETY: the caller vouches for this term's vectors.
                 *column = V::load(token, unsafe { slice::from_raw_parts(lanes, V::LANES) });
             }
@@ -82,41 +82,42 @@ unsafe fn sums<V: Vector, const ROWS: usize, const WIDTH: usize, const BY_LANE: 
                     }
                 };
                 for vector in 0..WIDTH {
-                    sums[row][vector] = factor.mul_add(columns[vector], sums[row][vector]);
+                    accumulators[row][vector] =
+                        factor.mul_add(columns[vector], accumulators[row][vector]);
                 }
             }
         }};
     }
     // With both sides' terms next to each other, four of them need only one step of each pointer.
-    let right_step = WIDTH * V::LANES;
+    let rhs_step = WIDTH * V::LANES;
     let in_fours = const { WIDTH > 1 && V::LANES > 1 }
-        && (factors.left_step, factors.right_step) == (1, right_step);
+        && (factors.lhs_step, factors.rhs_step) == (1, rhs_step);
     for run in factors.runs {
         let (mut at, fours) = (run.offset, if in_fours { run.len / 4 } else { 0 });
         for _ in 0..fours {
-            unrolled!(4, |term| add_term!(at + term, right.wrapping_add(term * right_step)); 0 1 2 3);
+            unrolled!(4, |term| add_term!(at + term, rhs.wrapping_add(term * rhs_step)); 0 1 2 3);
             prefetch(*ahead);
             prefetch(ahead.wrapping_add(2 * factors.ahead.1));
             *ahead = ahead.wrapping_add(4 * factors.ahead.1);
-            (at, right) = (at + 4, right.wrapping_add(4 * right_step));
+            (at, rhs) = (at + 4, rhs.wrapping_add(4 * rhs_step));
         }
         for _ in 4 * fours..run.len {
-            add_term!(at, right);
-            at = at.wrapping_add(factors.left_step);
-            right = right.wrapping_add(factors.right_step);
+            add_term!(at, rhs);
+            at = at.wrapping_add(factors.lhs_step);
+            rhs = rhs.wrapping_add(factors.rhs_step);
         }
     }
-    sums
+    accumulators
 }
 
 /// Where a strip's sums go.
 pub struct Target<'a, E> {
     pub out: &'a mut [E],
-    /// The distance between rows, in `out` and in an addend.
+    /// The distance between rows, in `out` and in a residual.
     pub step: usize,
     pub rows: usize,
     pub columns: usize,
-    pub finish: Finish<'a, E>,
+    pub epilogue: Epilogue<'a, E>,
 }
 
 impl<E: crate::simd::Real> Target<'_, E> {
@@ -127,7 +128,7 @@ impl<E: crate::simd::Real> Target<'_, E> {
         Target {
             out: &mut self.out[start..],
             rows: rows.len(),
-            finish: self.finish.skip(0, start),
+            epilogue: self.epilogue.skip(0, start),
             ..*self
         }
     }
@@ -137,7 +138,7 @@ impl<E: crate::simd::Real> Target<'_, E> {
 /// largest of `ROWS / STORED`.
 ///
 /// # Safety
-/// That of [`sums`], for each of `factors.rows`.
+/// That of [`accumulators`], for each of `factors.rows`.
 #[inline(never)] // so that nothing else competes for its registers
 pub unsafe fn strip<
     V: Vector,
@@ -154,18 +155,18 @@ pub unsafe fn strip<
         token,
         #[inline(always)]
         || {
-            let Target { out, step, rows, columns, finish } = target;
+            let Target { out, step, rows, columns, epilogue } = target;
             let (width, mut bias) = (WIDTH * V::LANES, [V::zero(token); WIDTH]);
             for (vector, bias) in bias.iter_mut().enumerate() {
                 *bias =
-                    V::load_some(token, finish.bias.get(vector * V::LANES..).unwrap_or_default());
+                    V::load_some(token, epilogue.bias.get(vector * V::LANES..).unwrap_or_default());
             }
             // If rows touch, spare lanes may land on the next row, which is written later.
-            let spills = step == columns && !matches!(finish.addend, Addend::Output);
-            // How far tiles can be stored in whole vectors.
-            let room = match finish.addend {
+            let spills = step == columns && !matches!(epilogue.residual, Residual::Output);
+            // How far microkernels can be stored in whole vectors.
+            let room = match epilogue.residual {
                 _ if columns < width && !spills => 0,
-                Addend::Slice(addend) => addend.len().min(out.len()),
+                Residual::Slice(residual) => residual.len().min(out.len()),
                 _ => out.len(),
             }
             .min((rows - 1) * step + columns);
@@ -182,21 +183,22 @@ pub unsafe fn strip<
                     }
                 }
                 // SAFETY: passed on to the caller.
-                let all =
-                    unsafe { sums::<V, ROWS, WIDTH, BY_LANE>(token, factors, offsets, &mut ahead) };
-                let mut sums = [bias; STORED];
+                let all = unsafe {
+                    accumulators::<V, ROWS, WIDTH, BY_LANE>(token, factors, offsets, &mut ahead)
+                };
+                let mut accumulators = [bias; STORED];
                 unrolled!(STORED, |row| unrolled!(WIDTH, |vector| {
                     let mut largest = all[row * (ROWS / STORED)][vector];
                     for other in 1..ROWS / STORED {
                         largest = largest.maximum(all[row * (ROWS / STORED) + other][vector]);
                     }
-                    sums[row][vector] = largest + bias[vector];
+                    accumulators[row][vector] = largest + bias[vector];
                 }));
                 let start = first * step;
                 if room.saturating_sub(start) < span {
                     store_edge(
-                        sums,
-                        finish.skip(0, start),
+                        accumulators,
+                        epilogue.skip(0, start),
                         &mut out[start..],
                         step,
                         rows - first,
@@ -204,27 +206,27 @@ pub unsafe fn strip<
                     );
                     continue;
                 }
-                // SAFETY: `out`, and an addend, have `span` elements from `start` on.
-                unsafe { store_whole(sums, finish, out, start, step) };
+                // SAFETY: `out`, and a residual, have `span` elements from `start` on.
+                unsafe { store_whole(accumulators, epilogue, out, start, step) };
             }
         },
     );
 }
 
 /// # Safety
-/// `out`, and `finish`'s addend, have `WIDTH` vectors at `start + row * step` for each row.
+/// `out`, and `epilogue`'s residual, have `WIDTH` vectors at `start + row * step` for each row.
 #[inline(always)]
 unsafe fn store_whole<V: Vector, const ROWS: usize, const WIDTH: usize>(
-    mut sums: [[V; WIDTH]; ROWS],
-    finish: Finish<'_, V::Scalar>,
+    mut accumulators: [[V; WIDTH]; ROWS],
+    epilogue: Epilogue<'_, V::Scalar>,
     out: &mut [V::Scalar],
     start: usize,
     step: usize,
 ) {
     macro_rules! each {
         (|$sum:ident, $lanes:ident| $code:expr) => {
-            for (row, sums) in sums.iter_mut().enumerate() {
-                for (vector, $sum) in sums.iter_mut().enumerate() {
+            for (row, accumulators) in accumulators.iter_mut().enumerate() {
+                for (vector, $sum) in accumulators.iter_mut().enumerate() {
                     let at = start + row * step + vector * V::LANES;
                     let $lanes = at..at + V::LANES;
                     $code;
@@ -232,41 +234,41 @@ unsafe fn store_whole<V: Vector, const ROWS: usize, const WIDTH: usize>(
             }
         };
     }
-    let addend = match finish.addend {
-        Addend::None => None,
-        Addend::Output => Some(&*out),
-        Addend::Slice(addend) => Some(addend),
+    let residual = match epilogue.residual {
+        Residual::None => None,
+        Residual::Output => Some(&*out),
+        Residual::Slice(residual) => Some(residual),
     };
-    if let Some(addend) = addend {
+    if let Some(residual) = residual {
         each!(|sum, lanes| {
             // SAFETY: the caller vouches for the range.
-            *sum = *sum + V::load(sum.token(), unsafe { addend.get_unchecked(lanes) });
+            *sum = *sum + V::load(sum.token(), unsafe { residual.get_unchecked(lanes) });
         });
     }
-    match finish.clip {
-        Clip::None => {}
-        Clip::Relu => each!(|sum, _lanes| *sum = Clip::Relu.apply(*sum)),
-        Clip::Relu6 => each!(|sum, _lanes| *sum = Clip::Relu6.apply(*sum)),
+    match epilogue.activation {
+        Activation::None => {}
+        Activation::Relu => each!(|sum, _lanes| *sum = Activation::Relu.apply(*sum)),
+        Activation::Relu6 => each!(|sum, _lanes| *sum = Activation::Relu6.apply(*sum)),
     }
     // SAFETY: the caller vouches for the range.
     each!(|sum, lanes| sum.store(unsafe { out.get_unchecked_mut(lanes) }));
 }
 
-/// Stores a tile that has only some of its `rows` or `columns`.
+/// Stores a microkernel that has only some of its `rows` or `columns`.
 #[inline(always)]
 fn store_edge<V: Vector, const ROWS: usize, const WIDTH: usize>(
-    sums: [[V; WIDTH]; ROWS],
-    finish: Finish<'_, V::Scalar>,
+    accumulators: [[V; WIDTH]; ROWS],
+    epilogue: Epilogue<'_, V::Scalar>,
     out: &mut [V::Scalar],
     step: usize,
     rows: usize,
     columns: usize,
 ) {
-    // Hidden, so that the loop's indexing does not make every tile keep its sums in memory.
-    for (row, sums) in core::hint::black_box(sums).iter().take(rows).enumerate() {
-        for (vector, &sum) in sums.iter().enumerate() {
+    // Hidden, so that the loop's indexing does not make every microkernel keep its sums in memory.
+    for (row, accumulators) in core::hint::black_box(accumulators).iter().take(rows).enumerate() {
+        for (vector, &sum) in accumulators.iter().enumerate() {
             let at = row * step + vector * V::LANES;
-            finish.store(sum, at, &mut out[at..row * step + columns]);
+            epilogue.store(sum, at, &mut out[at..row * step + columns]);
         }
     }
 }

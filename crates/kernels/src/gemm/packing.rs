@@ -1,6 +1,8 @@
-//! The right side of a product, laid out for the tiles.
+//! The rhs of a product, laid out for the microkernels.
 
 use core::ops::Range;
+
+use shapewise_macros::precompiled;
 
 use crate::layout::copy::transpose_with;
 use crate::simd::{Level, MAX_LANES, Real, Vector, dispatch};
@@ -35,7 +37,7 @@ impl<'a, E> Matrix<'a, E> {
     }
 }
 
-/// A matrix as vertical strips, each as wide as a tile, whose rows can be read in whole vectors.
+/// A matrix as vertical strips, each as wide as a microkernel, whose rows can be read in whole vectors.
 #[derive(Clone, Copy, Debug)]
 pub struct Panels<'a, E> {
     data: &'a [E],
@@ -116,7 +118,24 @@ impl<'a, E: Real> Panels<'a, E> {
     }
 }
 
+/// Where [`pack`] puts the first element of a `column` of a matrix of `f32`, and the step to its next.
+pub fn column_of(level: Level, [k, columns]: [usize; 2], column: usize) -> (usize, usize) {
+    fn with<V: Vector>(_: V::Token, k: usize, columns: usize, column: usize) -> (usize, usize) {
+        // Only the last strips are narrower than the widest, of four vectors.
+        let mut first = column - column % (4 * V::LANES);
+        loop {
+            let width = strip_vectors::<V>(columns - first) * V::LANES;
+            if column < first + width {
+                return (first * k + column - first, width);
+            }
+            first += width;
+        }
+    }
+    dispatch!(level, f32, with(k, columns, column))
+}
+
 /// Copies `matrix` into strips. Columns packed apart, in multiples of 64, give the same layout.
+#[precompiled]
 pub fn pack<E: Real>(level: Level, matrix: Matrix<'_, E>, out: &mut [E]) {
     dispatch!(level, E, pack_with(matrix, out));
 }
@@ -139,7 +158,7 @@ fn pack_with<V: Vector>(token: V::Token, matrix: Matrix<'_, V::Scalar>, out: &mu
             }
         } else {
             if used < width {
-                // The spare lanes are discarded, but subnormal leftovers would slow the tiles.
+                // The spare lanes are discarded, but subnormal leftovers would slow the microkernels.
                 strip.fill(V::Scalar::default());
             }
             let from = Matrix { data: from, columns: used, ..matrix };

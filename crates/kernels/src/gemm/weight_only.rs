@@ -2,13 +2,13 @@
 //!
 //! The weights lie by rows, and both they and the scales are followed by [`SPARE`] more.
 
-use super::epilogue::Finish;
+use super::epilogue::Epilogue;
 use crate::simd::{Level, MAX_LANES, Real, Vector, dispatch, unrolled};
 
 /// The vectors of columns that are summed side by side.
 const WIDTH: usize = 4;
 pub const SPARE: usize = WIDTH * MAX_LANES;
-/// The columns that are turned into `f32` at a time: a tile's, which a microcontroller has little room for.
+/// The columns that are turned into `f32` at a time: a microkernel's, which a microcontroller has little room for.
 pub const BAND: usize = if cfg!(target_os = "none") { 4 } else { 64 };
 
 /// A type in which weights for numbers of type `E` are stored.
@@ -75,10 +75,10 @@ pub fn combine_rows(
     level: Level,
     vector: &[f32],
     columns: Columns<'_>,
-    finish: Finish<'_, f32>,
+    epilogue: Epilogue<'_, f32>,
     out: &mut [f32],
 ) {
-    dispatch!(level, f32, combine_rows_with(vector, columns, finish, out));
+    dispatch!(level, f32, combine_rows_with(vector, columns, epilogue, out));
 }
 
 #[inline(always)]
@@ -86,7 +86,7 @@ fn combine_rows_with<V: Vector<Scalar = f32>>(
     token: V::Token,
     vector: &[f32],
     columns: Columns<'_>,
-    finish: Finish<'_, f32>,
+    epilogue: Epilogue<'_, f32>,
     out: &mut [f32],
 ) {
     for first in (0..out.len()).step_by(WIDTH * V::LANES) {
@@ -97,8 +97,8 @@ fn combine_rows_with<V: Vector<Scalar = f32>>(
                 .mul_add(i8::load(token, &bytes[index * V::LANES..]), sums[index]); 0 1 2 3);
         }
         for (at, sum) in (first..out.len()).step_by(V::LANES).zip(core::hint::black_box(sums)) {
-            let bias = V::load_some(token, finish.bias.get(at..).unwrap_or_default());
-            finish.store(
+            let bias = V::load_some(token, epilogue.bias.get(at..).unwrap_or_default());
+            epilogue.store(
                 sum.mul_add(V::load(token, &columns.scales[at..]), bias),
                 at,
                 &mut out[at..],
@@ -110,7 +110,7 @@ fn combine_rows_with<V: Vector<Scalar = f32>>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::{for_all, plain_finish};
+    use crate::testing::{for_all, plain_epilogue};
 
     #[test]
     fn both_kernels_match_plain_loops() {
@@ -128,15 +128,18 @@ mod tests {
             let weight = |at: usize, column: usize| {
                 f64::from(bytes[at * len + column]) * f64::from(scales[column])
             };
-            let (columns, finish, mut out) = (
+            let (columns, epilogue, mut out) = (
                 Columns { bytes: &bytes, row_step: len, scales: &scales },
-                Finish { clip: crate::gemm::epilogue::Clip::None, ..case.finish(&bias, &residual) },
+                Epilogue {
+                    activation: crate::gemm::epilogue::Activation::None,
+                    ..case.epilogue(&bias, &residual)
+                },
                 old.clone(),
             );
-            combine_rows(case.level, &x, columns, finish, &mut out);
+            combine_rows(case.level, &x, columns, epilogue, &mut out);
             let sum = |column| {
-                plain_finish(
-                    finish,
+                plain_epilogue(
+                    epilogue,
                     (0..depth).map(|at| f64::from(x[at]) * weight(at, column)).sum(),
                     column,
                     column,

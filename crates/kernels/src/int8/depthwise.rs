@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 use super::gemm::Images;
-use super::requantize::Ending;
+use super::requantize::Requantize;
 use crate::simd::integers::{Integers, Several, dispatch_integers};
 use crate::simd::{Level, unrolled};
 
@@ -15,12 +15,12 @@ pub fn convolve(
     level: Level,
     images: &Images<'_>,
     weights: &[i8],
-    ending: &Ending<'_>,
+    requantize: &Requantize<'_>,
     lines: Range<usize>,
     taps: &mut [Tap],
     out: &mut [i8],
 ) {
-    dispatch_integers!(level, 4, convolve_with::<4 or 1>(images, weights, ending, lines, taps, out));
+    dispatch_integers!(level, 4, convolve_with::<4 or 1>(images, weights, requantize, lines, taps, out));
 }
 
 #[inline(always)]
@@ -28,12 +28,12 @@ fn convolve_with<I: Integers, const BUNDLE: usize>(
     token: I::Token,
     images: &Images<'_>,
     weights: &[i8],
-    ending: &Ending<'_>,
+    requantize: &Requantize<'_>,
     lines: Range<usize>,
     taps: &mut [Tap],
     out: &mut [i8],
 ) {
-    let Images { geometry, data, channels, zero } = *images;
+    let Images { geometry, data, channels, zero_point } = *images;
     geometry.for_each_stretch(
         lines,
         #[inline(always)]
@@ -57,9 +57,9 @@ fn convolve_with<I: Integers, const BUNDLE: usize>(
                 let window = Window {
                     taps: &taps[..len],
                     x,
-                    zero,
+                    zero_point,
                     weights: &weights[..weights_reach],
-                    ending,
+                    requantize,
                     at: (first + next) * channels,
                 };
                 // SAFETY: both slices have all channels of the furthest tap.
@@ -80,9 +80,9 @@ fn convolve_with<I: Integers, const BUNDLE: usize>(
 struct Window<'a> {
     taps: &'a [Tap],
     x: &'a [i8],
-    zero: i8,
+    zero_point: i8,
     weights: &'a [i8],
-    ending: &'a Ending<'a>,
+    requantize: &'a Requantize<'a>,
     /// Where its pixel starts in the output.
     at: usize,
 }
@@ -103,10 +103,11 @@ impl Window<'_> {
             token,
             #[inline(always)]
             || {
-                let (ending, len, mut channel) = (*self.ending, N * I::LANES, channels.start);
-                for (bias, multipliers) in ending.bias[channels.clone()]
+                let (requantize, len, mut channel) =
+                    (*self.requantize, N * I::LANES, channels.start);
+                for (bias, multipliers) in requantize.bias[channels.clone()]
                     .chunks_exact(len)
-                    .zip(ending.multipliers[channels].chunks_exact(len))
+                    .zip(requantize.multipliers[channels].chunks_exact(len))
                 {
                     let mut sums = [I::splat(token, 0); N];
                     unrolled!(N, |index| sums[index] = I::load(token, &bias[index * I::LANES..]));
@@ -121,14 +122,14 @@ impl Window<'_> {
                         };
                         unrolled!(N, |index| sums[index] = sums[index].add_products(
                             &x[index * I::LANES..],
-                            self.zero,
+                            self.zero_point,
                             &weights[index * I::LANES..]
                         ));
                     }
                     unrolled!(N, |index| {
                         let multipliers =
-                            ending.multipliers(token, &multipliers[index * I::LANES..]);
-                        ending.store(
+                            requantize.multipliers(token, &multipliers[index * I::LANES..]);
+                        requantize.store(
                             [sums[index]],
                             multipliers,
                             (self.at + channel + index * I::LANES, 0),

@@ -3,10 +3,10 @@
 
 use core::ops::Range;
 
-use super::requantize::Ending;
+use super::requantize::Requantize;
 use crate::conv::geometry::{Geometry, Patch};
 use crate::simd::Level;
-use crate::simd::integers::{MAX_ROWS, TERMS, Tile, Turn, TurnOfWeights, dispatch_integers};
+use crate::simd::integers::{MAX_ROWS, Microkernel, TERMS, Turn, TurnOfWeights, dispatch_integers};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Layer<'a> {
@@ -18,10 +18,10 @@ pub struct Layer<'a> {
     /// As [`pack`] wrote them.
     pub weights: &'a [i32],
     /// Its bias has the input's zero point folded in.
-    pub ending: Ending<'a>,
+    pub requantize: Requantize<'a>,
 }
 
-/// The weights of one group, each of which `weight` gives from its term and column, in the order of the tiles.
+/// The weights of one group, each of which `weight` gives from its term and column, in the order of the microkernels.
 pub fn pack(
     depth: usize,
     width: usize,
@@ -69,7 +69,7 @@ pub struct Images<'a> {
     pub data: &'a [i8],
     pub channels: usize,
     /// What they are padded with.
-    pub zero: i8,
+    pub zero_point: i8,
 }
 
 /// Writes `lines` of the output.
@@ -84,7 +84,7 @@ pub fn convolve(
     dispatch_integers!(level, 2, convolve_with::<8 or 2>(layer, images, lines, scratch, out));
 }
 
-/// Takes the turns of a tile off `scratch`.
+/// Takes the turns of a microkernel off `scratch`.
 #[inline(always)]
 fn turns<const ROWS: usize>(depth: usize, scratch: &mut [i32]) -> (&mut [Turn<ROWS>], &mut [i32]) {
     let (turns, rest) = scratch.split_at_mut(depth.div_ceil(TERMS) * 4 * ROWS);
@@ -93,7 +93,7 @@ fn turns<const ROWS: usize>(depth: usize, scratch: &mut [i32]) -> (&mut [Turn<RO
 
 /// Fills a row of `turns` from the start of `x`. The weights of the terms past the sums' depth are zeros.
 #[inline(always)]
-fn spread<I: Tile, const ROWS: usize>(
+fn spread<I: Microkernel, const ROWS: usize>(
     token: I::Token,
     x: &[i8],
     row: usize,
@@ -114,7 +114,7 @@ fn spread<I: Tile, const ROWS: usize>(
 }
 
 #[inline(always)]
-fn multiply_with<I: Tile, const ROWS: usize>(
+fn multiply_with<I: Microkernel, const ROWS: usize>(
     token: I::Token,
     layer: &Layer<'_>,
     x: &[i8],
@@ -131,7 +131,7 @@ fn multiply_with<I: Tile, const ROWS: usize>(
 }
 
 #[inline(always)]
-fn convolve_with<I: Tile, const ROWS: usize>(
+fn convolve_with<I: Microkernel, const ROWS: usize>(
     token: I::Token,
     layer: &Layer<'_>,
     images: &Images<'_>,
@@ -162,7 +162,7 @@ fn convolve_with<I: Tile, const ROWS: usize>(
                     );
                 } else {
                     if !is_whole {
-                        gathered.fill(images.zero);
+                        gathered.fill(images.zero_point);
                     }
                     patch.for_each_row(
                         #[inline(always)]
@@ -196,7 +196,7 @@ fn copy(from: &[i8], to: &mut [i8], len: usize, may_overrun: bool) {
 
 /// Writes the columns of `group` in the `rows` of `out` whose inputs are in `turns`.
 #[inline(never)]
-fn tiles<I: Tile, const ROWS: usize>(
+fn tiles<I: Microkernel, const ROWS: usize>(
     token: I::Token,
     layer: &Layer<'_>,
     group: usize,
@@ -208,29 +208,29 @@ fn tiles<I: Tile, const ROWS: usize>(
         token,
         #[inline(always)]
         || {
-            let (Layer { width, groups, ending, .. }, len) =
+            let (Layer { width, groups, requantize, .. }, len) =
                 (*layer, layer.width.div_ceil(2) * turns.len());
             let weights: &[TurnOfWeights] = &layer.weights.as_chunks().0[group * len..][..len];
             let (first, padded, step) =
                 (group * width, width.next_multiple_of(I::LANES), groups * width);
-            let channels = ending.bias[first..][..padded]
+            let channels = requantize.bias[first..][..padded]
                 .chunks_exact(I::LANES)
-                .zip(ending.multipliers[first..][..padded].chunks_exact(I::LANES));
+                .zip(requantize.multipliers[first..][..padded].chunks_exact(I::LANES));
             let whole = if rows.len() == ROWS { width / I::LANES } else { 0 };
             for (index, (bias, multipliers)) in channels.enumerate() {
                 let sums = I::load(token, bias)
-                    .tile(turns, &weights[index * (I::LANES / 2) * turns.len()..]);
+                    .microkernel(turns, &weights[index * (I::LANES / 2) * turns.len()..]);
                 let (multipliers, at) = (
-                    ending.multipliers(token, multipliers),
+                    requantize.multipliers(token, multipliers),
                     (rows.start * step + first + index * I::LANES, step),
                 );
                 if index < whole {
-                    ending.store(sums, multipliers, at, out);
+                    requantize.store(sums, multipliers, at, out);
                 } else {
-                    // Hidden, so that the slice does not make every tile keep its sums in memory.
+                    // Hidden, so that the slice does not make every microkernel keep its sums in memory.
                     let (sums, len) =
                         (core::hint::black_box(sums), I::LANES.min(width - index * I::LANES));
-                    ending.store_some(&sums[..rows.len()], multipliers, len, at, out);
+                    requantize.store_some(&sums[..rows.len()], multipliers, len, at, out);
                 }
             }
         },

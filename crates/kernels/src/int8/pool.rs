@@ -2,6 +2,8 @@
 
 use core::ops::Range;
 
+use shapewise_macros::Source;
+
 use super::gemm::Images;
 use crate::pool::Divisor;
 use crate::simd::Level;
@@ -43,14 +45,14 @@ fn max_with<I: Integers, const N: usize>(
     );
 }
 
-/// A mean's byte is `round(sum * floor(multiplier / divisor) / 2^shift) + zero`, saturated.
-#[derive(Clone, Copy, Debug)]
+/// A mean's byte is `round(sum * floor(multiplier / divisor) / 2^shift) + zero_point`, saturated.
+#[derive(Clone, Copy, Debug, Source)]
 pub struct Mean {
     pub divisor: Divisor,
     pub multiplier: u32,
     /// From 1 to 62.
     pub shift: u32,
-    pub zero: i8,
+    pub zero_point: i8,
 }
 
 /// Writes `lines` of the output.
@@ -72,7 +74,7 @@ fn average_with<I: Integers>(
     lines: Range<usize>,
     out: &mut [i8],
 ) {
-    let Images { geometry, data, channels, zero } = *images;
+    let Images { geometry, data, channels, zero_point } = *images;
     geometry.for_each_window(
         lines,
         #[inline(always)]
@@ -82,7 +84,7 @@ fn average_with<I: Integers>(
                     .map_or(0, |divisor| mean.multiplier / divisor),
             );
             let (start, out) = (
-                -i32::from(zero) * patch.taps_inside() as i32,
+                -i32::from(zero_point) * patch.taps_inside() as i32,
                 &mut out[position * channels..][..channels],
             );
             let mut channel = 0;
@@ -111,7 +113,7 @@ fn average_with<I: Integers>(
                 };
                 for (out, sum) in out[channel..][..len].iter_mut().zip(sums) {
                     let scaled = (i64::from(sum) * factor + (1 << (mean.shift - 1))) >> mean.shift;
-                    *out = (scaled + i64::from(mean.zero)).clamp(-128, 127) as i8;
+                    *out = (scaled + i64::from(mean.zero_point)).clamp(-128, 127) as i8;
                 }
                 channel += len;
             }

@@ -1,14 +1,16 @@
 //! From a layer's `i32` sums to its bytes.
 
-use crate::gemm::epilogue::Addend;
+use shapewise_macros::Source;
+
+use crate::gemm::epilogue::Residual;
 use crate::simd::integers::{Integers, MAX_INTEGERS};
 use crate::simd::unrolled;
 
 /// A byte is `round(sum * multiplier * unit / 2^32) + floor((residual * weight + offset) / 2^16)`, saturated.
 ///
 /// Saturation is also the layer's `relu` or `relu6`: the output's range ends where they do.
-#[derive(Clone, Copy, Debug)]
-pub struct Rescale {
+#[derive(Clone, Copy, Debug, Source)]
+pub struct OutputScale {
     /// What all channels' multipliers count in.
     pub unit: i32,
     pub weight: i32,
@@ -17,28 +19,28 @@ pub struct Rescale {
 
 /// What a layer has for each channel, with a spare vector after the last, and its residual.
 #[derive(Clone, Copy, Debug)]
-pub struct Ending<'a> {
+pub struct Requantize<'a> {
     pub bias: &'a [i32],
     pub multipliers: &'a [u16],
-    pub rescale: Rescale,
-    pub residual: Addend<'a, i8>,
+    pub output_scale: OutputScale,
+    pub residual: Residual<'a, i8>,
 }
 
-impl Ending<'_> {
+impl Requantize<'_> {
     /// The multipliers of a vector of channels.
     #[inline(always)]
     pub fn multipliers<I: Integers>(&self, token: I::Token, stored: &[u16]) -> I {
-        I::load_u16(token, stored).mul(I::splat(token, self.rescale.unit))
+        I::load_u16(token, stored).mul(I::splat(token, self.output_scale.unit))
     }
 
     /// The second term of a byte.
     #[inline(always)]
     fn addend<I: Integers>(&self, token: I::Token, residual: Option<&[i8]>) -> I {
-        let offset = I::splat(token, self.rescale.offset);
+        let offset = I::splat(token, self.output_scale.offset);
         match residual {
-            Some(residual) => {
-                I::load_i8(token, residual).mul(I::splat(token, self.rescale.weight)).add(offset)
-            }
+            Some(residual) => I::load_i8(token, residual)
+                .mul(I::splat(token, self.output_scale.weight))
+                .add(offset),
             None => offset,
         }
         .upper_half()
@@ -56,9 +58,9 @@ impl Ending<'_> {
         let (token, span) = (multipliers.token(), (N - 1) * step + I::LANES);
         let out = &mut out[start..][..span];
         let residual = match self.residual {
-            Addend::None => None,
-            Addend::Output => Some(&*out),
-            Addend::Slice(values) => Some(&values[start..][..span]),
+            Residual::None => None,
+            Residual::Output => Some(&*out),
+            Residual::Slice(values) => Some(&values[start..][..span]),
         };
         match residual {
             None => unrolled!(N, |row| sums[row] =
@@ -83,9 +85,9 @@ impl Ending<'_> {
         for (row, sums) in sums.iter().enumerate() {
             let (at, mut bytes) = (start + row * step, [0; MAX_INTEGERS]);
             let residual = match self.residual {
-                Addend::None => &[],
-                Addend::Output => &out[at..][..len],
-                Addend::Slice(values) => &values[at..][..len],
+                Residual::None => &[],
+                Residual::Output => &out[at..][..len],
+                Residual::Slice(values) => &values[at..][..len],
             };
             copy_lanes::<I>(residual, &mut bytes);
             sums.mul_high(multipliers)

@@ -1,29 +1,31 @@
 //! Sums, softmax, and the conversions to and from `f32`.
 
+use shapewise_macros::Source;
+
 use crate::simd::Level;
 use crate::simd::integers::{Integers, dispatch_integers};
 
-/// What the bytes of a tensor mean: `(byte - zero) * scale`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Coding {
+/// What the bytes of a tensor mean: `(byte - zero_point) * scale`.
+#[derive(Clone, Copy, Debug, PartialEq, Source)]
+pub struct QuantParams {
     pub scale: f32,
-    pub zero: i8,
+    pub zero_point: i8,
 }
 
-impl Coding {
+impl QuantParams {
     /// The nearest byte. NaN becomes the lowest.
     #[inline(always)]
     pub fn encode(self, value: f32) -> i8 {
         // An `f32` this large has no bits left for a fraction, so its last ones are the rounded number.
         const LARGE: f32 = 12_582_912.0;
-        let steps = value * (1.0 / self.scale) + f32::from(self.zero);
+        let steps = value * (1.0 / self.scale) + f32::from(self.zero_point);
         let steps = if steps > -128.0 { steps } else { -128.0 };
         (if steps < 127.0 { steps } else { 127.0 } + LARGE).to_bits() as i8
     }
 
     #[inline(always)]
     pub fn decode(self, byte: i8) -> f32 {
-        f32::from(i16::from(byte) - i16::from(self.zero)) * self.scale
+        f32::from(i16::from(byte) - i16::from(self.zero_point)) * self.scale
     }
 }
 
@@ -49,7 +51,7 @@ pub fn add(level: Level, weights: [i32; 2], offset: i32, [a, b]: [&[i8]; 2], out
 }
 
 /// What [`softmax`] writes.
-pub const PROBABILITIES: Coding = Coding { scale: 1.0 / 255.0, zero: -128 };
+pub const PROBABILITIES: QuantParams = QuantParams { scale: 1.0 / 255.0, zero_point: -128 };
 /// The longest row whose total it has room for.
 pub const LONGEST_SOFTMAX: usize = 1 << 16;
 

@@ -1,10 +1,10 @@
 //! Each kernel against plain loops in `i64`, bit for bit.
 
 use super::gemm::{self, Images, Layer};
-use super::requantize::{Ending, Rescale};
-use super::rows::{self, Coding};
+use super::requantize::{OutputScale, Requantize};
+use super::rows::{self, QuantParams};
 use super::{depthwise, pool};
-use crate::gemm::epilogue::Addend;
+use crate::gemm::epilogue::Residual;
 use crate::pool::Divisor;
 use crate::testing::{Case, for_all, plain_taps};
 
@@ -22,29 +22,32 @@ fn check_layer(
     case: &mut Case,
     channels: usize,
     sums: &[i64],
-    run: impl FnOnce(Ending, &mut [i8]),
+    run: impl FnOnce(Requantize, &mut [i8]),
 ) {
     let bias: Vec<_> = case.values(channels + 8).iter().map(|value| (value * 2e4) as i32).collect();
     let multipliers: Vec<_> = (0..channels + 8).map(|_| case.size(1, 1 << 15) as u16).collect();
     let [old, residual] = [0; 2].map(|_| bytes(case, sums.len(), -128));
-    let (residual, added) =
-        [(Addend::None, &old), (Addend::Output, &old), (Addend::Slice(&residual[..]), &residual)]
-            [case.size(0, 2)];
-    let weight = if matches!(residual, Addend::None) { 0 } else { case.size(1, 70_000) as i32 };
-    let rescale = Rescale {
+    let (residual, added) = [
+        (Residual::None, &old),
+        (Residual::Output, &old),
+        (Residual::Slice(&residual[..]), &residual),
+    ][case.size(0, 2)];
+    let weight = if matches!(residual, Residual::None) { 0 } else { case.size(1, 70_000) as i32 };
+    let output_scale = OutputScale {
         unit: 1 << case.size(5, 9),
         weight,
         offset: case.size(0, 1 << 22) as i32 - (1 << 21),
     };
     let mut out = old.clone();
-    run(Ending { bias: &bias, multipliers: &multipliers, rescale, residual }, &mut out);
+    run(Requantize { bias: &bias, multipliers: &multipliers, output_scale, residual }, &mut out);
     let byte = |(at, sum): (usize, &i64)| {
         let scaled = (sum + i64::from(bias[at % channels]))
             * i64::from(multipliers[at % channels])
-            * i64::from(rescale.unit);
+            * i64::from(output_scale.unit);
         saturated(
             ((scaled + (1 << 31)) >> 32)
-                + ((i64::from(added[at]) * i64::from(weight) + i64::from(rescale.offset)) >> 16),
+                + ((i64::from(added[at]) * i64::from(weight) + i64::from(output_scale.offset))
+                    >> 16),
         )
     };
     assert_eq!(out, sums.iter().enumerate().map(byte).collect::<Vec<_>>(), "{:?}", case.level);
@@ -66,13 +69,18 @@ fn linear_layers_match_plain_loops() {
         };
         let weights: Vec<_> =
             gemm::pack(depth, width, |term, column| w[term * width + column]).collect();
-        check_layer(case, width, &(0..rows * width).map(sum).collect::<Vec<_>>(), |ending, out| {
-            let (layer, run) = (
-                Layer { depth, width, groups: 1, weights: &weights, ending },
-                [gemm::multiply_row, gemm::multiply][usize::from(rows > 1)],
-            );
-            run(level, &layer, &x, &mut vec![-1; gemm::scratch_len(depth, rows)], out);
-        });
+        check_layer(
+            case,
+            width,
+            &(0..rows * width).map(sum).collect::<Vec<_>>(),
+            |requantize, out| {
+                let (layer, run) = (
+                    Layer { depth, width, groups: 1, weights: &weights, requantize },
+                    [gemm::multiply_row, gemm::multiply][usize::from(rows > 1)],
+                );
+                run(level, &layer, &x, &mut vec![-1; gemm::scratch_len(depth, rows)], out);
+            },
+        );
     });
 }
 
@@ -81,7 +89,7 @@ fn convolutions_match_plain_loops() {
     for_all(60, |case| {
         let (level, geometry, batch, groups) =
             (case.level, case.geometry_often_3x3(), case.size(1, 2), case.size(0, 3).max(1));
-        let (size, width, zero) =
+        let (size, width, zero_point) =
             ([case.size(1, 5), 8][case.size(0, 1)], case.size(1, 11), bytes(case, 1, -128)[0]);
         let (channels, columns, depth) = (groups * size, groups * width, geometry.taps() * size);
         let (data, w) = (
@@ -90,14 +98,15 @@ fn convolutions_match_plain_loops() {
         );
         let from_padding = |at: usize| {
             (0..depth)
-                .map(|term| i64::from(zero) * i64::from(w[term * columns + at % columns]))
+                .map(|term| i64::from(zero_point) * i64::from(w[term * columns + at % columns]))
                 .sum()
         };
         let mut sums: Vec<i64> =
             (0..batch * geometry.output_pixels() * columns).map(from_padding).collect();
         for (output, tap, input) in plain_taps(&geometry, batch) {
             for (c, o) in (0..size).flat_map(|c| (0..columns).map(move |o| (c, o))) {
-                let x = i64::from(data[input * channels + o / width * size + c]) - i64::from(zero);
+                let x = i64::from(data[input * channels + o / width * size + c])
+                    - i64::from(zero_point);
                 sums[output * columns + o] += x * i64::from(w[(tap * size + c) * columns + o]);
             }
         }
@@ -109,10 +118,10 @@ fn convolutions_match_plain_loops() {
                 })
             })
             .collect();
-        check_layer(case, columns, &sums, |ending, out| {
+        check_layer(case, columns, &sums, |requantize, out| {
             let (layer, images) = (
-                Layer { depth, width, groups, weights: &weights, ending },
-                Images { geometry: &geometry, data: &data, channels, zero },
+                Layer { depth, width, groups, weights: &weights, requantize },
+                Images { geometry: &geometry, data: &data, channels, zero_point },
             );
             gemm::convolve(
                 level,
@@ -129,7 +138,7 @@ fn convolutions_match_plain_loops() {
 #[test]
 fn depthwise_convolutions_match_plain_loops() {
     for_all(40, |case| {
-        let (level, geometry, batch, channels, zero) = (
+        let (level, geometry, batch, channels, zero_point) = (
             case.level,
             case.geometry_often_3x3(),
             case.size(1, 2),
@@ -144,17 +153,17 @@ fn depthwise_convolutions_match_plain_loops() {
         for (output, tap, input) in plain_taps(&geometry, batch) {
             for c in 0..channels {
                 sums[output * channels + c] += (i64::from(data[input * channels + c])
-                    - i64::from(zero))
+                    - i64::from(zero_point))
                     * i64::from(w[tap * channels + c]);
             }
         }
-        check_layer(case, channels, &sums, |ending, out| {
-            let images = Images { geometry: &geometry, data: &data, channels, zero };
+        check_layer(case, channels, &sums, |requantize, out| {
+            let images = Images { geometry: &geometry, data: &data, channels, zero_point };
             depthwise::convolve(
                 level,
                 &images,
                 &w,
-                &ending,
+                &requantize,
                 0..geometry.lines(batch),
                 &mut vec![[9; 2]; geometry.taps()],
                 out,
@@ -166,7 +175,7 @@ fn depthwise_convolutions_match_plain_loops() {
 #[test]
 fn pools_match_plain_loops() {
     for_all(40, |case| {
-        let (geometry, batch, channels, zero) =
+        let (geometry, batch, channels, zero_point) =
             (case.geometry(true), case.size(1, 2), case.size(1, 37), bytes(case, 1, -128)[0]);
         let (data, len) = (
             bytes(case, batch * geometry.input_pixels() * channels, -128),
@@ -178,7 +187,7 @@ fn pools_match_plain_loops() {
                 .for_each(|c| windows[output * channels + c].push(data[input * channels + c]));
         }
         let (images, mut out) =
-            (Images { geometry: &geometry, data: &data, channels, zero }, vec![1; len]);
+            (Images { geometry: &geometry, data: &data, channels, zero_point }, vec![1; len]);
         pool::max(case.level, &images, 0..geometry.lines(batch), &mut out);
         assert!(
             out.iter()
@@ -190,11 +199,11 @@ fn pools_match_plain_loops() {
             divisor: Divisor::WithoutPadding,
             multiplier: 3_000_000_000,
             shift: 32,
-            zero: 5,
+            zero_point: 5,
         };
         pool::average(case.level, &images, &mean, 0..geometry.lines(batch), &mut out);
         for (&found, window) in out.iter().zip(&windows) {
-            let sum: i64 = window.iter().map(|&x| i64::from(x) - i64::from(zero)).sum();
+            let sum: i64 = window.iter().map(|&x| i64::from(x) - i64::from(zero_point)).sum();
             assert_eq!(
                 found,
                 saturated(
@@ -236,10 +245,10 @@ fn sums_and_softmax_are_within_half_a_step() {
 
 #[test]
 fn numbers_go_to_the_nearest_byte_and_saturate() {
-    let coding = Coding { scale: 0.5, zero: -3 };
+    let quant = QuantParams { scale: 0.5, zero_point: -3 };
     assert_eq!(
-        [0.0, 0.3, -0.8, 1e9, f32::NEG_INFINITY, f32::NAN].map(|value| coding.encode(value)),
+        [0.0, 0.3, -0.8, 1e9, f32::NEG_INFINITY, f32::NAN].map(|value| quant.encode(value)),
         [-3, -2, -5, 127, -128, -128]
     );
-    assert!((i8::MIN..=i8::MAX).all(|byte| coding.encode(coding.decode(byte)) == byte));
+    assert!((i8::MIN..=i8::MAX).all(|byte| quant.encode(quant.decode(byte)) == byte));
 }

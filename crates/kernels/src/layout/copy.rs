@@ -1,21 +1,28 @@
 //! Copies between layouts.
 
-use super::strided::Walk;
+use shapewise_macros::precompiled;
+
+use super::strided::StridedIndex;
 use crate::gemm::packing::Matrix;
 use crate::simd::{Level, Real, Vector, dispatch};
 
-/// The length of `walk`'s innermost loop, if [`gather`] does better to run the next one inside it.
+/// The length of `strided`'s innermost loop, if [`gather`] does better to run the next one inside it.
 /// It can when it is given whole runs.
-pub fn short_run(walk: &Walk) -> Option<usize> {
-    let &[.., (rows, _), (columns, _)] = walk.loops() else { return None };
+pub fn short_run(strided: &StridedIndex) -> Option<usize> {
+    let &[.., (rows, _), (columns, _)] = strided.loops() else { return None };
     ((1..8).contains(&columns) && rows > columns).then_some(columns)
 }
 
-fn gather_short_runs<T: Copy>(from: &[T], walk: &Walk, first_run: usize, mut out: &mut [T]) {
+fn gather_short_runs<T: Copy>(
+    from: &[T],
+    strided: &StridedIndex,
+    first_run: usize,
+    mut out: &mut [T],
+) {
     /// Few enough that the output stays in the cache from one column to the next.
     const ROWS: usize = 256;
-    let [outer @ .., (columns, step)] = walk.loops() else { return };
-    let outer = Walk::new(outer);
+    let [outer @ .., (columns, step)] = strided.loops() else { return };
+    let outer = StridedIndex::new(outer);
     let mut cursor = outer.at(first_run);
     while !out.is_empty() {
         let (offset, rows) = cursor.run(ROWS.min(out.len() / columns));
@@ -42,15 +49,15 @@ fn interleave_colours<T: Copy>(planes: &[T], step: usize, pixels: &mut [[T; 3]])
     }
 }
 
-/// Fills `out` with the elements of `from` that `walk` visits, from its `first` position on.
-pub fn gather<T: Copy>(from: &[T], walk: &Walk, first: usize, mut out: &mut [T]) {
-    if let Some(run) = short_run(walk)
+/// Fills `out` with the elements of `from` that `strided` visits, from its `first` position on.
+pub fn gather<T: Copy>(from: &[T], strided: &StridedIndex, first: usize, mut out: &mut [T]) {
+    if let Some(run) = short_run(strided)
         && first.is_multiple_of(run)
         && out.len().is_multiple_of(run)
     {
-        return gather_short_runs(from, walk, first / run, out);
+        return gather_short_runs(from, strided, first / run, out);
     }
-    let (mut cursor, step) = (walk.at(first), walk.step());
+    let (mut cursor, step) = (strided.at(first), strided.step());
     while !out.is_empty() {
         let (offset, len) = cursor.run(out.len());
         let (run, rest) = out.split_at_mut(len);
@@ -67,11 +74,13 @@ pub fn gather<T: Copy>(from: &[T], walk: &Walk, first: usize, mut out: &mut [T])
 }
 
 /// Copies `from` to rows of `out` that are `out_step` apart. It is quick if `from` lies by columns.
+#[precompiled]
 pub fn transpose<E: Real>(level: Level, from: Matrix<'_, E>, out: &mut [E], out_step: usize) {
     dispatch!(level, E, transpose_with(from, out, out_step));
 }
 
 /// Transposes as many row-major matrices of `sizes` as `out` holds.
+#[precompiled]
 pub fn transpose_each<E: Real>(level: Level, sizes: [usize; 2], from: &[E], out: &mut [E]) {
     dispatch!(level, E, transpose_each_with(sizes, from, out));
 }
@@ -178,7 +187,7 @@ mod tests {
             out.fill(f32::NAN);
             gather(
                 &data,
-                &Walk::new(&[(rows, row_step), (columns, column_step)]),
+                &StridedIndex::new(&[(rows, row_step), (columns, column_step)]),
                 first,
                 &mut out[first..],
             );

@@ -2,6 +2,8 @@
 
 use core::ops::Range;
 
+use shapewise_macros::Source;
+
 /// An index that is out of range for its axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -32,7 +34,7 @@ pub fn check_indices(indices: &[i64], size: usize) -> Result<(), IndexError> {
 
 /// Indices into a tensor of `[outer, size, inner]`, which address one of `[outer, count, inner]`.
 /// A *row* is `inner` elements of the latter.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub struct Lookup {
     pub size: usize,
     pub count: usize,

@@ -2,11 +2,13 @@
 
 use core::ops::Range;
 
+use shapewise_macros::{Source, precompiled};
+
 use crate::MAX_RANK;
 use crate::simd::Real;
 
 /// Where padding comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Source)]
 pub enum Surround {
     Fill,
     Reflect,
@@ -15,7 +17,7 @@ pub enum Surround {
 }
 
 /// An axis, and what is added at each end of it. A negative amount crops.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Source)]
 pub struct Border {
     pub size: usize,
     pub before: isize,
@@ -160,6 +162,7 @@ pub fn pad<T: Copy>(frame: &Frame, fill: T, input: &[T], out: &mut [T]) {
 }
 
 /// The gradient of [`pad`]: sums each padded number of `upstream` where it came from.
+#[precompiled]
 pub fn unpad<E: Real>(frame: &Frame, upstream: &[E], out: &mut [E]) {
     let (plain, padded) = frame.lens();
     for (item, out) in out.chunks_exact_mut(plain).enumerate() {

@@ -1,6 +1,8 @@
 //! The passes of batch normalisation, over a matrix with a column per channel.
 
-use crate::reduce::{Fold, fold_columns};
+use shapewise_macros::precompiled;
+
+use crate::reduce::{Reduction, fold_columns};
 use crate::simd::{Level, Real, Vector, dispatch};
 
 /// A matrix less one number per column.
@@ -11,6 +13,7 @@ pub struct Centred<'a, E> {
 }
 
 /// Sums `a` down each column.
+#[precompiled]
 pub fn column_sums<E: Real>(level: Level, a: Centred<'_, E>, out: &mut [E]) {
     dispatch!(level, E, column_sums_with(a, out));
 }
@@ -19,7 +22,7 @@ pub fn column_sums<E: Real>(level: Level, a: Centred<'_, E>, out: &mut [E]) {
 fn column_sums_with<V: Vector>(token: V::Token, a: Centred<'_, V::Scalar>, out: &mut [V::Scalar]) {
     fold_columns(
         token,
-        Fold::Sum,
+        Reduction::Sum,
         a.values.len(),
         [a.centre],
         out,
@@ -31,6 +34,7 @@ fn column_sums_with<V: Vector>(token: V::Token, a: Centred<'_, V::Scalar>, out: 
 /// Sums `a * b` down each column.
 ///
 /// Centring before multiplying avoids the cancellation of a variance taken in one pass.
+#[precompiled]
 pub fn column_dots<E: Real>(level: Level, a: Centred<'_, E>, b: Centred<'_, E>, out: &mut [E]) {
     dispatch!(level, E, column_dots_with(a, b, out));
 }
@@ -45,7 +49,7 @@ fn column_dots_with<V: Vector>(
     let centres = [a.centre, b.centre];
     fold_columns(
         token,
-        Fold::Sum,
+        Reduction::Sum,
         a.values.len(),
         centres,
         out,
@@ -60,14 +64,22 @@ fn column_dots_with<V: Vector>(
 /// A matrix, and what each of its columns is multiplied by.
 type Term<'a, E> = (Centred<'a, E>, &'a [E]);
 
-/// Writes `shift` plus each term's matrix times its scale. Shift and scales are per column.
-pub fn affine<E: Real, const N: usize>(
-    level: Level,
-    terms: [Term<'_, E>; N],
-    shift: &[E],
-    out: &mut [E],
-) {
-    dispatch!(level, E, affine_with::<N>(&terms, shift, out));
+/// Writes `shift` plus each term's matrix times its scale. Shift and scales are per column. There are one or two terms.
+#[inline(always)]
+pub fn affine<E: Real>(level: Level, terms: &[Term<'_, E>], shift: &[E], out: &mut [E]) {
+    #[precompiled]
+    fn one<E: Real>(level: Level, terms: [Term<'_, E>; 1], shift: &[E], out: &mut [E]) {
+        dispatch!(level, E, affine_with::<1>(&terms, shift, out));
+    }
+    #[precompiled]
+    fn two<E: Real>(level: Level, terms: [Term<'_, E>; 2], shift: &[E], out: &mut [E]) {
+        dispatch!(level, E, affine_with::<2>(&terms, shift, out));
+    }
+    match *terms {
+        [term] => one(level, [term], shift, out),
+        [first, second] => two(level, [first, second], shift, out),
+        _ => unreachable!("there are one or two terms"),
+    }
 }
 
 #[inline(always)]
@@ -136,7 +148,7 @@ mod tests {
             column_dots(case.level, a, b, &mut out);
             case.assert_close(&out, &dots);
             let mut out = vec![f32::NAN; rows * width];
-            affine(case.level, [(a, &a_scale), (b, &b_scale)], &shift, &mut out);
+            affine(case.level, &[(a, &a_scale), (b, &b_scale)], &shift, &mut out);
             case.assert_close(&out, &sums);
         });
     }

@@ -2,8 +2,10 @@
 
 use num_traits::{Float, Zero};
 
+use shapewise_macros::precompiled;
+
 use crate::reduce::row::Row;
-use crate::reduce::{Fold, scaled_norm};
+use crate::reduce::{Reduction, scaled_norm};
 use crate::simd::{Level, Real, Vector, dispatch};
 
 #[derive(Clone, Copy, Debug)]
@@ -40,7 +42,7 @@ fn moments<V: Vector>(
     if rows.centred {
         let first = V::splat(token, x[0]);
         let sum = row.fold(
-            Fold::Sum,
+            Reduction::Sum,
             [x],
             #[inline(always)]
             |[x]| x - first,
@@ -50,7 +52,7 @@ fn moments<V: Vector>(
     let mean = Mean(V::splat(token, centre[0]), V::splat(token, centre[1]));
     // The mean of the squares less the square of the mean would cancel.
     let squares = row.fold(
-        Fold::Sum,
+        Reduction::Sum,
         [x],
         #[inline(always)]
         |[x]| mean.taken_off(x) * mean.taken_off(x),
@@ -63,6 +65,7 @@ fn moments<V: Vector>(
 }
 
 /// `bias` has one number per column, or none. There is none without a weight.
+#[precompiled]
 pub fn normalise<E: Real>(level: Level, rows: Rows<'_, E>, bias: &[E], x: &[E], out: &mut [E]) {
     dispatch!(level, E, normalise_with(rows, bias, x, out));
 }
@@ -103,6 +106,7 @@ fn normalise_with<V: Vector>(
 
 /// From `x` and the output's gradient, writes that of `x`. If there is a weight, it also writes the
 /// terms whose column sums are the weight's gradient.
+#[precompiled]
 pub fn gradients<E: Real>(
     level: Level,
     rows: Rows<'_, E>,
@@ -140,7 +144,7 @@ fn gradients_with<V: Vector>(
         };
         let sum = if rows.centred {
             row.fold(
-                Fold::Sum,
+                Reduction::Sum,
                 [g],
                 #[inline(always)]
                 |[g]| g,
@@ -149,7 +153,7 @@ fn gradients_with<V: Vector>(
             Zero::zero()
         };
         let dot = row.fold(
-            Fold::Sum,
+            Reduction::Sum,
             [x, g],
             #[inline(always)]
             |[x, g]| mean.taken_off(x) * g,

@@ -1,23 +1,30 @@
 //! The positions of maxima in irregular windows, and moving numbers to and from positions.
 //!
-//! A *winner* is a pixel of its own image. As in PyTorch, the first of equal numbers wins, and so
+//! An argmax index is a pixel of its own image. As in PyTorch, the first of equal numbers wins, and so
 //! does the last NaN.
 
 use core::ops::Range;
 
+use shapewise_macros::{Source, precompiled};
+
 use crate::simd::{Level, Real, Vector, dispatch};
 
-/// The winner of a window that covers only padding.
-pub const NO_WINNER: i32 = -1;
+/// The argmax of a window that covers only padding.
+pub const NO_ARGMAX: i32 = -1;
 
 /// The sizes of an image before and after a pool, as the last of three axes.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub struct Regions {
     pub input: [usize; 3],
     pub output: [usize; 3],
 }
 
 impl Regions {
+    /// About how long a pool takes for `len` outputs.
+    pub fn cost(&self, len: usize) -> usize {
+        (len / self.output_pixels()).saturating_mul(self.input_pixels()).saturating_add(len)
+    }
+
     pub fn input_pixels(&self) -> usize {
         self.input.iter().product()
     }
@@ -34,16 +41,17 @@ pub fn adaptive_window(input: usize, output: usize, position: usize) -> Range<us
     (position * input / output) as usize..((position + 1) * input).div_ceil(output) as usize
 }
 
-/// The winners of an adaptive pool, for output lines from `first_line` on, counted through the batch.
+/// The argmax indices of an adaptive pool, for output lines from `first_line` on, counted through the batch.
+#[precompiled]
 pub fn adaptive<E: Real>(
     level: Level,
     regions: &Regions,
     first_line: usize,
     channels: usize,
     input: &[E],
-    winners: &mut [i32],
+    argmax: &mut [i32],
 ) {
-    dispatch!(level, E, adaptive_with(regions, first_line, channels, input, winners));
+    dispatch!(level, E, adaptive_with(regions, first_line, channels, input, argmax));
 }
 
 #[inline(always)]
@@ -53,11 +61,11 @@ fn adaptive_with<V: Vector>(
     first_line: usize,
     channels: usize,
     input: &[V::Scalar],
-    winners: &mut [i32],
+    argmax: &mut [i32],
 ) {
     let ([_, height, width], [planes, rows, columns]) = (regions.input, regions.output);
     let window = |axis: usize, at| adaptive_window(regions.input[axis], regions.output[axis], at);
-    for (line, winners) in (first_line..).zip(winners.chunks_exact_mut(columns * channels)) {
+    for (line, argmax) in (first_line..).zip(argmax.chunks_exact_mut(columns * channels)) {
         let image = &input[line / rows / planes * regions.input_pixels() * channels..];
         let (zs, ys) = (window(0, line / rows % planes), window(1, line % rows));
         for column in 0..columns {
@@ -78,30 +86,30 @@ fn adaptive_with<V: Vector>(
                     }
                 }
                 // Spare lanes land on the next pixel, which is written later.
-                V::store_some_indices(at, &mut winners[column * channels + channel..]);
+                V::store_some_indices(at, &mut argmax[column * channels + channel..]);
             }
         }
     }
 }
 
-/// The winners of a fractional pool, for planes that are stored one by one.
+/// The argmax indices of a fractional pool, for planes that are stored one by one.
 ///
 /// Each plane has a number from 0 to 1 for each of its `axes`, which shifts its windows. They are in
 /// PyTorch's order: that of the axes, except that a 2d pool has the width's first.
+#[precompiled]
 pub fn fractional<E: Real>(
     regions: &Regions,
     kernel: [usize; 3],
     axes: usize,
     samples: &[E],
     input: &[E],
-    winners: &mut [i32],
+    argmax: &mut [i32],
 ) {
     /// Windows of a row that are worked on together, which the compiler does without branches.
     const BLOCK: usize = 8;
     let ([_, height, width], [planes, rows, columns]) = (regions.input, regions.output);
     let images = input.chunks_exact(regions.input_pixels()).zip(samples.chunks_exact(axes));
-    for ((image, samples), winners) in images.zip(winners.chunks_exact_mut(regions.output_pixels()))
-    {
+    for ((image, samples), argmax) in images.zip(argmax.chunks_exact_mut(regions.output_pixels())) {
         let samples = match *samples {
             [z, y, x] => [z, y, x],
             [x, y] => [E::zero(), y, x],
@@ -125,7 +133,7 @@ pub fn fractional<E: Real>(
             let lefts: [i32; BLOCK] =
                 core::array::from_fn(|column| x(first_column + column) as i32);
             let lines = (0..planes).flat_map(|plane| (0..rows).map(move |row| (plane, row)));
-            for ((plane, row), winners) in lines.zip(winners.chunks_exact_mut(columns)) {
+            for ((plane, row), argmax) in lines.zip(argmax.chunks_exact_mut(columns)) {
                 let start = (z(plane) * height + y(row)) * width;
                 let (mut best, mut at) = ([E::neg_infinity(); BLOCK], [start as i32; BLOCK]);
                 for z in 0..kernel[0] {
@@ -140,7 +148,7 @@ pub fn fractional<E: Real>(
                         }
                     }
                 }
-                for (column, winner) in winners[first_column..].iter_mut().take(BLOCK).enumerate() {
+                for (column, winner) in argmax[first_column..].iter_mut().take(BLOCK).enumerate() {
                     *winner = at[column] + lefts[column];
                 }
             }
@@ -148,51 +156,51 @@ pub fn fractional<E: Real>(
     }
 }
 
-/// Calls `visit` with each element of one pooled image, and with its winner's in the full image.
+/// Calls `visit` with each element of one pooled image, and with its argmax's in the full image.
 #[inline(always)]
 fn for_each<I: Copy + Into<i64>>(
     channels: usize,
-    winners: &[I],
+    argmax: &[I],
     mut visit: impl FnMut(usize, Option<usize>),
 ) {
     let mut channel = 0;
-    for (index, &winner) in winners.iter().enumerate() {
+    for (index, &winner) in argmax.iter().enumerate() {
         visit(index, usize::try_from(winner.into()).ok().map(|pixel| pixel * channels + channel));
         channel = if channel + 1 == channels { 0 } else { channel + 1 };
     }
 }
 
-/// Reads one image at each winner. A window that has none gives `missing`.
+/// Reads one image at each argmax. A window that has none gives `missing`.
 pub fn read<E: Real, I: Copy + Into<i64>>(
     channels: usize,
-    winners: &[I],
+    argmax: &[I],
     missing: E,
     image: &[E],
     out: &mut [E],
 ) {
-    for_each(channels, winners, |index, at| out[index] = at.map_or(missing, |at| image[at]));
+    for_each(channels, argmax, |index, at| out[index] = at.map_or(missing, |at| image[at]));
 }
 
-/// Makes one image of zeros, and adds each of `values` at its winner.
+/// Makes one image of zeros, and adds each of `values` at its argmax.
 pub fn add<E: Real, I: Copy + Into<i64>>(
     channels: usize,
-    winners: &[I],
+    argmax: &[I],
     values: &[E],
     out: &mut [E],
 ) {
     out.fill(E::zero());
-    for_each(channels, winners, |index, at| at.into_iter().for_each(|at| out[at] += values[index]));
+    for_each(channels, argmax, |index, at| at.into_iter().for_each(|at| out[at] += values[index]));
 }
 
 /// [`add`], but the last value for a pixel replaces the others.
 pub fn write<E: Real, I: Copy + Into<i64>>(
     channels: usize,
-    winners: &[I],
+    argmax: &[I],
     values: &[E],
     out: &mut [E],
 ) {
     out.fill(E::zero());
-    for_each(channels, winners, |index, at| at.into_iter().for_each(|at| out[at] = values[index]));
+    for_each(channels, argmax, |index, at| at.into_iter().for_each(|at| out[at] = values[index]));
 }
 
 #[cfg(test)]
@@ -202,13 +210,13 @@ mod tests {
 
     #[test]
     fn overlapping_windows_add_up_at_their_winner() {
-        let (winners, mut out) = ([2, 0, 2, NO_WINNER], [7.0; 6]);
-        write(2, &winners, &[1.0, 2.0, 3.0, 4.0], &mut out);
+        let (argmax, mut out) = ([2, 0, 2, NO_ARGMAX], [7.0; 6]);
+        write(2, &argmax, &[1.0, 2.0, 3.0, 4.0], &mut out);
         assert_eq!(out, [0.0, 2.0, 0.0, 0.0, 3.0, 0.0]);
-        add(2, &winners, &[1.0, 2.0, 3.0, 4.0], &mut out);
+        add(2, &argmax, &[1.0, 2.0, 3.0, 4.0], &mut out);
         assert_eq!(out, [0.0, 2.0, 0.0, 0.0, 4.0, 0.0]);
         let mut back = [7.0; 4];
-        read(2, &winners, -1.0, &out, &mut back);
+        read(2, &argmax, -1.0, &out, &mut back);
         assert_eq!(back, [4.0, 2.0, 4.0, -1.0]);
     }
 
@@ -240,9 +248,9 @@ mod tests {
                 };
                 (0..pixels).filter(overlaps).reduce(better).unwrap() as i32
             };
-            let mut winners = vec![-7; 2 * regions.output_pixels() * channels];
-            adaptive(case.level, &regions, 0, channels, &x, &mut winners);
-            assert_eq!(winners, (0..winners.len()).map(winner).collect::<Vec<_>>());
+            let mut argmax = vec![-7; 2 * regions.output_pixels() * channels];
+            adaptive(case.level, &regions, 0, channels, &x, &mut argmax);
+            assert_eq!(argmax, (0..argmax.len()).map(winner).collect::<Vec<_>>());
         });
     }
 }

@@ -6,7 +6,7 @@ use crate::conv::geometry::{Geometry, Patch};
 use crate::simd::{Vector, unrolled};
 
 /// What to make of a window, for a vector of channels at a time.
-pub trait WindowFold<V: Vector> {
+pub trait WindowReduction<V: Vector> {
     type State: Copy;
     /// Whether twice the usual bundle of states fits in the registers, and is quicker.
     const WANTS_DOUBLE: bool = true;
@@ -51,7 +51,7 @@ const BUNDLE: usize = 4;
 
 /// Folds every window of `lines`.
 #[inline(always)]
-pub fn sweep<V: Vector, F: WindowFold<V>>(
+pub fn window_reduce<V: Vector, F: WindowReduction<V>>(
     token: V::Token,
     geometry: &Geometry,
     lines: Range<usize>,
@@ -132,7 +132,7 @@ impl<V: Vector> Source<'_, V> {
         patch: &Patch<'_>,
         position: usize,
         channel: usize,
-        fold: &mut impl WindowFold<V>,
+        fold: &mut impl WindowReduction<V>,
     ) {
         let Self { token, input, channels, stride } = *self;
         let (pixel_step, channel_step) = if WIDE || N == 1 { (0, V::LANES) } else { (stride, 0) };

@@ -2,12 +2,15 @@
 
 use core::ops::Range;
 
-use super::argmax::NO_WINNER;
-use super::window_reduce::{Place, WindowFold, sweep};
+use shapewise_macros::{Source, precompiled};
+
+use super::argmax::NO_ARGMAX;
+use super::window_reduce::{Place, WindowReduction, window_reduce};
 use crate::conv::geometry::{Geometry, Patch};
 use crate::simd::{Level, Real, Vector, dispatch};
 
 /// Writes `lines` of the output. NaN wins.
+#[precompiled]
 pub fn max<E: Real>(
     level: Level,
     geometry: &Geometry,
@@ -16,21 +19,22 @@ pub fn max<E: Real>(
     input: &[E],
     out: &mut [E],
 ) {
-    let fold = &mut Max::<E, false> { channels, out, winners: &mut [] };
+    let fold = &mut Max::<E, false> { channels, out, argmax: &mut [] };
     dispatch!(level, E, max_with::<false>(geometry, lines, input, fold));
 }
 
-/// [`max`], with each window's [winner](super::argmax). For those alone, `out` is empty.
-pub fn max_and_winners<E: Real>(
+/// [`max`], with each window's [argmax](super::argmax). For those alone, `out` is empty.
+#[precompiled]
+pub fn max_and_argmax<E: Real>(
     level: Level,
     geometry: &Geometry,
     lines: Range<usize>,
     channels: usize,
     input: &[E],
     out: &mut [E],
-    winners: &mut [i32],
+    argmax: &mut [i32],
 ) {
-    let fold = &mut Max::<E, true> { channels, out, winners };
+    let fold = &mut Max::<E, true> { channels, out, argmax };
     dispatch!(level, E, max_with::<true>(geometry, lines, input, fold));
 }
 
@@ -42,7 +46,7 @@ fn max_with<V: Vector, const WINNERS: bool>(
     input: &[V::Scalar],
     fold: &mut Max<'_, V::Scalar, WINNERS>,
 ) {
-    sweep::<V, _>(token, geometry, lines, fold.channels, input, fold);
+    window_reduce::<V, _>(token, geometry, lines, fold.channels, input, fold);
 }
 
 /// `out` from `at` on: exactly one vector if that is known to fit, which saves the code for less.
@@ -54,15 +58,15 @@ fn from_on<V: Vector, T, const WHOLE: bool>(out: &mut [T], at: usize) -> &mut [T
 struct Max<'a, E, const WINNERS: bool> {
     channels: usize,
     out: &'a mut [E],
-    winners: &'a mut [i32],
+    argmax: &'a mut [i32],
 }
 
 #[inline(always)]
 fn winner<V: Vector>(token: V::Token, place: Place) -> V::Indices {
-    V::splat_index(token, place.pixel.map_or(NO_WINNER, |pixel| pixel as i32))
+    V::splat_index(token, place.pixel.map_or(NO_ARGMAX, |pixel| pixel as i32))
 }
 
-impl<V: Vector, const WINNERS: bool> WindowFold<V> for Max<'_, V::Scalar, WINNERS> {
+impl<V: Vector, const WINNERS: bool> WindowReduction<V> for Max<'_, V::Scalar, WINNERS> {
     type State = (V, V::Indices);
     const WANTS_DOUBLE: bool = !WINNERS;
 
@@ -90,14 +94,14 @@ impl<V: Vector, const WINNERS: bool> WindowFold<V> for Max<'_, V::Scalar, WINNER
         if WINNERS {
             V::store_some_indices(
                 at,
-                from_on::<V, _, WHOLE>(self.winners, position * self.channels + channel),
+                from_on::<V, _, WHOLE>(self.argmax, position * self.channels + channel),
             );
         }
     }
 }
 
 /// What an average pool divides each window's sum by.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Source)]
 #[non_exhaustive]
 #[doc(alias = "count_include_pad", alias = "divisor_override")]
 pub enum Divisor {
@@ -122,6 +126,7 @@ impl Divisor {
 }
 
 /// Writes `lines` of the output.
+#[precompiled]
 pub fn average<E: Real>(
     level: Level,
     geometry: &Geometry,
@@ -145,7 +150,7 @@ fn average_with<V: Vector>(
     out: &mut [V::Scalar],
 ) {
     let fold = &mut Average { channels, divisor, taps: V::zero(token), out };
-    sweep(token, geometry, lines, channels, input, fold);
+    window_reduce(token, geometry, lines, channels, input, fold);
 }
 
 struct Average<'a, V: Vector> {
@@ -155,7 +160,7 @@ struct Average<'a, V: Vector> {
     out: &'a mut [V::Scalar],
 }
 
-impl<V: Vector> WindowFold<V> for Average<'_, V> {
+impl<V: Vector> WindowReduction<V> for Average<'_, V> {
     type State = V;
 
     #[inline(always)]
@@ -181,6 +186,7 @@ impl<V: Vector> WindowFold<V> for Average<'_, V> {
 }
 
 /// The gradient of [`average`] for whole images: shares each number of `upstream` out over `out`.
+#[precompiled]
 pub fn add_shares<E: Real>(
     level: Level,
     geometry: &Geometry,
@@ -239,23 +245,23 @@ mod tests {
                 (0..batch * pixels * channels).map(|_| choices[case.size(0, 8)]).collect();
 
             let (mut y, mut expected) =
-                (vec![f64::NEG_INFINITY; batch * len], vec![NO_WINNER; batch * len]);
+                (vec![f64::NEG_INFINITY; batch * len], vec![NO_ARGMAX; batch * len]);
             for (output, _, input) in plain_taps(&geometry, batch) {
                 for c in 0..channels {
                     let (value, at) = (f64::from(x[input * channels + c]), output * channels + c);
-                    if expected[at] == NO_WINNER || value > y[at] || value.is_nan() {
+                    if expected[at] == NO_ARGMAX || value > y[at] || value.is_nan() {
                         (y[at], expected[at]) = (value, (input % pixels) as i32);
                     }
                 }
             }
-            let (mut out, mut winners) = (vec![7.0; y.len()], vec![7; y.len()]);
+            let (mut out, mut argmax) = (vec![7.0; y.len()], vec![7; y.len()]);
             let lines = 0..geometry.lines(batch);
             max(case.level, &geometry, lines.clone(), channels, &x, &mut out);
             case.assert_close(&out, &y);
             out.fill(7.0);
-            max_and_winners(case.level, &geometry, lines, channels, &x, &mut out, &mut winners);
+            max_and_argmax(case.level, &geometry, lines, channels, &x, &mut out, &mut argmax);
             case.assert_close(&out, &y);
-            assert_eq!(winners, expected);
+            assert_eq!(argmax, expected);
         });
     }
 

@@ -1,18 +1,20 @@
 //! Sums, products, maxima and minima along the rows or down the columns of a matrix.
 
+use shapewise_macros::{Source, precompiled};
+
 use super::row::Row;
 use crate::simd::{Level, Real, Vector, dispatch};
 
 /// A way to fold numbers into one. NaN wins every maximum and minimum.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fold {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Source)]
+pub enum Reduction {
     Sum,
     Product,
     Max,
     Min,
 }
 
-impl Fold {
+impl Reduction {
     /// The result for no numbers.
     #[inline(always)]
     pub(crate) fn identity(self) -> f64 {
@@ -35,24 +37,24 @@ impl Fold {
     }
 }
 
-/// Evaluates `$code` with `$fold` as a constant, so that no loop tests it.
+/// Evaluates `$code` with `$reduction` as a constant, so that no loop tests it.
 macro_rules! specialise {
-    (|$fold:ident| $code:expr) => {
-        match $fold {
-            Fold::Sum => {
-                let $fold = Fold::Sum;
+    (|$reduction:ident| $code:expr) => {
+        match $reduction {
+            Reduction::Sum => {
+                let $reduction = Reduction::Sum;
                 $code
             }
-            Fold::Product => {
-                let $fold = Fold::Product;
+            Reduction::Product => {
+                let $reduction = Reduction::Product;
                 $code
             }
-            Fold::Max => {
-                let $fold = Fold::Max;
+            Reduction::Max => {
+                let $reduction = Reduction::Max;
                 $code
             }
-            Fold::Min => {
-                let $fold = Fold::Min;
+            Reduction::Min => {
+                let $reduction = Reduction::Min;
                 $code
             }
         }
@@ -65,28 +67,40 @@ const CHAINS: usize = 4;
 const BLOCK: usize = 64;
 
 /// Folds the middle axis of `input`, which is `[outer, len, inner]`.
-pub fn middle<E: Real>(level: Level, fold: Fold, input: &[E], inner: usize, out: &mut [E]) {
+#[precompiled]
+pub fn middle<E: Real>(
+    level: Level,
+    reduction: Reduction,
+    input: &[E],
+    inner: usize,
+    out: &mut [E],
+) {
     if inner == 1 {
-        return rows(level, fold, input, out);
+        return rows(level, reduction, input, out);
     }
     let block = input.len() / (out.len() / inner);
     for (index, out) in out.chunks_exact_mut(inner).enumerate() {
-        columns(level, fold, &input[index * block..][..block], out);
+        columns(level, reduction, &input[index * block..][..block], out);
     }
 }
 
 /// Folds each row of `input` into one element of `out`.
-fn rows<E: Real>(level: Level, fold: Fold, input: &[E], out: &mut [E]) {
-    dispatch!(level, E, rows_with(fold, input, out));
+fn rows<E: Real>(level: Level, reduction: Reduction, input: &[E], out: &mut [E]) {
+    dispatch!(level, E, rows_with(reduction, input, out));
 }
 
 #[inline(always)]
-fn rows_with<V: Vector>(token: V::Token, fold: Fold, input: &[V::Scalar], out: &mut [V::Scalar]) {
+fn rows_with<V: Vector>(
+    token: V::Token,
+    reduction: Reduction,
+    input: &[V::Scalar],
+    out: &mut [V::Scalar],
+) {
     let len = input.len().checked_div(out.len()).unwrap_or(0);
     let row = Row::<V>::new(token, len);
-    specialise!(|fold| for (index, out) in out.iter_mut().enumerate() {
+    specialise!(|reduction| for (index, out) in out.iter_mut().enumerate() {
         *out = row.fold(
-            fold,
+            reduction,
             [&input[index * len..][..len]],
             #[inline(always)]
             |[x]| x,
@@ -98,48 +112,50 @@ fn rows_with<V: Vector>(token: V::Token, fold: Fold, input: &[V::Scalar], out: &
 #[inline(always)]
 pub(crate) fn fold_terms<V: Vector>(
     token: V::Token,
-    fold: Fold,
+    reduction: Reduction,
     count: usize,
     term: impl Fn(usize) -> V,
 ) -> V {
-    let identity = V::splat(token, V::Scalar::of(fold.identity()));
+    let identity = V::splat(token, V::Scalar::of(reduction.identity()));
     let mut total = identity;
     for start in (0..count).step_by(BLOCK * CHAINS) {
         let end = count.min(start + BLOCK * CHAINS);
         let (mut chains, mut index) = ([identity; CHAINS], start);
         while index + CHAINS <= end {
             for chain in &mut chains {
-                *chain = fold.apply(*chain, term(index));
+                *chain = reduction.apply(*chain, term(index));
                 index += 1;
             }
         }
         for index in index..end {
-            chains[0] = fold.apply(chains[0], term(index));
+            chains[0] = reduction.apply(chains[0], term(index));
         }
         let [a, b, c, d] = chains;
-        total = fold.apply(total, fold.apply(fold.apply(a, b), fold.apply(c, d)));
+        total =
+            reduction.apply(total, reduction.apply(reduction.apply(a, b), reduction.apply(c, d)));
     }
     total
 }
 
 /// Folds each column of `input` into one element of `out`.
-pub fn columns<E: Real>(level: Level, fold: Fold, input: &[E], out: &mut [E]) {
-    dispatch!(level, E, columns_with(fold, input, out));
+#[precompiled]
+pub fn columns<E: Real>(level: Level, reduction: Reduction, input: &[E], out: &mut [E]) {
+    dispatch!(level, E, columns_with(reduction, input, out));
 }
 
 #[inline(always)]
 fn columns_with<V: Vector>(
     token: V::Token,
-    fold: Fold,
+    reduction: Reduction,
     input: &[V::Scalar],
     out: &mut [V::Scalar],
 ) {
     if out.len() >= WIDE {
-        return specialise!(|fold| fold_wide::<V>(token, fold, input, out));
+        return specialise!(|reduction| fold_wide::<V>(token, reduction, input, out));
     }
-    specialise!(|fold| fold_columns(
+    specialise!(|reduction| fold_columns(
         token,
-        fold,
+        reduction,
         input.len(),
         [],
         out,
@@ -165,8 +181,13 @@ pub fn scaled_norm<E: Real>(len: usize, term: &dyn Fn(usize) -> E) -> E {
 
 /// Folds eight rows at a time into `out`.
 #[inline(always)]
-fn fold_wide<V: Vector>(token: V::Token, fold: Fold, input: &[V::Scalar], out: &mut [V::Scalar]) {
-    let (width, identity) = (out.len(), V::Scalar::of(fold.identity()));
+fn fold_wide<V: Vector>(
+    token: V::Token,
+    reduction: Reduction,
+    input: &[V::Scalar],
+    out: &mut [V::Scalar],
+) {
+    let (width, identity) = (out.len(), V::Scalar::of(reduction.identity()));
     out.fill(identity);
     for band in input.chunks(8 * width) {
         // It may overlap the vector before it, and so is read before that is written.
@@ -180,14 +201,15 @@ fn fold_wide<V: Vector>(token: V::Token, fold: Fold, input: &[V::Scalar], out: &
                     let lanes = unsafe {
                         band.get_unchecked(row * width + at..row * width + at + V::LANES)
                     };
-                    total = fold.apply(total, V::load(token, lanes));
+                    total = reduction.apply(total, V::load(token, lanes));
                 }
             } else {
                 for start in (at..band.len()).step_by(width) {
-                    total = fold.apply(total, V::load(token, &band[start..]));
+                    total = reduction.apply(total, V::load(token, &band[start..]));
                 }
             }
-            fold.apply(if is_last { last } else { V::load(token, &out[at..]) }, total)
+            reduction
+                .apply(if is_last { last } else { V::load(token, &out[at..]) }, total)
                 .store(&mut out[at..]);
         }
     }
@@ -200,7 +222,7 @@ fn fold_wide<V: Vector>(token: V::Token, fold: Fold, input: &[V::Scalar], out: &
 #[inline(always)]
 pub(crate) fn fold_columns<V: Vector, const N: usize>(
     token: V::Token,
-    fold: Fold,
+    reduction: Reduction,
     len: usize,
     per_column: [&[V::Scalar]; N],
     out: &mut [V::Scalar],
@@ -209,7 +231,7 @@ pub(crate) fn fold_columns<V: Vector, const N: usize>(
     /// Elements per band of rows: few enough to stay in the L1 cache from column to column.
     const BAND: usize = 4096;
     let width = out.len();
-    out.fill(V::Scalar::of(fold.identity()));
+    out.fill(V::Scalar::of(reduction.identity()));
     let Some(rows) = len.checked_div(width) else { return };
     let band = (BAND / width).max(2 * CHAINS);
     for first in (0..rows).step_by(band) {
@@ -220,12 +242,14 @@ pub(crate) fn fold_columns<V: Vector, const N: usize>(
             }
             let part = fold_terms(
                 token,
-                fold,
+                reduction,
                 count,
                 #[inline(always)]
                 |row| term((first + row) * width + column, constants),
             );
-            fold.apply(V::load_some(token, &out[column..]), part).store_some(&mut out[column..]);
+            reduction
+                .apply(V::load_some(token, &out[column..]), part)
+                .store_some(&mut out[column..]);
         }
     }
 }
@@ -235,13 +259,13 @@ mod tests {
     use super::*;
     use crate::testing::for_all;
 
-    fn plain(fold: Fold, values: impl Iterator<Item = f32>) -> f64 {
-        values.map(f64::from).fold(fold.identity(), |a, b| match fold {
+    fn plain(reduction: Reduction, values: impl Iterator<Item = f32>) -> f64 {
+        values.map(f64::from).fold(reduction.identity(), |a, b| match reduction {
             _ if a.is_nan() || b.is_nan() => f64::NAN,
-            Fold::Sum => a + b,
-            Fold::Product => a * b,
-            Fold::Max => a.max(b),
-            Fold::Min => a.min(b),
+            Reduction::Sum => a + b,
+            Reduction::Product => a * b,
+            Reduction::Max => a.max(b),
+            Reduction::Min => a.min(b),
         })
     }
 
@@ -254,13 +278,13 @@ mod tests {
             let mut input = case.values(height * width);
             input.iter_mut().for_each(|value| *value += 0.25);
             input[case.size(0, height * width - 1)] = f32::NAN;
-            for fold in [Fold::Sum, Fold::Product, Fold::Max, Fold::Min] {
+            for reduction in [Reduction::Sum, Reduction::Product, Reduction::Max, Reduction::Min] {
                 let (mut by_row, mut by_column) = (vec![7.0; height], vec![7.0; width]);
-                rows(case.level, fold, &input, &mut by_row);
-                columns(case.level, fold, &input, &mut by_column);
-                let row = |row: &[f32]| plain(fold, row.iter().copied());
+                rows(case.level, reduction, &input, &mut by_row);
+                columns(case.level, reduction, &input, &mut by_column);
+                let row = |row: &[f32]| plain(reduction, row.iter().copied());
                 let column =
-                    |column| plain(fold, input.iter().copied().skip(column).step_by(width));
+                    |column| plain(reduction, input.iter().copied().skip(column).step_by(width));
                 case.assert_close(&by_row, &input.chunks(width).map(row).collect::<Vec<_>>());
                 case.assert_close(&by_column, &(0..width).map(column).collect::<Vec<_>>());
             }

@@ -2,13 +2,15 @@
 
 use num_traits::Float;
 
+use shapewise_macros::{Source, precompiled};
+
 use super::row::Row;
-use super::{Fold, scaled_norm};
+use super::{Reduction, scaled_norm};
 use crate::simd::{Level, Real, Single, Vector, dispatch};
 
 /// What is measured of two rows `a` and `b`. All but the last are norms of `a - b`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Measure {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Source)]
+pub enum Metric {
     Nonzero,
     Manhattan,
     Euclidean,
@@ -25,21 +27,22 @@ pub fn least_exact_sum<E: Float>() -> E {
 }
 
 /// Measures `row` against each of the rows of `others`, of which `out` has one element each.
-pub fn measure<E: Real>(
+#[precompiled]
+pub fn distances<E: Real>(
     level: Level,
-    measure: Measure,
+    metric: Metric,
     power: E,
     row: &[E],
     others: &[E],
     out: &mut [E],
 ) {
-    dispatch!(level, E, measure_with(measure, power, row, others, out));
+    dispatch!(level, E, distances_with(metric, power, row, others, out));
 }
 
 #[inline(always)]
-fn measure_with<V: Vector>(
+fn distances_with<V: Vector>(
     token: V::Token,
-    measure: Measure,
+    metric: Metric,
     power: V::Scalar,
     row: &[V::Scalar],
     others: &[V::Scalar],
@@ -51,26 +54,26 @@ fn measure_with<V: Vector>(
         macro_rules! fold {
             ($fold:ident, |$a:ident, $b:ident| $term:expr) => {
                 vectors.fold(
-                    Fold::$fold,
+                    Reduction::$fold,
                     rows,
                     #[inline(always)]
                     |[$a, $b]| $term,
                 )
             };
         }
-        *out = match measure {
-            Measure::Nonzero => {
+        *out = match metric {
+            Metric::Nonzero => {
                 fold!(Sum, |a, b| V::select(a.equals(b), a.constant(0.0), a.constant(1.0)))
             }
-            Measure::Manhattan => fold!(Sum, |a, b| (a - b).abs()),
-            Measure::Euclidean => match fold!(Sum, |a, b| (a - b) * (a - b)) {
+            Metric::Manhattan => fold!(Sum, |a, b| (a - b).abs()),
+            Metric::Euclidean => match fold!(Sum, |a, b| (a - b) * (a - b)) {
                 sum if sum.is_infinite() || sum < least_exact_sum() => {
                     scaled_norm(row.len(), &|at| rows[0][at] - rows[1][at])
                 }
                 sum => sum.sqrt(),
             },
-            Measure::Largest => Single(fold!(Max, |a, b| (a - b).abs())).relu().0,
-            Measure::Power => {
+            Metric::Largest => Single(fold!(Max, |a, b| (a - b).abs())).relu().0,
+            Metric::Power => {
                 // Divided by the largest, no power overflows.
                 let largest = fold!(Max, |a, b| (a - b).abs());
                 let scale = if largest.is_normal() { largest } else { num_traits::One::one() };
@@ -78,7 +81,7 @@ fn measure_with<V: Vector>(
                 let sum = fold!(Sum, |a, b| ((a - b).abs() / divisor).pow(exponent));
                 Single(sum).pow(Single(power.recip())).0 * scale
             }
-            Measure::LogSumExp => match fold!(Max, |a, b| a + b) {
+            Metric::LogSumExp => match fold!(Max, |a, b| a + b) {
                 largest if !largest.is_finite() => largest,
                 largest => {
                     let sum = fold!(Sum, |a, b| (a + b - V::splat(token, largest)).exp());
@@ -110,20 +113,20 @@ mod tests {
                     row.iter().zip(other).map(|(&a, &b)| (a.into(), b.into())).collect()
                 };
                 let mut out = vec![f32::NAN; count];
-                measure(case.level, kind, 1.5, &row, &others, &mut out);
+                distances(case.level, kind, 1.5, &row, &others, &mut out);
                 case.assert_close(
                     &out,
                     &others.chunks(len).map(terms).map(plain).collect::<Vec<_>>(),
                 );
             };
-            check(Measure::Nonzero, &|terms| terms.iter().filter(|(a, b)| a != b).count() as f64);
-            check(Measure::Manhattan, &norm(1.0));
-            check(Measure::Euclidean, &norm(2.0));
-            check(Measure::Power, &norm(1.5));
-            check(Measure::Largest, &|terms| {
+            check(Metric::Nonzero, &|terms| terms.iter().filter(|(a, b)| a != b).count() as f64);
+            check(Metric::Manhattan, &norm(1.0));
+            check(Metric::Euclidean, &norm(2.0));
+            check(Metric::Power, &norm(1.5));
+            check(Metric::Largest, &|terms| {
                 terms.iter().map(|(a, b)| (a - b).abs()).fold(0.0, f64::max)
             });
-            check(Measure::LogSumExp, &|terms| {
+            check(Metric::LogSumExp, &|terms| {
                 terms.iter().map(|(a, b)| (a + b).exp()).sum::<f64>().ln()
             });
         });

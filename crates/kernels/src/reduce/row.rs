@@ -1,6 +1,6 @@
 //! A row of numbers as whole vectors, for kernels that pass over each row a few times.
 
-use super::{Fold, fold_terms};
+use super::{Reduction, fold_terms};
 use crate::simd::{MAX_LANES, Single, Vector};
 
 /// The vectors of a row of `len` numbers, each named by its offset.
@@ -35,7 +35,7 @@ impl<V: Vector> Row<V> {
     #[inline(always)]
     pub fn fold<const N: usize>(
         self,
-        fold: Fold,
+        fold: Reduction,
         rows: [&[V::Scalar]; N],
         term: impl Fn([V; N]) -> V,
     ) -> V::Scalar {
@@ -62,7 +62,7 @@ impl<V: Vector> Row<V> {
         }
         let total =
             fold.apply(before, V::select(self.fresh, term(last), before.constant(fold.identity())));
-        if fold == Fold::Sum {
+        if fold == Reduction::Sum {
             return total.sum();
         }
         let (mut lanes, mut width) = ([V::Scalar::default(); MAX_LANES], V::LANES / 2);

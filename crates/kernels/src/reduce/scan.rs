@@ -3,7 +3,9 @@
 use core::num::Wrapping;
 use core::ops::{Add, Mul};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use shapewise_macros::Source;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Source)]
 pub enum Running {
     Sum,
     Product,
@@ -47,7 +49,7 @@ accumulated! {
     i64, Wrapping<i64>, Wrapping, |total: Wrapping<i64>| total.0;
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub struct Scan {
     pub running: Running,
     /// From the last item to the first.

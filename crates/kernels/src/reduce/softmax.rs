@@ -2,11 +2,14 @@
 
 use num_traits::Float;
 
-use super::Fold;
+use shapewise_macros::precompiled;
+
+use super::Reduction;
 use super::row::Row;
 use crate::simd::{Level, Real, Vector, dispatch};
 
 /// Writes the softmax of each row of `len` numbers, or its logarithm.
+#[precompiled]
 pub fn softmax<E: Real>(level: Level, log: bool, len: usize, input: &[E], out: &mut [E]) {
     dispatch!(level, E, softmax_with(log, len, input, out));
 }
@@ -30,7 +33,7 @@ fn softmax_with<V: Vector>(
         let mut largest = [V::Scalar::default(); BAND_ROWS];
         for (largest, x) in largest.iter_mut().zip(input[..out.len()].chunks_exact(len)) {
             *largest = row.fold(
-                Fold::Max,
+                Reduction::Max,
                 [x],
                 #[inline(always)]
                 |[x]| x,
@@ -47,7 +50,7 @@ fn softmax_with<V: Vector>(
         }
         for ((x, largest), out) in rows.zip(out.chunks_exact_mut(len)) {
             let total = row.fold(
-                Fold::Sum,
+                Reduction::Sum,
                 [out],
                 #[inline(always)]
                 |[x]| x,
@@ -68,8 +71,9 @@ fn softmax_with<V: Vector>(
 }
 
 /// Turns the gradient of each row of `weights`, a softmax of scaled scores, into that of the scores.
-pub fn gradient<E: Real>(level: Level, len: usize, scale: E, weights: &[E], slopes: &mut [E]) {
-    dispatch!(level, E, gradient_with(len, scale, weights, slopes));
+#[precompiled]
+pub fn gradient<E: Real>(level: Level, len: usize, scale: E, weights: &[E], derivatives: &mut [E]) {
+    dispatch!(level, E, gradient_with(len, scale, weights, derivatives));
 }
 
 #[inline(always)]
@@ -78,17 +82,17 @@ fn gradient_with<V: Vector>(
     len: usize,
     scale: V::Scalar,
     weights: &[V::Scalar],
-    slopes: &mut [V::Scalar],
+    derivatives: &mut [V::Scalar],
 ) {
     let row = Row::<V>::new(token, len);
-    for (weights, slopes) in weights.chunks_exact(len).zip(slopes.chunks_exact_mut(len)) {
+    for (weights, derivatives) in weights.chunks_exact(len).zip(derivatives.chunks_exact_mut(len)) {
         let mean = row.fold(
-            Fold::Sum,
-            [weights, slopes],
+            Reduction::Sum,
+            [weights, derivatives],
             #[inline(always)]
             |[weight, slope]| weight * slope,
         );
-        for (slope, &weight) in slopes.iter_mut().zip(weights) {
+        for (slope, &weight) in derivatives.iter_mut().zip(weights) {
             *slope = (*slope - mean) * weight * scale;
         }
     }
@@ -112,18 +116,18 @@ mod tests {
             let mut out = vec![f32::NAN; input.len()];
             softmax(case.level, false, len, &input, &mut out);
             case.assert_close(&out, &expected);
-            let mut slopes = case.values(input.len());
+            let mut derivatives = case.values(input.len());
             let mean = |at: usize| {
                 (at / len * len..)
                     .take(len)
-                    .map(|at| expected[at] * f64::from(slopes[at]))
+                    .map(|at| expected[at] * f64::from(derivatives[at]))
                     .sum::<f64>()
             };
             let plain: Vec<_> = (0..out.len())
-                .map(|at| (f64::from(slopes[at]) - mean(at)) * expected[at] * 0.5)
+                .map(|at| (f64::from(derivatives[at]) - mean(at)) * expected[at] * 0.5)
                 .collect();
-            gradient(case.level, len, 0.5, &out, &mut slopes);
-            case.assert_close(&slopes, &plain);
+            gradient(case.level, len, 0.5, &out, &mut derivatives);
+            case.assert_close(&derivatives, &plain);
             softmax(case.level, true, len, &input, &mut out);
             case.assert_close(&out, &expected.iter().map(|p| p.ln()).collect::<Vec<_>>());
         });

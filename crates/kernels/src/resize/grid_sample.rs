@@ -3,10 +3,12 @@
 //! A point has a coordinate for each axis, the width's first. The result is linear in the image, so
 //! the same three kernels give derivatives of any order.
 
+use shapewise_macros::{Source, precompiled};
+
 use super::stencil::{BLOCK, Lanes, Sampling, Stencil, each};
 use crate::simd::{Level, Real, Vector, dispatch};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub struct Sampler {
     /// The image's sizes, as the last of three axes.
     pub input: [usize; 3],
@@ -18,6 +20,11 @@ pub struct Sampler {
 }
 
 impl Sampler {
+    /// About how long one point takes.
+    pub fn point_cost(&self) -> usize {
+        (self.channels + 16) << self.axes
+    }
+
     pub fn image_len(&self) -> usize {
         self.input.iter().product::<usize>() * self.channels
     }
@@ -127,6 +134,7 @@ pub fn by_image<E>(
 }
 
 /// Writes a pixel of `out` for each of `points`.
+#[precompiled]
 pub fn read<E: Real>(level: Level, sampler: &Sampler, points: &[E], image: &[E], out: &mut [E]) {
     dispatch!(level, E, read_with(sampler, points, image, out));
 }
@@ -224,6 +232,7 @@ fn add_scaled<V: Vector>(
 }
 
 /// The gradient of [`read`] for the image: adds each pixel of `upstream` where it was read.
+#[precompiled]
 pub fn add<E: Real>(level: Level, sampler: &Sampler, points: &[E], upstream: &[E], out: &mut [E]) {
     dispatch!(level, E, add_with(sampler, points, upstream, out));
 }
@@ -280,7 +289,8 @@ fn dot<V: Vector>(token: V::Token, mut a: &[V::Scalar], mut b: &[V::Scalar]) -> 
 }
 
 /// The gradient of [`read`] for the points, one for each that `out` holds.
-pub fn slopes<E: Real>(
+#[precompiled]
+pub fn derivatives<E: Real>(
     level: Level,
     sampler: &Sampler,
     points: &[E],
@@ -321,7 +331,7 @@ fn slopes_with<V: Vector>(
         for axis in 0..axes {
             let mut sums = [V::Scalar::default(); BLOCK];
             let factors = |own: usize| match &taps.stencils[own] {
-                stencil if own == axis => &stencil.slopes,
+                stencil if own == axis => &stencil.derivatives,
                 stencil => &stencil.weights,
             };
             let (x, y, z) = (factors(0), factors(1), factors(2));
@@ -370,7 +380,7 @@ mod tests {
                 Taps::for_each(&taps.stencils, |tap, within| {
                     let Ok(pixel) = usize::try_from(taps.pixels[tap][0]) else { return };
                     let factor = |by: usize| {
-                        let part = |(axis, own): (usize, &Stencil<f32>)| if axis == by { own.slopes } else { own.weights }[within[axis]][0];
+                        let part = |(axis, own): (usize, &Stencil<f32>)| if axis == by { own.derivatives } else { own.weights }[within[axis]][0];
                         taps.stencils.iter().enumerate().map(part).map(f64::from).product::<f64>()
                     };
                     for (xi, yi) in (pixel * channels..).zip(index * channels..).take(channels) {
@@ -387,7 +397,7 @@ mod tests {
             let mut by_points = vec![f32::NAN; points.len()];
             read(case.level, &sampler, &points, &x, &mut out);
             add(case.level, &sampler, &points, &dy, &mut by_x);
-            slopes(case.level, &sampler, &points, &x, &dy, &mut by_points);
+            derivatives(case.level, &sampler, &points, &x, &dy, &mut by_points);
             case.assert_close(&out, &y);
             case.assert_close(&by_x, &dx);
             case.assert_close(&by_points, &dp);

@@ -1,5 +1,7 @@
 //! Weighted sums along one axis, by a table: interpolation, adaptive means, and their gradients.
 
+use shapewise_macros::precompiled;
+
 use crate::simd::{Level, Real, Vector, dispatch};
 
 /// A sparse matrix, with a row for each output position and a column for each of `inputs`.
@@ -15,6 +17,7 @@ pub struct Table<'a, E> {
 /// Multiplies the middle axis of `input`, which is `[outer, inputs, inner]`, by `table`.
 ///
 /// `out` holds whole items of `inner` numbers, from item `first` of the result on.
+#[precompiled]
 pub fn resample<E: Real>(
     level: Level,
     table: Table<'_, E>,

@@ -1,9 +1,11 @@
 //! Which inputs along one axis are read for a point between them, and with which weights.
 
+use shapewise_macros::Source;
+
 use crate::simd::Real;
 
 /// How many neighbours a point is made from: 1, 2 or 4.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Source)]
 pub enum Filter {
     Nearest,
     Linear,
@@ -11,7 +13,7 @@ pub enum Filter {
 }
 
 /// What `grid_sample` finds outside an image.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Source)]
 #[non_exhaustive]
 pub enum GridPadding {
     /// Zeros.
@@ -41,7 +43,7 @@ pub fn cubic<E: Real>(tap: usize, order: u8) -> impl Fn(E) -> E {
 }
 
 /// How a grid's coordinates, from -1 to 1, are read.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub struct Sampling {
     pub filter: Filter,
     pub padding: GridPadding,
@@ -73,7 +75,7 @@ pub struct Stencil<E> {
     pub inputs: [Lanes<i32>; 4],
     pub weights: [Lanes<E>; 4],
     /// The derivative of each weight by the coordinate.
-    pub slopes: [Lanes<E>; 4],
+    pub derivatives: [Lanes<E>; 4],
 }
 
 impl<E: Real> Stencil<E> {
@@ -84,20 +86,25 @@ impl<E: Real> Stencil<E> {
             len: 1,
             inputs: [[0; BLOCK]; 4],
             weights: [[E::one(); BLOCK]; 4],
-            slopes: [[E::zero(); BLOCK]; 4],
+            derivatives: [[E::zero(); BLOCK]; 4],
         }
     }
 }
 
 impl Sampling {
-    /// Moves `positions` into an axis of `size`, and multiplies `slopes` by the slope of that move.
+    /// Moves `positions` into an axis of `size`, and multiplies `derivatives` by the slope of that move.
     #[inline(always)]
-    fn bring_inside<E: Real>(&self, size: usize, positions: &mut Lanes<E>, slopes: &mut Lanes<E>) {
+    fn bring_inside<E: Real>(
+        &self,
+        size: usize,
+        positions: &mut Lanes<E>,
+        derivatives: &mut Lanes<E>,
+    ) {
         let (zero, last) = (E::zero(), E::of((size - 1) as f64));
         if self.padding == GridPadding::Reflection {
             let low = E::of(if self.align_corners { 0.0 } else { -0.5 });
             let (span, period) = (last - low - low, (last - low - low) * E::of(2.0));
-            for (position, slope) in positions.iter_mut().zip(&mut *slopes) {
+            for (position, slope) in positions.iter_mut().zip(&mut *derivatives) {
                 let distance = (*position - low).abs();
                 let within = distance - (distance / period).floor() * period;
                 *slope = if (*position < low) == (within < span) { -*slope } else { *slope };
@@ -105,7 +112,7 @@ impl Sampling {
             }
         }
         if self.padding != GridPadding::Zeros {
-            for (position, slope) in positions.iter_mut().zip(slopes) {
+            for (position, slope) in positions.iter_mut().zip(derivatives) {
                 *slope = if (*position > zero) & (*position < last) { *slope } else { zero };
                 *position = if *position > zero { *position } else { zero };
                 *position = if *position < last { *position } else { last };
@@ -158,9 +165,9 @@ impl Sampling {
             };
             (if position.is_nan() { zero } else { position }) - first
         });
-        let mut slopes = [step; BLOCK];
+        let mut derivatives = [step; BLOCK];
         if self.filter != Filter::Cubic {
-            self.bring_inside(size, &mut positions, &mut slopes);
+            self.bring_inside(size, &mut positions, &mut derivatives);
         }
         let floors = each(|at| positions[at].floor());
         let t = each(|at| positions[at] - floors[at]);
@@ -183,13 +190,14 @@ impl Sampling {
             *out = each(|at| inputs[at].truncate());
             *out = each(|at| if (out[at] as u32) < size as u32 { out[at] } else { OUTSIDE });
         }
-        let scale = (0..order).fold([one; BLOCK], |scale, _| each(|at| scale[at] * slopes[at]));
+        let scale =
+            (0..order).fold([one; BLOCK], |scale, _| each(|at| scale[at] * derivatives[at]));
         self.weigh(&t, order, &scale, &mut out.weights);
         self.weigh(
             &t,
             order.saturating_add(1),
-            &each(|at| scale[at] * slopes[at]),
-            &mut out.slopes,
+            &each(|at| scale[at] * derivatives[at]),
+            &mut out.derivatives,
         );
     }
 }

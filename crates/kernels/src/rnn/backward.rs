@@ -1,6 +1,8 @@
 //! The gradient of one step of a recurrent layer, apart from its matrix product.
 
-use super::{Cell, Sequences, load_parts, store_parts};
+use shapewise_macros::precompiled;
+
+use super::{Cell, RnnLayer, load_parts, store_parts};
 use crate::simd::{Level, Real, Vector, dispatch};
 
 /// What the forward pass read and wrote, and the gradient of the latter.
@@ -23,9 +25,10 @@ pub struct Found<'a, E> {
     pub own_sums: &'a mut [E],
 }
 
+#[precompiled]
 pub fn step_back<E: Real>(
     level: Level,
-    layer: &Sequences,
+    layer: &RnnLayer,
     step: usize,
     recorded: &Recorded<'_, E>,
     found: &mut Found<'_, E>,
@@ -36,12 +39,12 @@ pub fn step_back<E: Real>(
 #[inline(always)]
 fn step_back_with<V: Vector>(
     token: V::Token,
-    layer: &Sequences,
+    layer: &RnnLayer,
     step: usize,
     recorded: &Recorded<'_, V::Scalar>,
     found: &mut Found<'_, V::Scalar>,
 ) {
-    let Sequences { cell, steps, hidden } = *layer;
+    let RnnLayer { cell, steps, hidden } = *layer;
     let (width, zero) = (cell.states() * hidden, V::zero(token));
     let one = zero.constant(1.0);
     for (sequence, carried) in found.carried.chunks_exact_mut(width).enumerate() {
@@ -94,13 +97,13 @@ fn step_back_with<V: Vector>(
                 let direct =
                     V::load_some(token, &upstream[last..]) + V::load_some(token, &carried[last..]);
                 let for_memory = (g * show).mul_add(one - shown * shown, direct);
-                let slopes = [
+                let derivatives = [
                     for_memory * candidate * admit * (one - admit),
                     for_memory * earlier * retain * (one - retain),
                     for_memory * admit * (one - candidate * candidate),
                     g * shown * show * (one - show),
                 ];
-                store_parts(&slopes, &mut found.sums[gates..], hidden, units);
+                store_parts(&derivatives, &mut found.sums[gates..], hidden, units);
                 store_parts(&[zero, for_memory * retain], &mut carried[unit..], hidden, units);
             }
         }
@@ -116,7 +119,7 @@ mod tests {
     /// The states, and the three gradients after the last step has been undone.
     fn both_ways<E: Real>(
         level: Level,
-        layer: Sequences,
+        layer: RnnLayer,
         count: usize,
         inputs: &[Vec<E>; 5],
     ) -> [Vec<E>; 4] {
@@ -148,7 +151,7 @@ mod tests {
         for_all(40, |case| {
             let cell = [Cell::Tanh, Cell::Relu, Cell::Gru, Cell::Lstm][case.size(0, 3)];
             let (count, steps, hidden) = (case.size(1, 7), case.size(1, 3), case.size(1, 40));
-            let layer = Sequences { cell, steps, hidden };
+            let layer = RnnLayer { cell, steps, hidden };
             let weights = hidden.next_multiple_of(BLOCK) * hidden * cell.gates();
             let lens = [
                 count * layer.len(cell.gates()),

@@ -1,10 +1,12 @@
 //! A recurrent layer's pass over its sequences, once their inputs have been multiplied.
 
+use shapewise_macros::{Source, precompiled};
+
 use crate::gemm::weight_only::Weight;
 use crate::simd::{Level, MAX_LANES, Real, Vector, dispatch};
 
 /// What a layer does with its sums. The gates are in PyTorch's order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Source)]
 pub enum Cell {
     Tanh,
     Relu,
@@ -44,8 +46,8 @@ impl Cell {
 pub const BLOCK: usize = MAX_LANES;
 
 /// Each tensor is `[sequences, steps, parts, hidden]`, where the parts are gates, states or what is kept.
-#[derive(Clone, Copy, Debug)]
-pub struct Sequences {
+#[derive(Clone, Copy, Debug, Source)]
+pub struct RnnLayer {
     pub cell: Cell,
     pub steps: usize,
     pub hidden: usize,
@@ -65,7 +67,7 @@ pub struct Given<'a, E, W = E> {
     pub start: &'a [E],
 }
 
-impl Sequences {
+impl RnnLayer {
     /// The elements of one sequence in a tensor of these `parts`.
     pub const fn len(&self, parts: usize) -> usize {
         self.steps * parts * self.hidden
@@ -88,9 +90,22 @@ impl Sequences {
     }
 }
 
+/// [`RnnLayer::forward`] with weights of the inputs' type.
+#[precompiled]
+#[inline(always)]
+pub fn unroll<E: Real>(
+    level: Level,
+    layer: &RnnLayer,
+    given: Given<'_, E>,
+    out: &mut [E],
+    kept: &mut [E],
+) {
+    layer.forward(level, given, out, kept);
+}
+
 fn forward<E: Real, const GATES: usize>(
     level: Level,
-    layer: &Sequences,
+    layer: &RnnLayer,
     given: Given<'_, E, impl Weight<E>>,
     out: &mut [E],
     kept: &mut [E],
@@ -164,12 +179,12 @@ pub(crate) fn store_parts<V: Vector>(
 #[inline(always)]
 fn forward_with<V: Vector, const GATES: usize>(
     token: V::Token,
-    layer: &Sequences,
+    layer: &RnnLayer,
     given: Given<'_, V::Scalar, impl Weight<V::Scalar>>,
     out: &mut [V::Scalar],
     kept: &mut [V::Scalar],
 ) {
-    let Sequences { cell, steps, hidden } = *layer;
+    let RnnLayer { cell, steps, hidden } = *layer;
     let states = if GATES == 4 { 2 } else { 1 };
     let (width, count) = (states * hidden, out.len() / layer.len(states));
     // As many as the registers hold sums for.

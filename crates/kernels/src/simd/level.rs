@@ -15,7 +15,7 @@ pub enum Level {
     /// AVX-512, from Ice Lake and Zen 4 on.
     #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
     Avx512(fearless_simd::Avx512),
-    /// AVX-512's lanes and tiles on 128-bit instructions, to test them on any machine.
+    /// AVX-512's lanes and microkernels on 128-bit instructions, to test them on any machine.
     #[cfg(emulated)]
     Emulated(Baseline),
 }

@@ -17,7 +17,7 @@ mod zip;
 
 pub use level::Level;
 pub use single::Single;
-pub use vector::{MAX_LANES, Real, Vector};
+pub use vector::{MAX_LANES, Real, Signature, Vector};
 pub use zip::{Operand, Vectors, zip};
 
 /// Hints that the cache line at `address` will be needed soon.

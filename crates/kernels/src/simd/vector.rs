@@ -9,6 +9,11 @@ use super::{Level, Single, packed};
 /// The most lanes that any vector has.
 pub const MAX_LANES: usize = 16;
 
+/// The type of a `#[precompiled]` kernel, for each float.
+pub trait Signature {
+    type Of<E: Real>;
+}
+
 /// A floating-point type, with its vector at each width.
 ///
 /// Only `f32` has real vectors. The widths of `f64` are stand-ins that no level selects, so it
@@ -26,6 +31,9 @@ pub trait Real: num_traits::Float + AddAssign + Default + Debug + Send + Sync + 
         narrow: fn([f32; N]) -> f32,
         wide: fn([f64; N]) -> f64,
     ) -> Self;
+
+    /// Whichever instance of a kernel is for this type.
+    fn instance<S: Signature>(narrow: S::Of<f32>, wide: S::Of<f64>) -> S::Of<Self>;
 
     fn of(value: f64) -> Self;
     /// `self as i32`
@@ -46,6 +54,11 @@ impl Real for f32 {
         _: fn([f64; N]) -> f64,
     ) -> f32 {
         narrow(arguments)
+    }
+
+    #[inline(always)]
+    fn instance<S: Signature>(narrow: S::Of<f32>, _: S::Of<f64>) -> S::Of<f32> {
+        narrow
     }
 
     #[inline(always)]
@@ -73,6 +86,11 @@ impl Real for f64 {
         wide: fn([f64; N]) -> f64,
     ) -> f64 {
         wide(arguments)
+    }
+
+    #[inline(always)]
+    fn instance<S: Signature>(_: S::Of<f32>, wide: S::Of<f64>) -> S::Of<f64> {
+        wide
     }
 
     #[inline(always)]
@@ -110,7 +128,7 @@ pub trait Vector:
     type Indices: Copy;
 
     const LANES: usize;
-    /// How many such vectors the CPU holds at once, which decides the size of tiles.
+    /// How many such vectors the CPU holds at once, which decides the size of microkernels.
     const REGISTERS: usize;
 
     /// The token, if this is the vector of `level`.

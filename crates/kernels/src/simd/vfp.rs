@@ -9,14 +9,14 @@ use core::arch::asm;
 /// # Safety
 /// Each of `rows` has the numbers of each run. `right` has four for each term of all runs together, `step` apart.
 #[inline(always)]
-pub unsafe fn tile(
+pub unsafe fn microkernel(
     rows: &[*const f32; 4],
     runs: &[[usize; 2]],
     right: *const f32,
     step: usize,
 ) -> [[f32; 4]; 4] {
     // In memory, as Rust cannot pass `s` registers on a core that has no `d` ones.
-    let (mut sums, runs) = ([[0.0; 4]; 4], runs.as_ptr_range());
+    let (mut accumulators, runs) = ([[0.0; 4]; 4], runs.as_ptr_range());
     macro_rules! with_rows {
         ($($row:ident: $($sum:literal $column:literal),*;)*) => {
             asm!(
@@ -45,7 +45,7 @@ pub unsafe fn tile(
                 $($row = out(reg) _,)*
                 offset = out(reg) _,
                 len = out(reg) _,
-                sums = in(reg) &raw mut sums,
+                accumulators = in(reg) &raw mut accumulators,
                 rows = in(reg) rows,
                 runs = inout(reg) runs.start => _,
                 end = in(reg) runs.end,
@@ -58,7 +58,7 @@ pub unsafe fn tile(
             )
         };
     }
-    // SAFETY: it reads what the caller vouches for, and writes only `sums`.
+    // SAFETY: it reads what the caller vouches for, and writes only `accumulators`.
     unsafe {
         with_rows! {
             a: 5 0, 6 1, 7 2, 8 3;
@@ -67,5 +67,5 @@ pub unsafe fn tile(
             d: 17 0, 18 1, 19 2, 20 3;
         }
     }
-    sums
+    accumulators
 }

@@ -2,6 +2,8 @@
 
 use core::fmt;
 
+use shapewise_macros::{Source, step};
+
 use super::Context;
 use crate::layout::indexing::IndexError;
 
@@ -39,12 +41,13 @@ impl fmt::Display for RunError {
 impl core::error::Error for RunError {}
 
 /// Copies truth values, and fails unless all are true.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub struct Check {
     pub op: &'static str,
     pub reason: &'static str,
 }
 
+#[step]
 impl Check {
     pub fn run(&self, _: Context, holds: &[u8], out: &mut [u8]) -> Result<(), RunError> {
         out.copy_from_slice(&holds[..out.len()]);

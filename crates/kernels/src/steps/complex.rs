@@ -1,22 +1,26 @@
 //! Steps between complex numbers and their parts.
 
+use shapewise_macros::{Source, step};
+
 use super::Context;
 use crate::Complex;
 
-#[derive(Clone, Copy, Debug)]
-pub struct Part {
+#[derive(Clone, Copy, Debug, Source)]
+pub struct ComplexPart {
     pub imaginary: bool,
 }
 
-impl Part {
+#[step]
+impl ComplexPart {
     pub fn run<E: Copy>(&self, _: Context, x: &[Complex<E>], out: &mut [E]) {
         out.iter_mut().zip(x).for_each(|(out, x)| *out = if self.imaginary { x.im } else { x.re });
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub struct FromParts {}
 
+#[step]
 impl FromParts {
     pub fn run<E: Copy>(&self, _: Context, real: &[E], imaginary: &[E], out: &mut [Complex<E>]) {
         for (out, (&re, &im)) in out.iter_mut().zip(real.iter().zip(imaginary)) {

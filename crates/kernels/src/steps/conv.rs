@@ -1,20 +1,23 @@
 //! The parts of convolutions that are not products, on images that are stored channels last.
 
-use super::gemm::finish;
-use super::{Clip, Context, Geometry, Operand, Unary};
+use shapewise_macros::{Source, step};
+
+use super::gemm::epilogue;
+use super::{Activation, Context, Geometry, Operand, Unary};
 use crate::conv::depthwise::{self, Gradient};
 use crate::conv::implicit_gemm::add_patches;
 use crate::elementwise::map;
-use crate::gemm::epilogue::Finish;
+use crate::gemm::epilogue::Epilogue;
 use crate::gemm::packing::Matrix;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub struct Depthwise {
     pub geometry: Geometry,
     pub channels: usize,
-    pub clip: Clip,
+    pub activation: Activation,
 }
 
+#[step(unit = self.geometry.output[2] * self.channels, block = 16 * self.geometry.output[2] * self.channels, cost = len.saturating_mul(self.geometry.taps()) / 2, in_place)]
 impl Depthwise {
     pub fn run(
         &self,
@@ -33,27 +36,27 @@ impl Depthwise {
             lines,
             x,
             weight,
-            finish(context, bias, residual, self.clip),
+            epilogue(context, bias, residual, self.activation),
             out,
         );
     }
 }
 
-/// Calls `add` with each image of `out`, once that holds what `finish` adds, and then clips it.
+/// Calls `add` with each image of `out`, once that holds what `epilogue` adds, and then clips it.
 #[inline(always)]
 fn add_to_images(
     context: Context,
-    finish: Finish<'_, f32>,
+    epilogue: Epilogue<'_, f32>,
     (out, len): (&mut [f32], usize),
     add: impl Fn(usize, &mut [f32]),
 ) {
     for (index, out) in out.chunks_exact_mut(len).enumerate() {
-        finish.skip(0, index * len).begin(out);
+        epilogue.skip(0, index * len).begin(out);
         add(context.start / len + index, out);
-        match finish.clip {
-            Clip::None => {}
-            Clip::Relu => map(context.level, Unary::Relu, Operand::Output, out),
-            Clip::Relu6 => map(context.level, Unary::Relu6, Operand::Output, out),
+        match epilogue.activation {
+            Activation::None => {}
+            Activation::Relu => map(context.level, Unary::Relu, Operand::Output, out),
+            Activation::Relu6 => map(context.level, Unary::Relu6, Operand::Output, out),
         }
     }
 }
@@ -61,15 +64,16 @@ fn add_to_images(
 /// The second half of a transposed convolution: adds each pixel's patch to its window.
 ///
 /// A patch is stored group by group, and within a group tap by tap.
-#[derive(Clone, Copy, Debug)]
-pub struct Spread {
+#[derive(Clone, Copy, Debug, Source)]
+pub struct Col2im {
     pub geometry: Geometry,
     pub channels: usize,
     pub groups: usize,
-    pub clip: Clip,
+    pub activation: Activation,
 }
 
-impl Spread {
+#[step(unit = self.geometry.input_pixels() * self.channels, in_place)]
+impl Col2im {
     pub fn run(
         &self,
         context: Context,
@@ -78,10 +82,10 @@ impl Spread {
         residual: Operand<'_, f32>,
         out: &mut [f32],
     ) {
-        let Self { ref geometry, channels, groups, clip } = *self;
+        let Self { ref geometry, channels, groups, activation } = *self;
         let (pixels, patch) = (geometry.output_pixels(), geometry.taps() * channels);
         let out = (out, geometry.input_pixels() * channels);
-        add_to_images(context, finish(context, bias, residual, clip), out, |image, out| {
+        add_to_images(context, epilogue(context, bias, residual, activation), out, |image, out| {
             for group in 0..groups {
                 let part = |len: usize| group * (len / groups)..(group + 1) * (len / groups);
                 let rows = Matrix::row_major(&patches[image * pixels * patch..], pixels, patch);
@@ -93,14 +97,15 @@ impl Spread {
 }
 
 /// A transposed convolution with one filter per channel.
-#[derive(Clone, Copy, Debug)]
-pub struct DepthwiseSpread {
+#[derive(Clone, Copy, Debug, Source)]
+pub struct DepthwiseTransposed {
     pub geometry: Geometry,
     pub channels: usize,
-    pub clip: Clip,
+    pub activation: Activation,
 }
 
-impl DepthwiseSpread {
+#[step(unit = self.geometry.input_pixels() * self.channels, cost = len.saturating_mul(self.geometry.taps()) / 2, in_place)]
+impl DepthwiseTransposed {
     pub fn run(
         &self,
         context: Context,
@@ -110,10 +115,10 @@ impl DepthwiseSpread {
         residual: Operand<'_, f32>,
         out: &mut [f32],
     ) {
-        let Self { ref geometry, channels, clip } = *self;
+        let Self { ref geometry, channels, activation } = *self;
         let (len, out) =
             (geometry.output_pixels() * channels, (out, geometry.input_pixels() * channels));
-        add_to_images(context, finish(context, bias, residual, clip), out, |image, out| {
+        add_to_images(context, epilogue(context, bias, residual, activation), out, |image, out| {
             let (x, of) = (&x[image * len..][..len], Gradient::Input { weight });
             depthwise::add_gradient(context.level, geometry, channels, x, of, out);
         });

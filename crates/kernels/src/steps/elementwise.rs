@@ -4,16 +4,19 @@
 
 use num_traits::AsPrimitive;
 
+use shapewise_macros::{Source, step};
+
 use super::{Binary, Comparison, Context, Operand, Unary};
 use crate::Complex;
 use crate::elementwise::{combine, map, plain};
 use crate::norm::batch_norm::{Centred, affine};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub struct Map {
     pub function: Unary,
 }
 
+#[step(unit = super::LINES, in_place)]
 impl Map {
     #[inline(always)]
     pub fn run(&self, context: Context, x: Operand<'_, f32>, out: &mut [f32]) {
@@ -21,7 +24,7 @@ impl Map {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub struct Combine {
     pub function: Binary,
 }
@@ -53,6 +56,7 @@ combined! {
     Complex<f32> = |_, function, operands, out| plain::combine_complex(function, operands, out);
 }
 
+#[step(unit = super::LINES, in_place)]
 impl Combine {
     #[inline(always)]
     pub fn run<T: Combined>(
@@ -67,11 +71,12 @@ impl Combine {
 }
 
 /// Writes 1 where the comparison holds, and 0 elsewhere.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub struct Compare {
     pub comparison: Comparison,
 }
 
+#[step]
 impl Compare {
     #[inline(always)]
     pub fn run<T: PartialOrd + Copy>(
@@ -86,10 +91,11 @@ impl Compare {
 }
 
 /// One operand or the other, as a mask says.
-#[derive(Clone, Copy, Debug)]
-pub struct Choose {}
+#[derive(Clone, Copy, Debug, Source)]
+pub struct Select {}
 
-impl Choose {
+#[step]
+impl Select {
     #[inline(always)]
     pub fn run<T: Copy>(
         &self,
@@ -103,9 +109,10 @@ impl Choose {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub struct Cast {}
 
+#[step]
 impl Cast {
     #[inline(always)]
     pub fn run<T: AsPrimitive<U>, U: Copy + 'static>(
@@ -119,11 +126,12 @@ impl Cast {
 }
 
 /// `(x - centre) * scale + shift` for each channel, which is the innermost axis.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub struct Affine {
     pub channels: usize,
 }
 
+#[step(unit = self.channels)]
 impl Affine {
     pub fn run(
         &self,
@@ -135,6 +143,6 @@ impl Affine {
         out: &mut [f32],
     ) {
         let x = Centred { values: &x[context.start..], centre };
-        affine(context.level, [(x, scale)], &shift[..self.channels], out);
+        affine(context.level, &[(x, scale)], &shift[..self.channels], out);
     }
 }

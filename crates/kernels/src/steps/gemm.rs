@@ -1,52 +1,67 @@
 //! Convolutions and matrix products.
 
-use super::{Clip, Context, Operand, Walk};
-use crate::gemm::epilogue::{Addend, Finish};
+use shapewise_macros::{Source, step};
+
+use super::{Activation, Context, Operand, StridedIndex};
+use crate::gemm::epilogue::{Epilogue, Residual};
 use crate::gemm::gemv::combine_rows;
 use crate::gemm::packing::{Matrix, Panels, pack};
-use crate::gemm::{self, Groups, Left, Part, multiply, multiply_and_pool, multiply_groups};
+use crate::gemm::{self, Block, Groups, Lhs, multiply, multiply_and_pool, multiply_groups};
+
+/// The height of the widest microkernels.
+pub(super) const ROWS: usize = 6;
+
+/// How the rhs of a GEMM or GEMV is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Source)]
+pub enum Format {
+    /// Row by row, with spare elements at its end, which suits every CPU.
+    Rows,
+    /// In bands of so many columns, each of which lies by rows.
+    Bands(usize),
+    /// Packed for this CPU's microkernels, group by group.
+    Panels,
+}
 
 /// What follows a layer's sums.
 #[inline]
-pub fn finish<'a>(
+pub fn epilogue<'a>(
     context: Context,
     bias: &'a [f32],
     residual: Operand<'a, f32>,
-    clip: Clip,
-) -> Finish<'a, f32> {
-    Finish { bias, addend: addend(context, residual), clip }
+    activation: Activation,
+) -> Epilogue<'a, f32> {
+    Epilogue { bias, residual: residual_part(context, residual), activation }
 }
 
 /// A step's `residual` for its part of the output. One with no elements is none.
 #[inline(always)]
-pub(super) fn addend<T>(context: Context, residual: Operand<'_, T>) -> Addend<'_, T> {
+pub(super) fn residual_part<T>(context: Context, residual: Operand<'_, T>) -> Residual<'_, T> {
     match residual {
-        Operand::Slice([]) | Operand::Scalar(_) => Addend::None,
-        Operand::Slice(values) => Addend::Slice(&values[context.start..]),
-        Operand::Output => Addend::Output,
+        Operand::Slice([]) | Operand::Scalar(_) => Residual::None,
+        Operand::Slice(values) => Residual::Slice(&values[context.start..]),
+        Operand::Output => Residual::Output,
     }
 }
 
-/// A convolution or a linear layer: the input, read through two walks, times a matrix.
-#[derive(Clone, Copy, Debug)]
-pub struct Product {
-    pub rows: Walk,
-    pub depth: Walk,
+/// A convolution or a linear layer: the input, read in place through two strided indices, times a matrix.
+#[derive(Clone, Copy, Debug, Source)]
+pub struct Gemm {
+    pub rows: StridedIndex,
+    pub depth: StridedIndex,
     /// The columns of all groups together.
     pub columns: usize,
     pub groups: usize,
     /// The distance in the input from one group's channels to the next's.
     pub group_step: usize,
-    /// Whether the matrix is packed, group by group. If not, it lies by rows with a spare vector
-    /// at its end, which suits every CPU.
-    pub packed: bool,
+    pub format: Format,
     /// Whether each row of the output is the largest of four.
     pub pooled: bool,
-    pub clip: Clip,
+    pub activation: Activation,
 }
 
-impl Product {
-    /// Inlined, so that emitted code links only the tiles that it uses.
+#[step(unit = ROWS * self.columns, block = crate::gemm::BLOCK_ROWS * self.columns, cost = super::gemm_cost(len, self.depth.len() * if self.pooled { 4 } else { 1 }), in_place)]
+impl Gemm {
+    /// Inlined, so that emitted code links only the microkernels that it uses.
     #[inline(always)]
     pub fn run(
         &self,
@@ -58,37 +73,37 @@ impl Product {
         out: &mut [f32],
     ) {
         let (depth, width) = (self.depth.len(), self.columns / self.groups);
-        let (rows, finish) =
-            (context.items(out, self.columns), finish(context, bias, residual, self.clip));
-        let right = match self.packed {
-            true => Panels::packed(matrix, depth, width),
-            false => Panels::by_rows(matrix, depth, width, self.columns),
+        let (rows, epilogue) =
+            (context.items(out, self.columns), epilogue(context, bias, residual, self.activation));
+        let rhs = match self.format {
+            Format::Panels => Panels::packed(matrix, depth, width),
+            _ => Panels::by_rows(matrix, depth, width, self.columns),
         };
-        let left = Left { data: x, rows: self.rows, depth: self.depth, by_lane: false };
+        let lhs = Lhs { data: x, rows: self.rows, depth: self.depth, by_lane: false };
         let (first, groups) = (
-            gemm::Product { left, right, finish },
+            gemm::Gemm { lhs, rhs, epilogue },
             Groups { count: self.groups, step: self.group_step },
         );
         match self.pooled {
             true => multiply_and_pool(context.level, &first, rows, out, self.columns),
             false => {
-                multiply_groups(context.level, &first, groups, Part { rows, depth: 0..depth }, out)
+                multiply_groups(context.level, &first, groups, Block { rows, depth: 0..depth }, out)
             }
         }
     }
 }
 
 /// A linear layer on one sample.
-#[derive(Clone, Copy, Debug)]
-pub struct VectorProduct {
+#[derive(Clone, Copy, Debug, Source)]
+pub struct Gemv {
     pub depth: usize,
     pub columns: usize,
-    /// The matrix is stored in bands of this many columns, each of which lies by rows.
-    pub band: usize,
-    pub clip: Clip,
+    pub format: Format,
+    pub activation: Activation,
 }
 
-impl VectorProduct {
+#[step(unit = super::LINES, cost = super::gemm_cost(len, self.depth), in_place)]
+impl Gemv {
     pub fn run(
         &self,
         context: Context,
@@ -98,8 +113,15 @@ impl VectorProduct {
         residual: Operand<'_, f32>,
         out: &mut [f32],
     ) {
-        let finish = finish(context, bias, residual, self.clip).skip(context.start, 0);
-        let (Self { depth, columns, band, .. }, mut done) = (*self, 0);
+        let epilogue = epilogue(context, bias, residual, self.activation).skip(context.start, 0);
+        let (Self { depth, columns, format, .. }, mut done) = (*self, 0);
+        #[cfg(feature = "std")]
+        if format == Format::Panels {
+            // A thread's part starts at a multiple of 64 columns, and so is a packed matrix itself.
+            let own = Panels::packed(&matrix[context.start * depth..], depth, out.len());
+            return gemm::gemv::combine_panels(context.level, &x[..depth], own, epilogue, out);
+        }
+        let band = if let Format::Bands(band) = format { band } else { columns };
         while done < out.len() {
             let (column, first) = (context.start + done, (context.start + done) / band * band);
             let width = band.min(columns - first);
@@ -110,7 +132,7 @@ impl VectorProduct {
                 context.level,
                 &x[..depth],
                 own,
-                finish.skip(done, done),
+                epilogue.skip(done, done),
                 &mut out[done..][..len],
             );
             done += len;
@@ -119,15 +141,16 @@ impl VectorProduct {
 }
 
 /// Packs the matrices that begin at `starts`, for products in which they are not constant.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub struct Pack {
-    pub starts: Walk,
+    pub starts: StridedIndex,
     pub rows: usize,
     pub columns: usize,
     pub row_step: usize,
     pub column_step: usize,
 }
 
+#[step(unit = self.item_len())]
 impl Pack {
     pub fn item_len(&self) -> usize {
         Panels::<f32>::packed_len(self.rows, self.columns)
@@ -147,15 +170,16 @@ impl Pack {
 }
 
 /// Each matrix that begins at one of `starts`, times its own packed matrix.
-#[derive(Clone, Copy, Debug)]
-pub struct BatchedProduct {
-    pub starts: Walk,
-    pub rows: Walk,
-    pub depth: Walk,
+#[derive(Clone, Copy, Debug, Source)]
+pub struct BatchedGemm {
+    pub starts: StridedIndex,
+    pub rows: StridedIndex,
+    pub depth: StridedIndex,
     pub columns: usize,
 }
 
-impl BatchedProduct {
+#[step(unit = ROWS * self.columns, cost = super::gemm_cost(len, self.depth.len()))]
+impl BatchedGemm {
     pub fn run(
         &self,
         context: Context,
@@ -170,20 +194,20 @@ impl BatchedProduct {
             let (matrix, first) = (rows.start / height, rows.start % height);
             let count = rows.len().min(height - first);
             let data = x.get(self.starts.at(matrix).step()..).unwrap_or_default();
-            let right = Panels::packed(
+            let rhs = Panels::packed(
                 &packed[matrix * Panels::<f32>::packed_len(depth, columns)..],
                 depth,
                 columns,
             );
-            let product = gemm::Product {
-                left: Left { data, rows: self.rows, depth: self.depth, by_lane: false },
-                right,
-                finish: Finish::bias(bias),
+            let gemm = gemm::Gemm {
+                lhs: Lhs { data, rows: self.rows, depth: self.depth, by_lane: false },
+                rhs,
+                epilogue: Epilogue::bias(bias),
             };
             multiply(
                 context.level,
-                &product,
-                Part { rows: first..first + count, depth: 0..depth },
+                &gemm,
+                Block { rows: first..first + count, depth: 0..depth },
                 out,
                 columns,
             );

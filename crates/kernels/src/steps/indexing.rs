@@ -2,15 +2,19 @@
 //!
 //! Each returns an error if an index is out of range.
 
-use super::{Accumulated, Context, Lookup};
+use shapewise_macros::{Source, step};
+
+use super::{Accumulated, Context, Format, Lookup};
+use crate::gemm::packing::column_of;
 use crate::layout::indexing::{IndexError, check_indices};
 
 /// Picks whole rows.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub struct IndexSelect {
     pub lookup: Lookup,
 }
 
+#[step]
 impl IndexSelect {
     pub fn run<T: Copy>(
         &self,
@@ -26,12 +30,13 @@ impl IndexSelect {
 }
 
 /// Picks single elements.
-#[derive(Clone, Copy, Debug)]
-pub struct Take {
+#[derive(Clone, Copy, Debug, Source)]
+pub struct Gather {
     pub lookup: Lookup,
 }
 
-impl Take {
+#[step]
+impl Gather {
     pub fn run<T: Copy>(
         &self,
         _: Context,
@@ -43,35 +48,88 @@ impl Take {
     }
 }
 
-macro_rules! scatters {
-    ($($(#[$doc:meta])* $name:ident<$bound:ident> = $merge:expr;)*) => {$(
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug)]
-        pub struct $name {
-            pub lookup: Lookup,
-            /// The number of indices.
-            pub len: usize,
-        }
-
-        impl $name {
-            pub fn run<T: $bound>(
-                &self,
-                _: Context,
-                x: &[T],
-                indices: &[i64],
-                values: &[T],
-                out: &mut [T],
-            ) -> Result<(), IndexError> {
-                out.copy_from_slice(&x[..out.len()]);
-                self.lookup.scatter(&indices[..self.len], values, $merge, out)
-            }
-        }
-    )*};
+/// Copies a tensor, with some elements replaced.
+#[derive(Clone, Copy, Debug, Source)]
+pub struct Scatter {
+    pub lookup: Lookup,
+    /// The number of indices.
+    pub len: usize,
 }
 
-scatters! {
-    /// Copies a tensor, with some elements replaced.
-    Scatter<Copy> = |_, new| new;
-    /// Copies a tensor, with values added to some elements.
-    ScatterAdd<Accumulated> = T::plus;
+#[step]
+impl Scatter {
+    pub fn run<T: Copy>(
+        &self,
+        _: Context,
+        x: &[T],
+        indices: &[i64],
+        values: &[T],
+        out: &mut [T],
+    ) -> Result<(), IndexError> {
+        out.copy_from_slice(&x[..out.len()]);
+        self.lookup.scatter(&indices[..self.len], values, |_, new| new, out)
+    }
+}
+
+/// Copies a tensor, with values added to some elements.
+#[derive(Clone, Copy, Debug, Source)]
+pub struct ScatterAdd {
+    pub lookup: Lookup,
+    /// The number of indices.
+    pub len: usize,
+}
+
+#[step]
+impl ScatterAdd {
+    pub fn run<T: Accumulated>(
+        &self,
+        _: Context,
+        x: &[T],
+        indices: &[i64],
+        values: &[T],
+        out: &mut [T],
+    ) -> Result<(), IndexError> {
+        out.copy_from_slice(&x[..out.len()]);
+        self.lookup.scatter(&indices[..self.len], values, T::plus, out)
+    }
+}
+
+/// Looks up embeddings that are tied to a linear layer, in that layer's matrix, so that there is one copy of them.
+#[derive(Clone, Copy, Debug, Source)]
+pub struct GatherColumns {
+    pub depth: usize,
+    pub columns: usize,
+    pub format: Format,
+}
+
+#[step]
+impl GatherColumns {
+    /// There are `scales` if the matrix is int8.
+    pub fn run<W: Copy + Into<f32>>(
+        &self,
+        context: Context,
+        matrix: &[W],
+        indices: &[i64],
+        scales: &[f32],
+        out: &mut [f32],
+    ) -> Result<(), IndexError> {
+        let Self { depth, columns, format } = *self;
+        check_indices(&indices[..out.len() / depth], columns)?;
+        for (&column, out) in indices.iter().zip(out.chunks_exact_mut(depth)) {
+            let column = column as usize;
+            let (first, step) = match format {
+                Format::Rows => (column, columns),
+                Format::Bands(band) => {
+                    let start = column - column % band;
+                    (start * depth + column - start, band.min(columns - start))
+                }
+                Format::Panels => column_of(context.level, [depth, columns], column),
+            };
+            let scale = scales.get(column).copied().unwrap_or(1.0);
+            for (out, &weight) in out.iter_mut().zip(matrix[first..].iter().step_by(step)) {
+                *out = weight.into() * scale;
+            }
+        }
+        Ok(())
+    }
 }

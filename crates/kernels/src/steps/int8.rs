@@ -1,68 +1,73 @@
 //! The steps on int8 tensors, and those that convert to and from them. Images are stored channels last.
-#![expect(clippy::too_many_arguments, reason = "a step takes each of its arguments on its own")]
 
-use bytemuck::{NoUninit, cast_slice, cast_slice_mut};
+use bytemuck::cast_slice_mut;
 
-use super::gemm::addend;
-use super::{Coding, Context, Geometry, Mean, Operand, Rescale};
+use shapewise_macros::{Source, step};
+
+use super::gemm::residual_part;
+use super::{Context, Geometry, Mean, Operand, OutputScale, QuantParams};
 use crate::int8::gemm::{self, Images, Layer};
-use crate::int8::requantize::Ending;
+use crate::int8::requantize::Requantize;
 use crate::int8::{depthwise, pool, rows};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub struct Quantize {
-    pub coding: Coding,
+    pub quant: QuantParams,
 }
 
+#[step(unit = super::LINES)]
 impl Quantize {
     #[inline(always)]
     pub fn run(&self, context: Context, x: &[f32], out: &mut [i8]) {
-        out.iter_mut().zip(&x[context.start..]).for_each(|(out, &x)| *out = self.coding.encode(x));
+        out.iter_mut().zip(&x[context.start..]).for_each(|(out, &x)| *out = self.quant.encode(x));
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub struct Dequantize {
-    pub coding: Coding,
+    pub quant: QuantParams,
 }
 
+#[step(unit = super::LINES)]
 impl Dequantize {
     pub fn run(&self, context: Context, x: &[i8], out: &mut [f32]) {
-        out.iter_mut().zip(&x[context.start..]).for_each(|(out, &x)| *out = self.coding.decode(x));
+        out.iter_mut().zip(&x[context.start..]).for_each(|(out, &x)| *out = self.quant.decode(x));
     }
 }
 
 /// Any function of a byte, from a table of its 256 values.
-#[derive(Clone, Copy, Debug)]
-pub struct Table {}
+#[derive(Clone, Copy, Debug, Source)]
+pub struct LookupTable {}
 
-impl Table {
-    pub fn run<B: NoUninit, T: Copy>(&self, context: Context, x: &[B], table: &[T], out: &mut [T]) {
-        let (x, table): (&[u8], _) = (cast_slice(&x[context.start..]), &table[..256]);
+#[step]
+impl LookupTable {
+    pub fn run<T: Copy>(&self, context: Context, x: &[u8], table: &[T], out: &mut [T]) {
+        let (x, table) = (&x[context.start..], &table[..256]);
         out.iter_mut().zip(x).for_each(|(out, &byte)| *out = table[usize::from(byte)]);
     }
 }
 
 #[inline(always)]
-fn ending<'a>(
+fn requantize<'a>(
     context: Context,
-    rescale: Rescale,
+    output_scale: OutputScale,
     bias: &'a [i32],
     multipliers: &'a [u16],
     residual: Operand<'a, i8>,
-) -> Ending<'a> {
-    Ending { bias, multipliers, rescale, residual: addend(context, residual) }
+) -> Requantize<'a> {
+    Requantize { bias, multipliers, output_scale, residual: residual_part(context, residual) }
 }
 
 /// A linear layer, or a convolution of single pixels.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub struct Int8Linear {
     pub rows: usize,
     pub depth: usize,
     pub columns: usize,
-    pub rescale: Rescale,
+    pub output_scale: OutputScale,
 }
 
+#[step(unit = crate::simd::integers::MAX_ROWS * self.columns, cost = super::gemm_cost(len, self.depth), in_place)]
 impl Int8Linear {
     pub const fn scratch_bytes(&self) -> usize {
         gemm::scratch_len(self.depth, self.rows) * size_of::<i32>()
@@ -81,8 +86,9 @@ impl Int8Linear {
         scratch: &mut [u8],
         out: &mut [i8],
     ) {
-        let ending = ending(context, self.rescale, bias, multipliers, residual);
-        let layer = Layer { depth: self.depth, width: self.columns, groups: 1, weights, ending };
+        let requantize = requantize(context, self.output_scale, bias, multipliers, residual);
+        let layer =
+            Layer { depth: self.depth, width: self.columns, groups: 1, weights, requantize };
         let (x, scratch) =
             (&x[context.start / self.columns * self.depth..], cast_slice_mut(scratch));
         match self.rows {
@@ -92,17 +98,18 @@ impl Int8Linear {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub struct Int8Conv {
     pub geometry: Geometry,
     pub inputs: usize,
     pub outputs: usize,
     pub groups: usize,
     /// The input's.
-    pub zero: i8,
-    pub rescale: Rescale,
+    pub zero_point: i8,
+    pub output_scale: OutputScale,
 }
 
+#[step(unit = self.geometry.output[2] * self.outputs, cost = super::gemm_cost(len, self.depth()), in_place)]
 impl Int8Conv {
     const fn depth(&self) -> usize {
         self.geometry.taps() * (self.inputs / self.groups)
@@ -124,26 +131,29 @@ impl Int8Conv {
         scratch: &mut [u8],
         out: &mut [i8],
     ) {
-        let Self { ref geometry, inputs: channels, outputs, groups, zero, rescale } = *self;
-        let ending = ending(context, rescale, bias, multipliers, residual);
-        let layer = Layer { depth: self.depth(), width: outputs / groups, groups, weights, ending };
+        let Self { ref geometry, inputs: channels, outputs, groups, zero_point, output_scale } =
+            *self;
+        let requantize = requantize(context, output_scale, bias, multipliers, residual);
+        let layer =
+            Layer { depth: self.depth(), width: outputs / groups, groups, weights, requantize };
         let (images, lines) = (
-            Images { geometry, data: x, channels, zero },
+            Images { geometry, data: x, channels, zero_point },
             context.items(out, geometry.output[2] * outputs),
         );
         gemm::convolve(context.level, &layer, &images, lines, cast_slice_mut(scratch), out);
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub struct Int8Depthwise {
     pub geometry: Geometry,
     pub channels: usize,
     /// The input's.
-    pub zero: i8,
-    pub rescale: Rescale,
+    pub zero_point: i8,
+    pub output_scale: OutputScale,
 }
 
+#[step(unit = self.geometry.output[2] * self.channels, cost = len.saturating_mul(self.geometry.taps()) / 2, in_place)]
 impl Int8Depthwise {
     pub const fn scratch_bytes(&self) -> usize {
         self.geometry.taps() * size_of::<depthwise::Tap>()
@@ -161,49 +171,56 @@ impl Int8Depthwise {
         scratch: &mut [u8],
         out: &mut [i8],
     ) {
-        let Self { ref geometry, channels, zero, rescale } = *self;
+        let Self { ref geometry, channels, zero_point, output_scale } = *self;
         let (images, lines) = (
-            Images { geometry, data: x, channels, zero },
+            Images { geometry, data: x, channels, zero_point },
             context.items(out, geometry.output[2] * channels),
         );
-        let (ending, taps) = (
-            ending(context, rescale, bias, multipliers, residual),
+        let (requantize, taps) = (
+            requantize(context, output_scale, bias, multipliers, residual),
             cast_slice_mut(&mut scratch[..self.scratch_bytes()]),
         );
-        depthwise::convolve(context.level, &images, weights, &ending, lines, taps, out);
+        depthwise::convolve(context.level, &images, weights, &requantize, lines, taps, out);
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub struct Int8MaxPool {
     pub geometry: Geometry,
     pub channels: usize,
 }
 
+#[step(unit = self.geometry.output[2] * self.channels, cost = len.saturating_mul(self.geometry.taps()) / 2)]
 impl Int8MaxPool {
     pub fn run(&self, context: Context, x: &[i8], out: &mut [i8]) {
         let Self { ref geometry, channels } = *self;
         let lines = context.items(out, geometry.output[2] * channels);
-        pool::max(context.level, &Images { geometry, data: x, channels, zero: 0 }, lines, out);
+        pool::max(
+            context.level,
+            &Images { geometry, data: x, channels, zero_point: 0 },
+            lines,
+            out,
+        );
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub struct Int8AvgPool {
     pub geometry: Geometry,
     pub channels: usize,
     /// The input's.
-    pub zero: i8,
+    pub zero_point: i8,
     pub mean: Mean,
 }
 
+#[step(unit = self.geometry.output[2] * self.channels, cost = len.saturating_mul(self.geometry.taps()))]
 impl Int8AvgPool {
     pub fn run(&self, context: Context, x: &[i8], out: &mut [i8]) {
-        let Self { ref geometry, channels, zero, ref mean } = *self;
+        let Self { ref geometry, channels, zero_point, ref mean } = *self;
         let lines = context.items(out, geometry.output[2] * channels);
         pool::average(
             context.level,
-            &Images { geometry, data: x, channels, zero },
+            &Images { geometry, data: x, channels, zero_point },
             mean,
             lines,
             out,
@@ -212,12 +229,13 @@ impl Int8AvgPool {
 }
 
 /// The weights and the offset count in 2^-16 of the output's steps.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub struct Int8Add {
     pub weights: [i32; 2],
     pub offset: i32,
 }
 
+#[step(unit = super::LINES)]
 impl Int8Add {
     pub fn run(&self, context: Context, a: &[i8], b: &[i8], out: &mut [i8]) {
         rows::add(
@@ -231,11 +249,12 @@ impl Int8Add {
 }
 
 /// Along the innermost axis.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub struct Int8Softmax {
     pub len: usize,
 }
 
+#[step(unit = self.len)]
 impl Int8Softmax {
     pub fn run(&self, context: Context, x: &[i8], powers: &[u16], out: &mut [i8]) {
         rows::softmax(self.len, &powers.as_chunks().0[0], &x[context.start..], out);

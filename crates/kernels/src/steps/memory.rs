@@ -22,8 +22,47 @@ macro_rules! elements {
     )*};
 }
 elements!(f32, f64, i64, i32, i8, u8, bool, crate::Complex<f32>, crate::Complex<f64>);
-// The multipliers of int8 steps, and half-precision numbers, which are only moved.
-elements!(u16);
+
+/// The type in which a step sees elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ElementType {
+    /// Its name in emitted code.
+    pub name: &'static str,
+    pub size: usize,
+    /// The size of the numbers that it is made of, each of which has a byte order.
+    pub word: usize,
+}
+
+/// A type that steps read and write, of which all bit patterns are valid. Truth values are `u8`.
+pub trait Plain: Pod + Send + Sync {
+    const TYPE: ElementType;
+}
+
+macro_rules! plain {
+    ($($type:ty, $name:expr, $words:literal;)*) => {$(
+        impl Plain for $type {
+            const TYPE: ElementType = ElementType { name: $name, size: size_of::<Self>(), word: size_of::<Self>() / $words };
+        }
+    )*};
+    ($($type:ty)*) => { plain!($($type, stringify!($type), 1;)*); };
+}
+plain!(f32 f64 i64 i32 i8 u64 u32 u16 u8);
+plain! {
+    crate::Complex<f32>, "::shapewise::Complex<f32>", 2;
+    crate::Complex<f64>, "::shapewise::Complex<f64>", 2;
+}
+
+/// # Panics
+/// If the bytes are not aligned. None need not be.
+#[inline(always)]
+pub fn slice_of<T: Plain>(bytes: &[u8]) -> &[T] {
+    if bytes.is_empty() { &[] } else { bytemuck::cast_slice(bytes) }
+}
+
+#[inline(always)]
+pub fn slice_of_mut<T: Plain>(bytes: &mut [u8]) -> &mut [T] {
+    if bytes.is_empty() { &mut [] } else { bytemuck::cast_slice_mut(bytes) }
+}
 
 #[inline(always)]
 pub fn bytes_of<T: PlanElement>(values: &[T]) -> &[u8] {
@@ -64,8 +103,8 @@ impl<const N: usize> Weights<N> {
     }
 
     #[inline(always)]
-    pub fn get<T: PlanElement>(&self, bytes: Range<usize>) -> &[T] {
-        values_of(&self.0.0[bytes])
+    pub fn get<T: Plain>(&self, bytes: Range<usize>) -> &[T] {
+        slice_of(&self.0.0[bytes])
     }
 }
 
@@ -80,18 +119,24 @@ pub struct Rest<'a> {
 
 /// Lends the bytes `out` for writing, and all others for reading.
 #[inline(always)]
-pub fn split<T: Pod>(arena: &mut [u8], out: Range<usize>) -> (&mut [T], Rest<'_>) {
+pub fn split<T: Plain>(arena: &mut [u8], out: Range<usize>) -> (&mut [T], Rest<'_>) {
     let (front, after) = arena.split_at_mut(out.end);
     let (before, own) = front.split_at_mut(out.start);
-    (bytemuck::cast_slice_mut(own), Rest { before, after, resumes: out.end })
+    (slice_of_mut(own), Rest { before, after, resumes: out.end })
 }
 
 impl<'a> Rest<'a> {
+    /// A memory that the step does not write.
+    #[inline(always)]
+    pub fn all(bytes: &'a [u8]) -> Self {
+        Self { before: &[], after: bytes, resumes: 0 }
+    }
+
     /// # Panics
     /// If the bytes overlap the output.
     #[inline(always)]
-    pub fn get<T: PlanElement>(self, bytes: Range<usize>) -> &'a [T] {
-        values_of(match bytes.start.checked_sub(self.resumes) {
+    pub fn get<T: Plain>(self, bytes: Range<usize>) -> &'a [T] {
+        slice_of(match bytes.start.checked_sub(self.resumes) {
             _ if bytes.is_empty() => &[],
             Some(start) => &self.after[start..][..bytes.len()],
             None => &self.before[bytes],

@@ -1,64 +1,104 @@
 //! The steps that plans are made of, and the memory that they work in.
 //!
-//! A plan on a host and the code that it emits run these same steps. They are public only so that
-//! emitted code can name them: that code is written anew by each build, and nothing here is stable.
-#![allow(missing_docs)]
+//! A plan on a host and the code that it emits run these same steps. A step is a struct and its `run`, which takes
+//! its operands by name and type and writes `out`. `#[step]` reads that signature, and its options say the rest:
+//! see `call::Call`. If `run` takes `scratch`, the step has `scratch_bytes`.
+#![allow(clippy::too_many_arguments, reason = "a step takes each of its operands on its own")]
 
+#[cfg(feature = "std")]
+pub mod call;
 mod check;
 mod complex;
 mod conv;
 mod copy;
 mod elementwise;
+mod fused;
 mod gemm;
+#[cfg(feature = "std")]
+pub mod host;
 mod indexing;
 mod int8;
+mod list;
 mod memory;
 mod pool;
 mod reduce;
 mod resize;
 mod sequence;
+#[cfg(feature = "std")]
+pub mod source;
 mod weight_only;
 
-pub use check::{Check, RunError};
-pub use complex::{FromParts, Part};
-pub use conv::{Depthwise, DepthwiseSpread, Spread};
-pub use copy::Gather;
-pub use elementwise::{Affine, Cast, Choose, Combine, Compare, Map};
-#[cfg(feature = "std")]
-pub use gemm::finish;
-pub use gemm::{BatchedProduct, Pack, Product, VectorProduct};
-pub use indexing::{IndexSelect, Scatter, ScatterAdd, Take};
-pub use int8::{
-    Dequantize, Int8Add, Int8AvgPool, Int8Conv, Int8Depthwise, Int8Linear, Int8MaxPool,
-    Int8Softmax, Quantize, Table,
-};
-pub use memory::{Aligned, PlanElement, Rest, Weights, bytes_of, room_for, split, values_of};
-pub use pool::{AdaptiveWinners, AvgPool, FractionalWinners, MaxPool, Pick, Unpool, Winners};
-pub use reduce::{Locate, Pairs, Reduce, Softmax, Sort};
-pub use resize::{GridSample, Pad, Resample, Unfold};
-pub use sequence::{Attention, RowNorm, Stack};
-pub use weight_only::{ByteProduct, ByteSequences, ByteVectorProduct};
+/// Lets emitted code name the steps, and a test find them all.
+macro_rules! steps {
+    ($($($module:ident)::+ { $($step:ident),* })*) => {
+        $(pub use $($module)::+::{$($step),*};)*
+
+        /// The name of each step that can be emitted.
+        pub const KINDS: &[&str] = &[$($(stringify!($step),)*)*];
+    };
+}
+
+steps! {
+    check { Check }
+    complex { ComplexPart, FromParts }
+    conv { Col2im, Depthwise, DepthwiseTransposed }
+    copy { StridedCopy }
+    elementwise { Affine, Cast, Combine, Compare, Map, Select }
+    fused { Elementwise }
+    gemm { BatchedGemm, Gemm, Gemv, Pack }
+    indexing { Gather, GatherColumns, IndexSelect, Scatter, ScatterAdd }
+    int8 { Dequantize, LookupTable, Quantize }
+    int8 { Int8Add, Int8AvgPool, Int8Conv, Int8Depthwise, Int8Linear, Int8MaxPool, Int8Softmax }
+    pool { AvgPool, GatherPixels, MaxPool, Unpool }
+    pool { AdaptiveMaxPoolIndices, FractionalMaxPoolIndices, MaxPoolIndices }
+    reduce { ArgReduce, ArgSort, PairwiseDistance, Reduce, Softmax }
+    resize { GridSample, Pad, Resample, Unfold }
+    sequence { Attention, LayerNorm }
+    weight_only { WeightOnlyGemm, WeightOnlyGemv, WeightOnlyRnn }
+    crate::reduce::scan { Scan }
+    crate::rnn { RnnLayer }
+}
+
+pub use check::RunError;
+pub use fused::{Input, Instruction, StridedOperand};
+pub use gemm::Format;
+pub use list::List;
+pub use memory::*;
+pub use sequence::Stack;
 
 pub use crate::conv::geometry::{Geometry, Span};
 pub use crate::elementwise::plain::Comparison;
 pub use crate::elementwise::{Binary, Unary};
-pub use crate::gemm::epilogue::Clip;
+pub use crate::gemm::epilogue::Activation;
 pub use crate::int8::pool::Mean;
-pub use crate::int8::requantize::Rescale;
-pub use crate::int8::rows::Coding;
+pub use crate::int8::requantize::OutputScale;
+pub use crate::int8::rows::QuantParams;
 pub use crate::layout::indexing::Lookup;
 pub use crate::layout::pad::{Border, Frame, Surround};
-pub use crate::layout::strided::Walk;
+pub use crate::layout::strided::StridedIndex;
 pub use crate::pool::Divisor;
 pub use crate::pool::argmax::Regions;
-pub use crate::reduce::Fold;
-pub use crate::reduce::pairwise::Measure;
-pub use crate::reduce::scan::{Accumulated, Running, Scan};
+pub use crate::reduce::Reduction;
+pub use crate::reduce::pairwise::Metric;
+pub use crate::reduce::scan::{Accumulated, Running};
 pub use crate::resize::grid_sample::Sampler;
 pub use crate::resize::stencil::{Filter, GridPadding, Sampling};
-pub use crate::rnn::{Cell, Sequences};
+pub use crate::rnn::Cell;
 use crate::simd::Level;
 pub use crate::simd::Operand;
+
+/// The most operands that a step has.
+pub const MAX_OPERANDS: usize = 8;
+/// Costs count copies of one element. Vector multiply-adds are this many times quicker.
+pub const MULTIPLY_ADDS_PER_COPY: usize = 6;
+/// So many elements are a whole number of cache lines.
+pub const LINES: usize = 64;
+
+/// The cost of `len` sums of `k` products each.
+#[cfg(feature = "std")]
+fn gemm_cost(len: usize, k: usize) -> usize {
+    len.saturating_add(len.saturating_mul(k) / MULTIPLY_ADDS_PER_COPY)
+}
 
 /// How a step is run.
 #[derive(Clone, Copy, Debug)]

@@ -1,16 +1,19 @@
 //! Steps that give images other sizes.
 
+use shapewise_macros::{Source, step};
+
 use super::{Context, Frame, Geometry, Sampler};
 use crate::conv::im2col;
 use crate::layout::pad;
 use crate::resize::grid_sample;
 use crate::resize::resample::{Table, resample};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub struct Pad {
     pub frame: Frame,
 }
 
+#[step(unit = self.frame.lens().1)]
 impl Pad {
     /// With no `fill`, it is zero.
     pub fn run<T: Copy + Default>(&self, context: Context, x: &[T], fill: &[T], out: &mut [T]) {
@@ -21,13 +24,14 @@ impl Pad {
 }
 
 /// Multiplies the middle axis of `[outer, inputs, inner]` by a sparse matrix.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub struct Resample {
     pub inputs: usize,
     pub outputs: usize,
     pub inner: usize,
 }
 
+#[step(unit = self.inner, cost = (len / self.outputs).saturating_mul(self.inputs + self.outputs))]
 impl Resample {
     pub fn run(
         &self,
@@ -45,12 +49,13 @@ impl Resample {
 }
 
 /// From planes that are stored one by one to columns or, `reversed`, back.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub struct Unfold {
     pub geometry: Geometry,
     pub reversed: bool,
 }
 
+#[step(unit = self.lens().1)]
 impl Unfold {
     /// The elements of a plane before this step, and after.
     pub fn lens(&self) -> (usize, usize) {
@@ -70,12 +75,13 @@ impl Unfold {
 }
 
 /// Reads each image, which is stored channels last, at `points` of its own.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub struct GridSample {
     pub sampler: Sampler,
     pub points: usize,
 }
 
+#[step(unit = self.sampler.channels, cost = (len / self.sampler.channels).saturating_mul(self.sampler.point_cost()))]
 impl GridSample {
     pub fn run(&self, context: Context, x: &[f32], grid: &[f32], out: &mut [f32]) {
         let sampler = &self.sampler;

@@ -1,19 +1,21 @@
 //! The steps of recurrent layers and of attention, and the normalisation between them.
 
-use super::{Context, Sequences, Walk};
+use shapewise_macros::{Source, step};
+
+use super::{Context, RnnLayer, StridedIndex};
 use crate::attention::{Head, scratch_len};
 use crate::gemm::packing::Matrix;
-use crate::gemm::weight_only::Weight;
 use crate::norm::layer_norm::{Rows, normalise};
-use crate::rnn::Given;
+use crate::rnn::{Given, unroll};
 
-#[derive(Clone, Copy, Debug)]
-pub struct RowNorm {
+#[derive(Clone, Copy, Debug, Source)]
+pub struct LayerNorm {
     pub len: usize,
     pub centred: bool,
 }
 
-impl RowNorm {
+#[step(unit = self.len, cost = len.saturating_mul(2))]
+impl LayerNorm {
     pub fn run(
         &self,
         context: Context,
@@ -28,7 +30,8 @@ impl RowNorm {
     }
 }
 
-impl Sequences {
+#[step(unit = self.len(self.cell.states()), cost = self.cost_of(len))]
+impl RnnLayer {
     /// Inlined, so that emitted code links only its own cell.
     #[inline(always)]
     pub fn run(
@@ -40,29 +43,33 @@ impl Sequences {
         start: &[f32],
         out: &mut [f32],
     ) {
-        self.run_on(context, Given { sums, weight, scales: &[], bias, start }, out);
+        let given = self.share(context, Given { sums, weight, scales: &[], bias, start });
+        unroll(context.level, self, given, out, &mut []);
     }
 
+    /// What is `given` for the sequences from the context's first on.
     #[inline(always)]
-    pub(super) fn run_on(
+    pub(super) fn share<'a, W>(
         &self,
         context: Context,
-        given: Given<'_, f32, impl Weight<f32>>,
-        out: &mut [f32],
-    ) {
+        given: Given<'a, f32, W>,
+    ) -> Given<'a, f32, W> {
         let first = context.start / self.len(self.cell.states());
-        let (sums, start) = (
-            &given.sums[first * self.len(self.cell.gates())..],
-            &given.start[first * self.cell.states() * self.hidden..],
-        );
-        self.forward(context.level, Given { sums, start, ..given }, out, &mut []);
+        let sums = &given.sums[first * self.len(self.cell.gates())..];
+        Given { sums, start: &given.start[first * self.cell.states() * self.hidden..], ..given }
+    }
+
+    /// About how long `len` elements of its output take.
+    #[cfg(feature = "std")]
+    pub(super) fn cost_of(&self, len: usize) -> usize {
+        super::gemm_cost(len / self.cell.states(), self.cell.gates() * self.hidden)
     }
 }
 
 /// Matrices of one size that begin at `starts`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub struct Stack {
-    pub starts: Walk,
+    pub starts: StridedIndex,
     pub rows: usize,
     pub columns: usize,
     pub row_step: usize,
@@ -83,13 +90,14 @@ impl Stack {
 }
 
 /// In its output, each head's result is followed by that head's scratch.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub struct Attention {
     /// The queries, keys, values and bias.
     pub stacks: [Stack; 4],
     pub causal: bool,
 }
 
+#[step(unit = self.lens().iter().sum(), cost = self.multiply_adds() / super::MULTIPLY_ADDS_PER_COPY)]
 impl Attention {
     /// The elements of one head's result, and of its scratch.
     pub fn lens(&self) -> [usize; 2] {
@@ -100,13 +108,18 @@ impl Attention {
         ]
     }
 
+    pub fn multiply_adds(&self) -> usize {
+        let [queries, keys, values, _] = &self.stacks;
+        let per_query = keys.rows.saturating_mul(keys.columns + values.columns);
+        (queries.starts.len() * queries.rows).saturating_mul(per_query)
+    }
+
     pub fn head<'a, E>(&self, data: [&'a [E]; 4], scale: E, index: usize) -> Head<'a, E> {
         let [queries, keys, values, bias] =
             core::array::from_fn(|side| self.stacks[side].matrix(data[side], index));
         Head { queries, keys, values, bias, scale, causal: self.causal }
     }
 
-    #[expect(clippy::too_many_arguments, reason = "a step takes each of its arguments on its own")]
     pub fn run(
         &self,
         context: Context,

@@ -1,26 +1,28 @@
 //! The steps whose weights are int8, with a scale for each column, and whose inputs are `f32`.
-#![expect(clippy::too_many_arguments, reason = "a step takes each of its arguments on its own")]
 
-use super::gemm::finish;
-use super::{Clip, Context, Operand, Sequences, Walk};
+use shapewise_macros::{Source, step};
+
+use super::gemm::epilogue;
+use super::{Activation, Context, Operand, RnnLayer, StridedIndex};
 use crate::gemm::packing::Panels;
 use crate::gemm::weight_only::{BAND, Columns, combine_rows, expand};
-use crate::gemm::{Left, Part, Product, multiply, multiply_and_pool};
+use crate::gemm::{Block, Gemm, Lhs, multiply, multiply_and_pool};
 use crate::rnn::Given;
 
-/// As [`Product`](super::Product). It turns a band of the weights into `f32` at a time.
-#[derive(Clone, Copy, Debug)]
-pub struct ByteProduct {
-    pub rows: Walk,
-    pub depth: Walk,
+/// As [`Gemm`](super::Gemm). It turns a band of the weights into `f32` at a time.
+#[derive(Clone, Copy, Debug, Source)]
+pub struct WeightOnlyGemm {
+    pub rows: StridedIndex,
+    pub depth: StridedIndex,
     pub columns: usize,
     pub groups: usize,
     pub group_step: usize,
     pub pooled: bool,
-    pub clip: Clip,
+    pub activation: Activation,
 }
 
-impl ByteProduct {
+#[step(unit = super::gemm::ROWS * self.columns, block = crate::gemm::BLOCK_ROWS * self.columns, cost = super::gemm_cost(len, self.depth.len() * if self.pooled { 4 } else { 1 }), in_place)]
+impl WeightOnlyGemm {
     pub const fn scratch_bytes(&self) -> usize {
         self.depth.len() * BAND * size_of::<f32>()
     }
@@ -38,11 +40,11 @@ impl ByteProduct {
         out: &mut [f32],
     ) {
         let (level, depth, width) = (context.level, self.depth.len(), self.columns / self.groups);
-        let (rows, finish) =
-            (context.items(out, self.columns), finish(context, bias, residual, self.clip));
+        let (rows, epilogue) =
+            (context.items(out, self.columns), epilogue(context, bias, residual, self.activation));
         let scratch: &mut [f32] = bytemuck::cast_slice_mut(&mut scratch[..self.scratch_bytes()]);
         for group in 0..self.groups {
-            let left = Left {
+            let lhs = Lhs {
                 data: &x[group * self.group_step..],
                 rows: self.rows,
                 depth: self.depth,
@@ -61,23 +63,23 @@ impl ByteProduct {
                     step,
                     &mut scratch[..depth * step],
                 );
-                let product = Product {
-                    left,
-                    right: Panels::by_rows(scratch, depth, len, step),
-                    finish: finish.skip(first, first),
+                let gemm = Gemm {
+                    lhs,
+                    rhs: Panels::by_rows(scratch, depth, len, step),
+                    epilogue: epilogue.skip(first, first),
                 };
                 match self.pooled {
                     true => multiply_and_pool(
                         level,
-                        &product,
+                        &gemm,
                         rows.clone(),
                         &mut out[first..],
                         self.columns,
                     ),
                     false => multiply(
                         level,
-                        &product,
-                        Part { rows: rows.clone(), depth: 0..depth },
+                        &gemm,
+                        Block { rows: rows.clone(), depth: 0..depth },
                         &mut out[first..],
                         self.columns,
                     ),
@@ -88,14 +90,15 @@ impl ByteProduct {
 }
 
 /// A linear layer on one sample.
-#[derive(Clone, Copy, Debug)]
-pub struct ByteVectorProduct {
+#[derive(Clone, Copy, Debug, Source)]
+pub struct WeightOnlyGemv {
     pub depth: usize,
     pub columns: usize,
-    pub clip: Clip,
+    pub activation: Activation,
 }
 
-impl ByteVectorProduct {
+#[step(unit = super::LINES, cost = super::gemm_cost(len, self.depth), in_place)]
+impl WeightOnlyGemv {
     pub fn run(
         &self,
         context: Context,
@@ -111,17 +114,18 @@ impl ByteVectorProduct {
             row_step: self.columns,
             scales: &scales[context.start..],
         };
-        let finish = finish(context, bias, residual, self.clip).skip(context.start, 0);
-        combine_rows(context.level, &x[..self.depth], columns, finish, out);
+        let epilogue = epilogue(context, bias, residual, self.activation).skip(context.start, 0);
+        combine_rows(context.level, &x[..self.depth], columns, epilogue, out);
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct ByteSequences {
-    pub layer: Sequences,
+#[derive(Clone, Copy, Debug, Source)]
+pub struct WeightOnlyRnn {
+    pub layer: RnnLayer,
 }
 
-impl ByteSequences {
+#[step(unit = self.layer.len(self.layer.cell.states()), cost = self.layer.cost_of(len))]
+impl WeightOnlyRnn {
     #[inline(always)]
     pub fn run(
         &self,
@@ -133,6 +137,7 @@ impl ByteSequences {
         start: &[f32],
         out: &mut [f32],
     ) {
-        self.layer.run_on(context, Given { sums, weight, scales, bias, start }, out);
+        let given = self.layer.share(context, Given { sums, weight, scales, bias, start });
+        self.layer.forward(context.level, given, out, &mut []);
     }
 }

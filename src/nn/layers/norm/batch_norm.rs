@@ -5,7 +5,7 @@ use crate::nn::module::mode::LayerMode;
 use crate::nn::module::settings::settings;
 use crate::nn::{Buffer, Forward, Module, Param, Presence, With, Without};
 use crate::ops::norm::batch_norm::Statistics;
-use crate::ops::norm::layer_norm::RowNorm;
+use crate::ops::norm::layer_norm::LayerNormOp;
 use crate::shape::{InstanceNormInput, NormInput};
 use crate::tensor::{RawTensor, trace};
 use crate::{Const, Correction, DynTensor, Float, Result, Tensor, no_grad};
@@ -133,7 +133,7 @@ impl<const C: usize, const AXES: usize, E: Float, A: Presence, R: Presence>
             // Each channel as a row, whose statistics a plan can follow.
             x.check_channels("batch_norm", C)?;
             let rows = x.transpose(0, 1)?.unsqueeze(0)?;
-            let op = RowNorm { name: "batch_norm", centred: true, eps: self.eps };
+            let op = LayerNormOp { name: "batch_norm", centred: true, eps: self.eps };
             return rows.group_norm(op, C, self.affine())?.squeeze(0)?.transpose(0, 1);
         }
         let (out, Statistics { mean, variance, count }) =
@@ -181,7 +181,7 @@ impl<const C: usize, const AXES: usize, E: Float, A: Presence, R: Presence>
             let [mean, variance] = [rows.mean_axis(2)?, rows.var_axis(2, Correction::SAMPLE)?];
             self.learn([mean.mean_axis(0)?.raw, variance.mean_axis(0)?.raw], share)?;
         }
-        x.group_norm(RowNorm { name: OP, centred: true, eps: self.eps }, C, self.affine())
+        x.group_norm(LayerNormOp { name: OP, centred: true, eps: self.eps }, C, self.affine())
     }
 }
 

@@ -3,7 +3,7 @@
 use crate::nn::layers::options::presence::raw_of;
 use crate::nn::module::settings::settings;
 use crate::nn::{Forward, Module, Param, Presence, With};
-use crate::ops::norm::layer_norm::RowNorm;
+use crate::ops::norm::layer_norm::LayerNormOp;
 use crate::shape::{GroupNormInput, HasAxis};
 use crate::tensor::RawTensor;
 use crate::{Const, Float, PadMode, Result, Tensor};
@@ -36,7 +36,8 @@ impl<S: GroupNormInput<G, C>, const G: usize, const C: usize, E: Float, A: Prese
     #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         let () = S::CHECK;
-        let (x, op) = (x.into_raw(), RowNorm { name: "group_norm", centred: true, eps: self.eps });
+        let (x, op) =
+            (x.into_raw(), LayerNormOp { name: "group_norm", centred: true, eps: self.eps });
         let affine = raw_of::<A, _, _>(&self.weight).zip(raw_of::<A, _, _>(&self.bias));
         let affine = affine.map(|(weight, bias)| [weight.clone(), bias.clone()]);
         Tensor::from_op(x.check_channels(op.name, C).and_then(|()| x.group_norm(op, G, affine)))

@@ -3,7 +3,7 @@
 use crate::nn::layers::options::presence::raw_of;
 use crate::nn::module::settings::settings;
 use crate::nn::{Forward, Module, Param, Presence, With};
-use crate::ops::norm::layer_norm::RowNorm;
+use crate::ops::norm::layer_norm::LayerNormOp;
 use crate::shape::{EndsIn, StaticShape};
 use crate::tensor::RawTensor;
 use crate::{Const, Float, Result, Tensor};
@@ -43,8 +43,12 @@ impl<S: StaticShape, E: Float, A: Presence, B: Presence> LayerNormOver<S, E, A, 
 
     pub(crate) fn apply(&self, x: RawTensor) -> Result<RawTensor> {
         let bias = A::get(&self.bias).and_then(raw_of::<B, S, E>);
-        let op = RowNorm { name: "layer_norm", centred: true, eps: self.eps };
-        x.row_norm(op, S::default().sizes().as_ref(), [raw_of::<A, S, E>(&self.weight), bias])
+        let op = LayerNormOp { name: "layer_norm", centred: true, eps: self.eps };
+        x.layer_norm_over(
+            op,
+            S::default().sizes().as_ref(),
+            [raw_of::<A, S, E>(&self.weight), bias],
+        )
     }
 }
 
@@ -85,8 +89,8 @@ impl<X: EndsIn<S>, S: StaticShape, E: Float, A: Presence> Forward<Tensor<X, E>>
     #[track_caller]
     fn forward(&self, x: Tensor<X, E>) -> Self::Output {
         let () = X::CHECK;
-        let op = RowNorm { name: "rms_norm", centred: false, eps: self.eps };
-        Tensor::from_op(x.into_raw().row_norm(
+        let op = LayerNormOp { name: "rms_norm", centred: false, eps: self.eps };
+        Tensor::from_op(x.into_raw().layer_norm_over(
             op,
             S::default().sizes().as_ref(),
             [raw_of::<A, S, E>(&self.weight), None],

@@ -222,7 +222,7 @@ impl<
                 };
                 let start = starts.clone().select(0, lasts.len())?;
                 let states =
-                    oriented(input.clone())?.recur(self.cell, weights.raw(), start.clone())?;
+                    oriented(input.clone())?.rnn(self.cell, weights.raw(), start.clone())?;
                 outputs.push(oriented(states.clone().narrow(op, 2, 0, widths[0])?)?);
                 let last = match lengths {
                     None => states.select(1, steps - 1)?,

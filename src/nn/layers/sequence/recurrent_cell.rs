@@ -75,7 +75,7 @@ impl<K: CellKind, const I: usize, const H: usize, E: Float, B: Presence>
     fn apply(&self, x: RawTensor, state: Vec<RawTensor>) -> Result<Vec<RawTensor>> {
         let widths = state_widths::<K, H>();
         let start = joined(self.cell.name(), state, &x.sizes()[..1], &widths)?;
-        parted(&x.unsqueeze(1)?.recur(self.cell, self.weights.raw(), start)?.squeeze(1)?, &widths)
+        parted(&x.unsqueeze(1)?.rnn(self.cell, self.weights.raw(), start)?.squeeze(1)?, &widths)
     }
 }
 

@@ -5,7 +5,7 @@ use core::arch::x86_64::*;
 use bytemuck::cast;
 use fearless_simd::Simd;
 
-use super::{Integers, TERMS, Tile, Turn, TurnOfWeights, pair};
+use super::{Integers, Microkernel, TERMS, Turn, TurnOfWeights, pair};
 use crate::simd::{Level, unrolled};
 
 #[derive(Clone, Copy, Debug)]
@@ -116,7 +116,7 @@ impl Integers for Avx2 {
     }
 }
 
-impl Tile for Avx2 {
+impl Microkernel for Avx2 {
     /// Of each four terms, the even ones come first, as they do when the weights are widened.
     #[inline(always)]
     fn spread<const ROWS: usize>(
@@ -133,12 +133,12 @@ impl Tile for Avx2 {
     }
 
     #[inline(always)]
-    fn tile<const ROWS: usize>(
+    fn microkernel<const ROWS: usize>(
         self,
         turns: &[Turn<ROWS>],
         weights: &[TurnOfWeights],
     ) -> [Self; ROWS] {
-        let (token, len, mut sums) = (self.1, turns.len(), [self; ROWS]);
+        let (token, len, mut accumulators) = (self.1, turns.len(), [self; ROWS]);
         let (a, b, c, d) = (
             pair(weights, len, 0),
             pair(weights, len, 1),
@@ -161,12 +161,12 @@ impl Tile for Avx2 {
                 ]
             });
             unrolled!(ROWS, |row| for (weights, &x) in halves.into_iter().zip(&turn[row]) {
-                sums[row] = sums[row].add(Self(
+                accumulators[row] = accumulators[row].add(Self(
                     avx2!(token, _mm256_madd_epi16(weights, _mm256_set1_epi32(x))),
                     token,
                 ));
             });
         }
-        sums
+        accumulators
     }
 }

@@ -63,7 +63,7 @@ pub fn spread<const ROWS: usize>(terms: &[i8; TERMS], row: usize, turn: &mut Tur
 
 /// The sums of two columns, for one row or two. The loop is assembly as it needs every register.
 #[inline(always)]
-pub fn tile<const ROWS: usize>(
+pub fn microkernel<const ROWS: usize>(
     start: [i32; 2],
     turns: &[Turn<ROWS>],
     weights: &[TurnOfWeights],

@@ -16,16 +16,16 @@ pub use several::Several;
 
 /// The most lanes that any of these vectors has.
 pub const MAX_INTEGERS: usize = 8;
-/// The most rows of a tile on this architecture.
+/// The most rows of a microkernel on this architecture.
 pub const MAX_ROWS: usize =
     if cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) { 8 } else { 2 };
-/// The terms of each sum that one turn of a tile's loop adds.
+/// The terms of each sum that one turn of a microkernel's loop adds.
 pub const TERMS: usize = 8;
 
 /// One turn's weights for two columns, as little-endian words: four of the first column's, four of
 /// the second's, and the same again.
 pub type TurnOfWeights = [i32; 4];
-/// One turn's inputs for each row, in the form that the tile wants.
+/// One turn's inputs for each row, in the form that the microkernel wants.
 pub type Turn<const ROWS: usize> = [[i32; 4]; ROWS];
 
 /// `LANES` integers that are worked on together. Arithmetic wraps.
@@ -62,8 +62,8 @@ pub trait Integers: Copy {
     }
 }
 
-/// A vector that can be a row of a product's tile.
-pub trait Tile: Integers {
+/// A vector that can be a row of a product's microkernel.
+pub trait Microkernel: Integers {
     /// Writes one row's `terms` to `turn`.
     fn spread<const ROWS: usize>(
         token: Self::Token,
@@ -74,7 +74,7 @@ pub trait Tile: Integers {
 
     /// Each row's sums, which start from `self`. `weights` has all turns of one pair of columns, and then those of
     /// the next. Lanes for which it has none get any value.
-    fn tile<const ROWS: usize>(
+    fn microkernel<const ROWS: usize>(
         self,
         turns: &[Turn<ROWS>],
         weights: &[TurnOfWeights],

@@ -4,7 +4,7 @@ use core::arch::aarch64::*;
 
 use bytemuck::cast;
 
-use super::{Integers, TERMS, Tile, Turn, TurnOfWeights, pair};
+use super::{Integers, Microkernel, TERMS, Turn, TurnOfWeights, pair};
 use crate::simd::{Level, unrolled};
 
 #[derive(Clone, Copy, Debug)]
@@ -111,7 +111,7 @@ impl Integers for Neon {
     }
 }
 
-impl Tile for Neon {
+impl Microkernel for Neon {
     /// Each four terms come twice, once for each column of a pair.
     #[inline(always)]
     fn spread<const ROWS: usize>(
@@ -125,7 +125,7 @@ impl Tile for Neon {
     }
 
     #[inline(always)]
-    fn tile<const ROWS: usize>(
+    fn microkernel<const ROWS: usize>(
         self,
         turns: &[Turn<ROWS>],
         weights: &[TurnOfWeights],
@@ -148,9 +148,9 @@ impl Tile for Neon {
                 });
             });
         }
-        let mut sums = [self; ROWS];
-        unrolled!(ROWS, |row| sums[row] =
+        let mut accumulators = [self; ROWS];
+        unrolled!(ROWS, |row| accumulators[row] =
             self.add(Self(neon!(token, vpaddq_s32(parts[row][0], parts[row][1])), token)));
-        sums
+        accumulators
     }
 }

@@ -2,7 +2,7 @@
 
 use core::array::from_fn;
 
-use super::{Integers, TERMS, Tile, Turn, TurnOfWeights};
+use super::{Integers, Microkernel, TERMS, Turn, TurnOfWeights};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Several<const N: usize>([i32; N]);
@@ -78,8 +78,8 @@ impl<const N: usize> Integers for Several<N> {
     fn add_products(mut self, x: &[i8], zero: i8, weights: &[i8]) -> Self {
         let (x, weights) = (&x[..N], &weights[..N]);
         match (self.0.first_chunk_mut(), x.first_chunk(), weights.first_chunk()) {
-            (Some(sums), Some(x), Some(weights)) if N == 4 => {
-                super::dsp::add_products(sums, *x, zero, *weights)
+            (Some(accumulators), Some(x), Some(weights)) if N == 4 => {
+                super::dsp::add_products(accumulators, *x, zero, *weights)
             }
             _ => {
                 return self.add(
@@ -92,47 +92,47 @@ impl<const N: usize> Integers for Several<N> {
 }
 
 #[cfg(not(arm_dsp))]
-impl Tile for Several<2> {
+impl Microkernel for Several<2> {
     #[inline(always)]
     fn spread<const ROWS: usize>((): (), terms: &[i8; TERMS], row: usize, turn: &mut Turn<ROWS>) {
         turn[row] = bytemuck::cast(terms.map(i16::from));
     }
 
     #[inline(always)]
-    fn tile<const ROWS: usize>(
+    fn microkernel<const ROWS: usize>(
         self,
         turns: &[Turn<ROWS>],
         weights: &[TurnOfWeights],
     ) -> [Self; ROWS] {
-        let mut sums = [self; ROWS];
+        let mut accumulators = [self; ROWS];
         for (turn, words) in turns.iter().zip(&weights[..turns.len()]) {
-            for (sums, terms) in sums.iter_mut().zip(turn) {
+            for (accumulators, terms) in accumulators.iter_mut().zip(turn) {
                 for (term, &x) in bytemuck::cast_ref::<_, [i16; TERMS]>(terms).iter().enumerate() {
                     let weights = Self(from_fn(|column| {
                         ((words[term / 4 * 2 + column] >> (term % 4 * 8)) as i8).into()
                     }));
-                    *sums = sums.add(weights.mul(Self([x.into(); 2])));
+                    *accumulators = accumulators.add(weights.mul(Self([x.into(); 2])));
                 }
             }
         }
-        sums
+        accumulators
     }
 }
 
 #[cfg(arm_dsp)]
-impl Tile for Several<2> {
+impl Microkernel for Several<2> {
     #[inline(always)]
     fn spread<const ROWS: usize>((): (), terms: &[i8; TERMS], row: usize, turn: &mut Turn<ROWS>) {
         super::dsp::spread(terms, row, turn);
     }
 
     #[inline(always)]
-    fn tile<const ROWS: usize>(
+    fn microkernel<const ROWS: usize>(
         self,
         turns: &[Turn<ROWS>],
         weights: &[TurnOfWeights],
     ) -> [Self; ROWS] {
-        let sums = super::dsp::tile(self.0, turns, weights);
-        from_fn(|row| Self(sums[row]))
+        let accumulators = super::dsp::microkernel(self.0, turns, weights);
+        from_fn(|row| Self(accumulators[row]))
     }
 }

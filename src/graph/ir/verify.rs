@@ -1,0 +1,128 @@
+//! The rules that every graph keeps. Lowering relies on them, so no graph from a file is used before it passes.
+
+use std::collections::HashSet;
+
+use super::{Graph, Op, Quantization, Source, Value, ValueId};
+use crate::tensor::{Axes, Layout};
+use crate::{DType, Error, Result};
+
+fn need(holds: bool, reason: impl FnOnce() -> String) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::op("graph", &[], reason())) }
+}
+
+impl Graph {
+    pub fn verify(&self) -> Result<()> {
+        need(self.data.iter().all(|data| data.sizes().len() == 1), || {
+            "data must have one axis".into()
+        })?;
+        for (id, value) in self.values.iter().enumerate() {
+            Layout::row_major(value.ty.sizes)?;
+            need(self.has_source(id, value), || format!("%{id} does not fit its source"))?;
+            need(self.has_quantization(value), || format!("%{id} has an impossible quantization"))?;
+        }
+        let mut defined = None;
+        for (id, node) in self.nodes.iter().enumerate() {
+            let first = node.outputs.first().copied();
+            let fault = |what: &str| format!("the {} of node {id} {what}", node.op.name());
+            let is_own = |&output: &ValueId| {
+                self.values.get(output).is_some_and(|own| own.source == Source::Node(id))
+            };
+            need(first > defined && node.outputs.iter().all(is_own), || fault("is out of order"))?;
+            need(node.inputs.iter().all(|&input| Some(input) < first), || {
+                fault("reads a later value")
+            })?;
+            let dequantizes = matches!(node.op, Op::Dequantize {});
+            let reads_rightly =
+                node.inputs.iter().all(|&input| self.values[input].quant.is_some() == dequantizes);
+            need(reads_rightly, || {
+                fault("must read a quantized value if, and only if, it dequantizes")
+            })?;
+            let is_inferred = node.op.infer(&self.types(&node.inputs))?
+                == self.types(&node.outputs)
+                && node
+                    .outputs
+                    .iter()
+                    .all(|&output| self.values[output].quant == node.op.output_quantization());
+            need(is_inferred, || fault("has other outputs than its operands give"))?;
+            defined = first;
+        }
+        self.verify_ports()
+    }
+
+    fn has_source(&self, id: ValueId, value: &Value) -> bool {
+        match value.source {
+            Source::Input(index) => self.inputs.get(index).is_some_and(|port| port.value == id),
+            Source::State(index) => self.states.get(index).is_some_and(|state| state.value == id),
+            Source::Node(index) => {
+                self.nodes.get(index).is_some_and(|node| node.outputs.contains(&id))
+            }
+            Source::Constant { data, layout } => self.data.get(data).is_some_and(|data| {
+                let is_inside = || {
+                    let reach = layout.strided_index(&Axes::in_order(layout.sizes.len())).reach();
+                    layout.offset <= data.len()
+                        && (layout.len() == 0 || reach < data.len() - layout.offset)
+                };
+                (data.dtype(), layout.sizes, layout.strides.len())
+                    == (value.ty.dtype, value.ty.sizes, layout.sizes.len())
+                    && layout.strides.iter().all(|&stride| stride <= data.len())
+                    && is_inside()
+            }),
+        }
+    }
+
+    fn has_quantization(&self, value: &Value) -> bool {
+        let is_scale = |scale: f32| scale >= 0.0 && (scale * 255.0).is_finite();
+        value.quant.is_none_or(|quant| {
+            value.ty.dtype == DType::I8
+                && match quant {
+                    Quantization::PerTensor(params) => {
+                        params.scale.is_normal() && is_scale(params.scale)
+                    }
+                    Quantization::PerChannel { axis, scales } => {
+                        self.data.get(scales).is_some_and(|scales| {
+                            matches!(value.source, Source::Constant { .. })
+                                && (scales.dtype(), Some(&scales.len()))
+                                    == (DType::F32, value.ty.sizes.get(axis))
+                                && scales
+                                    .dense::<f32>()
+                                    .iter()
+                                    .all(|scale| *scale >= 0.0 && scale.is_finite())
+                        })
+                    }
+                }
+        })
+    }
+
+    fn verify_ports(&self) -> Result<()> {
+        let inputs = self.inputs.iter().map(|port| ("input", &port.name, port.value));
+        let outputs = self.outputs.iter().map(|port| ("output", &port.name, port.value));
+        let states = self.states.iter().map(|state| ("state", &state.name, state.value));
+        let mut names = HashSet::new();
+        for (kind, name, value) in inputs.chain(outputs).chain(states) {
+            need(names.insert((kind, name)), || format!("two {kind}s are named {name:?}"))?;
+            let is_plain = |own: &Value| {
+                !matches!(own.ty.dtype, DType::F16 | DType::BF16)
+                    && !matches!(own.quant, Some(Quantization::PerChannel { .. }))
+            };
+            need(self.values.get(value).is_some_and(is_plain), || {
+                format!(
+                    "the {kind} {name:?} is missing, or has a type that a plan cannot take or return"
+                )
+            })?;
+        }
+        for state in &self.states {
+            let own = &self.values[state.value];
+            let is_alike = |other: ValueId| {
+                self.values
+                    .get(other)
+                    .is_some_and(|other| (other.ty, other.quant) == (own.ty, own.quant))
+            };
+            let fits =
+                is_alike(state.next) && is_alike(state.initial) && self.is_constant(state.initial);
+            need(fits, || {
+                format!("the state {:?} must start as a constant, and keep its type", state.name)
+            })?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,88 @@
+//! Building a graph from another, node by node.
+
+use crate::Result;
+use crate::graph::{Builder, Graph, Node, Quantization, Source, ValueId};
+use crate::tensor::Few;
+
+pub struct Rewrite<'a> {
+    pub old: &'a Graph,
+    pub builder: Builder,
+    /// The new value that stands for each old one.
+    map: Vec<Option<ValueId>>,
+}
+
+impl<'a> Rewrite<'a> {
+    /// It starts with the inputs and states of `old`.
+    pub fn new(old: &'a Graph) -> Result<Self> {
+        let mut own = Self { old, builder: Builder::default(), map: vec![None; old.values.len()] };
+        for port in &old.inputs {
+            let value = old.values[port.value];
+            own.map[port.value] = Some(own.builder.input(port.name.clone(), value.ty, value.quant));
+        }
+        for state in &old.states {
+            let initial = own.get(state.initial)?;
+            own.map[state.value] = Some(own.builder.state(state.name.clone(), initial));
+        }
+        Ok(own)
+    }
+
+    /// What stands for the old `value`. A constant is copied when it is first asked for.
+    pub fn get(&mut self, value: ValueId) -> Result<ValueId> {
+        if let Some(known) = self.map[value] {
+            return Ok(known);
+        }
+        let array = self.old.constant(value).expect("a node is rewritten before its readers");
+        let (data, layout) = self.builder.data(&array)?;
+        let quant = match self.old.values[value].quant {
+            Some(Quantization::PerChannel { axis, scales }) => Some(Quantization::PerChannel {
+                axis,
+                scales: self.builder.data(&self.old.data[scales])?.0,
+            }),
+            other => other,
+        };
+        Ok(*self.map[value].insert(self.builder.view(data, layout, quant)))
+    }
+
+    pub fn set(&mut self, old: ValueId, new: ValueId) {
+        debug_assert_eq!(self.old.ty(old), self.builder.graph.ty(new));
+        self.map[old] = Some(new);
+    }
+
+    pub fn inputs(&mut self, node: &Node) -> Result<Few<ValueId>> {
+        node.inputs.iter().map(|&input| self.get(input)).collect()
+    }
+
+    /// Adds the op of `node` on the new `inputs`, and lets its outputs stand for those of `node`.
+    pub fn copy_with(&mut self, node: &Node, inputs: &[ValueId]) -> Result<ValueId> {
+        let outputs = self.builder.node(node.op.clone(), inputs, &node.origin)?;
+        node.outputs.iter().zip(&outputs).for_each(|(&old, &new)| self.set(old, new));
+        Ok(outputs[0])
+    }
+
+    pub fn copy(&mut self, node: &Node) -> Result<ValueId> {
+        self.inputs(node).and_then(|inputs| self.copy_with(node, &inputs))
+    }
+
+    /// The node of the new graph that computes the new `value`.
+    pub fn producer(&self, value: ValueId) -> Option<Node> {
+        let Source::Node(node) = self.builder.graph.values[value].source else { return None };
+        Some(self.builder.graph.nodes[node].clone())
+    }
+
+    /// The new graph, with the old one's outputs.
+    pub fn finish(mut self) -> Result<Graph> {
+        let outputs =
+            self.old.outputs.iter().map(|port| Ok((port.name.clone(), self.get(port.value)?)));
+        let outputs = outputs.collect::<Result<_>>()?;
+        self.finish_with(outputs)
+    }
+
+    /// The new graph, with these of its values as its outputs.
+    pub fn finish_with(mut self, outputs: Vec<(String, ValueId)>) -> Result<Graph> {
+        outputs.into_iter().for_each(|(name, value)| self.builder.output(name, value));
+        for (index, state) in self.old.states.iter().enumerate() {
+            self.builder.graph.states[index].next = self.get(state.next)?;
+        }
+        Ok(self.builder.finish())
+    }
+}

@@ -1,0 +1,166 @@
+//! From the record of eager ops to a graph. This is also constant folding: an operand that does not depend on the
+//! model's input or state has been computed already, and is kept as it is.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::ir::CustomFunction;
+use super::{Builder, Graph, Op, TensorType, ValueId};
+use crate::tensor::trace::{self, Source, TracedState};
+use crate::tensor::{Edge, Node, NodeId, RawTensor, Traced};
+use crate::{DType, Error, Result};
+
+/// A model's function on untyped tensors.
+pub type Forward<'a> = &'a mut dyn FnMut(Vec<RawTensor>) -> Vec<RawTensor>;
+
+/// `input` if there is one, and else `input_0`, `input_1` and so on.
+pub fn numbered(name: &str, index: usize, count: usize) -> String {
+    if count == 1 { name.to_owned() } else { format!("{name}_{index}") }
+}
+
+/// Runs `forward` on `inputs`. It returns the graph of what it did, and the identity of each of its states.
+pub fn capture(inputs: Vec<RawTensor>, forward: Forward<'_>) -> Result<(Graph, Vec<u64>)> {
+    let mut capture = Capture::default();
+    for (index, input) in inputs.iter().enumerate() {
+        capture.builder.input(
+            numbered("input", index, inputs.len()),
+            TensorType::of(&input.array),
+            None,
+        );
+    }
+    let given: Vec<_> = inputs.iter().map(RawTensor::dtype).collect();
+    trace::run(inputs, forward, |outputs, states| {
+        let results = || outputs.iter().chain(states.iter().map(|state| &state.current));
+        if results()
+            .map(RawTensor::dtype)
+            .chain(given)
+            .any(|dtype| matches!(dtype, DType::F16 | DType::BF16))
+        {
+            let reason =
+                "takes, returns or keeps an `f16` or `bf16` tensor; cast it inside the model";
+            return Err(Error::Unplannable { op: "forward", reason });
+        }
+        for (state, name) in states.iter().zip(names(states)) {
+            let initial = capture.builder.constant(&state.initial)?;
+            capture.builder.state(name, initial);
+        }
+        for (node, ty) in reachable(results()).into_values() {
+            let value = capture.add(node, ty)?;
+            capture.values.insert(node.id, value);
+        }
+        for (index, output) in outputs.iter().enumerate() {
+            let value = capture.result(output)?;
+            capture.builder.output(numbered("output", index, outputs.len()), value);
+        }
+        for (index, state) in states.iter().enumerate() {
+            capture.builder.graph.states[index].next = capture.result(&state.current)?;
+        }
+        Ok((capture.builder.finish(), states.iter().map(|state| state.id).collect()))
+    })
+}
+
+/// Each state's own name, with a number after it if others have it too.
+fn names(states: &[TracedState]) -> Vec<String> {
+    let mut counts = HashMap::<&str, usize>::new();
+    states.iter().for_each(|state| *counts.entry(&state.name).or_default() += 1);
+    let mut next = HashMap::<&str, usize>::new();
+    let mut taken: std::collections::HashSet<String> = counts
+        .iter()
+        .filter(|(_, count)| **count == 1)
+        .map(|(name, _)| (*name).to_owned())
+        .collect();
+    let mut name = |own| {
+        while counts[own] > 1 {
+            let index = next.entry(own).or_default();
+            let name = format!("{own}_{index}");
+            *index += 1;
+            if taken.insert(name.clone()) {
+                return name;
+            }
+        }
+        String::from(own)
+    };
+    states.iter().map(|state| name(&state.name)).collect()
+}
+
+fn traced(node: &Node) -> Traced {
+    node.op.traced(node.inputs.first().map(|edge| edge.sizes).unwrap_or_default())
+}
+
+/// The traced nodes that `results` depend on, in the order in which they ran.
+fn reachable<'a>(
+    results: impl Iterator<Item = &'a RawTensor>,
+) -> BTreeMap<NodeId, (&'a Node, TensorType)> {
+    let mut found = BTreeMap::new();
+    let mut waiting: Vec<_> = results.map(|own| (&own.node, TensorType::of(&own.array))).collect();
+    while let Some((node, ty)) = waiting.pop() {
+        if let Some(node) = node.as_deref().filter(|node| node.trace.is_some())
+            && found.insert(node.id, (node, ty)).is_none()
+        {
+            let read = if matches!(traced(node), Traced::Identity) { 1 } else { usize::MAX };
+            let edges = node.inputs.iter().take(read);
+            waiting.extend(
+                edges.map(|edge| (&edge.node, TensorType { dtype: edge.dtype, sizes: edge.sizes })),
+            );
+        }
+    }
+    found
+}
+
+#[derive(Default)]
+struct Capture {
+    builder: Builder,
+    values: HashMap<NodeId, ValueId>,
+}
+
+impl Capture {
+    fn known(&self, node: &Option<Arc<Node>>) -> Option<ValueId> {
+        self.values.get(&node.as_ref()?.id).copied()
+    }
+
+    fn result(&mut self, tensor: &RawTensor) -> Result<ValueId> {
+        self.known(&tensor.node).map_or_else(|| self.builder.constant(&tensor.array), Ok)
+    }
+
+    fn operand(&mut self, edge: &Edge) -> Result<ValueId> {
+        let constant = || edge.value.as_ref().expect("a traced op keeps its constants");
+        self.known(&edge.node).map_or_else(|| self.builder.constant(constant()), Ok)
+    }
+
+    fn add(&mut self, node: &Node, output: TensorType) -> Result<ValueId> {
+        let op = match traced(node) {
+            Traced::Source(Source::Input(index)) => {
+                return Ok(self.builder.graph.inputs[index].value);
+            }
+            Traced::Source(Source::State(index)) => {
+                return Ok(self.builder.graph.states[index].value);
+            }
+            Traced::Identity => return self.operand(&node.inputs[0]),
+            Traced::Maxima => {
+                let indices = self.operand(&node.inputs[1])?;
+                return Ok(self
+                    .builder
+                    .graph
+                    .producer(indices)
+                    .expect("a pool found them")
+                    .outputs[0]);
+            }
+            Traced::Op(op) => op,
+            Traced::Eager => {
+                Op::Custom { function: CustomFunction { function: Arc::clone(&node.op), output } }
+            }
+        };
+        let inputs =
+            node.inputs.iter().map(|edge| self.operand(edge)).collect::<Result<Vec<_>>>()?;
+        let graph = &self.builder.graph;
+        let name = match op {
+            Op::MatMul {} if graph.is_constant(inputs[1]) && output.sizes.len() == 2 => "linear",
+            Op::Conv { .. } if op.conv(&graph.types(&inputs))?.is_depthwise() => "depthwise",
+            _ => node.op.name(),
+        };
+        let outputs = self.builder.node(op, &inputs, &[name.to_owned()])?;
+        let value = outputs[outputs.len() - 1];
+        debug_assert_eq!(self.builder.graph.ty(value), output, "the type of {name}");
+        Ok(value)
+    }
+}

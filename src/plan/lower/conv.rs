@@ -1,0 +1,178 @@
+//! The steps of convolutions in `f32`.
+
+use super::gemm::{Epilogue, Weight, plain_gemm};
+use super::layout::Located;
+use super::{Lowering, about};
+use crate::Result;
+use crate::graph::ir::geometry::image_sizes;
+use crate::graph::layers::Layer;
+use crate::graph::{Graph, Node};
+use crate::kernels::conv::implicit_gemm::rows_for_pool;
+use crate::ops::conv::{Conv, weight_order};
+use crate::plan::program::{About, Target};
+use crate::plan::weights::Packing;
+use crate::runtime::call::{Call, Slice};
+use crate::runtime::host::WinogradConv;
+use crate::runtime::{Col2im, Depthwise, DepthwiseTransposed, Gemm, Geometry, Pad};
+use crate::tensor::{Axes, Layout};
+
+/// The convolution of `node`, if its padded input is not too large to count.
+pub fn conv_of(graph: &Graph, node: &Node) -> Result<Conv> {
+    let (conv, x) = (node.op.conv(&graph.types(&node.inputs))?, graph.ty(node.inputs[0]).sizes);
+    Layout::row_major(image_sizes(x, conv.inputs, conv.geometry.padded())).map(|_| conv)
+}
+
+/// Whether the microkernels can take the maximum of each 2×2 pixels of the convolution `head`.
+pub fn can_pool(graph: &Graph, head: &Node) -> bool {
+    conv_of(graph, head)
+        .is_ok_and(|conv| crate::kernels::gemm::can_pool(&conv.patches::<f32>(&[], 1).0.depth))
+}
+
+/// Whether each output pixel is made of the input pixel in its place alone.
+pub fn is_pointwise(geometry: &Geometry) -> bool {
+    geometry.taps() == 1
+        && geometry.windows.iter().all(|own| (own.stride, own.padding) == (1, [0; 2]))
+}
+
+/// A convolution's weight as a matrix, with a row for each tap and input channel.
+pub fn as_rows(weight: &Located) -> Located {
+    weight.with_layout(weight.layout.permuted(&weight_order(weight.sizes().len())))
+}
+
+impl Lowering<'_> {
+    pub(super) fn conv(&mut self, layer: &Layer, x: &Located, about: &mut About) -> Result<Call> {
+        let (head, order, batch) = (layer.head(self.graph), self.layer_order(layer), x.sizes()[0]);
+        let conv @ Conv { geometry, inputs: channels, outputs: columns, groups, .. } =
+            conv_of(self.graph, head)?;
+        let (pooled, activation) = (layer.pool.is_some(), layer.activation);
+        if conv.is_depthwise() {
+            let (x, weight) = (self.dense(x, &order)?, self.plain(head.inputs[1])?);
+            let weight = self.packed(&as_rows(&weight), Packing::Rows { spare: 0 })?;
+            let Epilogue { bias, residual, .. } = self.epilogue(layer, &order)?;
+            return Ok(Depthwise { geometry, channels, activation }.bind(
+                x.slice(),
+                weight,
+                bias.slice(),
+                residual.aligned(),
+            ));
+        }
+        let weight = self.weight(head.inputs[1], 0)?;
+        let weight = Weight { located: as_rows(&weight.located), ..weight };
+        about.has_int8_weights = weight.scales.is_some();
+        if let (Target::Host(level), false, None) = (self.program.target, pooled, &weight.scales)
+            && let Some(tiles) = conv.winograd(level, batch, true)
+        {
+            let (x, transformed) = (
+                self.dense(x, &order)?,
+                self.packed(&weight.located, Packing::Winograd { level, tiles })?,
+            );
+            let plain = self.packed(&weight.located, Packing::Rows { spare: 0 })?;
+            let Epilogue { bias, residual, .. } = self.epilogue(layer, &order)?;
+            return Ok(WinogradConv { tiles, batch, activation }.bind(
+                x.slice(),
+                transformed,
+                plain,
+                bias.slice(),
+                residual.aligned(),
+            ));
+        }
+        let (lhs, gemm) = if is_pointwise(&geometry)
+            && groups == 1
+            && !pooled
+            && x.layout.suits_channels_last()
+        {
+            // The pixels need not follow each other, so a chunk of the channels is read where it lies.
+            let (lhs, layout) = self.strided(x, &order)?;
+            (lhs, plain_gemm(&layout, &order[..order.len() - 1], 1, columns))
+        } else {
+            let (padded, (patches, each)) =
+                (self.padded(x, &conv)?, conv.patches::<f32>(&[], batch));
+            let rows =
+                if pooled { rows_for_pool(&geometry, batch, channels) } else { patches.rows };
+            let gemm = Gemm {
+                rows,
+                depth: patches.depth,
+                groups,
+                group_step: each.step,
+                pooled,
+                ..plain_gemm(&x.layout, &[], 1, columns)
+            };
+            (self.dense(&padded, &order)?, gemm)
+        };
+        let epilogue = self.epilogue(layer, &order)?;
+        self.gemm(gemm, lhs, &weight, epilogue)
+    }
+
+    fn padded(&mut self, x: &Located, conv: &Conv) -> Result<Located> {
+        let (geometry, order) = (&conv.geometry, Axes::channels_last(x.sizes().len()));
+        if geometry.padded() == geometry.input {
+            return Ok(*x);
+        }
+        let call = Pad { frame: geometry.frame(conv.inputs) }
+            .bind::<f32>(self.dense(x, &order)?.slice(), Slice::ABSENT);
+        self.compute(
+            call,
+            about("pad", &[*x]),
+            x.ty().with_sizes(image_sizes(x.sizes(), conv.inputs, geometry.padded())),
+            &order,
+        )
+    }
+
+    /// Unless it is depthwise, an earlier step makes a patch of each pixel, and this one adds them up.
+    pub(super) fn conv_transpose(
+        &mut self,
+        layer: &Layer,
+        x: &Located,
+        about: &mut About,
+    ) -> Result<Call> {
+        let (head, order, activation) =
+            (layer.head(self.graph), self.layer_order(layer), layer.activation);
+        let conv @ Conv { geometry, inputs: channels, outputs, groups, .. } =
+            conv_of(self.graph, head)?;
+        let (pixels, weight) = (self.dense(x, &order)?, self.plain(head.inputs[1])?);
+        if conv.is_depthwise() {
+            let weight = self.packed(&as_rows(&weight), Packing::Rows { spare: 0 })?;
+            let Epilogue { bias, residual, .. } = self.epilogue(layer, &order)?;
+            return Ok(DepthwiseTransposed { geometry, channels, activation }.bind(
+                pixels.slice(),
+                weight,
+                bias.slice(),
+                residual.aligned(),
+            ));
+        }
+        // A row for each input channel of a group, and in it each group's taps and output channels.
+        let (k, rank) = (outputs / groups, weight.sizes().len());
+        let split = weight
+            .layout
+            .reshaped(Axes::from_iter([groups, k]).followed_by(&weight.sizes()[1..]))?;
+        let layout = split
+            .expect("splitting an axis needs no copy")
+            .permuted(&[1, 0].into_iter().chain(3..=rank).chain([2]).collect::<Axes>());
+        let (rows, columns) = (x.layout.len() / outputs, geometry.taps() * channels);
+        let lhs = Layout::row_major(Axes::from_iter([rows, outputs]))?.narrowed(1, 0, k);
+        let gemm = Gemm { groups, group_step: k, ..plain_gemm(&lhs, &[0], 1, columns) };
+        let call = self.gemm(
+            gemm,
+            pixels,
+            &Weight { located: weight.with_layout(layout), scales: None },
+            Epilogue::NONE,
+        )?;
+        let first = About {
+            multiply_adds: std::mem::take(&mut about.multiply_adds),
+            ..super::about("patches", &[*x])
+        };
+        let patches = self.compute(
+            call,
+            first,
+            x.ty().with_sizes(Axes::from_iter([rows, columns])),
+            &[0, 1],
+        )?;
+        let (patches, Epilogue { bias, residual, .. }) =
+            (self.dense(&patches, &[0, 1])?, self.epilogue(layer, &order)?);
+        Ok(Col2im { geometry, channels, groups, activation }.bind(
+            patches.slice(),
+            bias.slice(),
+            residual.aligned(),
+        ))
+    }
+}

@@ -1,0 +1,122 @@
+//! The steps that look up indices.
+
+use super::layout::{Home, Located, Place};
+use super::ops::with_arithmetic;
+use super::{Lowering, about};
+use crate::graph::{Node, TensorType};
+use crate::kernels::gemm::weight_only::SPARE;
+use crate::kernels::layout::indexing::check_indices;
+use crate::ops::indexing::lookup;
+use crate::plan::program::About;
+use crate::plan::weights::{Packing, with_size};
+use crate::runtime::call::{Call, Failure, Slice, Slot};
+use crate::runtime::{self as steps, Format};
+use crate::{DType, Result};
+
+impl Lowering<'_> {
+    /// Adds a step whose `indices` must be under `size`. If they are constants, that is checked now and not in each run.
+    pub(super) fn indexed(
+        &mut self,
+        call: Call,
+        about: About,
+        (ty, order): (TensorType, &[usize]),
+        (indices, place): (&Located, Place),
+        size: usize,
+    ) -> Result<Located> {
+        let out = self.compute(call, about, ty, order)?;
+        if let Slot::Constant(_) = place.slot {
+            check_indices(&self.values(indices)?, size)?;
+            self.program.steps.last_mut().expect("a step that can fail is kept").failure =
+                Failure::Never;
+        }
+        Ok(out)
+    }
+
+    pub(super) fn index_select(&mut self, node: &Node, axis: usize) -> Result<Located> {
+        let (table, ty, indices) =
+            (node.inputs[0], self.graph.ty(node.outputs[0]), self.plain(node.inputs[1])?);
+        let (sizes, at) = (self.graph.ty(table).sizes, self.dense(&indices, &[0])?);
+        let mut about = About { inputs: vec![sizes, indices.sizes()], ..about(&node.name(), &[]) };
+        if let (0, &[columns @ (1..), depth @ (1..)], DType::F32, Some(_)) =
+            (axis, &*sizes, ty.dtype, self.graph.weight(table))
+        {
+            let weight = self.weight(table, 0)?;
+            let (Home::Data(data), layout) = (weight.located.home, weight.located.layout) else {
+                unreachable!("it is a constant")
+            };
+            let matrix = weight.located.with_layout(layout.permuted(&[1, 0]));
+            let step = |format| steps::GatherColumns { depth, columns, format };
+            about.has_int8_weights = weight.scales.is_some();
+            let call = match (&weight.scales, self.analysis.tied.get(&(data, layout))) {
+                (Some(scales), _) => {
+                    let bytes = self.packed(&matrix, Packing::Rows { spare: SPARE })?;
+                    Some(step(Format::Rows).bind::<i8>(bytes, at.slice(), self.scales(scales)?))
+                }
+                (None, Some(&rows)) => {
+                    let (format, packing) = self.format(rows, [depth, columns], 1);
+                    Some(step(format).bind::<f32>(
+                        self.packed(&matrix, packing)?,
+                        at.slice(),
+                        Slice::ABSENT,
+                    ))
+                }
+                (None, None) => None,
+            };
+            if let Some(call) = call {
+                return self.indexed(call, about, (ty, &[0, 1]), (&indices, at), columns);
+            }
+        }
+        let x = self.plain(table)?;
+        let order = x.layout.order();
+        let (step, values) = (
+            steps::IndexSelect { lookup: lookup(sizes, ty.sizes, axis, &order)? },
+            self.dense(&x, &order)?,
+        );
+        let call = with_size!(x.dtype, |T| step.bind::<T>(values.slice(), at.slice()));
+        self.indexed(call, about, (ty, &order), (&indices, at), sizes[axis])
+    }
+
+    pub(super) fn gather(
+        &mut self,
+        axis: usize,
+        operands: &[Located],
+        ty: TensorType,
+        about: About,
+    ) -> Result<Located> {
+        let (x, order) = (&operands[0], operands[0].layout.order());
+        let step = steps::Gather { lookup: lookup(x.sizes(), ty.sizes, axis, &order)? };
+        let (values, at) = (self.dense(x, &order)?, self.dense(&operands[1], &order)?);
+        let call = with_size!(x.dtype, |T| step.bind::<T>(values.slice(), at.slice()));
+        self.indexed(call, about, (ty, &order), (&operands[1], at), x.sizes()[axis])
+    }
+
+    pub(super) fn scatter(
+        &mut self,
+        axis: usize,
+        add: bool,
+        operands: &[Located],
+        about: About,
+    ) -> Result<Located> {
+        let (x, indices, order) = (&operands[0], &operands[1], operands[0].layout.order());
+        let (lookup, len) =
+            (lookup(x.sizes(), indices.sizes(), axis, &order)?, indices.layout.len());
+        let (old, at, new) = (
+            self.dense(x, &order)?,
+            self.dense(indices, &order)?,
+            self.dense(&operands[2], &order)?,
+        );
+        let call = match add {
+            true => with_arithmetic!(x.dtype, |T| steps::ScatterAdd { lookup, len }.bind::<T>(
+                old.slice(),
+                at.slice(),
+                new.slice()
+            )),
+            false => with_size!(x.dtype, |T| steps::Scatter { lookup, len }.bind::<T>(
+                old.slice(),
+                at.slice(),
+                new.slice()
+            )),
+        };
+        self.indexed(call, about, (x.ty(), &order), (indices, at), x.sizes()[axis])
+    }
+}

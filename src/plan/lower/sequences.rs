@@ -1,0 +1,75 @@
+//! The steps of recurrent layers and attention.
+
+use super::layout::{Located, Place};
+use super::{Lowering, about};
+use crate::Result;
+use crate::graph::{Node, TensorType};
+use crate::kernels::gemm::weight_only::SPARE;
+use crate::ops::sequence::attention::ScaledDotProduct;
+use crate::ops::sequence::rnn::Rnn;
+use crate::plan::program::About;
+use crate::plan::weights::Packing;
+use crate::runtime::{Cell, RnnLayer, WeightOnlyRnn};
+use crate::tensor::{Axes, Layout};
+
+impl Lowering<'_> {
+    /// It has a step only if its weight is a constant.
+    pub(super) fn rnn(&mut self, node: &Node, cell: Cell) -> Result<Option<Located>> {
+        let (&[sums, weight, bias, start], Some(_)) =
+            (&*node.inputs, self.graph.weight(node.inputs[1]))
+        else {
+            return Ok(None);
+        };
+        let (x, weight, bias, start) =
+            (self.plain(sums)?, self.weight(weight, 0)?, self.plain(bias)?, self.plain(start)?);
+        let layer = RnnLayer { cell, steps: x.sizes()[1], hidden: bias.sizes()[0] };
+        let (sums, bias, start) = (
+            self.optional(Some(&x))?.slice(),
+            self.optional(Some(&bias))?.slice(),
+            self.optional(Some(&start))?.slice(),
+        );
+        let call = match &weight.scales {
+            Some(scales) => {
+                let bytes = self.packed(&weight.located, Packing::Rnn { layer, spare: SPARE })?;
+                WeightOnlyRnn { layer }.bind(sums, bytes, self.scales(scales)?, bias, start)
+            }
+            None => layer.bind(
+                sums,
+                self.packed(&weight.located, Packing::Rnn { layer, spare: 0 })?,
+                bias,
+                start,
+            ),
+        };
+        let (multiply_adds, has_int8_weights) =
+            (Rnn(layer).multiply_adds(x.sizes()[0]), weight.scales.is_some());
+        let about = About { multiply_adds, has_int8_weights, ..about(&node.name(), &[x]) };
+        self.compute(call, about, self.graph.ty(node.outputs[0]), &[0, 1, 2]).map(Some)
+    }
+
+    pub(super) fn attention(
+        &mut self,
+        scale: f64,
+        causal: bool,
+        operands: &[Located],
+        ty: TensorType,
+        mut about: About,
+    ) -> Result<Located> {
+        let (order, batch) = (Axes::in_order(ty.sizes.len()), ty.sizes.len() - 2);
+        let given = operands.iter().map(|operand| self.strided(operand, &order));
+        let (places, layouts): (Vec<_>, Vec<_>) = given.collect::<Result<_>>()?;
+        // Its scratch has a few rows of scores, and the keys and values packed.
+        self.store
+            .budget
+            .check(layouts[1..3].iter().map(|own| own.len() * size_of::<f32>()).sum())?;
+        let [queries, keys, values, bias] =
+            [0, 1, 2, 3].map(|index| places.get(index).unwrap_or(&Place::ABSENT).slice());
+        let step = ScaledDotProduct { scale, causal }.step(&layouts);
+        about.inputs.truncate(3);
+        about.multiply_adds = step.multiply_adds();
+        let items = ty.sizes.without(batch).with(batch, step.lens().iter().sum());
+        let call = step.bind(queries, keys, values, bias, self.numbers(&[scale as f32])?);
+        let whole = self.compute(call, about, ty.with_sizes(items), &order[..=batch])?;
+        let strides = whole.layout.strides.without(batch).followed_by(&[ty.sizes[batch + 1], 1]);
+        Ok(whole.with_layout(Layout { sizes: ty.sizes, strides, offset: 0 }))
+    }
+}

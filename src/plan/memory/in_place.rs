@@ -1,0 +1,82 @@
+//! Lets a step overwrite an operand that nothing reads afterwards.
+
+use crate::plan::program::{Program, Step};
+use crate::runtime::call::{Form, Slot};
+
+/// Whether `step` reads each element of `slot` just before it writes its own, and in no other way.
+pub fn lines_up(step: &Step, slot: Slot) -> bool {
+    let mut readers = step.arguments.iter().filter(|argument| argument.slot == slot);
+    step.call().is_some_and(|call| {
+        call.in_place
+            && readers
+                .all(|own| (own.form, own.element, own.offset) == (Form::Aligned, call.output, 0))
+    })
+}
+
+pub fn in_place(program: &mut Program) {
+    let mut lifetimes = program.lifetimes();
+    let mut renamed: Vec<usize> = (0..program.buffers.len()).collect();
+    for (time, step) in program.steps.iter_mut().enumerate() {
+        for argument in &mut step.arguments {
+            if let Slot::Buffer(buffer) = &mut argument.slot {
+                *buffer = renamed[*buffer];
+            }
+        }
+        let Slot::Buffer(out) = step.out else { continue };
+        let reusable = |&buffer: &usize| {
+            let dies = lifetimes[buffer].as_ref().is_some_and(|life| life.end == time + 1);
+            dies && program.buffers[buffer].bytes == step.ty.bytes()
+                && lines_up(step, Slot::Buffer(buffer))
+        };
+        let mut buffers = step.arguments.iter().filter_map(|argument| match argument.slot {
+            Slot::Buffer(buffer) => Some(buffer),
+            _ => None,
+        });
+        if let Some(buffer) = buffers.find(reusable) {
+            lifetimes[buffer] = lifetimes[out].take();
+            (renamed[out], step.out) = (buffer, Slot::Buffer(buffer));
+        }
+    }
+    program.outputs.iter_mut().for_each(|output| output.buffer = renamed[output.buffer]);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::{assert_faithful, conv, program_of};
+    use crate::{DynTensor, Result};
+
+    /// The steps that write over one of their arguments.
+    fn overwriting(model: impl Fn(DynTensor) -> Result<DynTensor>) -> Vec<String> {
+        assert_faithful(&[1, 4, 4, 4], &model);
+        let steps = program_of(&[1, 4, 4, 4], model).steps.into_iter();
+        let overwrites = |step: &super::super::program::Step| {
+            step.arguments.iter().any(|argument| argument.slot == super::Slot::Buffer(step.out))
+        };
+        steps.filter(overwrites).map(|step| step.name).collect()
+    }
+
+    #[test]
+    fn a_chain_shares_one_buffer_but_spares_the_input() {
+        assert_eq!(overwriting(|x| x.exp()?.tanh().and_then(|y| &y * &y)), ["tanh", "mul"]);
+    }
+
+    #[test]
+    fn what_is_read_later_is_kept() {
+        assert_eq!(overwriting(|x| x.exp().and_then(|y| y.clone().tanh()? - y)), ["sub"]);
+    }
+
+    #[test]
+    fn an_operand_that_is_also_read_out_of_step_is_kept() {
+        let corner = |y: &DynTensor| y.flatten()?.select(0, 0);
+        assert_eq!(overwriting(|x| x.exp().and_then(|y| &y / corner(&y)?)), [""; 0]);
+        assert_eq!(overwriting(|x| conv(&x, 4, 1).and_then(|y| conv(&y, 4, 4)? + y)), [""; 0]);
+    }
+
+    #[test]
+    fn a_layer_adds_onto_its_residual() {
+        assert_eq!(
+            overwriting(|x| conv(&x, 4, 1).and_then(|y| conv(&y, 4, 1)? + y)),
+            ["conv + add"]
+        );
+    }
+}

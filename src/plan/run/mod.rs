@@ -1,0 +1,6 @@
+//! Running a program on this CPU.
+
+mod executor;
+mod step;
+
+pub use executor::{Executor, Leaves};

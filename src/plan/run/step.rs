@@ -1,0 +1,130 @@
+//! Runs one step of a program. On one thread, a planned step allocates nothing and takes no lock.
+
+use crate::Result;
+use crate::plan::program::{Program, Step, Work};
+use crate::plan::weights::{copy_out, load};
+use crate::runtime::call::{Argument, Call, Form, Given, Slot};
+use crate::runtime::{Context, MAX_OPERANDS, Rest, RunError, split};
+use crate::tensor::{Axes, Team, threads};
+
+/// The bytes of each of the model's inputs.
+pub type Inputs<'a> = &'a (dyn Fn(usize) -> &'a [u8] + Sync);
+
+/// The least share of a step that is worth a thread which is already waiting.
+const COST_PER_THREAD: usize = 12_000;
+
+/// All that a step can read.
+struct Memories<'a> {
+    program: &'a Program,
+    inputs: Inputs<'a>,
+    arena: Rest<'a>,
+    state: Rest<'a>,
+}
+
+impl<'a> Memories<'a> {
+    #[inline]
+    fn bytes(&self, argument: &Argument) -> &'a [u8] {
+        let whole = match argument.slot {
+            Slot::Input(input) => (self.inputs)(input),
+            Slot::Constant(constant) => &self.program.constants[constant],
+            Slot::Buffer(_) => self.arena.get(self.program.range(argument.slot)),
+            Slot::State(_) => self.state.get(self.program.range(argument.slot)),
+            Slot::Absent => &[],
+        };
+        &whole[argument.offset..]
+    }
+
+    #[inline]
+    fn resolve<'b>(
+        &self,
+        step: &Step,
+        given: &'b mut [Given<'a>; MAX_OPERANDS],
+    ) -> &'b [Given<'a>] {
+        for (given, argument) in given.iter_mut().zip(&step.arguments) {
+            *given = match argument.form {
+                Form::Aligned if argument.slot == step.out => Given::Output,
+                Form::Repeated => Given::Repeated(self.bytes(argument)),
+                _ => Given::Bytes(self.bytes(argument)),
+            };
+        }
+        &given[..step.arguments.len()]
+    }
+}
+
+pub fn execute<'a>(
+    program: &'a Program,
+    step: &'a Step,
+    inputs: Inputs<'a>,
+    [arena, state, scratch]: [&'a mut [u8]; 3],
+    team: Option<&'a Team>,
+) -> Result<()> {
+    let (out, arena, state) = if let Slot::State(_) = step.out {
+        let (out, rest) = split::<u8>(state, program.range(step.out));
+        (out, Rest::all(arena), rest)
+    } else {
+        let (out, rest) = split::<u8>(arena, program.range(step.out));
+        (out, rest, Rest::all(state))
+    };
+    let (memories, context) = (
+        Memories { program, inputs, arena, state },
+        Context { level: program.target.level(), start: 0 },
+    );
+    let call = match &step.work {
+        Work::Kernel(call) => call,
+        Work::Eager { op, operands, output } => {
+            let operands = operands
+                .iter()
+                .zip(&step.arguments)
+                .map(|(&ty, own)| load(ty, memories.bytes(own)));
+            let result = &op.eval(&operands.collect::<Result<Vec<_>>>()?)?[*output];
+            copy_out(result, &Axes::in_order(step.ty.sizes.len()), out);
+            return Ok(());
+        }
+    };
+    let mut given = [Given::Output; MAX_OPERANDS];
+    let given = memories.resolve(step, &mut given);
+    let run = |context: Context, scratch: &mut [u8], out: &mut [u8]| match step.epilogue.as_deref()
+    {
+        None => (call.run)(context, given, scratch, out),
+        Some(epilogue) => in_blocks((call, given), (epilogue, &memories), context, scratch, out),
+    };
+    let threads = team.map_or(1, |team| team.size().min(step.cost() / COST_PER_THREAD));
+    let (Some(team), Some(unit), 2..) = (team, call.unit, threads) else {
+        return Ok(run(context, scratch, out)?);
+    };
+    // One part each, so that a thread mostly reads what it wrote in the step before.
+    let len = step.ty.len().div_ceil(unit).div_ceil(threads) * unit;
+    let mut scratch = scratch.chunks_mut(step.scratch_bytes().max(1));
+    let parts = out.chunks_mut(len * call.output.size).enumerate();
+    let parts = parts.map(|(index, out)| (index, scratch.next().unwrap_or_default(), out));
+    team.run(&threads::queue(parts, |(index, scratch, out)| {
+        run(Context { start: index * len, ..context }, scratch, out)
+            .expect("a step that can fail runs whole");
+    }));
+    Ok(())
+}
+
+/// Runs a layer on one block of `out` after another, and its epilogue on each.
+fn in_blocks(
+    (call, given): (&Call, &[Given<'_>]),
+    (epilogue, memories): (&Step, &Memories<'_>),
+    mut context: Context,
+    scratch: &mut [u8],
+    mut rest: &mut [u8],
+) -> Result<(), RunError> {
+    let mut operands = [Given::Output; MAX_OPERANDS];
+    let (operands, then) = (
+        memories.resolve(epilogue, &mut operands),
+        epilogue.call().expect("an epilogue is planned"),
+    );
+    let block = call.block.map_or(usize::MAX, |block| block.saturating_mul(call.output.size));
+    while !rest.is_empty() {
+        // A short last block would read the weights once more for little.
+        let len = if rest.len() <= block.saturating_add(block / 2) { rest.len() } else { block };
+        let out = rest.split_off_mut(..len).unwrap_or_default();
+        (call.run)(context, given, scratch, out)?;
+        (then.run)(context, operands, scratch, out)?;
+        context.start += len / call.output.size;
+    }
+    Ok(())
+}
