@@ -28,12 +28,12 @@ struct Denoiser {
 }
 
 type Sample = Tensor<s![1, 1]>;
-type State = Tensor<s![1, 1, { UNITS }]>;
 
 impl Denoiser {
-    fn step(&self, (sample, state): (Sample, State)) -> (Sample, State) {
-        let (output, state) = self.gru.step(sample, state);
-        (self.head.forward(output), state)
+    fn step(&self, sample: Sample, memory: &State<s![1, 1, { UNITS }]>) -> Sample {
+        let (output, next) = self.gru.step(sample, memory.get());
+        memory.set(next);
+        self.head.forward(output)
     }
 }
 
@@ -66,14 +66,13 @@ fn train(mut rng: ChaCha12Rng) -> Denoiser {
 fn run() -> Result<()> {
     let model = train(ChaCha12Rng::seed_from_u64(0));
     let [noisy, clean] = tones::<1, 2000>(&mut ChaCha12Rng::seed_from_u64(1));
-    let mut plan = Plan::from_fn(|input| model.step(input), (Tensor::zeros(), Tensor::zeros()))?;
+    let memory = State::default();
+    let mut plan = Plan::from_fn(|sample| model.step(sample, &memory), Tensor::zeros())?;
 
-    let (mut signal, mut state) = (noisy.to_vec(), [0.0; UNITS]);
+    let mut signal = noisy.to_vec();
     let before = ALLOCATOR.calls();
     for sample in &mut signal {
-        let (output, next) = plan.run((&[*sample], &state))?;
-        *sample = output.get([0, 0]);
-        state.copy_from_slice(next.as_slice());
+        *sample = plan.run(&[*sample])?.item();
     }
     let allocations = ALLOCATOR.calls() - before;
 

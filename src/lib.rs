@@ -82,6 +82,7 @@ macro_rules! axes {
 /// | `run(&mut Arena, inputs..)` | the model, from nested arrays to nested arrays in the arena |
 /// | `Arena` | the working memory, with a `const fn new()` |
 /// | `ARENA_BYTES`, `WEIGHT_BYTES` | the sizes of the arena and of the weights |
+/// | `State`, `STATE_BYTES` | if the model has state: that of one stream, which `run` takes after the arena |
 ///
 /// If the model looks up or unpools by indices that depend on its input, `run` returns a `Result` with an [`IndexError`].
 /// If it checks values, as some losses do, the error is a [`RunError`].
@@ -163,6 +164,10 @@ mod manual {
     struct Dynamic;
     #[doc = include_str!("../docs/plans.md")]
     struct Plans;
+    #[doc = include_str!("../docs/plan-files.md")]
+    struct PlanFiles;
+    #[doc = include_str!("../docs/architecture.md")]
+    struct Architecture;
     #[doc = include_str!("../docs/firmware.md")]
     struct Firmware;
     #[doc = include_str!("../docs/quantization.md")]

@@ -69,18 +69,18 @@ fn names(states: &[TracedState]) -> Vec<String> {
         .filter(|(_, count)| **count == 1)
         .map(|(name, _)| (*name).to_owned())
         .collect();
-    let mut name = |own| {
-        while counts[own] > 1 {
-            let index = next.entry(own).or_default();
-            let name = format!("{own}_{index}");
-            *index += 1;
-            if taken.insert(name.clone()) {
-                return name;
-            }
+    let mut name = |own| loop {
+        let index = next.entry(own).or_default();
+        let name = format!("{own}_{index}");
+        *index += 1;
+        if taken.insert(name.clone()) {
+            return name;
         }
-        String::from(own)
     };
-    states.iter().map(|state| name(&state.name)).collect()
+    states
+        .iter()
+        .map(|own| if counts[&*own.name] > 1 { name(&*own.name) } else { own.name.clone() })
+        .collect()
 }
 
 fn traced(node: &Node) -> Traced {

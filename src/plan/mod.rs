@@ -7,6 +7,8 @@
 mod dyn_interface;
 mod dyn_plan;
 mod emit;
+#[cfg(test)]
+mod file_tests;
 mod interface;
 mod lower;
 mod memory;
@@ -15,7 +17,7 @@ mod quantize;
 mod run;
 mod summary;
 #[cfg(test)]
-pub(crate) mod testing;
+mod testing;
 mod typed;
 mod weights;
 

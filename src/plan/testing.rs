@@ -1,20 +1,22 @@
 //! What the passes' tests share, and a property test of all of them together.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::io::Cursor;
+use std::path::Path;
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use super::capture::capture;
-use super::compiled::{fused_graph, program};
-use super::graph::{Graph, Kind};
+use super::DynPlan;
 use super::interface::sealed::Leaf;
-use super::machine::Machine;
-use super::program::{Kernel, Program, Target};
+use super::program::{Program, Step, Target};
+use super::weights::Budget;
+use crate::graph::passes::simplify;
+use crate::graph::trace::capture;
+use crate::graph::{Graph, file};
 use crate::runtime::values_of;
 use crate::shape::{Extent, WindowSizes};
 use crate::simd::Level;
-use crate::tensor::RawTensor;
 use crate::{DynTensor, GridPadding, Interpolation, PadMode, Result, no_grad};
 
 /// The same numbers for the same sizes, so that a model gives the same result each time.
@@ -24,7 +26,7 @@ pub fn random(sizes: &[usize]) -> DynTensor {
 }
 
 /// Weights from a formula: drawing random ones would make the compilation fail.
-fn weights(sizes: &[usize], scale: f32) -> Result<DynTensor> {
+pub fn weights(sizes: &[usize], scale: f32) -> Result<DynTensor> {
     DynTensor::from_fn(sizes, |index| ((index * index + sizes.len()) as f32).sin() * scale)
 }
 
@@ -53,71 +55,100 @@ pub fn norm(x: DynTensor) -> Result<DynTensor> {
     x.raw.batch_norm(affine, statistics, 1e-5).map(DynTensor::from_raw)
 }
 
-pub fn raw(
-    model: impl Fn(DynTensor) -> Result<Vec<DynTensor>>,
-) -> impl FnMut(Vec<RawTensor>) -> Vec<RawTensor> {
-    move |mut inputs| {
-        model(DynTensor::from_raw(inputs.remove(0))).unwrap().into_iter().map(|y| y.raw).collect()
-    }
+/// The graph of `model`, traced on zeros, after the passes that every graph goes through.
+pub fn graph_of(sizes: &[usize], model: impl Fn(DynTensor) -> Result<Vec<DynTensor>>) -> Graph {
+    let (graph, _) =
+        capture(vec![DynTensor::<f32>::zeros(sizes).unwrap().raw], &mut |mut inputs| {
+            model(DynTensor::from_raw(inputs.remove(0)))
+                .unwrap()
+                .into_iter()
+                .map(|y| y.raw)
+                .collect()
+        })
+        .unwrap();
+    simplify(&graph).unwrap()
 }
 
-pub fn zeros(sizes: &[usize]) -> Vec<RawTensor> {
-    vec![DynTensor::<f32>::zeros(sizes).unwrap().raw]
+pub fn plan_of(graph: &Graph, target: Target, threads: usize) -> DynPlan {
+    DynPlan::new(graph.clone(), target, threads, Budget::UNLIMITED).unwrap()
 }
 
-fn compile(
-    inputs: Vec<RawTensor>,
+pub fn targets() -> Vec<Target> {
+    Level::all().into_iter().map(Target::Host).chain([Target::Portable]).collect()
+}
+
+/// Each step's name, as the summary gives it.
+pub fn steps(plan: &DynPlan) -> Vec<String> {
+    plan.summary().steps.into_iter().map(|step| step.name).collect()
+}
+
+pub fn kinds(program: &Program) -> impl Iterator<Item = &'static str> {
+    program
+        .steps
+        .iter()
+        .flat_map(Step::parts)
+        .map(|step| step.call().map_or("eager", |call| call.kind))
+}
+
+/// The sizes and values of each.
+pub type Outputs = Vec<(Vec<usize>, Vec<f32>)>;
+
+/// The outputs for `input`, after the plan's memory was filled with `byte`.
+pub fn run(plan: &mut DynPlan, byte: u8, input: &DynTensor) -> Outputs {
+    let executor = &mut plan.executor;
+    executor.arena.fill(byte);
+    executor.scratch.fill(byte);
+    executor.run(&|_| Leaf::Tensor(&input.raw), None).unwrap();
+    executor.outputs().map(|(sizes, bytes)| (sizes.to_vec(), values_of(bytes).to_vec())).collect()
+}
+
+/// The file of `plan`, whose weights are unpacked for it.
+pub fn file_of(plan: &DynPlan) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    file::write(&plan.graph.skeleton, &|index| plan.graph.data(index), &mut bytes).unwrap();
+    bytes
+}
+
+/// Loads the `bytes` of a file for `target`, within a `limit`.
+pub fn load(bytes: &[u8], target: Target, limit: usize) -> Result<DynPlan> {
+    let graph = file::read(&mut Cursor::new(bytes), Path::new("file"), &|_| Ok(()))?;
+    DynPlan::new(graph, target, 1, Budget::new(limit))
+}
+
+/// The outputs of `graph`, which must have the same bits in any arena, on any number of threads, and from a file.
+pub fn run_in_every_way(
+    graph: &Graph,
     target: Target,
-    forward: &mut dyn FnMut(Vec<RawTensor>) -> Vec<RawTensor>,
-) -> Result<Program> {
-    program(&fused_graph(inputs, forward)?, &Default::default(), target)
-}
-
-pub fn graph_of(sizes: &[usize], model: impl Fn(DynTensor) -> Result<DynTensor>) -> Graph {
-    capture(zeros(sizes), &mut raw(|x| Ok(vec![model(x)?]))).unwrap()
-}
-
-pub fn program_of(sizes: &[usize], model: impl Fn(DynTensor) -> Result<DynTensor>) -> Program {
-    compile(zeros(sizes), Target::Host(Level::best()), &mut raw(|x| Ok(vec![model(x)?]))).unwrap()
-}
-
-/// The name of each node that computes something.
-pub fn names(graph: &Graph) -> Vec<String> {
-    let name = |node: &super::graph::Node| match &node.kind {
-        Kind::Layer(layer) => Some(layer.name.clone()),
-        Kind::Norm(_) => Some("batch_norm".to_owned()),
-        Kind::Op(op) => Some(op.name().to_owned()),
-        Kind::Input(_) | Kind::Constant(_) | Kind::Flatten | Kind::Removed => None,
-    };
-    graph.nodes.iter().filter_map(name).collect()
-}
-
-pub fn steps(program: &Program) -> Vec<&str> {
-    program.steps.iter().map(|step| step.name.as_str()).collect()
+    what: &str,
+    input: &DynTensor,
+) -> (DynPlan, Outputs) {
+    let mut plan = plan_of(graph, target, 1);
+    let (outputs, file) = (run(&mut plan, 0, input), file_of(&plan));
+    let mut direct = Vec::new();
+    file::write(graph, &|index| Ok(graph.data[index].clone()), &mut direct).unwrap();
+    assert!(file == direct, "{what}: its weights change when they are packed and unpacked");
+    // Bytes of 0xff are NaN.
+    assert!(
+        run(&mut plan.clone().with_threads(3), 0xff, input) == outputs,
+        "{what} depends on its arena or its threads"
+    );
+    assert!(
+        run(&mut load(&file, target, usize::MAX).unwrap(), 0xff, input) == outputs,
+        "{what} changes in a file"
+    );
+    (plan, outputs)
 }
 
 /// Compiles `model` on zeros, and compares it with eager ops on other inputs.
-fn check(
+pub fn check(
     sizes: &[usize],
     target: Target,
     what: &str,
     model: impl Fn(DynTensor) -> Result<Vec<DynTensor>>,
-) -> Arc<Program> {
-    let program = Arc::new(compile(zeros(sizes), target, &mut raw(&model)).unwrap());
+) -> DynPlan {
     let input = random(sizes);
-    let mut runs = [(1, 0), (1, 0xff), (3, 0xff)].map(|(threads, byte)| {
-        let mut machine = Machine::new(Arc::clone(&program), threads).unwrap();
-        // Bytes of 0xff are NaN.
-        machine.arena.fill(byte);
-        machine.scratch.fill(byte);
-        machine.run(&|_| Leaf::Tensor(&input.raw), None).unwrap();
-        machine
-            .outputs()
-            .map(|(sizes, bytes)| (sizes.to_vec(), values_of::<f32>(bytes).to_vec()))
-            .collect::<Vec<_>>()
-    });
-    assert!(runs[0] == runs[1] && runs[0] == runs[2], "{what} depends on its arena or its threads");
-    for ((sizes, values), expected) in runs[0].drain(..).zip(model(input.clone()).unwrap()) {
+    let (plan, outputs) = run_in_every_way(&graph_of(sizes, &model), target, what, &input);
+    for ((sizes, values), expected) in outputs.into_iter().zip(model(input).unwrap()) {
         assert_eq!(sizes, expected.sizes(), "{what}");
         let tolerance =
             1e-4 * expected.to_vec().iter().fold(1.0, |largest, value| value.abs().max(largest));
@@ -125,15 +156,18 @@ fn check(
             assert!(
                 (actual - expected).abs() <= tolerance,
                 "{what}: {actual} is not {expected}; {:?}",
-                steps(&program)
+                steps(&plan)
             );
         }
     }
-    program
+    plan
 }
 
-pub fn assert_faithful(sizes: &[usize], model: impl Fn(DynTensor) -> Result<DynTensor>) {
-    check(sizes, Target::Host(Level::best()), "the model", |x| Ok(vec![model(x)?]));
+/// The host's plan of `model`, once that and the portable one match eager ops.
+pub fn checked(sizes: &[usize], model: impl Fn(DynTensor) -> Result<DynTensor>) -> DynPlan {
+    let [_, plan] = [Target::Portable, Target::Host(Level::best())]
+        .map(|target| check(sizes, target, "the model", |x| Ok(vec![model(x)?])));
+    plan
 }
 
 /// One of the ops that resize images, or that pool them in other ways.
@@ -181,7 +215,7 @@ fn random_op(rng: &mut StdRng, x: DynTensor, other: &DynTensor) -> Result<DynTen
     let (sizes, axis) = (x.sizes().to_vec(), rng.random_range(0..4_usize));
     let (channels, index) = (sizes[1], axis as isize);
     let window = WindowSizes::new(3).with_padding(1).with_stride(rng.random_range(1..3));
-    match rng.random_range(0..42) {
+    match rng.random_range(0..48) {
         0..3 => conv(&x, channels, 1),
         3 => conv_with(&x, rng.random_range(1..20), 1, window),
         4 => conv_with(&x, channels, channels, window),
@@ -212,7 +246,17 @@ fn random_op(rng: &mut StdRng, x: DynTensor, other: &DynTensor) -> Result<DynTen
                 .index_select(index, &DynTensor::from_vec(&[2], vec![sizes[axis] as i64 - 1, 0])?)
         }),
         30 => x.cast::<f64>()?.sigmoid()?.cast(),
-        32.. if x.len() < 3000 => random_image_op(rng, x),
+        32 => x.clone().softplus(1.5, 0.5)? * x.elu(0.5)?.sigmoid()?,
+        33 if sizes[axis] > 1 => {
+            let half = |start| x.narrow(index, start, sizes[axis] / 2);
+            half(0)?.silu()? * half(sizes[axis] / 2)?
+        }
+        34 => weights(&[rng.random_range(1..40), sizes[2]], 0.3)?.matmul(&x),
+        35 => (x.matmul(&weights(&[sizes[3], sizes[3]], 0.3)?)? + other)?.gelu(),
+        36 if channels > 1 => {
+            conv_with(&x.slice(1, 1..)?, channels, 1, WindowSizes::new(1))?.hardswish()
+        }
+        37.. if x.len() < 3000 => random_image_op(rng, x),
         _ => x.reshape(&[sizes[0], sizes[2], channels, sizes[3]]),
     }
 }
@@ -234,24 +278,20 @@ pub fn random_graph(seed: u64, input: DynTensor) -> Result<Vec<DynTensor>> {
 
 #[test]
 fn random_graphs_match_eager_ops() {
-    let targets: Vec<_> =
-        Level::all().into_iter().map(Target::Host).chain([Target::Portable]).collect();
-    let mut kinds = std::collections::HashSet::new();
+    let (targets, mut found) = (targets(), BTreeSet::new());
     for seed in 0..300 {
         let mut rng = StdRng::seed_from_u64(seed);
         let sizes = [1..3, 1..20, 1..8, 1..8].map(|range| rng.random_range(range));
-        let program = check(
+        let plan = check(
             &sizes,
             targets[seed as usize % targets.len()],
             &format!("seed {seed}"),
             |input| random_graph(seed, input),
         );
-        kinds.extend(
-            program.steps.iter().map(|step| std::mem::discriminant::<Kernel>(&step.kernel)),
-        );
+        found.extend(kinds(&plan.executor.program));
     }
     // Those for truth values and positions are left out, since rounding would flip them.
-    assert_eq!(kinds.len(), 29);
+    assert_eq!(found.len(), 30, "{found:?}");
 }
 
 #[test]
@@ -272,23 +312,6 @@ fn large_steps_on_images_are_the_same_on_several_threads() {
         let mut rng = StdRng::seed_from_u64(0);
         (0..60).map(|_| random_image_op(&mut rng, x.clone())).collect()
     });
-}
-
-#[test]
-fn what_follows_a_transposed_convolution_is_fused_into_it() {
-    for (groups, expected) in [(1, &["patches"][..]), (4, &[])] {
-        let model = |x: DynTensor| {
-            let (weight, windows) =
-                (weights(&[4, 4 / groups, 2, 2], 0.5)?, [WindowSizes::new(2).with_stride(2); 2]);
-            let skip = x.interpolate(&[Extent::Factor(2.0); 2], Interpolation::NEAREST)?;
-            (norm(x.conv_transpose(&weight, None, &windows, groups)?)? + skip)?.relu()
-        };
-        assert_faithful(&[2, 4, 3, 3], model);
-        let program = program_of(&[2, 4, 3, 3], model);
-        let fused =
-            [expected, &["copy", "conv_transpose + batch_norm + add + relu", "copy"]].concat();
-        assert!(steps(&program).ends_with(&fused), "{:?}", steps(&program));
-    }
 }
 
 #[test]

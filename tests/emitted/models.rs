@@ -163,3 +163,35 @@ pub fn int8_net() -> shapewise::Result<Plan<Tensor<s![1, 3, 8, 8]>, Tensor<s![1,
 }
 
 pub type Listener = (Conv1d<5, 5, 3, 1, 1>, Gru<4, 18>, Lstm<18, 5>, Flatten, Linear<25, 3>);
+
+/// An embedding that is also the head, a gate on a chunk, and states: one in place, one shifted, and one of integers.
+#[derive(Module)]
+pub struct Talker {
+    words: Embedding<200, 90>,
+    gate: Linear<90, 180>,
+    #[module(init = State::new(Tensor::ones()).with_name("Level \"1\" */"))]
+    level: State<s![1, 90]>,
+    #[module(name = "history")]
+    history: State<s![3, 90]>,
+    count: State<s![], i64>,
+}
+
+impl Talker {
+    pub fn next(&self, word: Tensor<s![1], i64>) -> (Tensor<s![1, 200]>, Tensor<s![], i64>) {
+        let both = self.gate.forward(self.words.forward(word));
+        let gated = both.narrow::<1, 90>(0).softplus(1.0, 1.0) * both.narrow::<1, 90>(90).sigmoid();
+        self.level.set(self.level.get() * 0.5 + gated.clamp(f32::NEG_INFINITY, 2.0));
+        self.history.set((&self.history.get().narrow::<0, 2>(1), &self.level.get()).concat::<0>());
+        self.count.set(self.count.get() + 1);
+        let mean = self.history.get().mean_axis_keep::<0>();
+        (mean.matmul(&self.words.weight.transpose::<0, 1>()), self.count.get())
+    }
+}
+
+/// The int8 steps that [`Net`] lacks.
+pub type Classifier = (Conv2d<3, 4, 3>, (GlobalAvgPool2d, Linear<4, 4>, Softmax));
+
+pub fn classify((conv, head): &Classifier, image: Tensor<s![1, 3, 8, 8]>) -> Tensor<s![1, 4]> {
+    let x = conv.forward(image);
+    head.forward(MaxPool2d::<2>::default().forward(x.clone().sigmoid()) - AvgPool2d::<2>::default().forward(x))
+}

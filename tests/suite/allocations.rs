@@ -117,6 +117,23 @@ fn nor_do_strided_inputs_tuples_or_errors_allocate() -> Result<()> {
 }
 
 #[test]
+fn nor_do_names_or_state() -> Result<()> {
+    let total = State::new(Tensor::<s![2]>::ones()).with_name("total");
+    let add = |x: Tensor<s![2]>| {
+        total.set(total.get() + x);
+        total.get().tanh() * 2.0
+    };
+    let mut plan = DynPlan::from_fn(add, Tensor::zeros())?;
+    let calls = allocator_calls(|| {
+        plan.reset();
+        assert!(plan.set_state("total", &[1.0_f32, 2.0]).is_ok() && plan.state("total").is_ok());
+        assert!(plan.run(&[("input", (&[1.0_f32, 2.0]).into())]).unwrap().get("output").is_ok());
+    });
+    assert_eq!(calls, 0);
+    Ok(())
+}
+
+#[test]
 #[cfg(debug_assertions)]
 fn these_tests_get_fresh_buffers_full_of_nan() {
     // Nothing writes the spare room after its elements.

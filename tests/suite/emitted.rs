@@ -69,3 +69,22 @@ fn cargo_is_told_to_watch_every_file_that_was_read() {
         );
     }
 }
+
+#[test]
+fn the_architecture_page_quotes_a_real_plan() -> Result<()> {
+    type Net = (Conv1d<1, 4, 3>, BatchNorm1d<4>, Gelu, Flatten, Linear<24, 2>);
+    let (mut model, folder) = (Net::init(&mut rng()), tempfile::tempdir().unwrap());
+    model.eval();
+    let plan = Plan::compile(&model, Tensor::<s![1, 1, 8]>::zeros())?;
+    plan.emit_to(&folder, "net")?;
+    let code = std::fs::read_to_string(folder.path().join("net.rs")).unwrap();
+    let real = [plan.as_dyn().graph_text(), plan.portable()?.summary().to_string(), code];
+    let quotes: Vec<_> =
+        include_str!("../../docs/architecture.md").split("```text\n").skip(1).collect();
+    assert_eq!(quotes.len(), 3, "{}", real.join("\n"));
+    for (quote, real) in quotes.iter().zip(real) {
+        let mut lines = quote.lines().take_while(|&line| line != "```");
+        assert!(lines.all(|line| real.lines().any(|own| own.trim() == line.trim())), "{real}");
+    }
+    Ok(())
+}

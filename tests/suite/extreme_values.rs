@@ -153,10 +153,11 @@ fn a_plan_checks_the_values_that_eager_ops_check() -> Result<()> {
 
 #[test]
 fn sizes_that_wrap_around_do_not_get_past_a_steps_checks() {
-    use shapewise::runtime::{Clip, Context, Depthwise, Geometry, Operand, Span};
+    use shapewise::runtime::{Activation, Context, Depthwise, Geometry, Operand, Span};
     let windows = [1, 3, 3].map(|kernel| Span { kernel, stride: 1, padding: [0; 2], dilation: 1 });
     let geometry = Geometry { input: [1, 1, usize::MAX / 16 + 2], output: [1, 1, 4], windows };
-    let (step, values) = (Depthwise { geometry, channels: 16, clip: Clip::None }, [0.0; 144]);
+    let (step, values) =
+        (Depthwise { geometry, channels: 16, activation: Activation::None }, [0.0; 144]);
     let run = || {
         step.run(
             Context::detect(),

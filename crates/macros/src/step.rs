@@ -100,7 +100,7 @@ pub fn expand(options: TokenStream, block: &ItemImpl) -> Result<TokenStream> {
 
             impl #step {
                 /// The step with the places of its operands.
-                #[allow(clippy::too_many_arguments, unused_variables)]
+                #[allow(clippy::too_many_arguments, clippy::multiple_bound_locations, unused_variables)]
                 pub fn bind #generics (self, #(#parameters),*) -> call::Call
                 where
                     #(#types: 'static,)* #(#elements: Plain,)* #output: Plain,
@@ -123,7 +123,7 @@ pub fn expand(options: TokenStream, block: &ItemImpl) -> Result<TokenStream> {
                             Box::new(move |len| own.cost(len))
                         },
                         run: Box::new(move |context, given, scratch, out| {
-                            let out = bytemuck::cast_slice_mut::<u8, #output>(out);
+                            let out = crate::steps::slice_of_mut::<#output>(out);
                             call::Outcome::result(self.run::<#(#types),*>(context, #(#given,)* out))
                         }),
                     }

@@ -2,7 +2,7 @@
 
 pub mod attribute;
 #[cfg(test)]
-pub mod tests;
+mod tests;
 pub mod text;
 
 use std::io::{self, Read, Seek, SeekFrom, Write};

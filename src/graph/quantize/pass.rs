@@ -1,5 +1,6 @@
 //! Which values are rounded, and how. A layer is int8 if it can be, and another op only if an operand is already.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 
 use super::params::{
@@ -266,11 +267,11 @@ impl Pass<'_> {
         else {
             return self.copy(nodes);
         };
-        if !self.weights.contains_key(&key) {
+        if let Entry::Vacant(entry) = self.weights.entry(key) {
             let quantized = |own: Channels| {
                 own.quantize(own.largest.iter().map(|largest| largest / 127.0).collect())
             };
-            self.weights.insert(key, Channels::of(&weight, axis)?.map(quantized).transpose()?);
+            entry.insert(Channels::of(&weight, axis)?.map(quantized).transpose()?);
         }
         let Some(weight) = &self.weights[&key] else { return self.copy(nodes) };
         let mut inputs = self.rewrite.inputs(node)?;

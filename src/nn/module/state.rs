@@ -1,10 +1,13 @@
 //! What a model carries from one call of `forward` to the next.
 
+use std::any::Any;
 use std::fmt::{self, Debug};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rand::Rng;
 
+use super::carried::Carried;
+use super::visit::EntryMut;
 use crate::nn::{Init, Module, Visitor, VisitorMut};
 use crate::shape::{Shape, StaticShape};
 use crate::tensor::trace::{self, StateKey};
@@ -131,10 +134,47 @@ impl<S, E> Debug for State<S, E> {
     }
 }
 
-impl<S, E> Module for State<S, E> {
-    fn visit(&self, _: &mut Visitor<'_>) {}
+/// What [`cast_to`](crate::nn::ModuleExt::cast_to) carries over: the name, and the initial and current values.
+#[derive(Clone)]
+struct Contents(String, [Array; 2]);
 
-    fn visit_mut(&mut self, _: &mut VisitorMut<'_>) {}
+struct Receiver<'a, S, E>(&'a mut State<S, E>);
+
+impl<S, E> State<S, E> {
+    fn contents(&self) -> Contents {
+        Contents(self.key.name.clone(), [self.initial.clone(), self.lock().raw().array.clone()])
+    }
+}
+
+impl<S: Shape, E: Element> Carried for Receiver<'_, S, E> {
+    fn copy(&self) -> Box<dyn Any> {
+        Box::new(self.0.contents())
+    }
+
+    fn replace(&mut self, value: Box<dyn Any>) -> bool {
+        let Ok(Contents(name, arrays)) = value.downcast().map(|contents| *contents) else {
+            return false;
+        };
+        let [Ok(initial), Ok(current)] = arrays.map(|array| array.converted(E::DTYPE)) else {
+            return false;
+        };
+        let fits = S::from_sizes(&initial.sizes()).is_some();
+        if fits {
+            (self.0.key.name, self.0.initial) = (name, initial);
+            *self.0.lock() = Tensor::from_raw(current.into());
+        }
+        fits
+    }
+}
+
+impl<S: Shape, E: Element> Module for State<S, E> {
+    fn visit(&self, visitor: &mut Visitor<'_>) {
+        visitor.setting("state", &self.contents());
+    }
+
+    fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>) {
+        visitor.entry(EntryMut::Setting("state", Some(&mut Receiver(self))));
+    }
 
     fn is_layer(&self) -> bool {
         false

@@ -1,4 +1,4 @@
-//! The activations that have settings, or that are made of others. The rest are in `kernel::functions`.
+//! The activations that have settings, or that are made of others. The rest are in the kernels' `functions.rs`.
 
 use rand::Rng;
 

@@ -1,4 +1,4 @@
-//! Elementwise functions of two tensors, from the table in `kernel::functions`.
+//! Elementwise functions of two tensors, from the table in the kernels' `functions.rs`.
 
 use std::ops::Range;
 

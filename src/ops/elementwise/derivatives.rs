@@ -1,4 +1,4 @@
-//! Parts of the derivatives in `kernel::functions` that are too long for its tables.
+//! Parts of the derivatives in the kernels' `functions.rs` that are too long for its tables.
 
 use std::f64::consts::{FRAC_1_SQRT_2, PI, TAU};
 

@@ -1,4 +1,4 @@
-//! Elementwise functions of one tensor, from the table in `kernel::functions`.
+//! Elementwise functions of one tensor, from the table in the kernels' `functions.rs`.
 
 use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LN_10};
 

@@ -42,27 +42,38 @@ pub fn in_place(program: &mut Program) {
 
 #[cfg(test)]
 mod tests {
-    use super::super::testing::{assert_faithful, conv, program_of};
+    use crate::plan::program::Step;
+    use crate::plan::testing::{checked, conv};
     use crate::{DynTensor, Result};
 
     /// The steps that write over one of their arguments.
     fn overwriting(model: impl Fn(DynTensor) -> Result<DynTensor>) -> Vec<String> {
-        assert_faithful(&[1, 4, 4, 4], &model);
-        let steps = program_of(&[1, 4, 4, 4], model).steps.into_iter();
-        let overwrites = |step: &super::super::program::Step| {
-            step.arguments.iter().any(|argument| argument.slot == super::Slot::Buffer(step.out))
-        };
-        steps.filter(overwrites).map(|step| step.name).collect()
+        let plan = checked(&[1, 4, 4, 4], model);
+        let overwrites =
+            |step: &&Step| step.arguments.iter().any(|argument| argument.slot == step.out);
+        plan.executor
+            .program
+            .steps
+            .iter()
+            .filter(overwrites)
+            .map(|step| step.about.name.clone())
+            .collect()
     }
 
     #[test]
-    fn a_chain_shares_one_buffer_but_spares_the_input() {
-        assert_eq!(overwriting(|x| x.exp()?.tanh().and_then(|y| &y * &y)), ["tanh", "mul"]);
+    fn a_buffer_is_overwritten_but_the_input_is_not() {
+        assert_eq!(
+            overwriting(|x| x.exp()?.softmax(-1)?.tanh().and_then(|y| &y * &y)),
+            ["tanh + mul"]
+        );
     }
 
     #[test]
     fn what_is_read_later_is_kept() {
-        assert_eq!(overwriting(|x| x.exp().and_then(|y| y.clone().tanh()? - y)), ["sub"]);
+        assert_eq!(
+            overwriting(|x| x.softmax(-1).and_then(|y| y.clone().tanh()?.softmax(-1)? - y)),
+            ["sub"]
+        );
     }
 
     #[test]

@@ -1,36 +1,19 @@
 //! Quantized plans of random graphs.
 
-use std::sync::Arc;
-
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use super::{Mode, Precision, calibrate, measure};
+use super::accuracy::measure;
+use super::calibrate::calibrate;
 use crate::DynTensor;
-use crate::plan::compiled::{fused_graph, program};
-use crate::plan::graph::Graph;
+use crate::graph::Graph;
+use crate::graph::quantize::{Mode, Precision, Probe, quantize};
 use crate::plan::interface::sealed::Leaf;
-use crate::plan::machine::Machine;
 use crate::plan::program::Target;
-use crate::plan::testing::{conv, random, random_graph, raw, zeros};
-use crate::runtime::values_of;
+use crate::plan::testing::{
+    conv, graph_of, kinds, plan_of, random, random_graph, run, run_in_every_way, targets,
+};
 use crate::shape::WindowSizes;
-use crate::simd::Level;
-
-fn run(
-    graph: &Graph,
-    precision: &Precision,
-    target: Target,
-    threads: usize,
-    input: &DynTensor,
-) -> Vec<Vec<f32>> {
-    let mut machine =
-        Machine::new(Arc::new(program(graph, precision, target).unwrap()), threads).unwrap();
-    machine.arena.fill(threads as u8 * 77);
-    machine.scratch.fill(threads as u8 * 77);
-    machine.run(&|_| Leaf::Tensor(&input.raw), None).unwrap();
-    machine.outputs().map(|(_, bytes)| values_of(bytes).to_vec()).collect()
-}
 
 fn int8(graph: &Graph, input: &DynTensor) -> Precision {
     Precision {
@@ -48,49 +31,52 @@ fn error(found: &[f32], expected: &[f32]) -> f32 {
 
 #[test]
 fn random_graphs_stay_near_eager_ops() {
-    let targets: Vec<_> =
-        Level::all().into_iter().map(Target::Host).chain([Target::Portable]).collect();
-    let mut names = std::collections::BTreeSet::new();
+    let (targets, mut names) = (targets(), std::collections::BTreeSet::new());
     for seed in 0..200 {
         let (mut rng, target) =
             (StdRng::seed_from_u64(seed), targets[seed as usize % targets.len()]);
         let sizes = [1..3, 1..20, 1..8, 1..8].map(|range| rng.random_range(range));
-        let (graph, input) = (
-            fused_graph(zeros(&sizes), &mut raw(|x| random_graph(seed, x))).unwrap(),
-            random(&sizes),
-        );
+        let (graph, input) = (graph_of(&sizes, |x| random_graph(seed, x)), random(&sizes));
         let expected = random_graph(seed, input.clone()).unwrap();
         for precision in
-            [int8(&graph, &input), Precision { mode: Mode::Int8Weights, ..Default::default() }]
+            [int8(&graph, &input), Precision { mode: Mode::WeightOnly, ..Default::default() }]
         {
-            let outputs = run(&graph, &precision, target, 1, &input);
-            assert_eq!(outputs, run(&graph, &precision, target, 3, &input), "seed {seed}");
+            let quantized = quantize(&graph, &precision, Probe::None).unwrap();
+            let (plan, outputs) =
+                run_in_every_way(&quantized.graph, target, &format!("seed {seed}"), &input);
             let accuracy = measure(&graph, &precision, target, &mut |visit| {
                 visit(&|_| Leaf::Tensor(&input.raw))
             })
             .unwrap();
-            for (found, expected) in outputs.iter().zip(&expected) {
-                assert!(
-                    error(found, &expected.to_vec()) < 0.05,
-                    "seed {seed}: {}\n{accuracy}",
-                    error(found, &expected.to_vec())
-                );
+            for ((_, found), expected) in outputs.iter().zip(&expected) {
+                let error = error(found, &expected.to_vec());
+                assert!(error < 0.05, "seed {seed}: {error}\n{accuracy}");
             }
-            names.extend(
-                program(&graph, &precision, target)
-                    .unwrap()
-                    .steps
-                    .iter()
-                    .filter_map(|step| Some(step.kernel.definition()?.0)),
+            // The back end has an int8 step for each layer that the pass meant to have one.
+            let summary = plan.summary();
+            let layers = summary.steps.iter().filter(|step| step.has_int8_weights).count();
+            assert_eq!(
+                layers,
+                quantized.steps.iter().filter(|step| step.1).count(),
+                "seed {seed}\n{summary}\n{accuracy}"
             );
+            let is_whole = |step: &&crate::plan::StepSummary| {
+                step.has_int8_weights && step.dtype == crate::DType::I8
+            };
+            assert!(
+                matches!(precision.mode, Mode::WeightOnly)
+                    || summary.steps.iter().filter(is_whole).count() == layers,
+                "seed {seed}\n{summary}"
+            );
+            names.extend(kinds(&plan.executor.program));
         }
     }
     let quantized = [
-        "ByteProduct",
-        "ByteVectorProduct",
+        "WeightOnlyGemm",
+        "WeightOnlyGemv",
         "Quantize",
         "Dequantize",
-        "Table",
+        "LookupTable",
         "Int8Linear",
         "Int8Conv",
         "Int8Depthwise",
@@ -112,11 +98,11 @@ fn large_int8_steps_give_the_same_bits_at_each_level_and_on_threads() {
         Ok(vec![y.softmax(1)?, y])
     };
     let input = random(&[3, 24, 40, 40]);
-    let graph = fused_graph(zeros(input.sizes()), &mut raw(model)).unwrap();
-    let precision = int8(&graph, &input);
-    let expected = run(&graph, &precision, Target::Portable, 1, &input);
-    assert!(error(&expected[1], &model(input.clone()).unwrap()[1].to_vec()) < 0.02);
-    for level in Level::all() {
-        assert!(run(&graph, &precision, Target::Host(level), 3, &input) == expected, "{level:?}");
+    let graph = graph_of(input.sizes(), model);
+    let graph = quantize(&graph, &int8(&graph, &input), Probe::None).unwrap().graph;
+    let expected = run(&mut plan_of(&graph, Target::Portable, 1), 0, &input);
+    assert!(error(&expected[1].1, &model(input.clone()).unwrap()[1].to_vec()) < 0.02);
+    for target in targets() {
+        assert!(run(&mut plan_of(&graph, target, 3), 77, &input) == expected, "{target:?}");
     }
 }

@@ -43,6 +43,21 @@ pub mod listener {
     shapewise::include_plan!("listener");
 }
 
+/// State, a tied embedding and fused elementwise ops.
+pub mod talker {
+    shapewise::include_plan!("talker");
+}
+
+/// The same with int8 weights.
+pub mod small_talker {
+    shapewise::include_plan!("small_talker");
+}
+
+/// More steps in int8.
+pub mod classifier {
+    shapewise::include_plan!("classifier");
+}
+
 /// A loss that checks its input.
 pub mod checked {
     shapewise::include_plan!("checked");

@@ -3,10 +3,9 @@
 #[path = "../models.rs"]
 mod models;
 
-use emitted::{checked, int8_net, listener, loaded, look_up, net, rank, reader, resizer, stepper};
+use emitted::*;
 use shapewise::prelude::*;
 
-#[test]
 fn floats_match() {
     let image = [[[[0.0; 8]; 8]; 3]];
     let mut count = 0.0_f32;
@@ -29,7 +28,6 @@ fn floats_match() {
     assert!((warped - &expected).abs().max().item() <= 1e-4 * expected.abs().max().item());
 }
 
-#[test]
 fn integers_and_truth_values_match() {
     let (x, rows, mut arena) = ([[0.0, 2.0, 1.0], [1.0, 0.0, 3.0]], [2, -1], look_up::Arena::new());
     let expected = models::look_up((x.into(), rows.into(), Tensor::scalar(true), Tensor::zeros()));
@@ -39,7 +37,6 @@ fn integers_and_truth_values_match() {
     assert_eq!(look_up::run(&mut arena, &x, &[0, 3], &true, &[0.0; 4]).unwrap_err().index, 4);
 }
 
-#[test]
 fn a_value_out_of_range_is_an_error() {
     let mut arena = checked::Arena::new();
     assert!((checked::run(&mut arena, &[0.5, 1.0]).unwrap() - 2.0_f32.ln()).abs() < 1e-6);
@@ -47,14 +44,12 @@ fn a_value_out_of_range_is_an_error() {
     assert_eq!(error.to_string(), "bce: each input must be from 0 to 1");
 }
 
-#[test]
 fn sorts_scans_and_scatters_match() {
     let x = Tensor::<s![3, 4]>::randn(&mut StdRng::seed_from_u64(0));
     let ranked = Tensor::from(*rank::run(&mut rank::Arena::new(), &x.to_array()).unwrap());
     assert!((ranked / models::rank(x) - 1.0).abs().max().item() < 1e-5);
 }
 
-#[test]
 fn layers_match() {
     let words = [[3, 0, 8, 1], [5, 5, 2, 7]];
     let expected = models::seeded::<models::Reader>().forward(Tensor::from(words));
@@ -72,7 +67,6 @@ fn layers_match() {
     }
 }
 
-#[test]
 fn quantized_plans_match() {
     let (mut plan, image) = (models::int8_net().unwrap(), models::image());
     let found = Tensor::from(*int8_net::run(&mut int8_net::Arena::new(), &image.to_array()));
@@ -82,6 +76,52 @@ fn quantized_plans_match() {
     let x = Tensor::<s![1, 5, 4]>::randn(&mut StdRng::seed_from_u64(0));
     let found = Tensor::from(*listener::run(&mut listener::Arena::new(), &x.to_array()));
     assert!((found - models::seeded::<models::Listener>().forward(x)).abs().max().item() < 2e-3);
+}
+
+fn each_stream_has_its_own_state() {
+    let (models, mut arena) = ([(); 2].map(|()| models::seeded::<models::Talker>()), talker::Arena::new());
+    let mut states = [talker::State::new(), talker::State::default()];
+    let (mut small_arena, mut small) = (small_talker::Arena::new(), small_talker::State::new());
+    for (stream, word) in [(0, 7), (1, 199), (0, 0), (0, 64), (1, 3), (0, 130)] {
+        let (expected, count) = models[stream].next([word].into());
+        let error = |found: &[[f32; 200]; 1]| (Tensor::from(*found) - &expected).abs().max().item() / expected.clone().abs().max().item();
+        let found = talker::run(&mut arena, &mut states[stream], &[word]).unwrap();
+        assert!(error(found.0) < 1e-5 && *found.1 == count.item());
+        assert!(stream == 1 || error(small_talker::run(&mut small_arena, &mut small, &[word]).unwrap().0) < 0.02);
+    }
+    let [first, second] = &mut states;
+    assert!(talker::run(&mut arena, first, &[200]).is_err() && *first.get_state() == 4);
+    second.set_history(first.get_history());
+    second.set_level_1(first.get_level_1());
+    assert_eq!(*talker::run(&mut arena, first, &[1]).unwrap().0, *talker::run(&mut talker::Arena::new(), second, &[1]).unwrap().0);
+    first.reset();
+    assert_eq!((first.get_level_1(), first.get_history()), (&[[1.0; 90]], &[[0.0; 90]; 3]));
+}
+
+fn int8_pools_sums_and_softmax_match() {
+    let found = Tensor::from(*classifier::run(&mut classifier::Arena::new(), &models::image().to_array()));
+    assert!((found - models::classify(&models::seeded(), models::image())).abs().max().item() < 0.01);
+}
+
+#[test]
+fn every_kind_of_step_is_emitted_and_matches_eager_ops() {
+    let comparisons: [(fn(), &[&str]); 8] = [
+        (floats_match, &["net", "resizer"]),
+        (integers_and_truth_values_match, &["look_up"]),
+        (a_value_out_of_range_is_an_error, &["checked"]),
+        (sorts_scans_and_scatters_match, &["rank"]),
+        (layers_match, &["reader", "stepper"]),
+        (quantized_plans_match, &["int8_net", "listener"]),
+        (each_stream_has_its_own_state, &["talker", "small_talker"]),
+        (int8_pools_sums_and_softmax_match, &["classifier"]),
+    ];
+    let mut code = String::new();
+    for (compare, plans) in comparisons {
+        compare();
+        code.extend(plans.iter().map(|name| std::fs::read_to_string(format!("{}/{name}.rs", env!("OUT_DIR"))).unwrap()));
+    }
+    let is_missing = |kind: &&&str| !code.contains(&format!(": rt::{kind} = "));
+    assert_eq!(shapewise::runtime::KINDS.iter().filter(is_missing).collect::<Vec<_>>(), [&""; 0]);
 }
 
 #[test]

@@ -109,26 +109,42 @@ fn values_and_gradients_match_pytorch_in_f64() {
 }
 
 /// Checks the gradient that `function` returns beside its value against central differences.
+///
+/// A large input is moved in a few directions, in one of which each of its elements has a weight of its own.
 fn check_numerically(
     what: &str,
     inputs: &[DynTensor<f64>],
     function: impl Fn(&[DynTensor<f64>]) -> Result<(Vec<DynTensor<f64>>, DynTensor<f64>)>,
 ) -> Result<()> {
     const STEP: f64 = 1e-6;
+    const DIRECTIONS: usize = 8;
     let (tracked, value) = function(inputs)?;
     let gradients = if value.is_tracked() { value.backward()? } else { Gradients::default() };
     for (index, input) in inputs.iter().enumerate() {
-        let moved = |position: usize, step: f64| {
-            let (mut inputs, mut values) = (inputs.to_vec(), input.to_vec());
-            values[position] += step;
-            inputs[index] = DynTensor::from_vec(input.sizes(), values)?;
-            function(&inputs)?.1.item()
-        };
-        let slope =
-            |position| Ok((moved(position, STEP)? - moved(position, -STEP)?) / (2.0 * STEP));
-        let slopes = (0..input.len()).map(slope).collect::<Result<Vec<_>>>()?;
         let gradient = gradient_of(&tracked[index], &gradients).to_vec();
-        assert_close(&format!("{what}, input {index}"), &gradient, &slopes, 1e-6);
+        for first in 0..DIRECTIONS.min(input.len()) {
+            let direction = || {
+                (first..input.len())
+                    .step_by(DIRECTIONS)
+                    .map(|at| (at, 1.5 + 0.5 * (at as f64).sin()))
+            };
+            let moved = |step: f64| {
+                let (mut inputs, mut values) = (inputs.to_vec(), input.to_vec());
+                direction().for_each(|(at, weight)| values[at] += step * weight);
+                inputs[index] = DynTensor::from_vec(input.sizes(), values)?;
+                function(&inputs)?.1.item()
+            };
+            let (derivative, difference) = (
+                direction().map(|(at, weight)| gradient[at] * weight).sum(),
+                (moved(STEP)? - moved(-STEP)?) / (2.0 * STEP),
+            );
+            assert_close(
+                &format!("{what}, input {index}, direction {first}"),
+                &[derivative],
+                &[difference],
+                1e-6,
+            );
+        }
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Elementary functions on vectors of `f32`.
 //!
 //! Each reduces its argument to a short interval, and there sums a Taylor series or a polynomial that
-//! agrees with it at Chebyshev's points. `kernel/accuracy.rs` states their largest errors.
+//! agrees with it at Chebyshev's points. `elementwise/accuracy.rs` states their largest errors.
 
 mod circular;
 mod exponential;

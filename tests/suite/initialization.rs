@@ -1,4 +1,4 @@
-//! What layers draw: their first weights, against `fixtures/spreads.py`, and their noise.
+//! What layers draw: their first weights, against `fixtures/initialization.py`, and their noise.
 
 use shapewise::Result;
 use shapewise::prelude::*;
@@ -6,8 +6,9 @@ use shapewise::prelude::*;
 use crate::common::{assert_error, fixture, rng};
 
 fn check(name: &str, mut draw: impl FnMut(&mut StdRng) -> StateDict) {
-    let (spreads, mut rng) = (StateDict::load(fixture("spreads.safetensors")).unwrap(), rng());
-    let expected = spreads
+    let (statistics, mut rng) =
+        (StateDict::load(fixture("initialization.safetensors")).unwrap(), rng());
+    let expected = statistics
         .filter(format!("{name}/*"))
         .and_then(|own| own.strip_prefix(&format!("{name}/")))
         .unwrap();

@@ -73,7 +73,7 @@ macro_rules! rows {
         }
     };
 }
-include!("../fixtures/phrase_book.rs.in");
+include!("../fixtures/pytorch_table.rs.in");
 
 #[test]
 fn the_rows_are_those_of_the_page() {
