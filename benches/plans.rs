@@ -27,7 +27,7 @@ struct DistilGpt2 {
 
 type Block = TransformerEncoderLayer<768, 12, 3072>;
 type Tokens = Tensor<s![1, Dyn], i64>;
-type Gpt = Plan<Tokens, Tensor<s![1, Dyn, 50257]>>;
+type Gpt = Plan<Tokens, Tensor<s![1, Dyn, Dyn]>>;
 
 impl DistilGpt2 {
     fn plan(&self, len: usize) -> Result<Gpt> {
@@ -39,7 +39,8 @@ impl DistilGpt2 {
             let x = self.words.forward(tokens) + self.places.forward(positions);
             let x =
                 self.blocks.iter().fold(x, |x, block| block.forward((x, &AttentionMask::causal())));
-            self.norm.forward(x).matmul(&self.words.weight.transpose::<0, 1>())
+            let scores = self.norm.forward(x).matmul(&self.words.weight.transpose::<0, 1>());
+            scores.reshape_to((Const, Dyn(len), Dyn(50257)))
         };
         Plan::from_fn(scores, Tensor::zeros_shaped(shape))
     }

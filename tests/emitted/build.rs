@@ -29,7 +29,9 @@ fn main() -> shapewise::Result<()> {
     plan.emit("talker")?;
     plan.quantize_weights()?.emit("small_talker")?;
     let classifier = models::seeded();
-    Plan::from_fn(|image| models::classify(&classifier, image), Tensor::zeros())?.quantize([&models::image()])?.emit("classifier")?;
+    Plan::from_fn(|image| models::classify(&classifier, image), Tensor::zeros())?
+        .quantize([&models::image()])?
+        .emit("classifier")?;
 
     let bce = |x: Tensor<s![2]>| loss::Bce::new().of(&x, &Tensor::scalar(1.0)).sum();
     Plan::from_fn(bce, Tensor::zeros())?.emit("checked")?;

@@ -193,5 +193,8 @@ pub type Classifier = (Conv2d<3, 4, 3>, (GlobalAvgPool2d, Linear<4, 4>, Softmax)
 
 pub fn classify((conv, head): &Classifier, image: Tensor<s![1, 3, 8, 8]>) -> Tensor<s![1, 4]> {
     let x = conv.forward(image);
-    head.forward(MaxPool2d::<2>::default().forward(x.clone().sigmoid()) - AvgPool2d::<2>::default().forward(x))
+    head.forward(
+        MaxPool2d::<2>::default().forward(x.clone().sigmoid())
+            - AvgPool2d::<2>::default().forward(x),
+    )
 }

@@ -26,7 +26,8 @@ fn data_len(text: &str) -> Option<usize> {
 fn file_of(text: &[u8]) -> Vec<u8> {
     // Small positive floats and scales, and indices that are mostly in range.
     let word = [[0, 0, 0, 0], [0, 0, 0, 0x3c], [1, 0, 0x80, 0x3e]][text.len() % 3];
-    let data = word.into_iter().cycle().take(str::from_utf8(text).ok().and_then(data_len).unwrap_or(0));
+    let data =
+        word.into_iter().cycle().take(str::from_utf8(text).ok().and_then(data_len).unwrap_or(0));
     let data: Vec<u8> = data.collect();
     let lengths = [text.len(), 32 + text.len() + data.len()].map(|len| (len as u64).to_le_bytes());
     let mut file = [b"\x89SWPLAN\n\x01\0\0\0", lengths.as_flattened(), text, &data].concat();
@@ -37,7 +38,10 @@ fn file_of(text: &[u8]) -> Vec<u8> {
 }
 
 fn run(plan: &mut DynPlan) {
-    let inputs: Vec<_> = plan.inputs().map(|own| (own.name.to_owned(), own.dtype, own.sizes.iter().product())).collect();
+    let inputs: Vec<_> = plan
+        .inputs()
+        .map(|own| (own.name.to_owned(), own.dtype, own.sizes.iter().product()))
+        .collect();
     let most = inputs.iter().map(|input| input.2).max().unwrap_or(0);
     macro_rules! with_zeros {
         ($($dtype:ident $name:ident $type:ty),*) => {{

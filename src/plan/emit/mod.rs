@@ -208,7 +208,7 @@ impl Emitter<'_> {
         let about = format!("{name}: {inputs} to {:?}", step.ty.sizes);
         push_line!(
             self.definitions,
-            "\n// {about}\n#[allow(clippy::approx_constant, clippy::unreadable_literal)]\nconst STEP_{index}: rt::{} = {};",
+            "\n// {about}\n#[allow(clippy::approx_constant, clippy::unreadable_literal)]\nconst STEP_{index}: &rt::{} = &{};",
             call.kind,
             source.source()
         );

@@ -79,34 +79,48 @@ fn quantized_plans_match() {
 }
 
 fn each_stream_has_its_own_state() {
-    let (models, mut arena) = ([(); 2].map(|()| models::seeded::<models::Talker>()), talker::Arena::new());
+    let (models, mut arena) =
+        ([(); 2].map(|()| models::seeded::<models::Talker>()), talker::Arena::new());
     let mut states = [talker::State::new(), talker::State::default()];
     let (mut small_arena, mut small) = (small_talker::Arena::new(), small_talker::State::new());
     for (stream, word) in [(0, 7), (1, 199), (0, 0), (0, 64), (1, 3), (0, 130)] {
         let (expected, count) = models[stream].next([word].into());
-        let error = |found: &[[f32; 200]; 1]| (Tensor::from(*found) - &expected).abs().max().item() / expected.clone().abs().max().item();
+        let error = |found: &[[f32; 200]; 1]| {
+            (Tensor::from(*found) - &expected).abs().max().item()
+                / expected.clone().abs().max().item()
+        };
         let found = talker::run(&mut arena, &mut states[stream], &[word]).unwrap();
         assert!(error(found.0) < 1e-5 && *found.1 == count.item());
-        assert!(stream == 1 || error(small_talker::run(&mut small_arena, &mut small, &[word]).unwrap().0) < 0.02);
+        assert!(
+            stream == 1
+                || error(small_talker::run(&mut small_arena, &mut small, &[word]).unwrap().0)
+                    < 0.02
+        );
     }
     let [first, second] = &mut states;
     assert!(talker::run(&mut arena, first, &[200]).is_err() && *first.get_state() == 4);
     second.set_history(first.get_history());
     second.set_level_1(first.get_level_1());
-    assert_eq!(*talker::run(&mut arena, first, &[1]).unwrap().0, *talker::run(&mut talker::Arena::new(), second, &[1]).unwrap().0);
+    assert_eq!(
+        *talker::run(&mut arena, first, &[1]).unwrap().0,
+        *talker::run(&mut talker::Arena::new(), second, &[1]).unwrap().0
+    );
     first.reset();
     assert_eq!((first.get_level_1(), first.get_history()), (&[[1.0; 90]], &[[0.0; 90]; 3]));
 }
 
 fn int8_pools_sums_and_softmax_match() {
-    let found = Tensor::from(*classifier::run(&mut classifier::Arena::new(), &models::image().to_array()));
-    assert!((found - models::classify(&models::seeded(), models::image())).abs().max().item() < 0.01);
+    let found =
+        Tensor::from(*classifier::run(&mut classifier::Arena::new(), &models::image().to_array()));
+    assert!(
+        (found - models::classify(&models::seeded(), models::image())).abs().max().item() < 0.01
+    );
 }
 
 #[test]
 fn every_kind_of_step_is_emitted_and_matches_eager_ops() {
-    let comparisons: [(fn(), &[&str]); 8] = [
-        (floats_match, &["net", "resizer"]),
+    let comparisons = [
+        (floats_match as fn(), &["net", "resizer"][..]),
         (integers_and_truth_values_match, &["look_up"]),
         (a_value_out_of_range_is_an_error, &["checked"]),
         (sorts_scans_and_scatters_match, &["rank"]),
@@ -118,9 +132,11 @@ fn every_kind_of_step_is_emitted_and_matches_eager_ops() {
     let mut code = String::new();
     for (compare, plans) in comparisons {
         compare();
-        code.extend(plans.iter().map(|name| std::fs::read_to_string(format!("{}/{name}.rs", env!("OUT_DIR"))).unwrap()));
+        code.extend(plans.iter().map(|name| {
+            std::fs::read_to_string(format!("{}/{name}.rs", env!("OUT_DIR"))).unwrap()
+        }));
     }
-    let is_missing = |kind: &&&str| !code.contains(&format!(": rt::{kind} = "));
+    let is_missing = |kind: &&&str| !code.contains(&format!(": &rt::{kind} = "));
     assert_eq!(shapewise::runtime::KINDS.iter().filter(is_missing).collect::<Vec<_>>(), [&""; 0]);
 }
 
