@@ -7,19 +7,33 @@
 #![allow(missing_docs, missing_debug_implementations, reason = "it is public only to shapewise")]
 #![allow(clippy::len_without_is_empty, clippy::should_implement_trait, reason = "likewise")]
 
+// Hidden, or the compiler would spell out users' paths wherever a name here is the same.
+#[doc(hidden)]
 pub mod attention;
+#[doc(hidden)]
 pub mod conv;
+#[doc(hidden)]
 pub mod elementwise;
+#[doc(hidden)]
 pub mod gemm;
+#[doc(hidden)]
 pub mod int8;
+#[doc(hidden)]
 pub mod layout;
+#[doc(hidden)]
 pub mod norm;
+#[doc(hidden)]
 pub mod pool;
+#[doc(hidden)]
 pub mod reduce;
+#[doc(hidden)]
 pub mod resize;
+#[doc(hidden)]
 pub mod rnn;
+#[doc(hidden)]
 pub mod simd;
 #[forbid(unsafe_code)]
+#[doc(hidden)]
 pub mod steps;
 #[cfg(test)]
 mod testing;

@@ -54,7 +54,7 @@ unsafe fn accumulators<V: Vector, const ROWS: usize, const WIDTH: usize, const B
         // SAFETY: a vector of four bytes is an `f32`, a run is two words, and the caller vouches for the terms.
         return unsafe {
             let runs = slice::from_raw_parts(factors.runs.as_ptr().cast(), factors.runs.len());
-            core::mem::transmute_copy(&vfp::tile(
+            core::mem::transmute_copy(&vfp::microkernel(
                 &*starts.as_ptr().cast(),
                 runs,
                 rhs.cast(),

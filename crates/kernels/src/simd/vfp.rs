@@ -20,7 +20,7 @@ pub unsafe fn microkernel(
     macro_rules! with_rows {
         ($($row:ident: $($sum:literal $column:literal),*;)*) => {
             asm!(
-                "vldmia {sums}, {{s5-s20}}",
+                "vldmia {accumulators}, {{s5-s20}}",
                 "b 4f",
                 "2:",
                 "ldrd {offset}, {len}, [{runs}], #8",
@@ -41,7 +41,7 @@ pub unsafe fn microkernel(
                 "4:",
                 "cmp {runs}, {end}",
                 "bne 2b",
-                "vstmia {sums}, {{s5-s20}}",
+                "vstmia {accumulators}, {{s5-s20}}",
                 $($row = out(reg) _,)*
                 offset = out(reg) _,
                 len = out(reg) _,

@@ -2,7 +2,7 @@
 
 use shapewise_macros::{Source, step};
 
-use super::{Binary, Comparison, Context, LINES, List, MAX_OPERANDS, Operand, StridedIndex, Unary};
+use super::{Binary, Comparison, Context, List, MAX_OPERANDS, Operand, StridedIndex, Unary};
 use crate::elementwise::{Kernel, select_kernel};
 use crate::layout::copy::gather;
 use crate::simd::zip;
@@ -87,7 +87,7 @@ pub struct Elementwise {
     pub row: usize,
 }
 
-#[step(unit = LINES, cost = len.saturating_mul(self.instructions.len()), in_place)]
+#[step(unit = super::LINES, cost = len.saturating_mul(self.instructions.len()), in_place)]
 impl Elementwise {
     const fn block(&self) -> usize {
         if self.row < BLOCK { self.row } else { BLOCK }
