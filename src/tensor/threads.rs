@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::sync::{Mutex, OnceLock};
 
+use super::recycle;
 use super::team::with_helpers;
 use crate::Result;
 
@@ -37,7 +38,13 @@ pub fn for_each<T>(
         return tasks.for_each(work);
     }
     let job: &(dyn Fn() + Sync) = &queue(tasks, work);
-    with_helpers(helpers, job, job);
+    // What helpers allocate is recycled only if this thread's is.
+    let is_bypassed = recycle::is_bypassed();
+    with_helpers(
+        helpers,
+        &|| if is_bypassed { recycle::without_recycling(job) } else { job() },
+        job,
+    );
 }
 
 /// A job that any number of threads can run at once: each takes tasks until none is left.

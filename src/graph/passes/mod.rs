@@ -18,5 +18,5 @@ use crate::tensor::trace;
 /// The passes that a traced graph goes through, whatever it will run on.
 pub fn simplify(graph: &Graph) -> Result<Graph> {
     // A dead node would count as a reader, and keep a layer from taking its batch norm.
-    trace::fold(|| prune(&fold_affine::fold_affine(&prune(&canonicalize::canonicalize(graph)?)?)?))
+    trace::fold(|| prune(fold_affine::fold_affine(&prune(canonicalize::canonicalize(graph)?)?)?))
 }

@@ -154,7 +154,7 @@ pub fn quantize(graph: &Graph, precision: &Precision, probe: Probe) -> Result<Qu
     }
     let graph =
         if probe == Probe::None { pass.rewrite.finish() } else { pass.rewrite.finish_with(probes) };
-    Ok(Quantized { graph: prune(&graph?)?, steps })
+    Ok(Quantized { graph: prune(graph?)?, steps })
 }
 
 /// What tells the constant `weight`, whose channels are on `axis`, from others. A tied one has the same.
