@@ -9,4 +9,6 @@ pub mod passes;
 pub mod quantize;
 pub mod trace;
 
-pub use ir::{Builder, Graph, Node, NodeId, Op, Port, Quantization, Source, TensorType, ValueId};
+pub use ir::{
+    Builder, Graph, Node, NodeId, Op, Origin, Port, Quantization, Source, TensorType, ValueId,
+};

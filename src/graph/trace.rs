@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::ir::CustomFunction;
-use super::{Builder, Graph, Op, TensorType, ValueId};
+use super::{Builder, Graph, Op, Origin, TensorType, ValueId};
 use crate::tensor::trace::{self, Source, TracedState};
 use crate::tensor::{Edge, Node, NodeId, RawTensor, Traced};
 use crate::{DType, Error, Result};
@@ -158,7 +158,15 @@ impl Capture {
             Op::Conv { .. } if op.conv(&graph.types(&inputs))?.is_depthwise() => "depthwise",
             _ => node.op.name(),
         };
-        let outputs = self.builder.node(op, &inputs, &[name.to_owned()])?;
+        let constants = node.inputs.iter().filter(|edge| self.known(&edge.node).is_none());
+        let origin = Origin {
+            parameters: constants
+                .filter_map(|edge| Some(edge.value.as_ref()?.fingerprint()))
+                .collect(),
+            is_float: node.trace.as_ref().is_some_and(|trace| trace.is_float(node.id)),
+            ..Origin::of(name)
+        };
+        let outputs = self.builder.node(op, &inputs, &origin)?;
         let value = outputs[outputs.len() - 1];
         debug_assert_eq!(self.builder.graph.ty(value), output, "the type of {name}");
         Ok(value)

@@ -42,7 +42,7 @@ macro_rules! numbers {
         }
     )*};
 }
-numbers!(f32 f64 f16 bf16 i64 i32 i8 u8);
+numbers!(f32 f64 f16 bf16 i64 i32 i16 i8 u8);
 
 impl<E: Bytes> Bytes for Complex<E> {
     fn read(bytes: &[u8], endian: Endian) -> Self {

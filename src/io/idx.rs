@@ -64,7 +64,7 @@ fn read(path: &Path) -> Result<Array> {
         }
         [0, 0, 0x08, rank] => (Stored::As(DType::U8), rank),
         [0, 0, 0x09, rank] => (Stored::As(DType::I8), rank),
-        [0, 0, 0x0b, rank] => (Stored::I16, rank),
+        [0, 0, 0x0b, rank] => (Stored::As(DType::I16), rank),
         [0, 0, 0x0c, rank] => (Stored::As(DType::I32), rank),
         [0, 0, 0x0d, rank] => (Stored::As(DType::F32), rank),
         [0, 0, 0x0e, rank] => (Stored::As(DType::F64), rank),

@@ -8,11 +8,12 @@ use super::stored::{Stored, axes};
 use crate::DType;
 use crate::tensor::Axes;
 
-const CODES: [(&str, DType); 10] = [
+const CODES: [(&str, DType); 11] = [
     ("f2", DType::F16),
     ("f4", DType::F32),
     ("f8", DType::F64),
     ("i1", DType::I8),
+    ("i2", DType::I16),
     ("i4", DType::I32),
     ("i8", DType::I64),
     ("u1", DType::U8),
@@ -26,8 +27,8 @@ fn stored(code: &str) -> io::Result<Stored> {
         return Ok(Stored::As(dtype));
     }
     let kind = match code.as_bytes() {
-        [kind @ (b'i' | b'u'), size @ (b'2' | b'4' | b'8')] => {
-            return Ok(Stored::Integers { signed: *kind == b'i', size: usize::from(size - b'0') });
+        [b'u', size @ (b'2' | b'4' | b'8')] => {
+            return Ok(Stored::Unsigned { size: usize::from(size - b'0') });
         }
         [b'O', ..] => "pickled Python objects, as a ragged list or a dict becomes",
         [b'U' | b'S', ..] => "strings",

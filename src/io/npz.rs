@@ -17,7 +17,7 @@ use crate::tensor::without_recycling;
 impl StateDict {
     /// Reads a file that `numpy.savez` or `numpy.savez_compressed` wrote.
     ///
-    /// 16-bit integers become `i32`, and `uint32` and `uint64` become `i64`. An array that no tensor can hold, such as one
+    /// `uint16` becomes `i32`, and `uint32` and `uint64` become `i64`. An array that no tensor can hold, such as one
     /// of strings, keeps its key, and is an error only to whatever asks for it.
     ///
     /// ```

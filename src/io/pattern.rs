@@ -33,8 +33,13 @@ impl Pattern {
 
     /// Whether `key` is one of its keys.
     pub fn matches(&self, key: &str) -> bool {
-        self.globs.iter().any(|glob| glob.matches(key))
-            && !self.exceptions.iter().any(|other| other.matches(key))
+        self.matches_any(&[key])
+    }
+
+    /// The same for something that has several `names`.
+    pub(crate) fn matches_any(&self, names: &[&str]) -> bool {
+        self.globs.iter().any(|glob| names.iter().any(|name| glob.matches(name)))
+            && !self.exceptions.iter().any(|other| other.matches_any(names))
     }
 
     /// Refuses a glob that finds none of `keys`, which is most likely a typing error. Exceptions may find none.

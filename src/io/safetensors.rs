@@ -34,7 +34,7 @@ const DTYPES: [(Stored, Dtype); 14] = [
     (As(DType::U8), Dtype::U8),
     (As(DType::Bool), Dtype::BOOL),
     (As(DType::ComplexF32), Dtype::C64),
-    (Stored::I16, Dtype::I16),
+    (As(DType::I16), Dtype::I16),
     (Stored::U16, Dtype::U16),
     (Stored::U32, Dtype::U32),
     (Stored::U64, Dtype::U64),

@@ -61,7 +61,7 @@ impl StateDict {
     /// - a folder with a `model.safetensors` or a `pytorch_model.bin`, whole or in shards;
     /// - a [NumPy archive](Self::load_npz).
     ///
-    /// [Tied](Self::tie) weights come back under all their keys. 16-bit integers become `i32`, and unsigned wider ones
+    /// [Tied](Self::tie) weights come back under all their keys. `uint16` becomes `i32`, and wider unsigned integers
     /// `i64`. What no tensor can hold, such as 8-bit floats, keeps its key, and is an error only to whatever asks for it.
     ///
     /// # Errors

@@ -12,22 +12,20 @@ use crate::tensor::{Array, Axes, with_element};
 pub enum Stored {
     As(DType),
     /// They are read as the next wider type that tensors have.
-    Integers {
-        signed: bool,
+    Unsigned {
         size: usize,
     },
 }
 
 impl Stored {
-    pub const I16: Self = Self::Integers { signed: true, size: 2 };
-    pub const U16: Self = Self::Integers { signed: false, size: 2 };
-    pub const U32: Self = Self::Integers { signed: false, size: 4 };
-    pub const U64: Self = Self::Integers { signed: false, size: 8 };
+    pub const U16: Self = Self::Unsigned { size: 2 };
+    pub const U32: Self = Self::Unsigned { size: 4 };
+    pub const U64: Self = Self::Unsigned { size: 8 };
 
     pub fn size(self) -> usize {
         match self {
             Self::As(dtype) => dtype.size(),
-            Self::Integers { size, .. } => size,
+            Self::Unsigned { size } => size,
         }
     }
 
@@ -35,16 +33,16 @@ impl Stored {
     pub fn read(self, source: &mut dyn Read, sizes: &[usize], endian: Endian) -> io::Result<Array> {
         let dtype = match self {
             Self::As(dtype) => dtype,
-            Self::Integers { size: 2, .. } => DType::I32,
-            Self::Integers { .. } => DType::I64,
+            Self::Unsigned { size: 2 } => DType::I32,
+            Self::Unsigned { .. } => DType::I64,
         };
         let mut array =
             Array::row_major(dtype, &axes(sizes)?).or_else(|error| invalid(error.to_string()))?;
         match self {
             Self::As(_) => bytes::read_into(&mut array, source, endian)?,
-            Self::Integers { signed, size } => {
+            Self::Unsigned { size } => {
                 let source = &mut source.take((array.len() * size) as u64);
-                read_widened(&mut array, source, (signed, size), endian)?;
+                read_widened(&mut array, source, size, endian)?;
             }
         }
         Ok(array)
@@ -61,18 +59,17 @@ pub fn axes(sizes: &[usize]) -> io::Result<Axes> {
 fn read_widened(
     array: &mut Array,
     source: &mut dyn Read,
-    (signed, size): (bool, usize),
+    size: usize,
     endian: Endian,
 ) -> io::Result<()> {
     let mut source = BufReader::new(source);
     with_element!(array.dtype(), [(I32, i32), (I64, i64)], |T| for out in array.dense_mut::<T>() {
-        let mut bytes = [0; 16];
+        let mut bytes = [0; 8];
         source.read_exact(&mut bytes[..size])?;
         if endian == Endian::Big {
             bytes[..size].reverse();
         }
-        let (value, unused) = (i128::from_le_bytes(bytes), 128 - 8 * size);
-        let value = if signed { value << unused >> unused } else { value };
+        let value = u64::from_le_bytes(bytes);
         *out = T::try_from(value)
             .or_else(|_| unsupported(format!("it holds {value}, which is too large for i64")))?;
     });

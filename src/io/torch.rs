@@ -22,7 +22,7 @@ const TYPES: [(&str, &str, Stored); 15] = [
     ("bfloat16", "BFloat16Storage", As(DType::BF16)),
     ("int64", "LongStorage", As(DType::I64)),
     ("int32", "IntStorage", As(DType::I32)),
-    ("int16", "ShortStorage", Stored::I16),
+    ("int16", "ShortStorage", As(DType::I16)),
     ("int8", "CharStorage", As(DType::I8)),
     ("uint8", "ByteStorage", As(DType::U8)),
     ("bool", "BoolStorage", As(DType::Bool)),

@@ -146,6 +146,14 @@ impl DynPlan {
         ports.iter().map(|port| self.info(&port.name, port.value))
     }
 
+    fn state_info(&self, index: usize) -> TensorInfo<'_> {
+        let state = &self.graph.skeleton.states[index];
+        TensorInfo {
+            dtype: self.executor.program.states[index].ty().dtype,
+            ..self.info(&state.name, state.value)
+        }
+    }
+
     fn info<'a>(&'a self, name: &'a str, value: usize) -> TensorInfo<'a> {
         let ty = &self.graph.skeleton.values[value].ty;
         TensorInfo { name, dtype: ty.dtype, sizes: &ty.sizes }
@@ -163,7 +171,7 @@ impl DynPlan {
 
     /// The name and type of each [state](crate::nn::State), in the order in which `forward` first uses them.
     pub fn states(&self) -> impl ExactSizeIterator<Item = TensorInfo<'_>> {
-        self.graph.skeleton.states.iter().map(|state| self.info(&state.name, state.value))
+        (0..self.graph.skeleton.states.len()).map(|index| self.state_info(index))
     }
 
     /// Gives the inputs and the outputs these names, in their order.
@@ -242,8 +250,7 @@ impl DynPlan {
     /// If there is none.
     pub fn state(&self, name: &str) -> Result<DynView<'_>> {
         let index = self.state_index("state", name)?;
-        let own = &self.graph.skeleton.states[index];
-        Ok(DynView { info: self.info(&own.name, own.value), bytes: self.executor.state(index).1 })
+        Ok(DynView { info: self.state_info(index), bytes: self.executor.state(index).1 })
     }
 
     /// Replaces what the state of this name holds.
@@ -251,9 +258,8 @@ impl DynPlan {
     /// # Errors
     /// If there is none, or `values` are of another type.
     pub fn set_state<'a>(&mut self, name: &str, values: impl Into<Input<'a>>) -> Result<()> {
-        let (index, values, graph) =
-            (self.state_index("set_state", name)?, values.into(), &self.graph.skeleton);
-        values.check("set_state", name, graph.ty(graph.states[index].value))?;
+        let (index, values) = (self.state_index("set_state", name)?, values.into());
+        values.check("set_state", name, self.executor.program.states[index].ty())?;
         self.executor.set_state(index, name, values.leaf)
     }
 
@@ -279,7 +285,9 @@ impl DynPlan {
 
     /// The steps with their shapes and multiply-adds, and the memory that the plan needs.
     pub fn summary(&self) -> PlanSummary {
-        PlanSummary::of(&self.executor.program)
+        let summary = PlanSummary::of(&self.executor.program);
+        let Some(report) = self.reference.as_ref().map(|own| &own.report) else { return summary };
+        PlanSummary { raised: report.raised.clone(), outliers: report.outliers.clone(), ..summary }
     }
 
     /// The graph that the steps were made from, in the text form that a plan file holds.

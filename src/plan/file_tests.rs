@@ -5,6 +5,7 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 use super::DynPlan;
+use super::QuantizeOptions;
 use super::interface::sealed::Leaf;
 use super::testing::{file_of, graph_of, load, plan_of, random, random_graph, targets};
 use crate::graph::file::attribute::Cursor;
@@ -102,6 +103,10 @@ fn a_changed_graph_is_refused_or_runs() {
         let (sizes, target) = ([2, 4, 5, 4], targets()[0]);
         let plan = plan_of(&graph_of(&sizes, |x| random_graph(seed, x)), target, 1);
         let int8 = plan.quantize([[("input", (&random(&sizes)).into())]]).unwrap();
+        let options = QuantizeOptions::default().with_activations(crate::DType::I16);
+        files.push(file_of(
+            &plan.quantize_with([[("input", (&random(&sizes)).into())]], &options).unwrap(),
+        ));
         files.extend([&int8, &plan.quantize_weights().unwrap(), &plan].map(file_of));
     }
     let count = std::env::var("PLAN_MUTATIONS").map_or(3000, |count| count.parse().unwrap());

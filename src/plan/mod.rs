@@ -26,6 +26,8 @@ pub use crate::runtime::PlanElement;
 pub use dyn_interface::{DynView, Input, Outputs, TensorInfo};
 pub use dyn_plan::DynPlan;
 pub use interface::{Feed, Tensors, View};
-pub use quantize::{Accuracy, StepAccuracy};
-pub use summary::{PlanSummary, StepSummary};
+pub use quantize::{
+    Accuracy, OutputAccuracy, Progress, QuantizeOptions, StepAccuracy, TensorAccuracy, in_f32,
+};
+pub use summary::{PlanSummary, Raised, StepSummary};
 pub use typed::Plan;

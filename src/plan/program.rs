@@ -4,6 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::weights::Bytes;
+use crate::DType;
+use crate::graph::quantize::params::QuantType;
 use crate::graph::{Op, TensorType};
 use crate::runtime::call::{Argument, Call, Failure, Slot};
 use crate::simd::Level;
@@ -18,6 +20,10 @@ pub struct Program {
     pub constants: Vec<Arc<Bytes>>,
     pub arena_bytes: usize,
     pub target: Target,
+    /// The instructions of the steps that write integers with weights. All give the same bits.
+    pub integer_level: Level,
+    /// Whether it has quantized tensors, which have no room for a NaN or an infinity.
+    pub is_quantized: bool,
 }
 
 /// What a program is for.
@@ -51,6 +57,16 @@ pub struct Output {
 pub struct State {
     pub initial: Array,
     pub range: Range<usize>,
+    /// If the model's `f32` state is kept in integers.
+    pub quant: Option<QuantType>,
+}
+
+impl State {
+    /// Its type in the model.
+    pub fn ty(&self) -> TensorType {
+        let own = TensorType::of(&self.initial);
+        if self.quant.is_some() { own.with_dtype(DType::F32) } else { own }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -25,6 +25,24 @@ pub struct PlanSummary {
     pub scratch_bytes: usize,
     /// The size of the weights and other constants, as packed for this CPU.
     pub weight_bytes: usize,
+    /// What [`quantize`](super::Plan::quantize) gave more than 8 bits to meet its tolerance. Plan files do not keep this list.
+    pub raised: Vec<Raised>,
+    /// The calibration samples that were so much larger than the rest that they saturate, counted through the batches.
+    pub outliers: Vec<usize>,
+}
+
+/// A tensor, or a step's weights, for which int8 was too coarse.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Raised {
+    /// Such as `the output of step 2 (linear)`, where steps are counted as in an [`Accuracy`](super::Accuracy).
+    pub name: String,
+    /// `I16` or `F32`.
+    pub dtype: DType,
+    /// The next narrower type that was tried.
+    pub narrower: DType,
+    /// The [error](super::Accuracy::error) that it caused alone in that type.
+    pub error: f64,
 }
 
 /// One step of a plan.
@@ -77,6 +95,8 @@ impl PlanSummary {
             state_bytes: program.state_bytes(),
             scratch_bytes: program.scratch_bytes(),
             weight_bytes: program.constants.iter().map(|bytes| bytes.len()).sum(),
+            raised: Vec::new(),
+            outliers: Vec::new(),
         }
     }
 
@@ -101,6 +121,10 @@ pub(super) fn type_of(dtype: DType, has_int8_weights: bool) -> String {
     } else {
         dtype.to_string()
     }
+}
+
+pub(super) fn percent(share: f64) -> String {
+    if share < 10.0 { format!("{:.2}%", 100.0 * share) } else { "over 1000%".to_owned() }
 }
 
 /// 1234567 as 1,234,567.
@@ -157,6 +181,16 @@ impl Display for PlanSummary {
         }
         if self.scratch_bytes > 0 {
             write!(f, "; scratch: {} bytes", grouped(self.scratch_bytes))?;
+        }
+        for Raised { name, dtype, narrower, error } in &self.raised {
+            write!(
+                f,
+                "\nraised to {dtype}: {name}, which alone causes an error of {} in {narrower}",
+                percent(*error)
+            )?;
+        }
+        if !self.outliers.is_empty() {
+            write!(f, "\noutliers, which saturate: the calibration samples {:?}", self.outliers)?;
         }
         if self.steps.iter().any(|step| step.is_eager) {
             write!(f, "\nan eager step allocates on each run, and cannot be emitted")?;

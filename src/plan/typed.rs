@@ -5,7 +5,6 @@ use std::path::Path;
 
 use super::interface::sealed::Expected;
 use super::{DynPlan, Feed, PlanElement, PlanSummary, TensorInfo, Tensors, View};
-use crate::graph::TensorType;
 use crate::nn::{Forward, State};
 use crate::{Element, Error, Result, Shape, Tensor};
 
@@ -139,7 +138,7 @@ impl<X, Y> Plan<X, Y> {
                 ));
             }
         };
-        let own = TensorType::of(&self.plan.executor.program.states[index].initial);
+        let own = self.plan.executor.program.states[index].ty();
         match own.dtype == E::DTYPE && S::from_sizes(&own.sizes).is_some() {
             true => Ok(index),
             false => Err(Error::op(

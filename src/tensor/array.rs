@@ -1,5 +1,6 @@
 //! A tensor's values, without its history.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::RangeInclusive;
 
 use super::storage::{Buffer, Storage};
@@ -128,6 +129,16 @@ impl Array {
     /// What tells its storage from all other that is alive.
     pub fn address(&self) -> usize {
         std::ptr::from_ref(self.buffer.get()).addr()
+    }
+
+    /// What all views of its storage share. It has some elements too, as a later storage may get the same address.
+    pub fn fingerprint(&self) -> u64 {
+        let (storage, mut hasher) = (self.buffer.get(), DefaultHasher::new());
+        (self.address(), storage.len()).hash(&mut hasher);
+        with_element!(self.dtype(), |T| for &element in T::stored(storage).iter().take(8) {
+            element.to_scalar().as_f64().to_bits().hash(&mut hasher);
+        });
+        hasher.finish()
     }
 
     /// Has its storage freed if this is the last view of it, and not kept for another op.

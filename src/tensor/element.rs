@@ -10,7 +10,7 @@ use super::storage::Storage;
 /// A type that a tensor can hold: any of those in [`DType`].
 #[diagnostic::on_unimplemented(
     message = "a tensor cannot hold `{Self}`",
-    note = "use f32, f64, i64, bool, u8, i8, i32, f16, bf16, Complex<f32> or Complex<f64>"
+    note = "use f32, f64, i64, bool, u8, i8, i16, i32, f16, bf16, Complex<f32> or Complex<f64>"
 )]
 pub trait Element: Stored + Copy + Debug + Default + PartialEq + Send + Sync + 'static {
     /// This type as a value.
@@ -242,6 +242,7 @@ elements! {
     BF16 bf16: Float(f64::from), bf16::from_f64, |x| bf16::from_f64(x as f64);
     I64 i64: Int(i64::from), |x| x as i64, |x| x;
     I32 i32: Int(i64::from), |x| x as i32, |x| x as i32;
+    I16 i16: Int(i64::from), |x| x as i16, |x| x as i16;
     I8 i8: Int(i64::from), |x| x as i8, |x| x as i8;
     U8 u8: Int(i64::from), |x| x as u8, |x| x as u8;
     Bool bool: Int(i64::from), |x| x != 0.0, |x| x != 0;
@@ -262,7 +263,7 @@ macro_rules! with_element {
             $dtype,
             [
                 (F32, f32), (F64, f64), (F16, half::f16), (BF16, half::bf16),
-                (I64, i64), (I32, i32), (I8, i8), (U8, u8), (Bool, bool),
+                (I64, i64), (I32, i32), (I16, i16), (I8, i8), (U8, u8), (Bool, bool),
                 (ComplexF32, $crate::Complex<f32>), (ComplexF64, $crate::Complex<f64>),
             ],
             |$name| $code

@@ -2,8 +2,9 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::record::next_id;
 use super::{Array, Axes, Backward, Call, Function, RawTensor, Traced};
@@ -15,12 +16,33 @@ use crate::{Error, Result};
 pub struct Trace {
     /// The first op that a plan cannot repeat, and why.
     fault: OnceLock<(&'static str, &'static str)>,
+    /// The ids of the nodes of each region that must stay in `f32`, in order and apart.
+    float_regions: Mutex<Vec<Range<u64>>>,
 }
 
 impl Trace {
     pub fn poison(&self, op: &'static str, reason: &'static str) {
         self.fault.get_or_init(|| (op, reason));
     }
+
+    pub fn is_float(&self, node: u64) -> bool {
+        let regions = self.float_regions.lock().unwrap_or_else(PoisonError::into_inner);
+        regions
+            .get(regions.partition_point(|own| own.end <= node))
+            .is_some_and(|own| own.contains(&node))
+    }
+}
+
+/// Runs `code`. If this thread is tracing, quantization leaves its ops in `f32`.
+pub fn in_f32<R>(code: impl FnOnce() -> R) -> R {
+    let (start, result) = (next_id(), code());
+    if let Some(trace) = CURRENT.with_borrow(Clone::clone) {
+        let mut regions = trace.float_regions.lock().unwrap_or_else(PoisonError::into_inner);
+        let earlier = regions.partition_point(|own| own.start < start);
+        regions.truncate(earlier);
+        regions.push(start..next_id());
+    }
+    result
 }
 
 thread_local! {

@@ -33,6 +33,8 @@ fn main() -> shapewise::Result<()> {
         .quantize([&models::image()])?
         .emit("classifier")?;
 
+    models::Wide::plan()?.emit("wide")?;
+
     let bce = |x: Tensor<s![2]>| loss::Bce::new().of(&x, &Tensor::scalar(1.0)).sum();
     Plan::from_fn(bce, Tensor::zeros())?.emit("checked")?;
 

@@ -198,3 +198,33 @@ pub fn classify((conv, head): &Classifier, image: Tensor<s![1, 3, 8, 8]>) -> Ten
             - AvgPool2d::<2>::default().forward(x),
     )
 }
+
+/// The steps on `i16`, the other integer steps that work in 64 bits, and a state in integers.
+#[derive(Module)]
+pub struct Wide {
+    convolutions: (Conv2d<3, 4, 3, 1, 1>, Relu, MaxPool2d<2>, Conv2d<4, 4, 3, 1, 1, 1, 4>),
+    gru: Gru<4, 4>,
+    encoder: TransformerEncoderLayer<4, 2, 8>,
+    #[module(name = "hidden")]
+    hidden: State<s![1, 1, 4]>,
+}
+
+impl Wide {
+    pub fn next(&self, image: Tensor<s![1, 3, 8, 8]>) -> Tensor<s![1, 4, 4]> {
+        let x = self.convolutions.forward(image);
+        let x = (x.clone().tanh() * x.transpose::<2, 3>() - x).mean_axis::<3>();
+        let (x, hidden) = self.gru.forward((x * 4.0, self.hidden.get()));
+        self.hidden.set(hidden);
+        let x = self.encoder.forward(x);
+        x.matmul(&x.transpose::<1, 2>()).softmax::<2>()
+    }
+
+    pub fn plan() -> shapewise::Result<Plan<Tensor<s![1, 3, 8, 8]>, Tensor<s![1, 4, 4]>>> {
+        let options = shapewise::plan::QuantizeOptions::default()
+            .with_activations(shapewise::DType::I16)
+            .with_integers_only(true);
+        let model = seeded::<Self>();
+        Plan::from_fn(|image| model.next(image), image())?
+            .quantize_with([&image(), &-image(), &image()], &options)
+    }
+}

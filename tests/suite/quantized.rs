@@ -1,23 +1,28 @@
 //! int8 plans, as users make them.
 
-use shapewise::plan::PlanSummary;
+use shapewise::plan::{PlanSummary, QuantizeOptions};
 use shapewise::prelude::*;
 use shapewise::{DType, Result};
 
 use crate::common::rng;
 
-fn samples<S: Shape + Default>(count: usize) -> Vec<Tensor<S>> {
+pub fn samples<S: Shape + Default>(count: usize) -> Vec<Tensor<S>> {
     let mut rng = rng();
     (0..count).map(|_| Tensor::randn_shaped(S::default(), &mut rng)).collect()
 }
 
 /// The root mean square of the difference, over that of `expected`.
-fn error<S: Shape>(found: Tensor<S>, expected: &Tensor<S>) -> f32 {
+pub fn error<S: Shape>(found: Tensor<S>, expected: &Tensor<S>) -> f32 {
     ((found - expected).square().sum() / expected.clone().square().sum()).sqrt().item()
 }
 
-fn steps(summary: &PlanSummary) -> Vec<String> {
+pub fn steps(summary: &PlanSummary) -> Vec<String> {
     summary.steps.iter().map(|step| format!("{}: {}", step.name, step.dtype)).collect()
+}
+
+/// Options with which nothing is raised.
+pub fn unchecked() -> QuantizeOptions {
+    QuantizeOptions::default().with_tolerance(f64::INFINITY)
 }
 
 #[test]
@@ -109,30 +114,34 @@ fn sums_joins_and_pads_are_int8() -> Result<()> {
 #[test]
 fn the_layer_that_hurts_is_found_and_kept_in_f32() -> Result<()> {
     let mut net = <(Linear<16, 16>, Relu, Linear<16, 16>, Linear<16, 4>)>::init(&mut rng());
-    // One huge feature, which the last layer ignores, leaves few steps for the others.
+    // One huge feature, which the last layer ignores, leaves few steps for the others. There are too few samples to equalize.
     let is_first = Tensor::<s![16]>::from_fn(|at| f32::from(at == 0));
     net.2.bias = Param::new(is_first.clone() * 100.0);
     net.3.weight = Param::new(&*net.3.weight * (1.0 - is_first).broadcast::<s![4, 16]>());
-    let batches = samples::<s![8, 16]>(4);
-    let int8 = Plan::compile(&net, batches[0].clone())?.quantize(&batches)?;
+    let batches = samples::<s![8, 16]>(3);
+    let plan = Plan::compile(&net, batches[0].clone())?;
+    let int8 = plan.quantize_with(&batches, &unchecked())?;
 
     let before = int8.accuracy(&batches)?;
+    assert!(before.steps.iter().map(|step| &step.name).eq(["linear + relu", "linear", "linear"]));
     assert_eq!(
-        before.steps.iter().map(|step| step.name.as_str()).collect::<Vec<_>>(),
-        ["linear + relu", "linear", "linear"]
+        (before.worst(), &*before.tensors[0].name),
+        (Some(1), "the output of step 1 (linear)"),
+        "{before}"
     );
-    assert_eq!(before.worst(), Some(2));
-    assert!(before.steps[0].own_error < 0.02 && before.steps[2].total_error > 0.2, "{before}");
+    assert!(
+        before.steps[0].own_error < 0.01
+            && before.steps[2].total_error > 0.2
+            && before.error() > 0.1,
+        "{before}"
+    );
 
-    let mut mended = int8.keep_in_f32([1, 2])?;
+    let mut mended = int8.keep_in_f32(before.worst())?;
     let after = mended.accuracy(&batches[..1])?;
-    assert_eq!(
-        after.steps.iter().map(|step| (step.dtype, step.own_error > 1e-6)).collect::<Vec<_>>(),
-        [(DType::I8, true), (DType::F32, false), (DType::F32, false)]
-    );
+    assert!(after.steps.iter().map(|step| step.dtype).eq([DType::I8, DType::F32, DType::I8]));
     let found = error(mended.run(&batches[0])?.to_tensor(), &net.forward(batches[0].clone()));
     assert!(
-        found < 0.01 && (after.steps[2].total_error - f64::from(found)).abs() < 1e-5,
+        found < 0.015 && (after.steps[2].total_error - f64::from(found)).abs() < 1e-5,
         "{after}"
     );
     assert_eq!(

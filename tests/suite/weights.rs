@@ -190,7 +190,7 @@ fn one_odd_tensor_does_not_sink_a_file() -> Result<()> {
     let mut state =
         load(&[&with_header(header, 1)[..], &[0xff; 16], &[0xfe, 0xff, 0x2c, 1]].concat())?;
     assert!(state.keys().eq(["a", "b", "c"]));
-    assert_eq!(state.get::<i32>("c")?.to_vec(), [-2, 300]);
+    assert_eq!(state.get::<i16>("c")?.to_vec(), [-2, 300]);
     assert_error(state.get::<i64>("b"), "too large");
 
     // Nor is it lost unnoticed.

@@ -15,6 +15,8 @@ pub mod conv;
 #[doc(hidden)]
 pub mod elementwise;
 #[doc(hidden)]
+pub mod fixed_point;
+#[doc(hidden)]
 pub mod gemm;
 #[doc(hidden)]
 pub mod int8;

@@ -109,7 +109,7 @@ macro_rules! words {
 
 words! {
     DType {
-        F32 "f32", F64 "f64", F16 "f16", BF16 "bf16", I64 "i64", I32 "i32", I8 "i8", U8 "u8", Bool "bool",
+        F32 "f32", F64 "f64", F16 "f16", BF16 "bf16", I64 "i64", I32 "i32", I16 "i16", I8 "i8", U8 "u8", Bool "bool",
         ComplexF32 "Complex<f32>", ComplexF64 "Complex<f64>",
     }
     Comparison { Eq "eq", Ne "ne", Lt "lt", Le "le", Gt "gt", Ge "ge" }

@@ -17,9 +17,9 @@ data #1: f32[3]
 %2: f32[3] = state "sum" initial=%1
 %3: i8[3, 2, 1] scales=#1 axis=0 = constant #0 strides=[2, 1, 0] offset=0
 %4: f32[3, 2, 1] = dequantize(%3)
-%5: f32[1, 3, 3] = conv(%0, %4, %2) windows=[{kernel=1 stride=2 padding=[0, 1]}] groups=1 origin=["stem"]
+%5: f32[1, 3, 3] = conv(%0, %4, %2) windows=[{kernel=1 stride=2 padding=[0, 1]}] groups=1 origin=["stem"] paths=["body.0"] float
 %6: f32[1, 3, 1], %7: i32[1, 3, 1] = adaptive_max_pool(%5) sizes=[1]
-%8: i8[1, 3, 1] scale=0.1 zero_point=-3 = quantize(%6) scale=0.1 zero_point=-3
+%8: i8[1, 3, 1] scale=0.1 zero_point=-3 = quantize(%6) to=i8 scale=0.1 zero_point=-3
 %9: f32[3] = reshape(%6) sizes=[3]
 next %2 = %9
 output "bytes" = %8

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 
 use super::attribute::{Attribute, Cursor, Parsed};
 use crate::DType;
-use crate::graph::{Builder, Graph, Op, Quantization, Source, TensorType, ValueId};
+use crate::graph::{Builder, Graph, Op, Origin, Quantization, Source, TensorType, ValueId};
 use crate::runtime::QuantParams;
 use crate::tensor::{Array, Axes, Layout};
 
@@ -57,8 +57,14 @@ impl Display for Graph {
                     let inputs: Vec<_> = node.inputs.iter().map(|own| format!("%{own}")).collect();
                     let (op, attributes) = (node.op.name(), node.op.attributes());
                     write!(f, "{} = {op}({}){attributes}", outputs.join(", "), inputs.join(", "))?;
-                    if node.origin != [op] {
-                        write!(f, " origin={}", node.origin.text())?;
+                    if node.origin.ops != [op] {
+                        write!(f, " origin={}", node.origin.ops.text())?;
+                    }
+                    if !node.origin.paths.is_empty() {
+                        write!(f, " paths={}", node.origin.paths.text())?;
+                    }
+                    if node.origin.is_float {
+                        write!(f, " float")?;
                     }
                     writeln!(f)?;
                 }
@@ -181,11 +187,13 @@ impl Parser<'_> {
                     .expect("(")
                     .and_then(|()| cursor.items(")", |cursor| self.value(cursor)))?;
                 let op = Op::parse(name, cursor)?;
-                let origin = if cursor.take("origin=") {
-                    Vec::parse(cursor)?
-                } else {
-                    vec![name.to_owned()]
-                };
+                let mut origin = Origin::of(name);
+                for (key, list) in [("origin=", &mut origin.ops), ("paths=", &mut origin.paths)] {
+                    if cursor.take(key) {
+                        *list = Vec::parse(cursor)?;
+                    }
+                }
+                origin.is_float = cursor.take("float");
                 self.builder.push(op, &inputs, &origin).map_err(|error| error.to_string())?;
             }
         }

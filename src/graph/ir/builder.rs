@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::{
-    Graph, Node, Op, Port, Quantization, Source, State, TensorType, Value, ValueId, view_of,
+    Graph, Node, Op, Origin, Port, Quantization, Source, State, TensorType, Value, ValueId, view_of,
 };
 use crate::Result;
 use crate::runtime::QuantParams;
@@ -11,8 +11,6 @@ use crate::tensor::{Array, Axes, Few, Layout};
 
 /// Data of up to so many bytes is told apart by its contents, and larger data by where it lies.
 const SMALL: usize = 256;
-/// The most names in a node's origin.
-const MOST_NAMES: usize = 16;
 
 #[derive(PartialEq, Eq, Hash)]
 enum DataKey {
@@ -27,7 +25,7 @@ pub struct Builder {
     /// With the array that was given, so that nothing else takes its address.
     data: HashMap<DataKey, (usize, Array)>,
     constants: HashMap<(usize, Layout, Option<String>), ValueId>,
-    expressions: HashMap<(&'static str, String, Few<ValueId>), Few<ValueId>>,
+    expressions: HashMap<(&'static str, String, Few<ValueId>, bool), Few<ValueId>>,
 }
 
 impl Builder {
@@ -118,18 +116,18 @@ impl Builder {
     }
 
     /// Adds a node as it is, and returns its outputs.
-    pub fn push(&mut self, op: Op, inputs: &[ValueId], origin: &[String]) -> Result<Few<ValueId>> {
+    pub fn push(&mut self, op: Op, inputs: &[ValueId], origin: &Origin) -> Result<Few<ValueId>> {
         let (types, source) =
             (op.infer(&self.graph.types(inputs))?, Source::Node(self.graph.nodes.len()));
         let quant = op.output_quantization();
         let outputs: Few<_> = types.into_iter().map(|ty| self.value(ty, quant, source)).collect();
-        let origin = origin[..origin.len().min(MOST_NAMES)].to_vec();
+        let origin = origin.clone();
         self.graph.nodes.push(Node { op, inputs: inputs.into(), outputs: outputs.clone(), origin });
         Ok(outputs)
     }
 
     /// The outputs of `op`. A common subexpression is not added again, and a view of a constant is a constant.
-    pub fn node(&mut self, op: Op, inputs: &[ValueId], origin: &[String]) -> Result<Few<ValueId>> {
+    pub fn node(&mut self, op: Op, inputs: &[ValueId], origin: &Origin) -> Result<Few<ValueId>> {
         // A user's op may count its calls, say.
         if matches!(op, Op::Custom { .. }) {
             return self.push(op, inputs, origin);
@@ -154,7 +152,7 @@ impl Builder {
                 return self.node(op, &inputs.clone(), origin);
             }
         }
-        let key = (op.name(), op.attributes(), Few::from(inputs));
+        let key = (op.name(), op.attributes(), Few::from(inputs), origin.is_float);
         if let Some(known) = self.expressions.get(&key) {
             return Ok(known.clone());
         }
@@ -165,7 +163,7 @@ impl Builder {
 
     /// [`node`](Self::node) for an op of one output that stands for none of the model's.
     pub fn apply(&mut self, op: Op, inputs: &[ValueId]) -> Result<ValueId> {
-        let origin = [op.name().to_owned()];
+        let origin = Origin::of(op.name());
         Ok(self.node(op, inputs, &origin)?[0])
     }
 
@@ -181,7 +179,7 @@ impl Builder {
 
 impl Op {
     pub(super) fn output_quantization(&self) -> Option<Quantization> {
-        let &Self::Quantize { scale, zero_point } = self else { return None };
+        let &Self::Quantize { scale, zero_point, .. } = self else { return None };
         Some(Quantization::PerTensor(QuantParams { scale, zero_point }))
     }
 }

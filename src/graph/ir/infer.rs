@@ -2,7 +2,7 @@
 
 use super::geometry::{self, image_sizes, phantom};
 use super::{Op, TensorType};
-use crate::DType::{Bool, F32, F64, I8, I32, I64, U8};
+use crate::DType::{Bool, F32, F64, I8, I16, I32, I64, U8};
 use crate::runtime::{Binary, Reduction, Running};
 use crate::tensor::{Axes, Few, Layout};
 use crate::{Divisor, Error, Result};
@@ -171,8 +171,14 @@ impl Op {
                 return Ok(x.with_dtype(dtype));
             }
             Self::Check { .. } => check.types(x.dtype == Bool).map(|()| x.sizes)?,
-            Self::Quantize { .. } => return check.types(x.dtype == F32).map(|()| x.with_dtype(I8)),
-            Self::Dequantize {} => return check.types(x.dtype == I8).map(|()| x.with_dtype(F32)),
+            Self::Quantize { to, .. } => {
+                return check
+                    .types(x.dtype == F32 && matches!(to, I8 | I16))
+                    .map(|()| x.with_dtype(to));
+            }
+            Self::Dequantize {} => {
+                return check.types(matches!(x.dtype, I8 | I16)).map(|()| x.with_dtype(F32));
+            }
 
             Self::Reshape { sizes } => phantom(x.sizes)?.reshape(&sizes)?.sizes(),
             Self::Permute { order } => {

@@ -5,10 +5,12 @@ mod eval;
 pub mod geometry;
 mod infer;
 mod op;
+mod origin;
 mod verify;
 
 pub use builder::Builder;
 pub use op::{CustomFunction, Op, Requirement};
+pub use origin::Origin;
 
 use crate::DType;
 use crate::runtime::QuantParams;
@@ -70,7 +72,7 @@ impl std::fmt::Display for TensorType {
 #[derive(Clone, Copy, Debug)]
 pub struct Value {
     pub ty: TensorType,
-    /// What its `i8` elements stand for. Only [`Op::Dequantize`] reads such a value.
+    /// What its `i8` or `i16` elements stand for. Only [`Op::Dequantize`] reads such a value.
     pub quant: Option<Quantization>,
     pub source: Source,
 }
@@ -103,13 +105,12 @@ pub struct Node {
     pub op: Op,
     pub inputs: Few<ValueId>,
     pub outputs: Few<ValueId>,
-    /// The names of the model's ops that it stands for, for summaries and errors.
-    pub origin: Vec<String>,
+    pub origin: Origin,
 }
 
 impl Node {
     pub fn name(&self) -> String {
-        self.origin.join(" + ")
+        self.origin.ops.join(" + ")
     }
 }
 

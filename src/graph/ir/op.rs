@@ -67,7 +67,8 @@ ops! {
     Complex "complex" {}
     /// Passes on truth values, and stops the run unless all are true.
     Check "check" { requirement: Requirement }
-    Quantize "quantize" { scale: f32, zero_point: i8 }
+    /// To `i8`, or to `i16` with a zero point of 0.
+    Quantize "quantize" { to: DType, scale: f32, zero_point: i8 }
     Dequantize "dequantize" {}
 
     Reshape "reshape" { sizes: Axes }
@@ -126,7 +127,8 @@ ops! {
     BatchNorm "batch_norm" { eps: f64 }
     /// Of each row of a matrix, with an optional weight and bias. It is RMS norm unless it is `centred`.
     LayerNorm "layer_norm" { centred: bool, eps: f64 }
-    /// Equal batches of queries, keys, values and, optionally, a bias for the scores.
+    /// Equal batches of queries, keys, values and, optionally, a bias for the scores. In a quantized bias, the least
+    /// `i16` may be taken for minus infinity.
     Attention "attention" { scale: f64, causal: bool }
     /// The input's share of each gate, `[batch, steps, gates × hidden]`; PyTorch's `weight_hh`; the bias inside a GRU's
     /// last gate; and the states before the first step. It gives the states after each step.

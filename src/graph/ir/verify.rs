@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Graph, Op, Quantization, Source, Value, ValueId};
+use crate::graph::quantize::params::QuantType;
 use crate::tensor::{Axes, Layout};
 use crate::{DType, Error, Result};
 
@@ -71,25 +72,21 @@ impl Graph {
     }
 
     fn has_quantization(&self, value: &Value) -> bool {
-        let is_scale = |scale: f32| scale >= 0.0 && (scale * 255.0).is_finite();
-        value.quant.is_none_or(|quant| {
-            value.ty.dtype == DType::I8
-                && match quant {
-                    Quantization::PerTensor(params) => {
-                        params.scale.is_normal() && is_scale(params.scale)
-                    }
-                    Quantization::PerChannel { axis, scales } => {
-                        self.data.get(scales).is_some_and(|scales| {
-                            matches!(value.source, Source::Constant { .. })
-                                && (scales.dtype(), Some(&scales.len()))
-                                    == (DType::F32, value.ty.sizes.get(axis))
-                                && scales
-                                    .dense::<f32>()
-                                    .iter()
-                                    .all(|scale| *scale >= 0.0 && scale.is_finite())
-                        })
-                    }
-                }
+        value.quant.is_none_or(|quant| match quant {
+            Quantization::PerTensor(params) => {
+                QuantType { dtype: value.ty.dtype, params }.is_valid()
+            }
+            Quantization::PerChannel { axis, scales } => {
+                self.data.get(scales).is_some_and(|scales| {
+                    matches!((value.source, value.ty.dtype), (Source::Constant { .. }, DType::I8))
+                        && (scales.dtype(), Some(&scales.len()))
+                            == (DType::F32, value.ty.sizes.get(axis))
+                        && scales
+                            .dense::<f32>()
+                            .iter()
+                            .all(|scale| *scale >= 0.0 && scale.is_finite())
+                })
+            }
         })
     }
 

@@ -62,7 +62,7 @@ fn linear(rewrite: &mut Rewrite<'_>, node: &Node) -> Result<Option<ValueId>> {
     let k = weight.sizes()[0];
     let matrix = Axes::from_iter([builder.graph.ty(x).len() / k, k]);
     let inputs = [builder.apply(Op::Reshape { sizes: matrix }, &[x])?, builder.constant(&weight)?];
-    let product = builder.node(Op::MatMul {}, &inputs, &["linear".to_owned()])?[0];
+    let product = builder.node(Op::MatMul {}, &inputs, &node.origin.named("linear"))?[0];
     if !transposes {
         return builder.apply(Op::Reshape { sizes }, &[product]).map(Some);
     }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::Rewrite;
 use crate::Result;
 use crate::graph::layers::is_head;
-use crate::graph::{Graph, Node, Op, ValueId};
+use crate::graph::{Graph, Node, Op, Origin, ValueId};
 use crate::ops::norm::batch_norm::BatchNorm;
 use crate::runtime::Binary;
 use crate::tensor::{Array, Axes, RawTensor};
@@ -48,7 +48,7 @@ pub fn fold_affine(graph: &Graph) -> Result<Graph> {
         let folded = match (&node.op, open) {
             (Op::BatchNorm { .. }, Some(0)) => fold_norm(&mut rewrite, node, &mut scaled)?,
             (Op::Binary { function: Binary::Add }, Some(side)) => {
-                fold_bias(&mut rewrite, node.inputs[side], node.inputs[1 - side])?
+                fold_bias(&mut rewrite, node, side)?
             }
             _ => None,
         };
@@ -76,7 +76,7 @@ fn layer_of(rewrite: &mut Rewrite<'_>, value: ValueId) -> Result<Option<Node>> {
 /// Adds `layer` again with another `weight`, and with `change` of each channel's bias.
 fn with_bias(
     rewrite: &mut Rewrite<'_>,
-    (layer, name): (&Node, &str),
+    (layer, folded): (&Node, &Origin),
     weight: ValueId,
     change: &dyn Fn(usize, f32) -> f32,
 ) -> Result<ValueId> {
@@ -87,11 +87,12 @@ fn with_bias(
     };
     bias.iter_mut().enumerate().for_each(|(channel, own)| *own = change(channel, *own));
     let inputs = [layer.inputs[0], weight, rewrite.builder.constant(&Array::from_vec(bias))?];
-    let origin = [&layer.origin[..], &[name.to_owned()]].concat();
+    let origin = layer.origin.joined(folded);
     Ok(rewrite.builder.node(layer.op.clone(), &inputs, &origin)?[0])
 }
 
-fn fold_bias(rewrite: &mut Rewrite<'_>, x: ValueId, other: ValueId) -> Result<Option<ValueId>> {
+fn fold_bias(rewrite: &mut Rewrite<'_>, node: &Node, side: usize) -> Result<Option<ValueId>> {
+    let (x, other) = (node.inputs[side], node.inputs[1 - side]);
     let (Some(layer), Some(term)) = (layer_of(rewrite, x)?, rewrite.old.constant(other)) else {
         return Ok(None);
     };
@@ -105,7 +106,7 @@ fn fold_bias(rewrite: &mut Rewrite<'_>, x: ValueId, other: ValueId) -> Result<Op
         return Ok(None);
     };
     let add = |channel: usize, bias: f32| bias + term.strided::<f32>()[channel * layout.strides[1]];
-    let new = with_bias(rewrite, (&layer, "bias"), layer.inputs[1], &add)?;
+    let new = with_bias(rewrite, (&layer, &node.origin.named("bias")), layer.inputs[1], &add)?;
     rewrite.builder.apply(Op::Reshape { sizes: term.sizes() }, &[new]).map(Some)
 }
 
@@ -152,5 +153,5 @@ fn fold_norm(
     };
     let change =
         |channel: usize, bias: f32| (bias - mean[channel]) * scale[channel] + shift[channel];
-    with_bias(rewrite, (&layer, "batch_norm"), weight, &change).map(Some)
+    with_bias(rewrite, (&layer, &node.origin.named("batch_norm")), weight, &change).map(Some)
 }

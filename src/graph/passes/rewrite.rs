@@ -14,16 +14,22 @@ pub struct Rewrite<'a> {
 impl<'a> Rewrite<'a> {
     /// It starts with the inputs and states of `old`.
     pub fn new(old: &'a Graph) -> Result<Self> {
-        let mut own = Self { old, builder: Builder::default(), map: vec![None; old.values.len()] };
-        for port in &old.inputs {
-            let value = old.values[port.value];
-            own.map[port.value] = Some(own.builder.input(port.name.clone(), value.ty, value.quant));
-        }
+        let mut own = Self::without_states(old);
         for state in &old.states {
             let initial = own.get(state.initial)?;
             own.map[state.value] = Some(own.builder.state(state.name.clone(), initial));
         }
         Ok(own)
+    }
+
+    /// For a pass that adds the states itself.
+    pub fn without_states(old: &'a Graph) -> Self {
+        let mut own = Self { old, builder: Builder::default(), map: vec![None; old.values.len()] };
+        for port in &old.inputs {
+            let value = old.values[port.value];
+            own.map[port.value] = Some(own.builder.input(port.name.clone(), value.ty, value.quant));
+        }
+        own
     }
 
     /// What stands for the old `value`. A constant is copied when it is first asked for.
@@ -69,17 +75,27 @@ impl<'a> Rewrite<'a> {
         Some(self.builder.graph.nodes[node].clone())
     }
 
-    /// The new graph, with the old one's outputs.
-    pub fn finish(mut self) -> Result<Graph> {
-        let outputs =
-            self.old.outputs.iter().map(|port| Ok((port.name.clone(), self.get(port.value)?)));
-        let outputs = outputs.collect::<Result<_>>()?;
-        self.finish_with(outputs)
+    /// Gives the new graph the old one's outputs or, in their place, what stands for some old `values`.
+    pub fn set_outputs(&mut self, values: Option<&[ValueId]>) -> Result<()> {
+        let outputs: Vec<_> = match values {
+            Some(values) => {
+                values.iter().enumerate().map(|(index, &own)| (index.to_string(), own)).collect()
+            }
+            None => self.old.outputs.iter().map(|port| (port.name.clone(), port.value)).collect(),
+        };
+        outputs
+            .into_iter()
+            .try_for_each(|(name, old)| self.get(old).map(|new| self.builder.output(name, new)))
     }
 
-    /// The new graph, with these of its values as its outputs.
-    pub fn finish_with(mut self, outputs: Vec<(String, ValueId)>) -> Result<Graph> {
-        outputs.into_iter().for_each(|(name, value)| self.builder.output(name, value));
+    /// The new graph, with the old one's outputs.
+    pub fn finish(self) -> Result<Graph> {
+        self.finish_with(None)
+    }
+
+    /// The new graph, with these [outputs](Self::set_outputs).
+    pub fn finish_with(mut self, outputs: Option<&[ValueId]>) -> Result<Graph> {
+        self.set_outputs(outputs)?;
         for (index, state) in self.old.states.iter().enumerate() {
             self.builder.graph.states[index].next = self.get(state.next)?;
         }

@@ -95,7 +95,7 @@ impl RawTensor {
         let [a, b] = self.paired(other, method(comparison))?;
         let wide = match a.dtype() {
             DType::F16 | DType::BF16 => DType::F32,
-            DType::I8 | DType::I32 => DType::I64,
+            DType::I8 | DType::I16 | DType::I32 => DType::I64,
             complex if complex.is_complex() => {
                 let real = a.clone().real()?.compare(comparison, b.clone().real()?)?;
                 let imaginary = a.imag()?.compare(comparison, b.imag()?)?;

@@ -7,6 +7,7 @@ use crate::Result;
 use crate::graph::TensorType;
 use crate::plan::program::Program;
 use crate::plan::weights::{Bytes, copy_out};
+use crate::runtime::QuantParams;
 use crate::tensor::Axes;
 
 /// What a reset writes, little-endian. It is empty if that is all zeros.
@@ -42,6 +43,13 @@ pub fn definitions(program: &Program, names: &[&str], file: Option<&str>) -> Str
     for (index, (state, name)) in program.states.iter().zip(names).enumerate() {
         let (ty, range, own) =
             (TensorType::of(&state.initial), &state.range, identifier(name, index, &mut taken));
+        if let Some(QuantParams { scale, zero_point }) = state.quant.map(|own| own.params) {
+            let own = own.to_ascii_uppercase();
+            methods += &format!(
+                "\n    /// This state's integers stand for `(integer - zero_point) * scale`.\n    pub const SCALE_{own}: f32 = {scale:?};\n    \
+                 /// See the scale.\n    pub const ZERO_POINT_{own}: i8 = {zero_point};\n"
+            );
+        }
         if ty.len() > 0 {
             let (values, array) = (nested(&ty, &format!("&self.0.0[{range:?}]")), array_type(&ty));
             methods += &format!(

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::layout::{Located, elements};
-use super::{Lowering, about};
+use super::{Lowering, about, joined_names};
 use crate::graph::ir::Uses;
 use crate::graph::{Graph, NodeId, Op, Source, ValueId};
 use crate::plan::program::{About, Role, Target};
@@ -53,7 +53,7 @@ fn members(
 }
 
 /// The tensors that `nodes` read and do not compute.
-fn operands(graph: &Graph, nodes: &[NodeId]) -> Vec<ValueId> {
+pub fn operands(graph: &Graph, nodes: &[NodeId]) -> Vec<ValueId> {
     let mut operands = Vec::new();
     for &input in nodes.iter().flat_map(|&id| &graph.nodes[id].inputs) {
         let is_inside =
@@ -127,7 +127,7 @@ impl Lowering<'_> {
         } else {
             Located::common_order(&given)
         };
-        let name = nodes.iter().map(|&id| graph.nodes[id].name()).collect::<Vec<_>>().join(" + ");
+        let name = joined_names(graph, nodes);
 
         let (mut arguments, mut strided, mut row) = (Vec::new(), Vec::new(), ty.len());
         for (operand, x) in given.iter().enumerate() {

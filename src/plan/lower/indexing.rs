@@ -35,8 +35,15 @@ impl Lowering<'_> {
     pub(super) fn index_select(&mut self, node: &Node, axis: usize) -> Result<Located> {
         let (table, ty, indices) =
             (node.inputs[0], self.graph.ty(node.outputs[0]), self.plain(node.inputs[1])?);
-        let (sizes, at) = (self.graph.ty(table).sizes, self.dense(&indices, &[0])?);
+        let sizes = self.graph.ty(table).sizes;
         let mut about = About { inputs: vec![sizes, indices.sizes()], ..about(&node.name(), &[]) };
+        // It is made dense once, whichever step then reads it.
+        let indices = match indices.home {
+            Home::Slot(_) if !indices.layout.is_dense_in(&[0]) => {
+                self.copied("copy", &indices, &[0])?
+            }
+            _ => indices,
+        };
         if let (0, &[columns @ (1..), depth @ (1..)], DType::F32, Some(_)) =
             (axis, &*sizes, ty.dtype, self.graph.weight(table))
         {
@@ -47,12 +54,14 @@ impl Lowering<'_> {
             let matrix = weight.located.with_layout(layout.permuted(&[1, 0]));
             let step = |format| steps::GatherColumns { depth, columns, format };
             about.has_int8_weights = weight.scales.is_some();
-            let call = match (&weight.scales, self.analysis.tied.get(&(data, layout))) {
+            let (tied, at) =
+                (self.analysis.tied.get(&(data, layout)).copied(), self.dense(&indices, &[0])?);
+            let call = match (&weight.scales, tied) {
                 (Some(scales), _) => {
                     let bytes = self.packed(&matrix, Packing::Rows { spare: SPARE })?;
                     Some(step(Format::Rows).bind::<i8>(bytes, at.slice(), self.scales(scales)?))
                 }
-                (None, Some(&rows)) => {
+                (None, Some(rows)) => {
                     let (format, packing) = self.format(rows, [depth, columns], 1);
                     Some(step(format).bind::<f32>(
                         self.packed(&matrix, packing)?,
@@ -67,13 +76,21 @@ impl Lowering<'_> {
             }
         }
         let x = self.plain(table)?;
-        let order = x.layout.order();
-        let (step, values) = (
-            steps::IndexSelect { lookup: lookup(sizes, ty.sizes, axis, &order)? },
-            self.dense(&x, &order)?,
-        );
+        self.select_items(axis, &[x, indices], ty, about)
+    }
+
+    pub(super) fn select_items(
+        &mut self,
+        axis: usize,
+        operands: &[Located],
+        ty: TensorType,
+        about: About,
+    ) -> Result<Located> {
+        let (x, order) = (&operands[0], operands[0].layout.order());
+        let step = steps::IndexSelect { lookup: lookup(x.sizes(), ty.sizes, axis, &order)? };
+        let (values, at) = (self.dense(x, &order)?, self.dense(&operands[1], &[0])?);
         let call = with_size!(x.dtype, |T| step.bind::<T>(values.slice(), at.slice()));
-        self.indexed(call, about, (ty, &order), (&indices, at), sizes[axis])
+        self.indexed(call, about, (ty, &order), (&operands[1], at), x.sizes()[axis])
     }
 
     pub(super) fn gather(

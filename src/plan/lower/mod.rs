@@ -1,12 +1,15 @@
 //! The back end. It turns a graph into steps: it fuses, chooses layouts and kernels, and packs weights.
 
 mod conv;
+mod conversions;
 mod elementwise;
 mod gemm;
 mod images;
 mod indexing;
-mod int8;
-mod int8_layers;
+mod int16_layers;
+mod integer_layers;
+mod integer_ops;
+mod integer_sequences;
 mod layout;
 mod ops;
 mod sequences;
@@ -23,11 +26,12 @@ use super::program::{About, Output, Program, Role, State, Target};
 use super::weights::{Budget, Packed, Store};
 use crate::graph::ir::Uses;
 use crate::graph::layers::Layers;
+use crate::graph::quantize::params::QuantType;
 use crate::graph::quantize::tables::Tables;
-use crate::graph::{Graph, Node, NodeId, Quantization, Source, TensorType, ValueId};
+use crate::graph::{Graph, Node, NodeId, Op, Quantization, Source, TensorType, ValueId};
 use crate::runtime::call::Slot;
 use crate::tensor::{Axes, Layout, trace, without_recycling};
-use crate::{Error, Result};
+use crate::{DType, Error, Result};
 
 /// The program of `graph`, and where its constants hold the graph's data.
 pub fn lower(
@@ -71,7 +75,7 @@ struct Lowering<'a> {
     store: Store,
     /// Where each value is, once it has been computed.
     plain: Vec<Option<Located>>,
-    /// For each value that has a lookup table, where the bytes are.
+    /// For each value that has a lookup table, where the integers are.
     bytes: Vec<Option<Located>>,
     /// The products whose rows are images in NHWC order, with the channels of those.
     nhwc_rows: HashMap<NodeId, usize>,
@@ -80,15 +84,18 @@ struct Lowering<'a> {
 impl<'a> Lowering<'a> {
     fn new(graph: &'a Graph, target: Target, budget: Budget) -> Result<Self> {
         let (uses, mut tables) = (graph.uses(), Tables::default());
-        if graph.values.iter().any(|value| matches!(value.quant, Some(Quantization::PerTensor(_))))
-        {
+        let is_quantized = graph
+            .values
+            .iter()
+            .any(|value| matches!(value.quant, Some(Quantization::PerTensor(_))));
+        if is_quantized {
             tables.update(graph)?;
         }
         let layers = Layers::find(graph, &uses, &|head| conv::can_pool(graph, head));
         let is_taken = |id: NodeId| {
             layers.of(id).is_some()
                 || tables.get(graph.nodes[id].outputs[0]).is_some()
-                || int8::is_sum(graph, &uses, &tables, id)
+                || integer_ops::is_integer_elementwise(graph, &uses, &tables, id)
         };
         let groups = Groups::find(graph, &uses, target, &is_taken);
         let (flattened, tied) =
@@ -104,7 +111,11 @@ impl<'a> Lowering<'a> {
             if end > isize::MAX as usize / 2 {
                 return Err(Error::too_large(&initial.sizes()));
             }
-            states.push(State { initial, range: start..end });
+            states.push(State {
+                initial,
+                range: start..end,
+                quant: QuantType::of(&graph.values[state.value]),
+            });
         }
         let (outputs, steps, buffers, constants) = Default::default();
         let inputs = graph.inputs.iter().map(|port| graph.ty(port.value)).collect();
@@ -120,6 +131,8 @@ impl<'a> Lowering<'a> {
                 constants,
                 arena_bytes: 0,
                 target,
+                integer_level: target.level(),
+                is_quantized,
             },
             store: Store::new(&graph.data, budget),
             plain: vec![None; graph.values.len()],
@@ -136,17 +149,24 @@ impl<'a> Lowering<'a> {
             return Ok(());
         }
         if let Some(layer) = analysis.layers.of(id) {
-            if layer.output == output && !self.int8_layer(layer)? {
+            if layer.output == output && !self.integer_layer(layer)? {
                 self.layer(layer)?;
             }
         } else if let Some(group) = analysis.groups.of(id) {
-            if group.last() == Some(&id) {
+            if group.last() == Some(&id)
+                && !self.interpolated(group, &elementwise::operands(self.graph, group))?
+            {
                 self.plain[output] = Some(self.elementwise(group)?);
             }
         } else if analysis.tables.get(output).is_some() {
             self.bytes[output] = Some(self.bytes_of_table(id)?);
-        } else if self.graph.weight(output).is_none() && !self.int8_op(id)? {
-            self.op(id)?;
+        } else if self.graph.weight(output).is_none() && !self.integer_op(id)? {
+            match (&node.op, self.graph.ty(output).dtype) {
+                (Op::Binary { .. }, DType::F32) => {
+                    self.plain[output] = Some(self.elementwise(&[id])?)
+                }
+                _ => self.op(id)?,
+            }
         }
         Ok(())
     }
@@ -230,4 +250,11 @@ fn about(name: &str, inputs: &[Located]) -> About {
         inputs: inputs.iter().map(Located::sizes).collect(),
         ..About::default()
     }
+}
+
+/// The ops that `nodes` stand for.
+fn joined_names(graph: &Graph, nodes: &[NodeId]) -> String {
+    let names: Vec<_> =
+        nodes.iter().flat_map(|&id| &graph.nodes[id].origin.ops).map(String::as_str).collect();
+    if names.is_empty() { "offset".to_owned() } else { names.join(" + ") }
 }

@@ -4,6 +4,7 @@ use super::layout::{Located, elements};
 use super::{Lowering, about};
 use crate::DType::{self, BF16, Bool, ComplexF32, F16, F32, I64};
 use crate::graph::ir::geometry;
+use crate::graph::quantize::params::QuantType;
 use crate::graph::{Node, NodeId, Op, TensorType};
 use crate::ops::layout::view::View;
 use crate::ops::reduce::{Pass, Reduce};
@@ -19,7 +20,16 @@ macro_rules! with_number {
     ($dtype:expr, |$name:ident| $code:expr) => {
         with_element!(
             $dtype,
-            [(F32, f32), (F64, f64), (I64, i64), (I32, i32), (I8, i8), (U8, u8), (Bool, u8)],
+            [
+                (F32, f32),
+                (F64, f64),
+                (I64, i64),
+                (I32, i32),
+                (I16, i16),
+                (I8, i8),
+                (U8, u8),
+                (Bool, u8)
+            ],
             |$name| $code
         )
     };
@@ -85,8 +95,9 @@ impl Lowering<'_> {
         let (ty, name) = (graph.ty(node.outputs[0]), node.name());
         let result = match node.op {
             ref op if !op.is_planned(graph.ty(node.inputs[0]).dtype) => None,
-            Op::Quantize { scale, zero_point } => {
-                Some(self.quantized(node.inputs[0], steps::QuantParams { scale, zero_point })?)
+            Op::Quantize { .. } => {
+                let to = QuantType::of(&graph.values[node.outputs[0]]).expect("it is verified");
+                Some(self.quantized(node.inputs[0], to)?)
             }
             Op::Dequantize {} => Some(self.allocate(ty, &Axes::in_order(ty.sizes.len()))?),
             Op::IndexSelect { axis } => Some(self.index_select(node, axis)?),
@@ -141,6 +152,7 @@ impl Lowering<'_> {
                 let copy = self.copied(&about.name, &x.with_layout(layout), &order)?;
                 return Ok(copy.with_layout(shuffle.joined(&copy.layout)?));
             }
+            Op::IndexSelect { axis } => return self.select_items(axis, operands, ty, about),
             Op::Gather { axis } => return self.gather(axis, operands, ty, about),
             Op::Scatter { axis, add } => return self.scatter(axis, add, operands, about),
             Op::Reduce { reduction, axes } => {
@@ -277,7 +289,6 @@ impl Lowering<'_> {
             Op::Unary { .. }
             | Op::Quantize { .. }
             | Op::Dequantize {}
-            | Op::IndexSelect { .. }
             | Op::ArgReduce { .. }
             | Op::BatchNorm { .. }
             | Op::Rnn { .. }
@@ -323,7 +334,7 @@ impl Lowering<'_> {
         Ok(())
     }
 
-    fn compare(
+    pub(super) fn compare(
         &mut self,
         comparison: Comparison,
         operands: &[Located],
@@ -351,8 +362,8 @@ impl Lowering<'_> {
     }
 
     fn arg_reduce(&mut self, node: &Node, reduction: Reduction, axis: usize) -> Result<Located> {
-        // A position is the same in bytes that grow with what they stand for.
-        let x = match self.int8_operand(node.inputs[0]) {
+        // A position is the same in integers that grow with what they stand for.
+        let x = match self.integers(node.inputs[0])? {
             Some((bytes, _)) => bytes,
             None => self.plain(node.inputs[0])?,
         };

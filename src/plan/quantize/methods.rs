@@ -1,16 +1,22 @@
 //! The methods that turn a plan into an int8 one.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use super::accuracy::measure;
-use super::calibrate::calibrate;
-use super::{Accuracy, Batches, Visit};
+use super::samples::Samples;
+use super::search::{Report, search};
+use super::{Accuracy, Batches, QuantizeOptions, Visit};
 use crate::graph::Graph;
-use crate::graph::quantize::{Mode, Precision, Probe, quantize, steps};
+use crate::graph::quantize::equalize::equalize;
+use crate::graph::quantize::{Mode, Precision, Site, Structure, Width, quantize};
+use crate::nn::{Entry, Module, visit};
 use crate::plan::dyn_plan::match_inputs;
+use crate::plan::program::Program;
+use crate::plan::summary::StepSummary;
 use crate::plan::weights::{Budget, PackedGraph};
 use crate::plan::{DynPlan, Feed, Input, Plan};
-use crate::tensor::without_recycling;
+use crate::tensor::{trace, without_recycling};
 use crate::{Error, Result};
 
 /// Weight-only quantization is for saving memory, so it keeps no more `f32` weights alive than this.
@@ -23,6 +29,34 @@ pub struct Reference {
     #[expect(dead_code, reason = "it keeps the graph alive")]
     kept: Option<Arc<PackedGraph>>,
     precision: Precision,
+    pub report: Report,
+}
+
+/// `graph` with the weights that `precision` was calibrated with.
+fn calibrated(graph: &Graph, precision: &Precision) -> Result<Graph> {
+    trace::fold(|| equalize(graph, precision.calibration().map_or(&[], |own| &own.equalization)))
+}
+
+/// Fails if `program` has float arithmetic, apart from conversions.
+fn check_integers(program: &Program) -> Result<()> {
+    let is_float = |step: &&crate::plan::program::Step| {
+        let converts = step.call().is_some_and(|call| {
+            ["Quantize", "Dequantize", "LookupTable", "StridedCopy"].contains(&call.kind)
+        });
+        let reads_floats =
+            step.arguments.iter().any(|own| matches!(own.element.name, "f32" | "f64"));
+        !converts && (reads_floats || step.ty.dtype.part().is_float())
+    };
+    let Some(step) = program.steps.iter().find(is_float).map(StepSummary::of) else {
+        return Ok(());
+    };
+    let reason = format!(
+        "`{}` of {} has no integer step here, so its output of shape {:?} needs floats",
+        step.name,
+        step.input_shapes(),
+        step.output
+    );
+    Err(Error::op("quantize", &[], reason))
 }
 
 fn each<X, F: Feed<X>>(
@@ -66,11 +100,14 @@ impl DynPlan {
     fn requantized(
         &self,
         op: &'static str,
-        change: &mut dyn FnMut(&Graph, &mut Precision) -> Result<()>,
+        change: &mut dyn FnMut(&Graph, &mut Precision, &mut Report) -> Result<()>,
     ) -> Result<Self> {
         self.with_reference(op, |packed, graph, mut precision| {
-            change(&graph, &mut precision)?;
-            let quantized = quantize(&graph, &precision, Probe::None)?.graph;
+            let mut report =
+                self.reference.as_ref().map(|own| own.report.clone()).unwrap_or_default();
+            change(&graph, &mut precision, &mut report)?;
+            let quantized =
+                quantize(&Structure::of(&calibrated(&graph, &precision)?), &precision, None)?.graph;
             drop(graph);
             let is_kept =
                 !matches!(precision.mode, Mode::WeightOnly) || packed.data_bytes() <= MOST_KEPT;
@@ -78,6 +115,7 @@ impl DynPlan {
                 graph: Arc::downgrade(packed),
                 kept: is_kept.then(|| Arc::clone(packed)),
                 precision,
+                report,
             };
             let own = Self::new(
                 quantized,
@@ -89,15 +127,33 @@ impl DynPlan {
         })
     }
 
-    fn quantize_on(&self, batches: Batches<'_>) -> Result<Self> {
-        self.requantized("quantize", &mut |graph, precision| {
-            calibrate(graph, batches).map(|mode| precision.mode = mode)
-        })
+    /// Leaves of `precision` only the steps that the user has kept in `f32`.
+    fn start_again(precision: &mut Precision, report: &mut Report, mode: Mode) {
+        std::mem::take(report)
+            .kept
+            .into_iter()
+            .for_each(|step| precision.set_width(Site::Weights(step), Width::Int8));
+        (precision.mode, precision.widths) = (mode, Default::default());
+    }
+
+    fn quantize_on(&self, batches: Batches<'_>, options: &QuantizeOptions) -> Result<Self> {
+        let plan = self.requantized("quantize", &mut |graph, precision, report| {
+            Self::start_again(precision, report, Mode::Float);
+            let samples = Samples::collect("quantize", graph, batches)?;
+            (*precision, *report) = search(graph, samples, options, precision.clone())?;
+            Ok(())
+        })?;
+        if options.integers_only {
+            check_integers(&plan.executor.program)?;
+        }
+        Ok(plan)
     }
 
     fn accuracy_on(&self, batches: Batches<'_>) -> Result<Accuracy> {
         self.with_reference("accuracy", |_, graph, precision| {
-            measure(&graph, &precision, self.executor.program.target, batches)
+            let (samples, graph) =
+                (Samples::collect("accuracy", &graph, batches)?, calibrated(&graph, &precision)?);
+            measure(&Structure::of(&graph), &precision, self.executor.program.target, &samples)
         })
     }
 
@@ -123,7 +179,53 @@ impl DynPlan {
         &self,
         batches: impl IntoIterator<Item = B>,
     ) -> Result<Self> {
-        self.quantize_on(&mut self.each_named(batches))
+        self.quantize_with(batches, &QuantizeOptions::default())
+    }
+
+    /// As [`Plan::quantize_with`], with each batch as [`run`](Self::run) takes it.
+    ///
+    /// # Errors
+    /// As for [`Plan::quantize_with`].
+    pub fn quantize_with<'a, B: AsRef<[(&'a str, Input<'a>)]>>(
+        &self,
+        batches: impl IntoIterator<Item = B>,
+        options: &QuantizeOptions,
+    ) -> Result<Self> {
+        self.quantize_on(&mut self.each_named(batches), options)
+    }
+
+    /// As [`Plan::with_paths`].
+    ///
+    /// # Errors
+    /// As for [`Plan::with_paths`].
+    pub fn with_paths(mut self, model: &(impl Module + ?Sized)) -> Result<Self> {
+        let mut paths = HashMap::<_, Vec<_>>::new();
+        visit(model, |key, entry| {
+            if let Entry::Param(tensor, _) | Entry::Buffer(tensor, _) = entry {
+                let path = key.rsplit_once('.').map_or(key, |(path, _)| path);
+                paths.entry(tensor.array.fingerprint()).or_default().push(path.to_owned());
+            }
+        });
+        let refuse = |reason| Err(Error::op("with_paths", &[], reason));
+        if self.reference.is_some() {
+            return refuse("the plan is quantized already; give the paths to the `f32` plan");
+        }
+        let (nodes, mut is_found) = (&mut Arc::make_mut(&mut self.graph).skeleton.nodes, false);
+        for origin in nodes.iter_mut().map(|node| &mut node.origin) {
+            for path in origin.parameters.iter().filter_map(|own| paths.get(own)).flatten() {
+                is_found = true;
+                if !origin.paths.contains(path) {
+                    origin.paths.push(path.clone());
+                }
+            }
+        }
+        if is_found {
+            Ok(self)
+        } else {
+            refuse(
+                "the plan has none of this model's parameters; compile it from the model as it is now",
+            )
+        }
     }
 
     /// As [`Plan::quantize_weights`].
@@ -131,8 +233,8 @@ impl DynPlan {
     /// # Errors
     /// As for [`Plan::quantize_weights`].
     pub fn quantize_weights(&self) -> Result<Self> {
-        self.requantized("quantize_weights", &mut |_, precision| {
-            precision.mode = Mode::WeightOnly;
+        self.requantized("quantize_weights", &mut |_, precision, report| {
+            Self::start_again(precision, report, Mode::WeightOnly);
             Ok(())
         })
     }
@@ -154,15 +256,19 @@ impl DynPlan {
     /// As for [`Plan::keep_in_f32`].
     pub fn keep_in_f32(&self, numbers: impl IntoIterator<Item = usize>) -> Result<Self> {
         let mut numbers = numbers.into_iter();
-        self.requantized("keep_in_f32", &mut |graph, precision| {
-            let steps = steps(graph);
+        self.requantized("keep_in_f32", &mut |graph, precision, report| {
+            let structure = Structure::of(graph);
+            let steps = structure.steps();
             numbers.try_for_each(|number| {
                 let missing = || {
                     format!("there is no step {number}: `accuracy` lists {}, from 0", steps.len())
                 };
                 let (_, output) =
                     steps.get(number).ok_or_else(|| Error::op("keep_in_f32", &[], missing()))?;
+                let site = Site::Tensor(structure.key(*output));
+                precision.set_width(site, precision.width(site).max(Width::Int16));
                 precision.kept.insert(*output);
+                report.kept.retain(|own| own != output);
                 Ok(())
             })
         })
@@ -170,11 +276,12 @@ impl DynPlan {
 }
 
 impl<X, Y> Plan<X, Y> {
-    /// The same model in int8, which takes and returns the same types.
+    /// The same model in integers, which takes and returns the same types and is close to this plan.
     ///
-    /// `batches` are typical inputs, each as [`run`](Self::run) takes it. Every tensor gets the range that it has on
-    /// them, and values beyond that saturate. Steps that have no int8 form stay in `f32` between conversions, as the
-    /// [summary](Self::summary) shows. The int8 steps give the same bits on every CPU. If the model has
+    /// `batches` are typical inputs, each as [`run`](Self::run) takes it. They give each tensor its range, beyond which
+    /// values saturate, and the result is checked on them. If int8 would miss the
+    /// [tolerance](QuantizeOptions::with_tolerance), the tensors that are to blame get 16 bits or stay in `f32`. The
+    /// [summary](Self::summary) says which, and why. The integer steps give the same bits on every CPU. If the model has
     /// [state](crate::nn::State), the batches are one stream, from its start.
     ///
     /// It keeps the `f32` weights for [`accuracy`](Self::accuracy). Its [file](Self::save) does not have them.
@@ -197,7 +304,29 @@ impl<X, Y> Plan<X, Y> {
     /// no longer has its `f32` weights.
     #[doc(alias = "quantise", alias = "int8", alias = "calibrate")]
     pub fn quantize<F: Feed<X>>(&self, batches: impl IntoIterator<Item = F>) -> Result<Self> {
-        self.plan.quantize_on(&mut each(batches)).map(Self::of)
+        self.quantize_with(batches, &QuantizeOptions::default())
+    }
+
+    /// [`quantize`](Self::quantize) with other `options` than the default ones.
+    ///
+    /// # Errors
+    /// As for [`quantize`](Self::quantize). Also if a pattern matches nothing, or the plan may have only integers and
+    /// those cannot meet the tolerance.
+    pub fn quantize_with<F: Feed<X>>(
+        &self,
+        batches: impl IntoIterator<Item = F>,
+        options: &QuantizeOptions,
+    ) -> Result<Self> {
+        self.plan.quantize_on(&mut each(batches), options).map(Self::of)
+    }
+
+    /// Gives each layer of the plan its path in `model`, such as `blocks.0.conv`, for [`QuantizeOptions`] to choose by
+    /// and for reports to show. A layer is known by its parameters. [Files](Self::save) keep the paths.
+    ///
+    /// # Errors
+    /// If the plan is quantized, or was not compiled with any parameter that `model` now has.
+    pub fn with_paths(self, model: &(impl Module + ?Sized)) -> Result<Self> {
+        self.plan.with_paths(model).map(Self::of)
     }
 
     /// The same model with int8 weights and `f32` arithmetic, which needs no calibration.
@@ -214,7 +343,7 @@ impl<X, Y> Plan<X, Y> {
         self.plan.quantize_weights().map(Self::of)
     }
 
-    /// How far each step of this plan is from the `f32` model's, on `batches`.
+    /// How far this plan is from the `f32` model on `batches`, and which tensors and steps are to blame.
     ///
     /// # Errors
     /// If there is no batch, [`run`](Self::run) would refuse one, or this plan no longer has its `f32` weights.
@@ -222,7 +351,8 @@ impl<X, Y> Plan<X, Y> {
         self.plan.accuracy_on(&mut each(batches))
     }
 
-    /// The same plan with some more `steps` in `f32`, by their numbers in its [`accuracy`](Self::accuracy).
+    /// The same plan with some more `steps` in `f32`, by their numbers in its [`accuracy`](Self::accuracy). Integer steps
+    /// read their outputs in 16 bits.
     ///
     /// # Errors
     /// If there is no step of such a number, or this plan no longer has its `f32` weights.

@@ -1,13 +1,23 @@
-//! What quantization needs a running plan for: calibration, and measuring its error.
+//! What quantization needs a running plan for: calibration, measuring errors, and choosing each tensor's width.
 
 mod accuracy;
+mod blame;
 mod calibrate;
+mod choose;
 mod methods;
+mod metric;
+mod options;
+mod progress;
+mod samples;
+mod search;
 #[cfg(test)]
 mod tests;
+mod trial;
 
-pub use accuracy::{Accuracy, StepAccuracy};
+pub use accuracy::{Accuracy, OutputAccuracy, StepAccuracy, TensorAccuracy};
 pub use methods::Reference;
+pub use options::{QuantizeOptions, in_f32};
+pub use progress::Progress;
 
 use super::run::Leaves;
 use crate::Result;

@@ -3,23 +3,39 @@
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use super::accuracy::measure;
-use super::calibrate::calibrate;
-use crate::DynTensor;
+use super::QuantizeOptions;
+use super::samples::Samples;
+use super::search::search;
 use crate::graph::Graph;
-use crate::graph::quantize::{Mode, Precision, Probe, quantize};
+use crate::graph::quantize::equalize::equalize;
+use crate::graph::quantize::{Mode, Precision, Structure, quantize};
 use crate::plan::interface::sealed::Leaf;
 use crate::plan::program::Target;
 use crate::plan::testing::{
     conv, graph_of, kinds, plan_of, random, random_graph, run, run_in_every_way, targets,
 };
 use crate::shape::WindowSizes;
+use crate::{DType, DynTensor};
 
-fn int8(graph: &Graph, input: &DynTensor) -> Precision {
-    Precision {
-        mode: calibrate(graph, &mut |visit| visit(&|_| Leaf::Tensor(&input.raw))).unwrap(),
-        ..Default::default()
-    }
+/// `graph` with nothing raised, and whether each of its steps has int8 weights. With no `options`, only those are rounded.
+fn quantized(
+    graph: &Graph,
+    input: &DynTensor,
+    options: Option<QuantizeOptions>,
+) -> (Graph, Vec<(DType, bool)>) {
+    let precision =
+        options.map_or(Precision { mode: Mode::WeightOnly, ..Default::default() }, |options| {
+            let samples = Samples::collect("quantize", graph, &mut |visit| {
+                visit(&|_| Leaf::Tensor(&input.raw))
+            })
+            .unwrap();
+            search(graph, samples, &options.with_tolerance(f64::INFINITY), Precision::default())
+                .unwrap()
+                .0
+        });
+    let graph =
+        equalize(graph, precision.calibration().map_or(&[], |own| &own.equalization)).unwrap();
+    quantize(&Structure::of(&graph), &precision, None).map(|own| (own.graph, own.steps)).unwrap()
 }
 
 /// The root mean square of the difference, over the largest number that is `expected`.
@@ -38,58 +54,38 @@ fn random_graphs_stay_near_eager_ops() {
         let sizes = [1..3, 1..20, 1..8, 1..8].map(|range| rng.random_range(range));
         let (graph, input) = (graph_of(&sizes, |x| random_graph(seed, x)), random(&sizes));
         let expected = random_graph(seed, input.clone()).unwrap();
-        for precision in
-            [int8(&graph, &input), Precision { mode: Mode::WeightOnly, ..Default::default() }]
-        {
-            let quantized = quantize(&graph, &precision, Probe::None).unwrap();
-            let (plan, outputs) =
-                run_in_every_way(&quantized.graph, target, &format!("seed {seed}"), &input);
-            let accuracy = measure(&graph, &precision, target, &mut |visit| {
-                visit(&|_| Leaf::Tensor(&input.raw))
-            })
-            .unwrap();
+        let (int8, int16) =
+            (QuantizeOptions::default(), QuantizeOptions::default().with_activations(DType::I16));
+        let other = [
+            (int16.clone(), 0.02),
+            (int16.with_integers_only(true), 0.02),
+            (int8.clone().with_integers_only(true), 0.05),
+        ];
+        let (other, limit) = other[seed as usize % 3].clone();
+        for (options, limit) in [(Some(int8), 0.05), (None, 0.02), (Some(other), limit)] {
+            let (graph, steps) = quantized(&graph, &input, options.clone());
+            let (plan, outputs) = run_in_every_way(&graph, target, &format!("seed {seed}"), &input);
+            let summary = plan.summary();
             for ((_, found), expected) in outputs.iter().zip(&expected) {
                 let error = error(found, &expected.to_vec());
-                assert!(error < 0.05, "seed {seed}: {error}\n{accuracy}");
+                assert!(error < limit, "seed {seed}, {options:?}: {error}\n{summary}");
             }
-            // The back end has an int8 step for each layer that the pass meant to have one.
-            let summary = plan.summary();
-            let layers = summary.steps.iter().filter(|step| step.has_int8_weights).count();
-            assert_eq!(
-                layers,
-                quantized.steps.iter().filter(|step| step.1).count(),
-                "seed {seed}\n{summary}\n{accuracy}"
-            );
-            let is_whole = |step: &&crate::plan::StepSummary| {
-                step.has_int8_weights && step.dtype == crate::DType::I8
-            };
-            assert!(
-                matches!(precision.mode, Mode::WeightOnly)
-                    || summary.steps.iter().filter(is_whole).count() == layers,
-                "seed {seed}\n{summary}"
-            );
+            // The back end has an integer step for each layer that the pass meant to have one.
+            let found =
+                summary.steps.iter().filter(|step| step.has_int8_weights).map(|step| step.dtype);
+            let meant = steps.iter().filter(|step| step.1).map(|step| step.0);
+            assert!(found.eq(meant), "seed {seed}, {options:?}: {steps:?}\n{summary}");
             names.extend(kinds(&plan.executor.program));
         }
     }
-    let quantized = [
-        "WeightOnlyGemm",
-        "WeightOnlyGemv",
-        "Quantize",
-        "Dequantize",
-        "LookupTable",
-        "Int8Linear",
-        "Int8Conv",
-        "Int8Depthwise",
-        "Int8MaxPool",
-        "Int8AvgPool",
-        "Int8Add",
-        "Int8Softmax",
-    ];
-    assert_eq!(quantized.iter().find(|&name| !names.contains(name)), None);
+    let quantized = "WeightOnlyGemm WeightOnlyGemv Quantize Dequantize LookupTable Int8Linear Int8Conv Int8Depthwise Int8MaxPool \
+        Int8AvgPool Int8Add Int8Softmax Int16Linear Int16Conv Int16Depthwise Int16MaxPool Int16AvgPool Int16Add IntegerSoftmax \
+        IntegerMul IntegerMatMul InterpolatedTable Requantize";
+    assert_eq!(quantized.split(' ').find(|name| !names.contains(name)), None);
 }
 
 #[test]
-fn large_int8_steps_give_the_same_bits_at_each_level_and_on_threads() {
+fn large_integer_steps_give_the_same_bits_at_each_level_and_on_threads() {
     let model = |x: DynTensor| {
         let y = (conv(&conv(&x, 24, 1)?.relu6()?, 24, 24)?.hardswish()? + &x)?;
         let y = (conv(&y, 24, 2)? + y)?
@@ -99,10 +95,16 @@ fn large_int8_steps_give_the_same_bits_at_each_level_and_on_threads() {
     };
     let input = random(&[3, 24, 40, 40]);
     let graph = graph_of(input.sizes(), model);
-    let graph = quantize(&graph, &int8(&graph, &input), Probe::None).unwrap().graph;
-    let expected = run(&mut plan_of(&graph, Target::Portable, 1), 0, &input);
-    assert!(error(&expected[1].1, &model(input.clone()).unwrap()[1].to_vec()) < 0.02);
-    for target in targets() {
-        assert!(run(&mut plan_of(&graph, target, 3), 77, &input) == expected, "{target:?}");
+    for activations in [DType::I8, DType::I16] {
+        let (graph, _) = quantized(
+            &graph,
+            &input,
+            Some(QuantizeOptions::default().with_activations(activations)),
+        );
+        let expected = run(&mut plan_of(&graph, Target::Portable, 1), 0, &input);
+        assert!(error(&expected[1].1, &model(input.clone()).unwrap()[1].to_vec()) < 0.02);
+        for target in targets() {
+            assert!(run(&mut plan_of(&graph, target, 3), 77, &input) == expected, "{target:?}");
+        }
     }
 }

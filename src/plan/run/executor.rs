@@ -1,16 +1,17 @@
 //! A program with the memory to run it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::step::execute;
-use crate::graph::{Graph, TensorType};
+use crate::graph::TensorType;
+use crate::graph::quantize::params::with_integer;
 use crate::plan::interface::sealed::Leaf;
-use crate::plan::lower::lower;
-use crate::plan::program::{Program, Step, Target};
-use crate::plan::weights::{Budget, Bytes, copy_out};
+use crate::plan::program::{Program, State, Step};
+use crate::plan::weights::{Bytes, copy_out, load};
+use crate::runtime::{bytes_of, slice_of};
 use crate::tensor::{Array, Axes, Team, threads};
-use crate::{Error, Result};
+use crate::{DType, Error, Result};
 
 /// Bounds the scratch of a plan that is given all the threads there are, as `usize::MAX`.
 const MOST_THREADS: usize = 256;
@@ -27,6 +28,8 @@ pub struct Executor {
     /// For each input, room to copy a tensor that is not stored in row-major order.
     staging: Vec<Bytes>,
     pub threads: usize,
+    /// The states that are kept in integers as numbers, once they have been asked for.
+    decoded: OnceLock<Vec<Vec<f32>>>,
 }
 
 fn is_row_major(array: &Array) -> bool {
@@ -47,6 +50,26 @@ fn misfit(ty: &TensorType, leaf: &Leaf<'_>) -> Option<(Option<usize>, usize, usi
     }
 }
 
+/// Fails unless `leaf` has the sizes of the input of this number and type.
+pub fn check_size(input: usize, ty: &TensorType, leaf: &Leaf<'_>) -> Result<()> {
+    misfit(ty, leaf).map_or(Ok(()), |(axis, expected, found)| {
+        Err(Error::InputSize { input, axis, expected, found })
+    })
+}
+
+/// `leaf`, which is of the type `ty`, in row-major order.
+pub fn to_array(ty: TensorType, leaf: Leaf<'_>) -> Result<Array> {
+    match leaf {
+        Leaf::Bytes(bytes) => load(ty, bytes),
+        Leaf::Tensor(tensor) => tensor.array.contiguous(),
+    }
+}
+
+/// With no early end, so that it is vectorised.
+pub fn is_finite(values: &[f32]) -> bool {
+    values.iter().fold(true, |all, own| all & own.is_finite())
+}
+
 impl Executor {
     pub fn new(program: Arc<Program>, threads: usize) -> Result<Self> {
         let staging =
@@ -55,14 +78,10 @@ impl Executor {
         let (arena, state) =
             (Bytes::zeros(program.arena_bytes)?, Bytes::zeros(program.state_bytes())?);
         let scratch = Bytes::zeros(program.scratch_bytes().saturating_mul(threads))?;
-        let mut own = Self { arena, state, scratch, staging, program, threads };
+        let mut own =
+            Self { arena, state, scratch, staging, program, threads, decoded: OnceLock::new() };
         own.reset();
         Ok(own)
-    }
-
-    /// For a graph that is run and then dropped.
-    pub fn of(graph: &Graph, target: Target, threads: usize) -> Result<Self> {
-        Self::new(Arc::new(lower(graph, target, Budget::UNLIMITED)?.0), threads)
     }
 
     /// Another one, in the same state.
@@ -73,38 +92,60 @@ impl Executor {
     }
 
     pub fn reset(&mut self) {
+        self.decoded.take();
         for state in &self.program.states {
             let order = Axes::in_order(state.initial.sizes().len());
             copy_out(&state.initial, &order, &mut self.state[state.range.clone()]);
         }
     }
 
-    /// The sizes and bytes of the state of this number.
+    /// The sizes and bytes of the state of this number, in the type that the model has.
     pub fn state(&self, index: usize) -> (&[usize], &[u8]) {
+        let decode = |state: &State| match state.quant {
+            Some(ty) => with_integer!(ty.dtype, |T| {
+                slice_of::<T>(&self.state[state.range.clone()])
+                    .iter()
+                    .map(|&own| ty.params.decode(own))
+                    .collect()
+            }),
+            None => Vec::new(),
+        };
         let state = &self.program.states[index];
-        (&state.initial.layout.sizes, &self.state[state.range.clone()])
+        let bytes = match state.quant {
+            Some(_) => bytes_of(
+                &self.decoded.get_or_init(|| self.program.states.iter().map(decode).collect())
+                    [index],
+            ),
+            None => &self.state[state.range.clone()],
+        };
+        (&state.initial.layout.sizes, bytes)
     }
 
-    /// Sets the state `name`, of this number, to `values`, which have its element type and its number of axes.
+    /// Sets the state `name`, of this number, to `values`, which have its element type in the model and its number of axes.
     pub fn set_state(&mut self, index: usize, name: &str, values: Leaf<'_>) -> Result<()> {
-        let state = &self.program.states[index];
-        let (ty, out) = (TensorType::of(&state.initial), &mut self.state[state.range.clone()]);
-        match (misfit(&ty, &values), values) {
-            (Some((axis, _, found)), _) => {
-                let given = axis.map_or(format!("{found} elements"), |axis| {
-                    format!("size {found} on axis {axis}")
-                });
-                return Err(Error::op(
-                    "set_state",
-                    &[],
-                    format!("{name:?} is {ty}, and was given {given}"),
-                ));
+        let (state, refuse) =
+            (&self.program.states[index], |reason| Err(Error::op("set_state", &[], reason)));
+        let (ty, out) = (state.ty(), &mut self.state[state.range.clone()]);
+        if let Some((axis, _, found)) = misfit(&ty, &values) {
+            let given = axis
+                .map_or(format!("{found} elements"), |axis| format!("size {found} on axis {axis}"));
+            return refuse(format!("{name:?} is {ty}, and was given {given}"));
+        }
+        let order = Axes::in_order(ty.sizes.len());
+        match (state.quant, values) {
+            (Some(quant), _) => {
+                let numbers = to_array(ty, values)?;
+                if !is_finite(numbers.dense()) {
+                    return refuse(format!(
+                        "{name:?} is kept in integers, and was given a NaN or an infinity"
+                    ));
+                }
+                copy_out(&quant.encode(&numbers)?, &order, out);
             }
             (None, Leaf::Bytes(bytes)) => out.copy_from_slice(bytes),
-            (None, Leaf::Tensor(tensor)) => {
-                copy_out(&tensor.array, &Axes::in_order(ty.sizes.len()), out)
-            }
+            (None, Leaf::Tensor(tensor)) => copy_out(&tensor.array, &order, out),
         }
+        self.decoded.take();
         Ok(())
     }
 
@@ -117,9 +158,7 @@ impl Executor {
         for (input, (ty, staging)) in self.program.inputs.iter().zip(&mut self.staging).enumerate()
         {
             let leaf = leaves(input);
-            if let Some((axis, expected, found)) = misfit(ty, &leaf) {
-                return Err(Error::InputSize { input, axis, expected, found });
-            }
+            check_size(input, ty, &leaf)?;
             if let Leaf::Tensor(tensor) = leaf
                 && !is_row_major(&tensor.array)
             {
@@ -131,6 +170,16 @@ impl Executor {
             Leaf::Tensor(tensor) if is_row_major(&tensor.array) => tensor.array.bytes(),
             Leaf::Tensor(_) => &self.staging[index],
         };
+        let mut floats =
+            self.program.inputs.iter().enumerate().filter(|(_, ty)| ty.dtype == DType::F32);
+        if self.program.is_quantized && !floats.all(|(index, _)| is_finite(slice_of(inputs(index))))
+        {
+            return Err(Error::Value {
+                op: "run",
+                reason: "an input of a quantized plan has a NaN or an infinity",
+            });
+        }
+        self.decoded.take();
         let mut index = 0;
         let mut run = |steps: &[Step], team: Option<&Team>| {
             steps.iter().try_for_each(|step| {

@@ -3,4 +3,4 @@
 mod executor;
 mod step;
 
-pub use executor::{Executor, Leaves};
+pub use executor::{Executor, Leaves, check_size, is_finite, to_array};

@@ -65,10 +65,10 @@ pub fn execute<'a>(
         let (out, rest) = split::<u8>(arena, program.range(step.out));
         (out, rest, Rest::all(state))
     };
-    let (memories, context) = (
-        Memories { program, inputs, arena, state },
-        Context { level: program.target.level(), start: 0 },
-    );
+    let is_integer = step.about.has_int8_weights && !step.ty.dtype.is_float();
+    let level = if is_integer { program.integer_level } else { program.target.level() };
+    let (memories, context) =
+        (Memories { program, inputs, arena, state }, Context { level, start: 0 });
     let call = match &step.work {
         Work::Kernel(call) => call,
         Work::Eager { op, operands, output } => {

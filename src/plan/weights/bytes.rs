@@ -36,8 +36,8 @@ macro_rules! with_size {
         $crate::tensor::with_element!(
             $dtype,
             [
-                (F32, u32), (I32, u32), (F64, u64), (I64, u64), (F16, u16), (BF16, u16), (I8, u8), (U8, u8), (Bool, u8),
-                (ComplexF32, $crate::Complex<f32>), (ComplexF64, $crate::Complex<f64>)
+                (F32, u32), (I32, u32), (F64, u64), (I64, u64), (F16, u16), (BF16, u16), (I16, u16),
+                (I8, u8), (U8, u8), (Bool, u8), (ComplexF32, $crate::Complex<f32>), (ComplexF64, $crate::Complex<f64>)
             ],
             |$name| $code
         )

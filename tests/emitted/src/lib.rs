@@ -58,6 +58,11 @@ pub mod classifier {
     shapewise::include_plan!("classifier");
 }
 
+/// The steps on `i16`.
+pub mod wide {
+    shapewise::include_plan!("wide");
+}
+
 /// A loss that checks its input.
 pub mod checked {
     shapewise::include_plan!("checked");

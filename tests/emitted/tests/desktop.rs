@@ -117,6 +117,20 @@ fn int8_pools_sums_and_softmax_match() {
     );
 }
 
+fn steps_on_16_bits_match() {
+    let (model, mut plan) = (models::seeded::<models::Wide>(), models::Wide::plan().unwrap());
+    let (mut arena, mut state) = (wide::Arena::new(), wide::State::new());
+    for image in [models::image(), -models::image()] {
+        let found = Tensor::from(*wide::run(&mut arena, &mut state, &image.to_array()));
+        assert_eq!(found.to_vec(), plan.run(&image).unwrap().to_vec());
+        assert!((found - model.next(image)).abs().max().item() < 0.02);
+    }
+    let hidden = state.get_hidden()[0][0].map(|own| {
+        f32::from(own - i16::from(wide::State::ZERO_POINT_HIDDEN)) * wide::State::SCALE_HIDDEN
+    });
+    assert_eq!(plan.as_dyn().state("hidden").unwrap().as_slice::<f32>().unwrap(), hidden);
+}
+
 #[test]
 fn every_kind_of_step_is_emitted_and_matches_eager_ops() {
     let comparisons = [
@@ -128,6 +142,7 @@ fn every_kind_of_step_is_emitted_and_matches_eager_ops() {
         (quantized_plans_match, &["int8_net", "listener"]),
         (each_stream_has_its_own_state, &["talker", "small_talker"]),
         (int8_pools_sums_and_softmax_match, &["classifier"]),
+        (steps_on_16_bits_match, &["wide"]),
     ];
     let mut code = String::new();
     for (compare, plans) in comparisons {

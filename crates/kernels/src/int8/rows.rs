@@ -2,10 +2,11 @@
 
 use shapewise_macros::Source;
 
+use crate::fixed_point::Integer;
 use crate::simd::Level;
 use crate::simd::integers::{Integers, dispatch_integers};
 
-/// What the bytes of a tensor mean: `(byte - zero_point) * scale`.
+/// What the integers of a tensor mean: `(integer - zero_point) * scale`.
 #[derive(Clone, Copy, Debug, PartialEq, Source)]
 pub struct QuantParams {
     pub scale: f32,
@@ -13,19 +14,20 @@ pub struct QuantParams {
 }
 
 impl QuantParams {
-    /// The nearest byte. NaN becomes the lowest.
+    /// The nearest integer. NaN becomes the lowest.
     #[inline(always)]
-    pub fn encode(self, value: f32) -> i8 {
+    pub fn encode<T: Integer>(self, value: f32) -> T {
         // An `f32` this large has no bits left for a fraction, so its last ones are the rounded number.
         const LARGE: f32 = 12_582_912.0;
+        let [low, high] = T::RANGE.map(|end| end as f32);
         let steps = value * (1.0 / self.scale) + f32::from(self.zero_point);
-        let steps = if steps > -128.0 { steps } else { -128.0 };
-        (if steps < 127.0 { steps } else { 127.0 } + LARGE).to_bits() as i8
+        let steps = if steps > low { steps } else { low };
+        T::truncated((if steps < high { steps } else { high } + LARGE).to_bits() as i32)
     }
 
     #[inline(always)]
-    pub fn decode(self, byte: i8) -> f32 {
-        f32::from(i16::from(byte) - i16::from(self.zero_point)) * self.scale
+    pub fn decode<T: Integer>(self, integer: T) -> f32 {
+        integer.steps(self.zero_point) as f32 * self.scale
     }
 }
 

@@ -247,8 +247,8 @@ fn sums_and_softmax_are_within_half_a_step() {
 fn numbers_go_to_the_nearest_byte_and_saturate() {
     let quant = QuantParams { scale: 0.5, zero_point: -3 };
     assert_eq!(
-        [0.0, 0.3, -0.8, 1e9, f32::NEG_INFINITY, f32::NAN].map(|value| quant.encode(value)),
+        [0.0, 0.3, -0.8, 1e9, f32::NEG_INFINITY, f32::NAN].map(|value| quant.encode::<i8>(value)),
         [-3, -2, -5, 127, -128, -128]
     );
-    assert!((i8::MIN..=i8::MAX).all(|byte| quant.encode(quant.decode(byte)) == byte));
+    assert!((i8::MIN..=i8::MAX).all(|byte| quant.encode::<i8>(quant.decode(byte)) == byte));
 }

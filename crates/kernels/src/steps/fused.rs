@@ -19,6 +19,10 @@ pub enum Input {
 }
 
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(
+    not(feature = "std"),
+    expect(dead_code, reason = "only `source` reads the functions' names")
+)]
 enum Function {
     Unary(Unary, Kernel<f32, 1>, [Input; 1]),
     Binary(Binary, Kernel<f32, 2>, [Input; 2]),

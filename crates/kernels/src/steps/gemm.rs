@@ -9,6 +9,7 @@ use crate::gemm::packing::{Matrix, Panels, pack};
 use crate::gemm::{self, Block, Groups, Lhs, multiply, multiply_and_pool, multiply_groups};
 
 /// The height of the widest microkernels.
+#[cfg(feature = "std")]
 pub(super) const ROWS: usize = 6;
 
 /// How the rhs of a GEMM or GEMV is stored.

@@ -6,6 +6,7 @@ use shapewise_macros::{Source, step};
 
 use super::gemm::residual_part;
 use super::{Context, Geometry, Mean, Operand, OutputScale, QuantParams};
+use crate::fixed_point::Integer;
 use crate::int8::gemm::{self, Images, Layer};
 use crate::int8::requantize::Requantize;
 use crate::int8::{depthwise, pool, rows};
@@ -18,7 +19,7 @@ pub struct Quantize {
 #[step(unit = super::LINES)]
 impl Quantize {
     #[inline(always)]
-    pub fn run(&self, context: Context, x: &[f32], out: &mut [i8]) {
+    pub fn run<T: Integer>(&self, context: Context, x: &[f32], out: &mut [T]) {
         out.iter_mut().zip(&x[context.start..]).for_each(|(out, &x)| *out = self.quant.encode(x));
     }
 }
@@ -30,7 +31,7 @@ pub struct Dequantize {
 
 #[step(unit = super::LINES)]
 impl Dequantize {
-    pub fn run(&self, context: Context, x: &[i8], out: &mut [f32]) {
+    pub fn run<T: Integer>(&self, context: Context, x: &[T], out: &mut [f32]) {
         out.iter_mut().zip(&x[context.start..]).for_each(|(out, &x)| *out = self.quant.decode(x));
     }
 }

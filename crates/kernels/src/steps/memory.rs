@@ -7,7 +7,7 @@ use bytemuck::{CheckedBitPattern, NoUninit, Pod};
 /// An element type that a plan can take or return: any but `f16` and `bf16`.
 #[diagnostic::on_unimplemented(
     message = "a plan cannot take or return tensors of `{Self}`",
-    note = "use f32, f64, i64, i32, i8, u8, bool or a complex type, and cast inside the model"
+    note = "use f32, f64, i64, i32, i16, i8, u8, bool or a complex type, and cast inside the model"
 )]
 pub trait PlanElement: sealed::Plain {}
 
@@ -21,7 +21,7 @@ macro_rules! elements {
         impl PlanElement for $type {}
     )*};
 }
-elements!(f32, f64, i64, i32, i8, u8, bool, crate::Complex<f32>, crate::Complex<f64>);
+elements!(f32, f64, i64, i32, i16, i8, u8, bool, crate::Complex<f32>, crate::Complex<f64>);
 
 /// The type in which a step sees elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +46,7 @@ macro_rules! plain {
     )*};
     ($($type:ty)*) => { plain!($($type, stringify!($type), 1;)*); };
 }
-plain!(f32 f64 i64 i32 i8 u64 u32 u16 u8);
+plain!(f32 f64 i64 i32 i16 i8 u64 u32 u16 u8);
 plain! {
     crate::Complex<f32>, "::shapewise::Complex<f32>", 2;
     crate::Complex<f64>, "::shapewise::Complex<f64>", 2;

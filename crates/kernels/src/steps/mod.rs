@@ -12,6 +12,7 @@ mod complex;
 mod conv;
 mod copy;
 mod elementwise;
+mod fixed_point;
 mod fused;
 mod gemm;
 #[cfg(feature = "std")]
@@ -44,6 +45,9 @@ steps! {
     conv { Col2im, Depthwise, DepthwiseTransposed }
     copy { StridedCopy }
     elementwise { Affine, Cast, Combine, Compare, Map, Select }
+    fixed_point { Int16Add, Int16AvgPool, Int16Conv, Int16Depthwise, Int16LayerNorm, Int16Linear, Int16MaxPool }
+    fixed_point { IntegerAttention, IntegerMatMul, IntegerMul, IntegerRnn, IntegerSoftmax }
+    fixed_point { InterpolatedTable, Requantize }
     fused { Elementwise }
     gemm { BatchedGemm, Gemm, Gemv, Pack }
     indexing { Gather, GatherColumns, IndexSelect, Scatter, ScatterAdd }
@@ -69,6 +73,10 @@ pub use sequence::Stack;
 pub use crate::conv::geometry::{Geometry, Span};
 pub use crate::elementwise::plain::Comparison;
 pub use crate::elementwise::{Binary, Unary};
+pub use crate::fixed_point::attention::AttentionScales;
+pub use crate::fixed_point::layer::Limits;
+pub use crate::fixed_point::rnn::RnnScales;
+pub use crate::fixed_point::{Requantizer, Rescale};
 pub use crate::gemm::epilogue::Activation;
 pub use crate::int8::pool::Mean;
 pub use crate::int8::requantize::OutputScale;

@@ -33,7 +33,7 @@ macro_rules! as_debug {
         }
     )*};
 }
-as_debug!(usize, isize, u8, i8, u32, i32, bool, &str);
+as_debug!(usize, isize, u8, i8, i16, u32, i32, i64, bool, &str);
 
 impl Source for f32 {
     fn source(&self) -> String {

@@ -1,0 +1,204 @@
+//! The integer steps of convolutions and linear layers, and how those that read `i8` requantize.
+
+use super::conv::{as_rows, conv_of, is_pointwise};
+use super::conversions::quantized_as;
+use super::gemm::Weight;
+use super::integer_ops::{can_add, weighed};
+use super::layout::{Located, Place};
+use super::{Lowering, int16_layers};
+use crate::graph::Op;
+use crate::graph::layers::Layer;
+use crate::graph::quantize::params::{LARGEST_BIAS, MOST_TERMS, ONE, multiplier_unit, saturates};
+use crate::ops::conv::Conv;
+use crate::plan::program::{About, Role};
+use crate::plan::weights::Packing;
+use crate::runtime::call::Call;
+use crate::runtime::{Int8Conv, Int8Depthwise, Int8Linear, OutputScale, QuantParams};
+use crate::simd::integers::MAX_INTEGERS;
+use crate::tensor::Axes;
+use crate::{DType, Result};
+
+/// What turns a layer's accumulators into bytes.
+struct Requantization {
+    bias: Vec<i32>,
+    multipliers: Vec<u16>,
+    scale: OutputScale,
+}
+
+impl Requantization {
+    /// `steps` are what 1 in each channel's accumulator stands for. `None` if the kernels cannot hold these numbers.
+    fn of(
+        steps: &[f64],
+        bias: &[f32],
+        residual: Option<QuantParams>,
+        output: QuantParams,
+    ) -> Option<Self> {
+        let one = f64::from(output.scale) / ONE;
+        let unit = multiplier_unit(steps.iter().copied().fold(0.0, f64::max) / one);
+        let multiplier = |step: &f64| {
+            let (exact, rounded) = (step / one / unit, (step / one / unit).round());
+            ((exact - rounded).abs() <= 1e-3 * exact && rounded * unit < ONE / 2.0)
+                .then_some(rounded as u16)
+        };
+        let bias = |(channel, step): (usize, &f64)| {
+            let steps = bias.get(channel).map_or(0.0, |&own| (f64::from(own) / step).round());
+            (steps.abs() <= 1.001 * LARGEST_BIAS).then_some(steps as i32)
+        };
+        if residual.is_some_and(|residual| !can_add(residual, output)) {
+            return None;
+        }
+        let ([weight], offset) =
+            weighed([residual.map_or((output, 0.0), |own| (own, 1.0))], output);
+        Some(Self {
+            bias: steps
+                .iter()
+                .enumerate()
+                .map(bias)
+                .chain([Some(0); MAX_INTEGERS])
+                .collect::<Option<_>>()?,
+            multipliers: steps
+                .iter()
+                .map(multiplier)
+                .chain([Some(0); MAX_INTEGERS])
+                .collect::<Option<_>>()?,
+            scale: OutputScale { unit: unit as i32, weight, offset },
+        })
+    }
+}
+
+impl Lowering<'_> {
+    /// Makes the integer step of `layer`, if it has one.
+    pub(super) fn integer_layer(&mut self, layer: &Layer) -> Result<bool> {
+        let (graph, head, order) = (self.graph, layer.head(self.graph), self.layer_order(layer));
+        let residual = layer.residual.map(|residual| self.integers(residual)).transpose()?;
+        let (Some((x, input)), None | Some(Some(_)), Some((result, output)), None) = (
+            self.integers(head.inputs[0])?,
+            residual,
+            quantized_as(graph, &self.analysis.uses, layer.output),
+            layer.pool,
+        ) else {
+            return Ok(false);
+        };
+        let ((residual, added), ty) = (residual.flatten().unzip(), graph.ty(result));
+        let (weight, conv) = match head.op {
+            Op::MatMul {} => (self.linear_weight(layer)?, None),
+            Op::Conv { .. } => {
+                let weight = self.weight(head.inputs[1], 0)?;
+                (
+                    Weight { located: as_rows(&weight.located), ..weight },
+                    Some(conv_of(graph, head)?),
+                )
+            }
+            _ => return Ok(false),
+        };
+        let (Weight { located: weight, scales: Some(scales) }, 1.., true) =
+            (weight, ty.len(), added.is_none_or(|own| own.dtype == input.dtype))
+        else {
+            return Ok(false);
+        };
+        let bias = head
+            .inputs
+            .get(2)
+            .map(|&bias| self.plain(bias).and_then(|bias| self.values(&bias)))
+            .transpose()?
+            .unwrap_or_default();
+        let (units, depth) = (
+            Vec::from_iter(scales.iter().map(|&own| f64::from(own) * input.scale())),
+            weight.layout.len() / scales.len(),
+        );
+
+        let places = |own: &mut Self| {
+            let residual = match (residual, conv) {
+                (Some(residual), Some(_)) => own.dense(&residual, &order)?,
+                (residual, _) => own.optional(residual.as_ref())?,
+            };
+            Result::<_>::Ok([own.dense(&x, &Axes::channels_last(x.sizes().len()))?, residual])
+        };
+        let call = if input.dtype == DType::I16 {
+            let epilogue =
+                int16_layers::Epilogue::of(&units, &bias, added, layer.activation, output);
+            let Some(epilogue) = epilogue.filter(|_| int16_layers::fits(conv, depth)) else {
+                return Ok(false);
+            };
+            places(self)
+                .and_then(|places| self.int16_layer(conv, places, &weight, &epilogue, ty.dtype))?
+        } else {
+            let suits = ty.dtype == DType::I8
+                && depth <= MOST_TERMS
+                && saturates(output.params, layer.activation);
+            let requantization =
+                Requantization::of(&units, &bias, added.map(|own| own.params), output.params);
+            let Some(requantization) = requantization.filter(|_| suits) else { return Ok(false) };
+            places(self).and_then(|places| {
+                self.int8_layer(
+                    conv,
+                    places,
+                    &weight,
+                    requantization,
+                    (input.params.zero_point, ty.len()),
+                )
+            })?
+        };
+        let about = About { has_int8_weights: true, role: Role::Other, ..self.about_layer(layer) };
+        self.plain[result] = Some(self.compute(call, about, ty, &order)?);
+        Ok(true)
+    }
+
+    /// The step of a layer whose input has this `zero_point`, and whose output has `len` elements.
+    fn int8_layer(
+        &mut self,
+        conv: Option<Conv>,
+        [x, residual]: [Place; 2],
+        weight: &Located,
+        Requantization { mut bias, multipliers, scale: output_scale }: Requantization,
+        (zero_point, len): (i8, usize),
+    ) -> Result<Call> {
+        let (columns, is_depthwise) =
+            (bias.len() - MAX_INTEGERS, conv.is_some_and(|conv| conv.is_depthwise()));
+        if !is_depthwise {
+            // What the input's zero point adds to each accumulator comes off the bias.
+            for row in self.values::<i8>(weight)?.chunks(columns) {
+                bias.iter_mut()
+                    .zip(row)
+                    .for_each(|(bias, &own)| *bias -= i32::from(zero_point) * i32::from(own));
+            }
+        }
+        let (x, bias, multipliers, residual) =
+            (x.slice(), self.numbers(&bias)?, self.numbers(&multipliers)?, residual.aligned());
+        let packing = Packing::Int8 { columns, groups: conv.map_or(1, |conv| conv.groups) };
+        Ok(match conv {
+            Some(Conv { geometry, .. }) if is_depthwise => {
+                let step = Int8Depthwise { geometry, channels: columns, zero_point, output_scale };
+                step.bind(
+                    x,
+                    self.packed(weight, Packing::Rows { spare: 0 })?,
+                    bias,
+                    multipliers,
+                    residual,
+                )
+            }
+            Some(Conv { geometry, inputs, groups, .. })
+                if groups > 1 || !is_pointwise(&geometry) =>
+            {
+                let step = Int8Conv {
+                    geometry,
+                    inputs,
+                    outputs: columns,
+                    groups,
+                    zero_point,
+                    output_scale,
+                };
+                step.bind(x, self.packed(weight, packing)?, bias, multipliers, residual)
+            }
+            _ => {
+                let step = Int8Linear {
+                    rows: len / columns,
+                    depth: weight.layout.len() / columns,
+                    columns,
+                    output_scale,
+                };
+                step.bind(x, self.packed(weight, packing)?, bias, multipliers, residual)
+            }
+        })
+    }
+}
