@@ -2,6 +2,7 @@
 
 use shapewise::prelude::*;
 
+pub const REPOSITORY: &str = "sentence-transformers/all-MiniLM-L6-v2";
 pub const WIDTH: usize = 384;
 const HEADS: usize = 12;
 const EPS: f64 = 1e-12;
@@ -84,6 +85,13 @@ pub struct Bert {
 }
 
 impl Bert {
+    pub fn from_file(path: &std::path::Path) -> shapewise::Result<Self> {
+        let mut model = Self::init(&mut StdRng::seed_from_u64(0));
+        // The file also has a head that sentence vectors do not use, and the list 0, 1, 2 and so on.
+        let leniency = Leniency::default().with_unused(["pooler.*", "embeddings.position_ids"]);
+        model.load_partial(&StateDict::load(path)?, &leniency).map(|_| model)
+    }
+
     /// A vector of length 1 for each sentence: the mean over its first `lengths` tokens.
     pub fn embed<B: Dim, T: Dim>(
         &self,

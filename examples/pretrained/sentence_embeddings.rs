@@ -12,12 +12,11 @@ mod hub;
 
 use std::process::ExitCode;
 
-use bert::{Bert, Tokens, WIDTH};
+use bert::{Bert, REPOSITORY, Tokens, WIDTH};
 use common::Result;
 use shapewise::prelude::*;
 use tokenizers::{Tokenizer, TruncationParams};
 
-const REPOSITORY: &str = "sentence-transformers/all-MiniLM-L6-v2";
 /// Longer sentences are cut, as the model's own configuration says.
 const MOST_TOKENS: usize = 256;
 const EXAMPLE: [&str; 5] = [
@@ -27,17 +26,6 @@ const EXAMPLE: [&str; 5] = [
     "Rust checks lifetimes when it compiles.",
     "This bakery sells out of croissants by nine.",
 ];
-
-fn load_model(options: &hub::Options) -> Result<Bert> {
-    let weights = StateDict::load(options.file(REPOSITORY, "model.safetensors")?)?;
-    let mut model = Bert::init(&mut StdRng::seed_from_u64(0));
-    // The file also has a head that sentence vectors do not use, and the list 0, 1, 2 and so on.
-    model.load_partial(
-        &weights,
-        &Leniency::default().with_unused(["pooler.*", "embeddings.position_ids"]),
-    )?;
-    Ok(model)
-}
 
 fn tokenize(
     options: &hub::Options,
@@ -98,8 +86,10 @@ fn run() -> Result<()> {
         1 => return Err("give a query and at least one sentence, each in quotes".into()),
         _ => options.words.iter().map(String::as_str).collect(),
     };
-    let (tokens, model) =
-        (tokenize(&options, &sentences).map_err(|error| error.to_string())?, load_model(&options)?);
+    let (tokens, model) = (
+        tokenize(&options, &sentences).map_err(|error| error.to_string())?,
+        Bert::from_file(&options.file(REPOSITORY, "model.safetensors")?)?,
+    );
     let vectors = embed_eagerly(&model, &tokens);
 
     println!("{}", sentences[0]);

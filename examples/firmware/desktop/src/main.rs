@@ -28,18 +28,21 @@ fn agree(scores: &[f32], expected: &[f32], share: f32) -> bool {
         && scores.iter().zip(expected).all(|(a, b)| (a - b).abs() <= tolerance)
 }
 
-/// The type that the model `name` computes in, and whether its outputs are the host's: in int8, to the bit.
+/// The type that the model `name` computes in, and whether its outputs are the host's: in integers, to the bit.
 fn compare(name: &str, output: &str) -> Result<(&'static str, bool)> {
     let Some((_, model)) = tiny_models::ALL.into_iter().find(|(known, _)| *known == name) else {
         return Ok(("f32", digits::matches_host(output)?));
     };
     let (mut model, bits) = (model()?, lines_of(output, "output").concat());
-    let is_int8 = model.plan.summary().steps.iter().any(|step| step.dtype == shapewise::DType::I8);
+    let has = |dtype| model.plan.summary().steps.iter().any(|step| step.dtype == dtype);
+    let integers = [(shapewise::DType::I16, "int16"), (shapewise::DType::I8, "int8")]
+        .into_iter()
+        .find(|own| has(own.0));
     let (result, features) = model.plan.run(&model.input)?;
     let expected = [result.as_slice(), features.as_slice()].concat();
-    Ok(match is_int8 {
-        true => ("int8", expected.iter().map(|value| value.to_bits()).eq(bits)),
-        false => (
+    Ok(match integers {
+        Some((_, name)) => (name, expected.iter().map(|value| value.to_bits()).eq(bits)),
+        None => (
             "f32",
             agree(&bits.into_iter().map(f32::from_bits).collect::<Vec<_>>(), &expected, 1e-4),
         ),

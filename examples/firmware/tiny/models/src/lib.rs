@@ -3,8 +3,9 @@
 mod networks;
 
 use networks::{Anomaly, Keyword, Mixed, ResNet8, WakeWords};
-use shapewise::Result;
+use shapewise::plan::QuantizeOptions;
 use shapewise::prelude::*;
+use shapewise::{DType, Result};
 
 type Flat<E = f32> = Tensor<s![Dyn], E>;
 
@@ -16,12 +17,13 @@ pub struct Model {
 
 pub type Maker = fn() -> Result<Model>;
 
-pub const ALL: [(&str, Maker); 7] = [
+pub const ALL: [(&str, Maker); 8] = [
     ("anomaly", || int8(model::<Anomaly, _>(640, |x| x.reshape::<s![1, 640]>())?)),
     ("keyword", || int8(keyword()?)),
     ("resnet8", || int8(model::<ResNet8, _>(32 * 32 * 3, channels_first::<32, 32>)?)),
     ("wake_words", || int8(model::<WakeWords, _>(96 * 96 * 3, channels_first::<96, 96>)?)),
     ("mixed", || int8(model::<Mixed, _>(15 * 11 * 3, |x| channels_first::<15, 11>(x).sin())?)),
+    ("keyword_int16", || quantized(keyword()?, DType::I16)),
     ("keyword_f32", keyword),
     ("keyword_weights", || {
         keyword().and_then(|model| Ok(Model { plan: model.plan.quantize_weights()?, ..model }))
@@ -38,7 +40,12 @@ fn channels_first<const H: usize, const W: usize>(x: Flat) -> Tensor<s![1, 3, { 
 }
 
 fn int8(model: Model) -> Result<Model> {
-    Ok(Model { plan: model.plan.quantize([&model.input])?, ..model })
+    quantized(model, DType::I8)
+}
+
+fn quantized(model: Model, activations: DType) -> Result<Model> {
+    let options = QuantizeOptions::default().with_activations(activations);
+    Ok(Model { plan: model.plan.quantize_with([&model.input], &options)?, ..model })
 }
 
 trait Network<X>: Init + ModuleExt {

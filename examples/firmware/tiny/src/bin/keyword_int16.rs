@@ -1,0 +1,4 @@
+#![no_std]
+#![no_main]
+
+tiny::program!("keyword_int16");
