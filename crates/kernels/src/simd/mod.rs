@@ -1,7 +1,7 @@
 //! Run-time dispatch and vector maths.
 //!
 //! A kernel is written once, as an `#[inline(always)]` function generic over a [`Vector`], and
-//! [`dispatch!`] picks the instance for a [`Level`]. Everything that it calls must be inlined too,
+//! `dispatch!` picks the instance for a [`Level`]. Everything that it calls must be inlined too,
 //! closures included: a function left out of line is compiled without the level's instructions,
 //! which is correct but slow.
 

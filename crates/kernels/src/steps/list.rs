@@ -21,7 +21,7 @@ impl<T: Clone> core::ops::Deref for List<T> {
 
     #[inline(always)]
     fn deref(&self) -> &[T] {
-        &self.0[..]
+        self.0.iter().as_slice()
     }
 }
 
