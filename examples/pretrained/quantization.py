@@ -36,7 +36,7 @@ PROGRAM = TARGET / "release" / "examples" / "quantize"
 
 class Reader:
     def __init__(self, samples: Tensor) -> None:
-        self.batches = iter({"x": x.numpy()} for x in samples.split(1))
+        self.batches = iter({"x": x.numpy()} for x in torch.split(samples, 1))
 
     def get_next(self) -> object:
         return next(self.batches, None)
@@ -90,7 +90,7 @@ def theirs(model: nn.Module, calibration: Tensor, test: Tensor, folder: Path) ->
             reduce_range=reduce_range,
         )
         session = InferenceSession(quantized)
-        rows = [session.run(None, {"x": x.numpy()})[0] for x in test.split(1)]
+        rows = [session.run(None, {"x": x.numpy()})[0] for x in torch.split(test, 1)]
         outputs[f"ONNX Runtime, {per_channel=}, {reduce_range=}"] = torch.tensor(
             np.concatenate(rows)
         )
@@ -105,7 +105,7 @@ def compare(name: str, calibration: Tensor, test: Tensor, folder: Path) -> None:
     if name == "resnet18":
         model.load_state_dict(load_file(HUB / RESNET / "model.safetensors"))
     with torch.no_grad():
-        expected = torch.cat([model.eval()(x) for x in test.split(16)])
+        expected = torch.cat([model.eval()(x) for x in torch.split(test, 16)])
     errors = {}
     for who, found in (load_file(saved) | theirs(model, calibration, test, folder)).items():
         errors[who] = ((found - expected).norm() / (expected - expected.mean()).norm()).item()

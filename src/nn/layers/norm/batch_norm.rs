@@ -99,7 +99,7 @@ norms! {
     /// Normalises each of the `C` channels, axis 1, over the batch and the `AXES` spatial axes.
     ///
     /// In training mode it uses the batch's mean and variance, and keeps running averages of them. In
-    /// eval mode, or if they are [frozen](crate::nn::ModuleExt::freeze), it uses those averages. See also [`NoAffine`](super::NoAffine) and
+    /// eval mode, or if they are [frozen](crate::nn::ModuleExt::freeze), it uses those averages. See also [`NoAffine`](crate::nn::NoAffine) and
     /// [`NoRunningStats`](crate::nn::NoRunningStats).
     ///
     /// # Panics
