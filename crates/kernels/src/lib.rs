@@ -39,6 +39,8 @@ pub mod simd;
 pub mod steps;
 #[cfg(test)]
 mod testing;
+#[doc(hidden)]
+pub mod tflite;
 
 use num_complex::Complex;
 

@@ -221,7 +221,7 @@ fn recurrent_cells_match_floats() {
         let mut out = vec![0; steps * width];
         rnn::unroll(
             case.level,
-            (RnnLayer { cell, steps, hidden }, scales),
+            (RnnLayer { cell, steps, hidden, cell_clip: 0.0 }, scales),
             weights,
             &sums,
             &start,

@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 use super::gemm::Images;
-use super::requantize::Requantize;
+use super::requantize::{ChannelMultiplier, Requantize};
 use crate::simd::integers::{Integers, Several, dispatch_integers};
 use crate::simd::{Level, unrolled};
 
@@ -15,7 +15,7 @@ pub fn convolve(
     level: Level,
     images: &Images<'_>,
     weights: &[i8],
-    requantize: &Requantize<'_>,
+    requantize: &Requantize<'_, impl ChannelMultiplier>,
     lines: Range<usize>,
     taps: &mut [Tap],
     out: &mut [i8],
@@ -28,7 +28,7 @@ fn convolve_with<I: Integers, const BUNDLE: usize>(
     token: I::Token,
     images: &Images<'_>,
     weights: &[i8],
-    requantize: &Requantize<'_>,
+    requantize: &Requantize<'_, impl ChannelMultiplier>,
     lines: Range<usize>,
     taps: &mut [Tap],
     out: &mut [i8],
@@ -77,17 +77,17 @@ fn convolve_with<I: Integers, const BUNDLE: usize>(
     );
 }
 
-struct Window<'a> {
+struct Window<'a, M> {
     taps: &'a [Tap],
     x: &'a [i8],
     zero_point: i8,
     weights: &'a [i8],
-    requantize: &'a Requantize<'a>,
+    requantize: &'a Requantize<'a, M>,
     /// Where its pixel starts in the output.
     at: usize,
 }
 
-impl Window<'_> {
+impl<M: ChannelMultiplier> Window<'_, M> {
     /// Writes as many of `channels` as are whole bundles of `N` vectors, and returns where those end.
     ///
     /// # Safety
@@ -127,11 +127,14 @@ impl Window<'_> {
                         ));
                     }
                     unrolled!(N, |index| {
-                        let multipliers =
-                            requantize.multipliers(token, &multipliers[index * I::LANES..]);
+                        let factors = requantize.factors(
+                            token,
+                            &multipliers[index * I::LANES..],
+                            channel + index * I::LANES,
+                        );
                         requantize.store(
                             [sums[index]],
-                            multipliers,
+                            factors,
                             (self.at + channel + index * I::LANES, 0),
                             out,
                         );

@@ -3,13 +3,13 @@
 
 use core::ops::Range;
 
-use super::requantize::Requantize;
+use super::requantize::{ChannelMultiplier, Requantize};
 use crate::conv::geometry::{Geometry, Patch};
 use crate::simd::Level;
 use crate::simd::integers::{MAX_ROWS, Microkernel, TERMS, Turn, TurnOfWeights, dispatch_integers};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Layer<'a> {
+pub struct Layer<'a, M> {
     /// The terms of each sum.
     pub depth: usize,
     /// The columns of one group.
@@ -18,7 +18,7 @@ pub struct Layer<'a> {
     /// As [`pack`] wrote them.
     pub weights: &'a [i32],
     /// Its bias has the input's zero point folded in.
-    pub requantize: Requantize<'a>,
+    pub requantize: Requantize<'a, M>,
 }
 
 /// The weights of one group, each of which `weight` gives from its term and column, in the order of the microkernels.
@@ -49,7 +49,7 @@ pub const fn scratch_len_with_patch(depth: usize) -> usize {
 /// Multiplies one row.
 pub fn multiply_row(
     level: Level,
-    layer: &Layer<'_>,
+    layer: &Layer<'_, impl ChannelMultiplier>,
     x: &[i8],
     scratch: &mut [i32],
     out: &mut [i8],
@@ -58,7 +58,13 @@ pub fn multiply_row(
 }
 
 /// Multiplies as many rows of `x` as `out` has. The layer has one group.
-pub fn multiply(level: Level, layer: &Layer<'_>, x: &[i8], scratch: &mut [i32], out: &mut [i8]) {
+pub fn multiply(
+    level: Level,
+    layer: &Layer<'_, impl ChannelMultiplier>,
+    x: &[i8],
+    scratch: &mut [i32],
+    out: &mut [i8],
+) {
     dispatch_integers!(level, 2, multiply_with::<8 or 2>(layer, x, scratch, out));
 }
 
@@ -75,7 +81,7 @@ pub struct Images<'a> {
 /// Writes `lines` of the output.
 pub fn convolve(
     level: Level,
-    layer: &Layer<'_>,
+    layer: &Layer<'_, impl ChannelMultiplier>,
     images: &Images<'_>,
     lines: Range<usize>,
     scratch: &mut [i32],
@@ -116,7 +122,7 @@ fn spread<I: Microkernel, const ROWS: usize>(
 #[inline(always)]
 fn multiply_with<I: Microkernel, const ROWS: usize>(
     token: I::Token,
-    layer: &Layer<'_>,
+    layer: &Layer<'_, impl ChannelMultiplier>,
     x: &[i8],
     scratch: &mut [i32],
     out: &mut [i8],
@@ -133,7 +139,7 @@ fn multiply_with<I: Microkernel, const ROWS: usize>(
 #[inline(always)]
 fn convolve_with<I: Microkernel, const ROWS: usize>(
     token: I::Token,
-    layer: &Layer<'_>,
+    layer: &Layer<'_, impl ChannelMultiplier>,
     images: &Images<'_>,
     lines: Range<usize>,
     scratch: &mut [i32],
@@ -198,7 +204,7 @@ fn copy(from: &[i8], to: &mut [i8], len: usize, may_overrun: bool) {
 #[inline(never)]
 fn tiles<I: Microkernel, const ROWS: usize>(
     token: I::Token,
-    layer: &Layer<'_>,
+    layer: &Layer<'_, impl ChannelMultiplier>,
     group: usize,
     turns: &[Turn<ROWS>],
     rows: Range<usize>,
@@ -220,17 +226,17 @@ fn tiles<I: Microkernel, const ROWS: usize>(
             for (index, (bias, multipliers)) in channels.enumerate() {
                 let sums = I::load(token, bias)
                     .microkernel(turns, &weights[index * (I::LANES / 2) * turns.len()..]);
-                let (multipliers, at) = (
-                    requantize.multipliers(token, multipliers),
+                let (factors, at) = (
+                    requantize.factors(token, multipliers, first + index * I::LANES),
                     (rows.start * step + first + index * I::LANES, step),
                 );
                 if index < whole {
-                    requantize.store(sums, multipliers, at, out);
+                    requantize.store(sums, factors, at, out);
                 } else {
                     // Hidden, so that the slice does not make every microkernel keep its sums in memory.
                     let (sums, len) =
                         (core::hint::black_box(sums), I::LANES.min(width - index * I::LANES));
-                    requantize.store_some(&sums[..rows.len()], multipliers, len, at, out);
+                    requantize.store_some(&sums[..rows.len()], factors, len, at, out);
                 }
             }
         },

@@ -5,32 +5,105 @@ use shapewise_macros::Source;
 use crate::gemm::epilogue::Residual;
 use crate::simd::integers::{Integers, MAX_INTEGERS};
 use crate::simd::unrolled;
+use crate::tflite::Multiplier;
 
-/// A byte is `round(sum * multiplier * unit / 2^32) + floor((residual * weight + offset) / 2^16)`, saturated.
-///
-/// Saturation is also the layer's `relu` or `relu6`: the output's range ends where they do.
+/// What all of a layer's channels share. The type of their [multipliers](ChannelMultiplier) says what it means.
 #[derive(Clone, Copy, Debug, Source)]
 pub struct OutputScale {
-    /// What all channels' multipliers count in.
     pub unit: i32,
     pub weight: i32,
     pub offset: i32,
+    pub limits: [i8; 2],
+}
+
+/// How a layer stores its multipliers, which also decides how it rounds.
+pub trait ChannelMultiplier: Copy {
+    const ROUNDS_TWICE: bool;
+    fn load<I: Integers>(token: I::Token, stored: &[Self]) -> I;
+}
+
+/// The quickest, for scales that were chosen to suit it. A byte is
+/// `round(sum * multiplier * unit / 2^32) + floor((residual * weight + offset) / 2^16)`, saturated.
+///
+/// Saturation is also the layer's `relu` or `relu6`: the output's range ends where they do.
+impl ChannelMultiplier for u16 {
+    const ROUNDS_TWICE: bool = false;
+    #[inline(always)]
+    fn load<I: Integers>(token: I::Token, stored: &[Self]) -> I {
+        I::load_u16(token, stored)
+    }
+}
+
+/// TFLite's rounding, with what [`stored`] makes of each multiplier and no residual. The offset is twice the zero point plus 1,
+/// and the limits are the activation's.
+impl ChannelMultiplier for i32 {
+    const ROUNDS_TWICE: bool = true;
+    #[inline(always)]
+    fn load<I: Integers>(token: I::Token, stored: &[Self]) -> I {
+        I::load(token, stored)
+    }
+}
+
+/// A channel's multiplier and shift, if `own` is under a half.
+///
+/// Twice the mantissa wraps around to that less 2^32, so the upper half of a product with it only lacks the sum itself.
+/// The shift leaves out its last bit, which comes after the offset has rounded it.
+pub fn stored(own: Multiplier) -> Option<(i32, i8)> {
+    match own {
+        Multiplier { mantissa: 0, .. } => Some((i32::MIN, 31)),
+        // The greatest sums would leave no room for the offset.
+        Multiplier { mantissa: 0x7fff_0000.., right: 1, .. } => None,
+        Multiplier { mantissa: mantissa @ 0x4000_0000.., left: 0, right: right @ 1..=31 } => {
+            Some((mantissa << 1, right as i8 - 1))
+        }
+        _ => None,
+    }
 }
 
 /// What a layer has for each channel, with a spare vector after the last, and its residual.
 #[derive(Clone, Copy, Debug)]
-pub struct Requantize<'a> {
+pub struct Requantize<'a, M> {
     pub bias: &'a [i32],
-    pub multipliers: &'a [u16],
+    pub multipliers: &'a [M],
+    /// Only if it rounds twice.
+    pub shifts: &'a [i8],
     pub output_scale: OutputScale,
     pub residual: Residual<'a, i8>,
 }
 
-impl Requantize<'_> {
-    /// The multipliers of a vector of channels.
+impl<M: ChannelMultiplier> Requantize<'_, M> {
+    /// The multipliers and the shifts of the vector of channels from `channel` on.
     #[inline(always)]
-    pub fn multipliers<I: Integers>(&self, token: I::Token, stored: &[u16]) -> I {
-        I::load_u16(token, stored).mul(I::splat(token, self.output_scale.unit))
+    pub fn factors<I: Integers>(&self, token: I::Token, stored: &[M], channel: usize) -> [I; 2] {
+        match M::ROUNDS_TWICE {
+            true => [M::load(token, stored), I::load_i8(token, &self.shifts[channel..])],
+            false => [M::load::<I>(token, stored).mul(I::splat(token, self.output_scale.unit)); 2],
+        }
+    }
+
+    /// What `sums` come to, before the limits and saturation.
+    #[inline(always)]
+    fn scaled<I: Integers>(
+        &self,
+        sums: I,
+        [multipliers, shifts]: [I; 2],
+        residual: Option<&[i8]>,
+    ) -> I {
+        let (token, high) = (sums.token(), sums.mul_high(multipliers));
+        if !M::ROUNDS_TWICE {
+            return high.add(self.addend(token, residual));
+        }
+        let product = high.add(sums);
+        // One less below 0, so that halves are rounded away from it.
+        let halves = product.add(product.shift_right(I::splat(token, 31))).shift_right(shifts);
+        halves.add(I::splat(token, self.output_scale.offset)).shift_right(I::splat(token, 1))
+    }
+
+    #[inline(always)]
+    fn limited<I: Integers>(&self, values: I) -> I {
+        let [low, high] =
+            self.output_scale.limits.map(|limit| I::splat(values.token(), limit.into()));
+        if M::ROUNDS_TWICE { values.clamp(low, high) } else { values }
     }
 
     /// The second term of a byte.
@@ -43,7 +116,7 @@ impl Requantize<'_> {
                 .add(offset),
             None => offset,
         }
-        .upper_half()
+        .shift_right(I::splat(token, 16))
     }
 
     /// Stores whole vectors that lie `step` apart from `start` on.
@@ -51,23 +124,26 @@ impl Requantize<'_> {
     pub fn store<I: Integers, const N: usize>(
         &self,
         mut sums: [I; N],
-        multipliers: I,
+        factors: [I; 2],
         (start, step): (usize, usize),
         out: &mut [i8],
     ) {
-        let (token, span) = (multipliers.token(), (N - 1) * step + I::LANES);
+        let span = (N - 1) * step + I::LANES;
         let out = &mut out[start..][..span];
         let residual = match self.residual {
+            _ if M::ROUNDS_TWICE => None,
             Residual::None => None,
             Residual::Output => Some(&*out),
             Residual::Slice(values) => Some(&values[start..][..span]),
         };
         match residual {
-            None => unrolled!(N, |row| sums[row] =
-                sums[row].mul_high(multipliers).add(self.addend(token, None))),
-            Some(values) => unrolled!(N, |row| sums[row] = sums[row]
-                .mul_high(multipliers)
-                .add(self.addend(token, Some(&values[row * step..])))),
+            None => unrolled!(N, |row| sums[row] = self.scaled(sums[row], factors, None)),
+            Some(values) => unrolled!(N, |row| sums[row] =
+                self.scaled(sums[row], factors, Some(&values[row * step..]))),
+        }
+        // Saturation mostly does it.
+        if M::ROUNDS_TWICE && self.output_scale.limits != [i8::MIN, i8::MAX] {
+            unrolled!(N, |row| sums[row] = self.limited(sums[row]));
         }
         unrolled!(N, |row| sums[row].store_i8(&mut out[row * step..]));
     }
@@ -77,7 +153,7 @@ impl Requantize<'_> {
     pub fn store_some<I: Integers>(
         &self,
         sums: &[I],
-        multipliers: I,
+        factors: [I; 2],
         len: usize,
         (start, step): (usize, usize),
         out: &mut [i8],
@@ -90,9 +166,7 @@ impl Requantize<'_> {
                 Residual::Slice(values) => &values[at..][..len],
             };
             copy_lanes::<I>(residual, &mut bytes);
-            sums.mul_high(multipliers)
-                .add(self.addend(sums.token(), Some(&bytes)))
-                .store_i8(&mut bytes);
+            self.limited(self.scaled(*sums, factors, Some(&bytes))).store_i8(&mut bytes);
             copy_lanes::<I>(&bytes, &mut out[at..][..len]);
         }
     }

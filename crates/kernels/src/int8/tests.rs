@@ -1,12 +1,13 @@
 //! Each kernel against plain loops in `i64`, bit for bit.
 
 use super::gemm::{self, Images, Layer};
-use super::requantize::{OutputScale, Requantize};
+use super::requantize::{OutputScale, Requantize, stored};
 use super::rows::{self, QuantParams};
 use super::{depthwise, pool};
 use crate::gemm::epilogue::Residual;
 use crate::pool::Divisor;
 use crate::testing::{Case, for_all, plain_taps};
+use crate::tflite::Multiplier;
 
 /// Bytes from `lowest` on, many of them at the ends of their range.
 fn bytes(case: &mut Case, len: usize, lowest: i8) -> Vec<i8> {
@@ -17,12 +18,60 @@ fn saturated(value: i64) -> i8 {
     value.clamp(-128, 127) as i8
 }
 
-/// Checks what `run` makes of `sums`, with a random ending for so many `channels`.
-fn check_layer(
+/// Checks what `$run` makes of `$sums`, with each kind of rounding.
+macro_rules! check_layer {
+    ($case:expr, $channels:expr, $sums:expr, $run:expr $(,)?) => {{
+        check_single_rounding($case, $channels, $sums, $run);
+        check_double_rounding($case, $channels, $sums, $run);
+    }};
+}
+
+fn check_double_rounding(
     case: &mut Case,
     channels: usize,
     sums: &[i64],
-    run: impl FnOnce(Requantize, &mut [i8]),
+    run: impl FnOnce(Requantize<i32>, &mut [i8]),
+) {
+    let channel = |_| {
+        // Powers of two make ties.
+        let (mantissa, right) =
+            ([1 << 30, case.size(1 << 30, 0x7ffe_ffff), 0][case.size(0, 6) / 3], case.size(1, 40));
+        let right = if right > 31 { 8 } else { right };
+        let bias = f64::from(case.values(1)[0]) * 64.0 * (right.min(24) as f64).exp2();
+        (bias as i32, Multiplier::new(mantissa as i32, -(right as i32)))
+    };
+    let (bias, exact): (Vec<_>, Vec<_>) = (0..channels + 8).map(channel).unzip();
+    let (multipliers, shifts): (Vec<_>, Vec<_>) =
+        exact.iter().map(|&own| stored(own).unwrap()).unzip();
+    let (zero_point, limits) =
+        (bytes(case, 1, -128)[0], [[-128, 127], [-100, 90]][case.size(0, 1)]);
+    let output_scale =
+        OutputScale { unit: 0, weight: 0, offset: 2 * i32::from(zero_point) + 1, limits };
+    let mut out = vec![1; sums.len()];
+    run(
+        Requantize {
+            bias: &bias,
+            multipliers: &multipliers,
+            shifts: &shifts,
+            output_scale,
+            residual: Residual::None,
+        },
+        &mut out,
+    );
+    let byte = |(at, sum): (usize, &i64)| {
+        let Multiplier { mantissa, right, .. } = exact[at % channels];
+        let high = ((sum + i64::from(bias[at % channels])) * i64::from(mantissa) + (1 << 30)) >> 31;
+        saturated((high as f64 / f64::from(right).exp2()).round() as i64 + i64::from(zero_point))
+            .clamp(limits[0], limits[1])
+    };
+    assert_eq!(out, sums.iter().enumerate().map(byte).collect::<Vec<_>>(), "{:?}", case.level);
+}
+
+fn check_single_rounding(
+    case: &mut Case,
+    channels: usize,
+    sums: &[i64],
+    run: impl FnOnce(Requantize<u16>, &mut [i8]),
 ) {
     let bias: Vec<_> = case.values(channels + 8).iter().map(|value| (value * 2e4) as i32).collect();
     let multipliers: Vec<_> = (0..channels + 8).map(|_| case.size(1, 1 << 15) as u16).collect();
@@ -37,9 +86,13 @@ fn check_layer(
         unit: 1 << case.size(5, 9),
         weight,
         offset: case.size(0, 1 << 22) as i32 - (1 << 21),
+        limits: [-128, 127],
     };
     let mut out = old.clone();
-    run(Requantize { bias: &bias, multipliers: &multipliers, output_scale, residual }, &mut out);
+    run(
+        Requantize { bias: &bias, multipliers: &multipliers, shifts: &[], output_scale, residual },
+        &mut out,
+    );
     let byte = |(at, sum): (usize, &i64)| {
         let scaled = (sum + i64::from(bias[at % channels]))
             * i64::from(multipliers[at % channels])
@@ -69,7 +122,7 @@ fn linear_layers_match_plain_loops() {
         };
         let weights: Vec<_> =
             gemm::pack(depth, width, |term, column| w[term * width + column]).collect();
-        check_layer(
+        check_layer!(
             case,
             width,
             &(0..rows * width).map(sum).collect::<Vec<_>>(),
@@ -118,7 +171,7 @@ fn convolutions_match_plain_loops() {
                 })
             })
             .collect();
-        check_layer(case, columns, &sums, |requantize, out| {
+        check_layer!(case, columns, &sums, |requantize, out| {
             let (layer, images) = (
                 Layer { depth, width, groups, weights: &weights, requantize },
                 Images { geometry: &geometry, data: &data, channels, zero_point },
@@ -157,7 +210,7 @@ fn depthwise_convolutions_match_plain_loops() {
                     * i64::from(w[tap * channels + c]);
             }
         }
-        check_layer(case, channels, &sums, |requantize, out| {
+        check_layer!(case, channels, &sums, |requantize, out| {
             let images = Images { geometry: &geometry, data: &data, channels, zero_point };
             depthwise::convolve(
                 level,

@@ -44,7 +44,7 @@ fn step_back_with<V: Vector>(
     recorded: &Recorded<'_, V::Scalar>,
     found: &mut Found<'_, V::Scalar>,
 ) {
-    let RnnLayer { cell, steps, hidden } = *layer;
+    let RnnLayer { cell, steps, hidden, .. } = *layer;
     let (width, zero) = (cell.states() * hidden, V::zero(token));
     let one = zero.constant(1.0);
     for (sequence, carried) in found.carried.chunks_exact_mut(width).enumerate() {
@@ -151,7 +151,7 @@ mod tests {
         for_all(40, |case| {
             let cell = [Cell::Tanh, Cell::Relu, Cell::Gru, Cell::Lstm][case.size(0, 3)];
             let (count, steps, hidden) = (case.size(1, 7), case.size(1, 3), case.size(1, 40));
-            let layer = RnnLayer { cell, steps, hidden };
+            let layer = RnnLayer { cell, steps, hidden, cell_clip: 0.0 };
             let weights = hidden.next_multiple_of(BLOCK) * hidden * cell.gates();
             let lens = [
                 count * layer.len(cell.gates()),

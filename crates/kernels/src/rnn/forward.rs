@@ -51,6 +51,8 @@ pub struct RnnLayer {
     pub cell: Cell,
     pub steps: usize,
     pub hidden: usize,
+    /// The greatest magnitude of an LSTM's memory, unless it is 0. Only imported models have one, and it has no gradient.
+    pub cell_clip: f32,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -184,7 +186,7 @@ fn forward_with<V: Vector, const GATES: usize>(
     out: &mut [V::Scalar],
     kept: &mut [V::Scalar],
 ) {
-    let RnnLayer { cell, steps, hidden } = *layer;
+    let RnnLayer { cell, steps, hidden, cell_clip } = *layer;
     let states = if GATES == 4 { 2 } else { 1 };
     let (width, count) = (states * hidden, out.len() / layer.len(states));
     // As many as the registers hold sums for.
@@ -246,7 +248,10 @@ fn forward_with<V: Vector, const GATES: usize>(
                             ((a + own_a).gate_sigmoid(), (b + own_b).gate_sigmoid());
                         let (candidate, show) =
                             ((c + own_c).gate_tanh(), (d + own_d).gate_sigmoid());
-                        let memory = retain.mul_add(carried, admit * candidate);
+                        let mut memory = retain.mul_add(carried, admit * candidate);
+                        if cell_clip > 0.0 {
+                            memory = memory.clamp((-cell_clip).into(), cell_clip.into());
+                        }
                         ([show * memory.gate_tanh(), memory], [admit, retain, candidate, show])
                     }
                     (&[a, b, c], &[own_a, own_b, own_c]) => {

@@ -8,7 +8,7 @@ use super::gemm::residual_part;
 use super::{Context, Geometry, Mean, Operand, OutputScale, QuantParams};
 use crate::fixed_point::Integer;
 use crate::int8::gemm::{self, Images, Layer};
-use crate::int8::requantize::Requantize;
+use crate::int8::requantize::{ChannelMultiplier, Requantize};
 use crate::int8::{depthwise, pool, rows};
 
 #[derive(Clone, Copy, Debug, Source)]
@@ -49,14 +49,19 @@ impl LookupTable {
 }
 
 #[inline(always)]
-fn requantize<'a>(
+fn requantize<'a, M>(
     context: Context,
     output_scale: OutputScale,
-    bias: &'a [i32],
-    multipliers: &'a [u16],
+    (bias, multipliers, shifts): (&'a [i32], &'a [M], &'a [i8]),
     residual: Operand<'a, i8>,
-) -> Requantize<'a> {
-    Requantize { bias, multipliers, output_scale, residual: residual_part(context, residual) }
+) -> Requantize<'a, M> {
+    Requantize {
+        bias,
+        multipliers,
+        shifts,
+        output_scale,
+        residual: residual_part(context, residual),
+    }
 }
 
 /// A linear layer, or a convolution of single pixels.
@@ -76,18 +81,20 @@ impl Int8Linear {
 
     /// Inlined, so that emitted code links only the kernel that it uses.
     #[inline(always)]
-    pub fn run(
+    pub fn run<M: ChannelMultiplier>(
         &self,
         context: Context,
         x: &[i8],
         weights: &[i32],
         bias: &[i32],
-        multipliers: &[u16],
+        multipliers: &[M],
+        shifts: &[i8],
         residual: Operand<'_, i8>,
         scratch: &mut [u8],
         out: &mut [i8],
     ) {
-        let requantize = requantize(context, self.output_scale, bias, multipliers, residual);
+        let requantize =
+            requantize(context, self.output_scale, (bias, multipliers, shifts), residual);
         let layer =
             Layer { depth: self.depth, width: self.columns, groups: 1, weights, requantize };
         let (x, scratch) =
@@ -121,20 +128,21 @@ impl Int8Conv {
     }
 
     #[inline(always)]
-    pub fn run(
+    pub fn run<M: ChannelMultiplier>(
         &self,
         context: Context,
         x: &[i8],
         weights: &[i32],
         bias: &[i32],
-        multipliers: &[u16],
+        multipliers: &[M],
+        shifts: &[i8],
         residual: Operand<'_, i8>,
         scratch: &mut [u8],
         out: &mut [i8],
     ) {
         let Self { ref geometry, inputs: channels, outputs, groups, zero_point, output_scale } =
             *self;
-        let requantize = requantize(context, output_scale, bias, multipliers, residual);
+        let requantize = requantize(context, output_scale, (bias, multipliers, shifts), residual);
         let layer =
             Layer { depth: self.depth(), width: outputs / groups, groups, weights, requantize };
         let (images, lines) = (
@@ -161,13 +169,14 @@ impl Int8Depthwise {
     }
 
     #[inline(always)]
-    pub fn run(
+    pub fn run<M: ChannelMultiplier>(
         &self,
         context: Context,
         x: &[i8],
         weights: &[i8],
         bias: &[i32],
-        multipliers: &[u16],
+        multipliers: &[M],
+        shifts: &[i8],
         residual: Operand<'_, i8>,
         scratch: &mut [u8],
         out: &mut [i8],
@@ -178,7 +187,7 @@ impl Int8Depthwise {
             context.items(out, geometry.output[2] * channels),
         );
         let (requantize, taps) = (
-            requantize(context, output_scale, bias, multipliers, residual),
+            requantize(context, output_scale, (bias, multipliers, shifts), residual),
             cast_slice_mut(&mut scratch[..self.scratch_bytes()]),
         );
         depthwise::convolve(context.level, &images, weights, &requantize, lines, taps, out);

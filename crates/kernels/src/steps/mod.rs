@@ -27,6 +27,7 @@ mod resize;
 mod sequence;
 #[cfg(feature = "std")]
 pub mod source;
+mod tflite;
 mod weight_only;
 
 /// Lets emitted code name the steps, and a test find them all.
@@ -58,6 +59,8 @@ steps! {
     reduce { ArgReduce, ArgSort, PairwiseDistance, Reduce, Softmax }
     resize { GridSample, Pad, Resample, Unfold }
     sequence { Attention, LayerNorm }
+    tflite { TfliteBinary, TfliteConv, TfliteGate, TfliteL2Norm, TfliteLogSoftmax, TfliteLstm, TfliteMatMul }
+    tflite { TfliteQuantize, TfliteRamp, TfliteResize, TfliteSoftmax, TfliteSoftmax16, TfliteSumPool }
     weight_only { WeightOnlyGemm, WeightOnlyGemv, WeightOnlyRnn }
     crate::reduce::scan { Scan }
     crate::rnn { RnnLayer }
@@ -94,6 +97,10 @@ pub use crate::resize::stencil::{Filter, GridPadding, Sampling};
 pub use crate::rnn::Cell;
 use crate::simd::Level;
 pub use crate::simd::Operand;
+pub use crate::tflite::elementwise::{Arithmetic, GateScale, Operation, Ramp};
+pub use crate::tflite::lstm::LstmScales;
+pub use crate::tflite::resize::Positions;
+pub use crate::tflite::{Multiplier, OutputStage};
 
 /// The most operands that a step has.
 pub const MAX_OPERANDS: usize = 8;

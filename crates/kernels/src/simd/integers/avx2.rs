@@ -101,8 +101,12 @@ impl Integers for Avx2 {
         Self(high, self.1)
     }
     #[inline(always)]
-    fn upper_half(self) -> Self {
-        Self(avx2!(self.1, _mm256_srai_epi32::<16>(self.0)), self.1)
+    fn shift_right(self, bits: Self) -> Self {
+        Self(avx2!(self.1, _mm256_srav_epi32(self.0, bits.0)), self.1)
+    }
+    #[inline(always)]
+    fn clamp(self, low: Self, high: Self) -> Self {
+        Self(avx2!(self.1, _mm256_min_epi32(_mm256_max_epi32(self.0, low.0), high.0)), self.1)
     }
     #[inline(always)]
     fn add_products(self, x: &[i8], zero: i8, weights: &[i8]) -> Self {

@@ -50,8 +50,9 @@ pub trait Integers: Copy {
     fn mul(self, other: Self) -> Self;
     /// `self * other / 2^32`, with halves rounded up.
     fn mul_high(self, other: Self) -> Self;
-    /// `self / 2^16`, rounded down.
-    fn upper_half(self) -> Self;
+    /// `self / 2^bits`, rounded down, for 0 to 31 bits.
+    fn shift_right(self, bits: Self) -> Self;
+    fn clamp(self, low: Self, high: Self) -> Self;
 
     /// `self + (x - zero) * weights`
     #[inline(always)]

@@ -98,8 +98,12 @@ impl Integers for Neon {
         Self(high, self.1)
     }
     #[inline(always)]
-    fn upper_half(self) -> Self {
-        Self(neon!(self.1, vshrq_n_s32::<16>(self.0)), self.1)
+    fn shift_right(self, bits: Self) -> Self {
+        Self(neon!(self.1, vshlq_s32(self.0, vnegq_s32(bits.0))), self.1)
+    }
+    #[inline(always)]
+    fn clamp(self, low: Self, high: Self) -> Self {
+        Self(neon!(self.1, vminq_s32(vmaxq_s32(self.0, low.0), high.0)), self.1)
     }
     #[inline(always)]
     fn add_products(self, x: &[i8], zero: i8, weights: &[i8]) -> Self {

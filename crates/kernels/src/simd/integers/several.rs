@@ -69,8 +69,12 @@ impl<const N: usize> Integers for Several<N> {
         self.zip(other, |a, b| ((i64::from(a) * i64::from(b) + (1 << 31)) >> 32) as i32)
     }
     #[inline(always)]
-    fn upper_half(self) -> Self {
-        self.zip(self, |lane, _| lane >> 16)
+    fn shift_right(self, bits: Self) -> Self {
+        self.zip(bits, |lane, bits| lane.wrapping_shr(bits as u32))
+    }
+    #[inline(always)]
+    fn clamp(self, low: Self, high: Self) -> Self {
+        self.zip(low, i32::max).zip(high, i32::min)
     }
 
     #[cfg(arm_dsp)]
