@@ -82,6 +82,8 @@ macro_rules! axes {
 /// | `run(&mut Arena, inputs..)` | the model, from nested arrays to nested arrays in the arena |
 /// | `Arena` | the working memory, with a `const fn new()` |
 /// | `ARENA_BYTES`, `WEIGHT_BYTES` | the sizes of the arena and of the weights |
+/// | `Input`, `Output` | the types of those arrays; with several, `Input0`, `Input1` and so on |
+/// | `INPUT_SCALE`, `INPUT_ZERO_POINT` | for each quantized input and output of an imported model; with several, `OUTPUT_0_SCALE` and so on |
 /// | `State`, `STATE_BYTES` | if the model has state: that of one stream, which `run` takes after the arena |
 ///
 /// If the model looks up or unpools by indices that depend on its input, `run` returns a `Result` with an [`IndexError`].

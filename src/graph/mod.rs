@@ -1,6 +1,6 @@
 //! A model as a graph of ops on whole tensors, which knows no CPU.
 //!
-//! Tracing and plan files make one, passes turn it into another, and [`plan`](crate::plan) lowers it to steps.
+//! Tracing, importing and plan files make one, passes turn it into another, and [`plan`](crate::plan) lowers it to steps.
 
 pub mod file;
 pub mod ir;

@@ -8,11 +8,10 @@ use super::fault::{invalid, refusal};
 use super::{StateDict, archive, build_inputs, npz, safetensors, torch_files};
 use crate::{Error, Result};
 
-/// What a file that starts with these bytes is instead, and what to do about it.
-fn other_format(start: &[u8]) -> &'static str {
-    match start {
+/// What a file that starts with these bytes is, if a download left it in place of the real one, and what to do about it.
+pub fn failed_download(start: &[u8]) -> Option<&'static str> {
+    Some(match start {
         [] => "it is empty; download or copy it again",
-        [0x80, 2..=5, ..] => "it is a Python pickle, but not one that `torch.save` wrote",
         _ if start.starts_with(b"version h") => {
             "it is a Git LFS pointer; `git lfs pull` fetches the real file"
         }
@@ -28,7 +27,15 @@ fn other_format(start: &[u8]) -> &'static str {
             "it is JSON or text, perhaps a server's error; download the file again"
         }
         _ if start.len() < 9 => "it is truncated within its first bytes; download or copy it again",
-        _ => "it starts neither as safetensors nor as PyTorch's files do",
+        _ => return None,
+    })
+}
+
+fn other_format(start: &[u8]) -> &'static str {
+    match start {
+        [0x80, 2..=5, ..] => "it is a Python pickle, but not one that `torch.save` wrote",
+        _ => failed_download(start)
+            .unwrap_or("it starts neither as safetensors nor as PyTorch's files do"),
     }
 }
 

@@ -7,7 +7,7 @@ pub(crate) mod atomic;
 pub(crate) mod build_inputs;
 pub(crate) mod bytes;
 mod fault;
-mod formats;
+pub(crate) mod formats;
 mod idx;
 mod keys;
 mod npy;

@@ -52,7 +52,15 @@ impl StateDict {
     /// If it cannot be written, a tensor is `bf16` or unreadable, or a key has a NUL or a backslash in it.
     #[doc(alias = "savez")]
     pub fn save_npz(&self, path: impl AsRef<Path>) -> Result<()> {
-        write(path.as_ref(), self, CompressionMethod::Stored)
+        write(path.as_ref(), self, &[], CompressionMethod::Stored)
+    }
+
+    /// [`save_npz`](Self::save_npz) with the arrays under `keys` first, in that order. Any others follow by name.
+    ///
+    /// # Errors
+    /// As for [`save_npz`](Self::save_npz).
+    pub fn save_npz_in_order(&self, path: impl AsRef<Path>, keys: &[&str]) -> Result<()> {
+        write(path.as_ref(), self, keys, CompressionMethod::Stored)
     }
 
     /// [`save_npz`](Self::save_npz), compressed.
@@ -61,7 +69,7 @@ impl StateDict {
     /// As for [`save_npz`](Self::save_npz).
     #[doc(alias = "savez_compressed")]
     pub fn save_npz_compressed(&self, path: impl AsRef<Path>) -> Result<()> {
-        write(path.as_ref(), self, CompressionMethod::Deflated)
+        write(path.as_ref(), self, &[], CompressionMethod::Deflated)
     }
 }
 
@@ -89,7 +97,7 @@ pub(super) fn read(path: &Path, mut archive: Archive) -> Result<StateDict> {
 }
 
 /// The archive has no data descriptors, and 64-bit sizes only where it must: simple readers such as cnpy know neither.
-fn write(path: &Path, state: &StateDict, method: CompressionMethod) -> Result<()> {
+fn write(path: &Path, state: &StateDict, first: &[&str], method: CompressionMethod) -> Result<()> {
     /// Under 4 GiB by more than a header and deflate can add.
     const LARGE: u64 = 4_000_000_000;
     state.check_whole(path)?;
@@ -105,7 +113,10 @@ fn write(path: &Path, state: &StateDict, method: CompressionMethod) -> Result<()
                 .set_comment(serde_json::to_string(&notes)?)
                 .or_else(|_| invalid("the metadata is over 64 kB"))?;
         }
-        for (key, array) in &state.arrays {
+        let (places, mut arrays) =
+            (BTreeMap::from_iter(first.iter().copied().zip(0..)), Vec::from_iter(&state.arrays));
+        arrays.sort_by_key(|(key, _)| places.get(key.as_str()).unwrap_or(&usize::MAX));
+        for (key, array) in arrays {
             // Python would read another name than this.
             if key.contains(['\0', '\\']) {
                 return invalid(format!("the key {key:?} cannot be a name in an archive"));

@@ -9,7 +9,7 @@ use crate::runtime::{PlanElement, bytes_of, values_of};
 use crate::{DType, DynTensor, Element, Error, Result, Shape, Tensor};
 
 /// The name and type of one of a plan's inputs, outputs or states. It prints as `image: f32[1, 3, 224, 224]`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct TensorInfo<'a> {
     /// Its name.
@@ -18,6 +18,9 @@ pub struct TensorInfo<'a> {
     pub dtype: DType,
     /// The size of each axis.
     pub sizes: &'a [usize],
+    /// For a quantized input or output of an imported model, `(scale, zero_point)`: an integer stands for
+    /// `(integer - zero_point) * scale`.
+    pub quantization: Option<(f32, i32)>,
 }
 
 impl Display for TensorInfo<'_> {

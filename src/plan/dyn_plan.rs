@@ -143,7 +143,10 @@ impl DynPlan {
     }
 
     fn infos<'a>(&'a self, ports: &'a [Port]) -> impl ExactSizeIterator<Item = TensorInfo<'a>> {
-        ports.iter().map(|port| self.info(&port.name, port.value))
+        ports.iter().map(|port| TensorInfo {
+            quantization: port.quantization,
+            ..self.info(&port.name, port.value)
+        })
     }
 
     fn state_info(&self, index: usize) -> TensorInfo<'_> {
@@ -156,7 +159,7 @@ impl DynPlan {
 
     fn info<'a>(&'a self, name: &'a str, value: usize) -> TensorInfo<'a> {
         let ty = &self.graph.skeleton.values[value].ty;
-        TensorInfo { name, dtype: ty.dtype, sizes: &ty.sizes }
+        TensorInfo { name, dtype: ty.dtype, sizes: &ty.sizes, quantization: None }
     }
 
     /// The name and type of each input.
@@ -314,12 +317,7 @@ impl DynPlan {
             Target::Portable,
             Budget::UNLIMITED,
         )?;
-        emit::to_folder(
-            &program,
-            &self.states().map(|own| own.name).collect::<Vec<_>>(),
-            folder.as_ref(),
-            name,
-        )
+        emit::to_folder(&program, &self.graph.skeleton, folder.as_ref(), name)
     }
 }
 

@@ -96,7 +96,7 @@ fn load_mended(header: &[u8], mut text: String, data: &[u8], seed: usize) -> Opt
 #[test]
 fn a_changed_graph_is_refused_or_runs() {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/written");
-    let mut files: Vec<_> = ["every_op_1", "int8_1"]
+    let mut files: Vec<_> = ["every_op_1", "int8_1", "tflite_1"]
         .map(|name| std::fs::read(format!("{folder}/{name}.plan")).unwrap())
         .into();
     for seed in 0..12 {
@@ -114,7 +114,7 @@ fn a_changed_graph_is_refused_or_runs() {
     for seed in 0..count {
         let mut rng = StdRng::seed_from_u64(seed as u64);
         let (header, text, data) = parts(if seed % 4 == 0 {
-            &files[seed / 4 % 2]
+            &files[seed / 4 % 3]
         } else {
             files.choose(&mut rng).unwrap()
         });

@@ -9,6 +9,8 @@ mod dyn_plan;
 mod emit;
 #[cfg(test)]
 mod file_tests;
+#[doc(hidden)]
+pub mod import;
 mod interface;
 mod lower;
 mod memory;
@@ -29,5 +31,5 @@ pub use interface::{Feed, Tensors, View};
 pub use quantize::{
     Accuracy, OutputAccuracy, Progress, QuantizeOptions, StepAccuracy, TensorAccuracy, in_f32,
 };
-pub use summary::{PlanSummary, Raised, StepSummary};
+pub use summary::{BufferSummary, PlanSummary, Raised, StepSummary};
 pub use typed::Plan;

@@ -1,11 +1,14 @@
 //! What a plan does, and what that costs.
 
+use std::collections::HashMap;
 use std::fmt::{self, Display};
+use std::ops::Range;
 use std::time::Duration;
 
 use super::memory::live_bytes;
 use super::program::{Program, Step};
 use crate::DType;
+use crate::runtime::call::Slot;
 use crate::table::table;
 use crate::tensor::ranking;
 
@@ -17,6 +20,10 @@ pub struct PlanSummary {
     pub steps: Vec<StepSummary>,
     /// The size of the arena, which holds every tensor but the inputs, the state and the weights.
     pub arena_bytes: usize,
+    /// What lies in the arena, and when.
+    pub buffers: Vec<BufferSummary>,
+    /// For each output, the step that finishes it, unless it is empty.
+    pub output_steps: Vec<Option<usize>>,
     /// The most bytes that tensors take at once: no arena could be smaller.
     pub live_bytes: usize,
     /// The size of the [state](crate::nn::State), which lies apart from the arena.
@@ -29,6 +36,16 @@ pub struct PlanSummary {
     pub raised: Vec<Raised>,
     /// The calibration samples that were so much larger than the rest that they saturate, counted through the batches.
     pub outliers: Vec<usize>,
+}
+
+/// A part of the arena that holds a tensor, or several that are computed in each other's place.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BufferSummary {
+    /// Where it lies in the arena.
+    pub bytes: Range<usize>,
+    /// From the first step that writes it to the last that reads it. The outputs are read by one after the last.
+    pub steps: Range<usize>,
 }
 
 /// A tensor, or a step's weights, for which int8 was too coarse.
@@ -53,6 +70,10 @@ pub struct StepSummary {
     pub name: String,
     /// The shape of each tensor that it reads, apart from a layer's weights.
     pub inputs: Vec<Vec<usize>>,
+    /// The earlier steps whose results it reads or adds to, by their numbers.
+    pub producers: Vec<usize>,
+    /// The plan's inputs that it reads, by their numbers.
+    pub plan_inputs: Vec<usize>,
     /// The shape of its output.
     pub output: Vec<usize>,
     /// The element type of its output.
@@ -72,6 +93,8 @@ impl StepSummary {
         Self {
             name: step.parts().map(|part| part.about.name.as_str()).collect::<Vec<_>>().join(" + "),
             inputs: step.about.inputs.iter().map(|sizes| sizes.to_vec()).collect(),
+            producers: Vec::new(),
+            plan_inputs: Vec::new(),
             output: step.ty.sizes.to_vec(),
             dtype: step.ty.dtype,
             has_int8_weights: step.about.has_int8_weights,
@@ -88,8 +111,35 @@ impl StepSummary {
 
 impl PlanSummary {
     pub(super) fn of(program: &Program) -> Self {
+        let (mut steps, mut writers) = (Vec::new(), HashMap::new());
+        for (index, step) in program.steps.iter().enumerate() {
+            let mut own = StepSummary::of(step);
+            for slot in
+                step.parts().flat_map(|part| &part.arguments).map(|own| own.slot).chain([step.out])
+            {
+                match slot {
+                    Slot::Input(input) if !own.plan_inputs.contains(&input) => {
+                        own.plan_inputs.push(input)
+                    }
+                    _ => own
+                        .producers
+                        .extend(writers.get(&slot).filter(|step| !own.producers.contains(step))),
+                }
+            }
+            writers.insert(step.out, index);
+            steps.push(own);
+        }
+        let buffer = |(index, steps): (usize, Option<_>)| {
+            Some(BufferSummary { bytes: program.range(Slot::Buffer(index)), steps: steps? })
+        };
         Self {
-            steps: program.steps.iter().map(StepSummary::of).collect(),
+            steps,
+            buffers: program.lifetimes().into_iter().enumerate().filter_map(buffer).collect(),
+            output_steps: program
+                .outputs
+                .iter()
+                .map(|own| writers.get(&Slot::Buffer(own.buffer)).copied())
+                .collect(),
             arena_bytes: program.arena_bytes,
             live_bytes: live_bytes(program),
             state_bytes: program.state_bytes(),

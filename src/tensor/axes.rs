@@ -7,11 +7,13 @@ use crate::{Error, Result};
 
 /// Sizes, strides or axis numbers.
 #[derive(Clone, Copy, Default)]
+#[doc(hidden)]
 pub struct Axes {
     items: [usize; MAX_RANK],
     len: u8,
 }
 
+#[doc(hidden)]
 impl Axes {
     pub fn new(op: &'static str, items: &[usize]) -> Result<Self> {
         if items.len() > MAX_RANK {

@@ -31,7 +31,8 @@ pub(crate) mod trace;
 mod typed;
 
 pub(crate) use array::Array;
-pub(crate) use axes::{Axes, resolve_axis};
+pub use axes::Axes;
+pub(crate) use axes::resolve_axis;
 pub use dyn_tensor::DynTensor;
 pub use element::{DType, Element, Float, Inexact, Number, Ordered};
 pub(crate) use element::{Scalar, Stored, with_element, with_float, with_ordered};

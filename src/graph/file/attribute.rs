@@ -5,7 +5,8 @@ use crate::graph::ir::{CustomFunction, Requirement};
 use crate::kernels::elementwise::functions::{binary_functions, unary_functions};
 use crate::ops::resize::resample::Kind;
 use crate::runtime::{
-    Binary, Cell, Comparison, Divisor, Filter, GridPadding, Metric, Reduction, Running, Surround,
+    Arithmetic, Binary, Cell, Comparison, Divisor, Filter, GateScale, GridPadding, LstmScales,
+    Metric, Multiplier, Operation, OutputStage, Positions, Ramp, Reduction, Running, Surround,
     Unary,
 };
 use crate::shape::{MAX_RANK, WindowSizes};
@@ -51,7 +52,10 @@ impl<'a> Cursor<'a> {
 
     /// `name=value`
     pub fn field<T: Attribute>(&mut self, name: &str) -> Parsed<T> {
-        self.expect(name).and_then(|()| self.expect("=")).and_then(|()| T::parse(self))
+        match T::OMITTED {
+            Some(omitted) if !Self(self.0).take(name) => Ok(omitted),
+            _ => self.expect(name).and_then(|()| self.expect("=")).and_then(|()| T::parse(self)),
+        }
     }
 
     /// Items with commas between them, up to `close`.
@@ -72,8 +76,37 @@ impl<'a> Cursor<'a> {
 }
 
 pub trait Attribute: Sized {
+    /// What it is if a line leaves it out, where that is allowed.
+    const OMITTED: Option<Self> = None;
+
     fn text(&self) -> String;
     fn parse(cursor: &mut Cursor<'_>) -> Parsed<Self>;
+
+    /// ` name=value`
+    fn field(&self, name: &str) -> String {
+        format!(" {name}={}", self.text())
+    }
+}
+
+/// An attribute that a line has only if it is set.
+#[derive(Clone, Copy, Debug)]
+#[doc(hidden)]
+pub struct Omissible<T>(pub Option<T>);
+
+impl<T: Attribute> Attribute for Omissible<T> {
+    const OMITTED: Option<Self> = Some(Self(None));
+
+    fn text(&self) -> String {
+        self.0.text()
+    }
+
+    fn parse(cursor: &mut Cursor<'_>) -> Parsed<Self> {
+        T::parse(cursor).map(|own| Self(Some(own)))
+    }
+
+    fn field(&self, name: &str) -> String {
+        self.0.as_ref().map(|own| own.field(name)).unwrap_or_default()
+    }
 }
 
 macro_rules! numbers {
@@ -89,7 +122,37 @@ macro_rules! numbers {
         }
     )*};
 }
-numbers!(usize, isize, i8, bool, f32, f64);
+numbers!(usize, isize, i8, u8, i16, i32, bool, f32, f64);
+
+/// `{name=value ..}`, with every field.
+macro_rules! structs {
+    ($($type:ident { $($field:ident)* } $(if $holds:expr)?;)*) => {$(
+        impl Attribute for $type {
+            fn text(&self) -> String {
+                format!("{{{}}}", [$(self.$field.field(stringify!($field))),*].concat().trim_start())
+            }
+
+            fn parse(cursor: &mut Cursor<'_>) -> Parsed<Self> {
+                cursor.expect("{")?;
+                $(let $field = cursor.field(stringify!($field))?;)*
+                $(if !$holds {
+                    return Err("a shift is over 31".to_owned());
+                })?
+                cursor.expect("}").map(|()| Self { $($field),* })
+            }
+        }
+    )*};
+}
+
+structs! {
+    Multiplier { mantissa left right } if u8::max(left, right) < 32;
+    GateScale { factor shift } if (..32).contains(&shift);
+    OutputStage { zero_point low high };
+    Ramp { zero_point negative positive output };
+    Arithmetic { operation zero_points first second result output };
+    Positions { first step count };
+    LstmScales { zero_point input recurrent forget update cell_limits cell hidden output };
+}
 
 macro_rules! words {
     ($($type:ident { $($variant:ident $word:expr),* $(,)? })*) => {$(
@@ -113,7 +176,14 @@ words! {
         ComplexF32 "Complex<f32>", ComplexF64 "Complex<f64>",
     }
     Comparison { Eq "eq", Ne "ne", Lt "lt", Le "le", Gt "gt", Ge "ge" }
-    Requirement { BceInput "bce_input", BceTarget "bce_target", Variance "variance", PoolSamples "pool_samples" }
+    Requirement {
+        BceInput "bce_input", BceTarget "bce_target", Variance "variance", PoolSamples "pool_samples",
+        Divisor "divisor", Radicand "radicand",
+    }
+    Operation {
+        Add "add", Sub "sub", SquaredDifference "squared_difference", Mul "mul", Div "div", Prelu "prelu", Maximum "maximum",
+        Minimum "minimum", Quotient "quotient", FloorDiv "floor_div", FloorMod "floor_mod",
+    }
     Surround { Fill "constant", Reflect "reflect", Replicate "replicate", Circular "circular" }
     Reduction { Sum "sum", Product "prod", Max "max", Min "min" }
     Running { Sum "sum", Product "prod", Linear "linear" }
@@ -169,13 +239,13 @@ impl<T: Attribute> Attribute for Vec<T> {
     }
 }
 
-impl<T: Attribute> Attribute for [T; 2] {
+impl<T: Attribute, const N: usize> Attribute for [T; N] {
     fn text(&self) -> String {
         list(self)
     }
 
     fn parse(cursor: &mut Cursor<'_>) -> Parsed<Self> {
-        Vec::parse(cursor)?.try_into().map_err(|_| "expected a list of two".to_owned())
+        Vec::parse(cursor)?.try_into().map_err(|_| format!("expected a list of {N}"))
     }
 }
 

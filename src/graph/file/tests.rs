@@ -2,6 +2,7 @@
 
 use super::attribute::{Attribute, Cursor};
 use super::text::parse;
+use crate::graph::ir::TfliteOp;
 use crate::graph::{Graph, Op};
 use crate::runtime::Binary;
 use crate::tensor::Array;
@@ -67,6 +68,14 @@ fn each_op_is_in_a_committed_file_and_in_the_manual() {
         );
         assert!(
             include_str!("../../../docs/plan-files.md").contains(&format!("`{name}`")),
+            "{name}"
+        );
+    }
+    for &name in TfliteOp::NAMES {
+        let is_it = |op: &Op| matches!(op, Op::Tflite { op } if op.name() == name);
+        assert!(graphs.iter().flat_map(|graph| &graph.nodes).any(|node| is_it(&node.op)), "{name}");
+        assert!(
+            include_str!("../../../docs/plan-files.md").contains(&format!("`op={name}`")),
             "{name}"
         );
     }

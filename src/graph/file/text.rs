@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 
 use super::attribute::{Attribute, Cursor, Parsed};
 use crate::DType;
-use crate::graph::{Builder, Graph, Op, Origin, Quantization, Source, TensorType, ValueId};
+use crate::graph::{Builder, Graph, Op, Origin, Port, Quantization, Source, TensorType, ValueId};
 use crate::runtime::QuantParams;
 use crate::tensor::{Array, Axes, Layout};
 
@@ -33,7 +33,13 @@ impl Display for Graph {
             let declared = self.declaration(id);
             match value.source {
                 Source::Input(index) => {
-                    writeln!(f, "{declared} = input {}", self.inputs[index].name.text())?
+                    let port = &self.inputs[index];
+                    writeln!(
+                        f,
+                        "{declared} = input {}{}",
+                        port.name.text(),
+                        quantization_text(port)
+                    )?
                 }
                 Source::State(index) => {
                     let state = &self.states[index];
@@ -74,10 +80,24 @@ impl Display for Graph {
         for state in &self.states {
             writeln!(f, "next %{} = %{}", state.value, state.next)?;
         }
-        self.outputs
-            .iter()
-            .try_for_each(|port| writeln!(f, "output {} = %{}", port.name.text(), port.value))
+        self.outputs.iter().try_for_each(|port| {
+            writeln!(f, "output {} = %{}{}", port.name.text(), port.value, quantization_text(port))
+        })
     }
+}
+
+fn quantization_text(port: &Port) -> String {
+    port.quantization
+        .map(|(scale, zero_point)| scale.field("scale") + &zero_point.field("zero_point"))
+        .unwrap_or_default()
+}
+
+/// Reads what may follow the last of `ports`.
+fn port_quantization(cursor: &mut Cursor<'_>, ports: &mut [Port]) -> Parsed<()> {
+    if let Some(port) = ports.last_mut().filter(|_| cursor.take("scale=")) {
+        port.quantization = Some((f32::parse(cursor)?, cursor.field("zero_point")?));
+    }
+    Ok(())
 }
 
 /// Gives the next piece of data, of this element type and length.
@@ -134,6 +154,7 @@ impl Parser<'_> {
             let name = String::parse(cursor)?;
             let value = cursor.expect("=").and_then(|()| self.value(cursor))?;
             self.builder.output(name, value);
+            port_quantization(cursor, &mut self.builder.graph.outputs)?;
         } else if cursor.take("next") {
             let Source::State(state) = self.builder.graph.values[self.value(cursor)?].source else {
                 return Err("only a state has a next value".to_owned());
@@ -167,7 +188,10 @@ impl Parser<'_> {
         })?;
         let Some(&(ty, quant)) = declared.first() else { return cursor.fault("a value") };
         match cursor.word() {
-            "input" => drop(self.builder.input(String::parse(cursor)?, ty, quant)),
+            "input" => {
+                self.builder.input(String::parse(cursor)?, ty, quant);
+                port_quantization(cursor, &mut self.builder.graph.inputs)?;
+            }
             "state" => {
                 let name = String::parse(cursor)?;
                 let initial = cursor.expect("initial=").and_then(|()| self.value(cursor))?;

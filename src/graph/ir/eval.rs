@@ -24,7 +24,7 @@ use crate::{Error, Result};
 
 impl Op {
     /// Its outputs, for `operands` that [`infer`](Self::infer) accepts.
-    pub fn eval(&self, operands: &[Array]) -> Result<Few<Array>> {
+    pub(crate) fn eval(&self, operands: &[Array]) -> Result<Few<Array>> {
         let run = |function: &dyn Function| {
             function.forward(Call { inputs: operands.into(), extra: None })
         };
@@ -41,7 +41,9 @@ impl Op {
             Self::ComplexPart { imaginary } => run(&ComplexPart { imaginary })?,
             Self::Complex {} => run(&FromParts)?,
             Self::Check { requirement } => x.clone().requiring(x, requirement)?.array,
-            Self::Quantize { .. } | Self::Dequantize {} => unreachable!("these always have steps"),
+            Self::Quantize { .. } | Self::Dequantize {} | Self::Tflite { .. } => {
+                unreachable!("these always have steps")
+            }
 
             Self::Reshape { .. }
             | Self::Permute { .. }
@@ -92,8 +94,9 @@ impl Op {
                 run(&LayerNormOp { name: self.name(), centred, eps })?
             }
             Self::Attention { scale, causal } => run(&ScaledDotProduct { scale, causal })?,
-            Self::Rnn { cell } => {
-                run(&Rnn(RnnLayer { cell, steps: sizes[1], hidden: sizes[2] / cell.gates() }))?
+            Self::Rnn { cell, cell_clip } => {
+                let (steps, hidden) = (sizes[1], sizes[2] / cell.gates());
+                run(&Rnn(RnnLayer { cell, steps, hidden, cell_clip: cell_clip.0.unwrap_or(0.0) }))?
             }
             Self::Custom { function: ref custom } => {
                 let output = run(&*custom.function)?;

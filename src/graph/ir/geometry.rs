@@ -2,7 +2,7 @@
 //!
 //! The checks are those of the eager ops, which read only sizes.
 
-use super::{Op, TensorType};
+use super::{Op, TensorType, TfliteOp};
 use crate::ops::conv::Conv;
 use crate::ops::conv::windows::{MAX_POSITIONS, Role};
 use crate::ops::layout::pad::Pad;
@@ -59,16 +59,19 @@ pub fn windows_of(geometry: &Geometry, rank: usize, role: Role) -> Vec<WindowSiz
 
 impl Op {
     /// The windows of a pool or an unfold over `x`.
-    pub fn window_geometry(&self, x: Axes, windows: &[WindowSizes]) -> Result<Geometry> {
+    pub(crate) fn window_geometry(&self, x: Axes, windows: &[WindowSizes]) -> Result<Geometry> {
         let is_unfold = matches!(self, Self::Unfold { .. } | Self::Fold { .. });
         let role = if is_unfold { Role::Conv } else { Role::Pool };
         images(self, x, windows.len())?.geometry(self.name(), role, windows)
     }
 
     /// A convolution or, for a transposed one, its reverse.
-    pub fn conv(&self, operands: &[TensorType]) -> Result<Conv> {
+    pub(crate) fn conv(&self, operands: &[TensorType]) -> Result<Conv> {
         let (role, windows, groups) = match self {
-            Self::Conv { windows, groups } => (Role::Conv, windows, *groups),
+            Self::Conv { windows, groups }
+            | Self::Tflite { op: TfliteOp::Conv { windows, groups, .. } } => {
+                (Role::Conv, windows, *groups)
+            }
             Self::ConvTranspose { windows, groups } => (Role::Transposed, windows, *groups),
             _ => unreachable!("only a convolution is asked"),
         };
@@ -79,7 +82,7 @@ impl Op {
     }
 
     /// Those of a pool or an unpool from `x` to the spatial `sizes`.
-    pub fn regions(&self, x: Axes, sizes: Axes) -> Result<Regions> {
+    pub(crate) fn regions(&self, x: Axes, sizes: Axes) -> Result<Regions> {
         let x = images(self, x, sizes.len())?;
         match self {
             Self::FractionalMaxPool { kernel, .. } => {
@@ -89,14 +92,14 @@ impl Op {
         }
     }
 
-    pub fn sampler(&self, x: Axes, grid: Axes) -> Result<Sampler> {
+    pub(crate) fn sampler(&self, x: Axes, grid: Axes) -> Result<Sampler> {
         let &Self::GridSample { filter, padding, align_corners } = self else {
             unreachable!("only a grid sample is asked")
         };
         phantom(x)?.sampler(&phantom(grid)?, Sampling { filter, padding, align_corners })
     }
 
-    pub fn resample(&self, x: Axes) -> Result<Resample> {
+    pub(crate) fn resample(&self, x: Axes) -> Result<Resample> {
         let &Self::Resample {
             axis,
             filter,
@@ -122,7 +125,7 @@ impl Op {
         }
     }
 
-    pub fn shuffle(&self, x: Axes) -> Result<Shuffle> {
+    pub(crate) fn shuffle(&self, x: Axes) -> Result<Shuffle> {
         let own = phantom(x)?;
         match (self, x.len()) {
             (&Self::PixelShuffle { factor }, 4) => own.pixel_shuffle_op(factor),

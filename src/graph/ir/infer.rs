@@ -8,10 +8,10 @@ use crate::tensor::{Axes, Few, Layout};
 use crate::{Divisor, Error, Result};
 
 /// The operands of an op, for checks that name it.
-struct Operands<'a>(&'a Op, &'a [TensorType]);
+pub(super) struct Operands<'a>(pub &'a Op, pub &'a [TensorType]);
 
 impl Operands<'_> {
-    fn need(&self, holds: bool, reason: &str) -> Result<()> {
+    pub fn need(&self, holds: bool, reason: &str) -> Result<()> {
         if holds {
             return Ok(());
         }
@@ -24,11 +24,11 @@ impl Operands<'_> {
         Ok(self.1[0].sizes[axis])
     }
 
-    fn types(&self, holds: bool) -> Result<()> {
+    pub fn types(&self, holds: bool) -> Result<()> {
         self.need(holds, "it does not take these element types")
     }
 
-    fn shapes(&self, holds: bool) -> Result<()> {
+    pub fn shapes(&self, holds: bool) -> Result<()> {
         self.need(holds, "the shapes do not fit each other")
     }
 
@@ -42,7 +42,7 @@ impl Operands<'_> {
         self.types(matches!(self.1[0].dtype, F32 | F64 | I64))
     }
 
-    fn alike(&self) -> Result<()> {
+    pub fn alike(&self) -> Result<()> {
         self.need(self.1.iter().all(|own| *own == self.1[0]), "the operands must have one type")
     }
 
@@ -104,12 +104,13 @@ impl Op {
             Attention { .. } => 3..=4,
             Rnn { .. } => 4..=4,
             BatchNorm { .. } => 5..=5,
+            Tflite { op } => op.arity()..=op.arity(),
             Concat { .. } | Custom { .. } => 1..=usize::MAX,
         }
     }
 
     /// The types of its outputs, or why it cannot take these `operands`.
-    pub fn infer(&self, operands: &[TensorType]) -> Result<Few<TensorType>> {
+    pub(crate) fn infer(&self, operands: &[TensorType]) -> Result<Few<TensorType>> {
         let check = Operands(self, operands);
         check
             .need(self.arity().contains(&operands.len()), "it has the wrong number of operands")?;
@@ -358,8 +359,12 @@ impl Op {
                 )?;
                 x.sizes.ending_in(&[width])
             }
-            Self::Rnn { cell } => {
+            Self::Rnn { cell, cell_clip } => {
                 check.floats()?;
+                check.need(
+                    cell_clip.0.is_none_or(|clip| clip > 0.0 && cell.states() == 2),
+                    "only an LSTM has a clip, which is positive",
+                )?;
                 check.shapes(rank == 3 && x.sizes[1] > 0 && x.sizes[2] >= cell.gates())?;
                 let (hidden, gates) = (x.sizes[2] / cell.gates(), cell.gates());
                 let expected = [
@@ -373,6 +378,7 @@ impl Op {
                 )?;
                 x.sizes.with(2, cell.states() * hidden)
             }
+            Self::Tflite { ref op } => return op.output(check),
             Self::Custom { ref function } => return Ok(function.output),
         };
         Ok(x.with_sizes(sizes))

@@ -6,11 +6,13 @@ pub mod geometry;
 mod infer;
 mod op;
 mod origin;
+mod tflite;
 mod verify;
 
 pub use builder::Builder;
 pub use op::{CustomFunction, Op, Requirement};
 pub use origin::Origin;
+pub use tflite::TfliteOp;
 
 use crate::DType;
 use crate::runtime::QuantParams;
@@ -119,6 +121,8 @@ impl Node {
 pub struct Port {
     pub name: String,
     pub value: ValueId,
+    /// The scale and the zero point that an imported model gives its integers. They are only for its users to read.
+    pub quantization: Option<(f32, i32)>,
 }
 
 /// A tensor that outlives a run.

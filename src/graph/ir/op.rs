@@ -1,11 +1,10 @@
 //! The ops of a graph.
 
-use std::fmt::Write as _;
 use std::sync::Arc;
 
-use super::TensorType;
+use super::{TensorType, TfliteOp};
 use crate::DType;
-use crate::graph::file::attribute::{Attribute, Cursor, Parsed};
+use crate::graph::file::attribute::{Attribute, Cursor, Omissible, Parsed};
 use crate::ops::layout::view::View;
 use crate::ops::resize::resample::Kind;
 use crate::runtime::{
@@ -17,36 +16,36 @@ use crate::tensor::{Axes, Function};
 
 /// Declares each op with its name and attributes, which are also how plan files spell it.
 macro_rules! ops {
-    ($($(#[$doc:meta])* $op:ident $name:literal { $($field:ident: $type:ty),* })*) => {
-        /// An op with its attributes. Weights are operands like any other, and operands of an elementwise op have
-        /// one shape. Images are `[batch, channels, ..]` with one to three more axes.
+    ($(#[$about:meta])* enum $enum:ident; $($(#[$doc:meta])* $op:ident $name:literal { $($field:ident: $type:ty),* })*) => {
+        $(#[$about])*
+        #[doc(hidden)]
         #[derive(Clone, Debug)]
-        pub enum Op {
+        pub enum $enum {
             $($(#[$doc])* $op { $($field: $type),* },)*
         }
 
-        impl Op {
+        impl $enum {
             #[cfg(test)]
-            pub const NAMES: &[&str] = &[$($name),*];
+            pub(crate) const NAMES: &[&str] = &[$($name),*];
 
-            pub fn name(&self) -> &'static str {
+            pub(crate) fn name(&self) -> &'static str {
                 match self {
                     $(Self::$op { .. } => $name,)*
                 }
             }
 
             /// Its attributes as text, each after a space.
-            pub fn attributes(&self) -> String {
+            pub(crate) fn attributes(&self) -> String {
                 let mut text = String::new();
                 match self {$(
                     Self::$op { $($field),* } => {$(
-                        write!(text, " {}={}", stringify!($field), $field.text()).expect("a string takes any text");
+                        text += &$field.field(stringify!($field));
                     )*}
                 )*}
                 text
             }
 
-            pub fn parse(name: &str, attributes: &mut Cursor<'_>) -> Parsed<Self> {
+            pub(crate) fn parse(name: &str, attributes: &mut Cursor<'_>) -> Parsed<Self> {
                 match name {
                     $($name => Ok(Self::$op { $($field: attributes.field(stringify!($field))?),* }),)*
                     _ => Err(format!("there is no op {name:?}")),
@@ -56,7 +55,13 @@ macro_rules! ops {
     };
 }
 
+pub(super) use ops;
+
 ops! {
+    /// An op with its attributes. Weights are operands like any other, and operands of an elementwise op have
+    /// one shape. Images are `[batch, channels, ..]` with one to three more axes.
+    enum Op;
+
     Unary "unary" { function: Unary }
     Binary "binary" { function: Binary }
     Compare "compare" { comparison: Comparison }
@@ -132,7 +137,10 @@ ops! {
     Attention "attention" { scale: f64, causal: bool }
     /// The input's share of each gate, `[batch, steps, gates × hidden]`; PyTorch's `weight_hh`; the bias inside a GRU's
     /// last gate; and the states before the first step. It gives the states after each step.
-    Rnn "rnn" { cell: Cell }
+    Rnn "rnn" { cell: Cell, cell_clip: Omissible<f32> }
+
+    /// Integer arithmetic that rounds as TFLite Micro does.
+    Tflite "tflite" { op: TfliteOp }
 
     /// An op that only its own code can compute.
     Custom "custom" { function: CustomFunction }
@@ -140,7 +148,7 @@ ops! {
 
 impl Op {
     /// The view that it is, if it is one.
-    pub fn as_view(&self) -> Option<View> {
+    pub(crate) fn as_view(&self) -> Option<View> {
         Some(match *self {
             Self::Reshape { sizes } => View::Reshape(sizes),
             Self::Permute { order } => View::Permute(order),
@@ -152,13 +160,13 @@ impl Op {
     }
 
     /// Whether each element of its output is one of its only operand's, whatever their values.
-    pub fn only_moves(&self) -> bool {
+    pub(crate) fn only_moves(&self) -> bool {
         use Op::{ChannelShuffle, PixelShuffle, PixelUnshuffle};
         self.as_view().is_some()
             || matches!(self, PixelShuffle { .. } | PixelUnshuffle { .. } | ChannelShuffle { .. })
     }
 
-    pub fn is_elementwise(&self) -> bool {
+    pub(crate) fn is_elementwise(&self) -> bool {
         use Op::{Binary, Compare, Select, Unary};
         matches!(self, Unary { .. } | Binary { .. } | Compare { .. } | Select {})
     }
@@ -167,27 +175,32 @@ impl Op {
 /// An eager op, and the type that it gave when it was traced.
 #[derive(Clone, Debug)]
 pub struct CustomFunction {
-    pub function: Arc<dyn Function>,
-    pub output: TensorType,
+    pub(crate) function: Arc<dyn Function>,
+    pub(crate) output: TensorType,
 }
 
 /// What an op demands of its values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub enum Requirement {
     BceInput,
     BceTarget,
     Variance,
     PoolSamples,
+    Divisor,
+    Radicand,
 }
 
 impl Requirement {
     /// The op, and what it says if this is not met.
-    pub fn message(self) -> (&'static str, &'static str) {
+    pub(crate) fn message(self) -> (&'static str, &'static str) {
         match self {
             Self::BceInput => ("bce", "each input must be from 0 to 1"),
             Self::BceTarget => ("bce", "each target must be from 0 to 1"),
             Self::Variance => ("gaussian_nll", "a variance is negative"),
             Self::PoolSamples => ("fractional_max_pool", "the random samples must be from 0 to 1"),
+            Self::Divisor => ("div", "an integer divisor is 0"),
+            Self::Radicand => ("rsqrt", "a quantized input is negative"),
         }
     }
 }

@@ -107,6 +107,21 @@ impl Graph {
                 )
             })?;
         }
+        for port in self.inputs.iter().chain(&self.outputs) {
+            let fits = |(scale, zero_point): (f32, i32)| {
+                scale > 0.0
+                    && scale.is_finite()
+                    && match self.ty(port.value).dtype {
+                        DType::I8 => i8::try_from(zero_point).is_ok(),
+                        DType::U8 => u8::try_from(zero_point).is_ok(),
+                        DType::I16 => i16::try_from(zero_point).is_ok(),
+                        other => other == DType::I32,
+                    }
+            };
+            need(port.quantization.is_none_or(fits), || {
+                format!("{:?} has an impossible quantization", port.name)
+            })?;
+        }
         for state in &self.states {
             let own = &self.values[state.value];
             let is_alike = |other: ValueId| {

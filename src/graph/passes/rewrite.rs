@@ -1,7 +1,7 @@
 //! Building a graph from another, node by node.
 
 use crate::Result;
-use crate::graph::{Builder, Graph, Node, Quantization, Source, ValueId};
+use crate::graph::{Builder, Graph, Node, Port, Quantization, Source, ValueId};
 use crate::tensor::Few;
 
 pub struct Rewrite<'a> {
@@ -29,6 +29,12 @@ impl<'a> Rewrite<'a> {
             let value = old.values[port.value];
             own.map[port.value] = Some(own.builder.input(port.name.clone(), value.ty, value.quant));
         }
+        own.builder
+            .graph
+            .inputs
+            .iter_mut()
+            .zip(&old.inputs)
+            .for_each(|(new, old)| new.quantization = old.quantization);
         own
     }
 
@@ -77,15 +83,19 @@ impl<'a> Rewrite<'a> {
 
     /// Gives the new graph the old one's outputs or, in their place, what stands for some old `values`.
     pub fn set_outputs(&mut self, values: Option<&[ValueId]>) -> Result<()> {
-        let outputs: Vec<_> = match values {
-            Some(values) => {
-                values.iter().enumerate().map(|(index, &own)| (index.to_string(), own)).collect()
-            }
-            None => self.old.outputs.iter().map(|port| (port.name.clone(), port.value)).collect(),
+        let numbered = |(index, &value): (usize, _)| Port {
+            name: index.to_string(),
+            value,
+            quantization: None,
         };
-        outputs
-            .into_iter()
-            .try_for_each(|(name, old)| self.get(old).map(|new| self.builder.output(name, new)))
+        for port in values.map_or_else(
+            || self.old.outputs.clone(),
+            |values| values.iter().enumerate().map(numbered).collect(),
+        ) {
+            let value = self.get(port.value)?;
+            self.builder.graph.outputs.push(Port { value, ..port });
+        }
+        Ok(())
     }
 
     /// The new graph, with the old one's outputs.

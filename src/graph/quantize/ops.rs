@@ -31,7 +31,10 @@ impl Pass<'_> {
         let (any, all) =
             (integers.contains(&true) || self.integers_only(), !integers.contains(&false));
         match node.op {
-            Op::Rnn { .. } => return Ok(any && self.integer_rnn(node)? || self.weight_only(&[id])?),
+            Op::Rnn { cell_clip, .. } => {
+                return Ok(any && cell_clip.0.is_none() && self.integer_rnn(node)?
+                    || self.weight_only(&[id])?);
+            }
             Op::IndexSelect { .. } if !any => return self.weight_only(&[id]),
             Op::ArgReduce { .. } if self.integers_only() => self.make_affine(node.inputs[0])?,
             _ if node.op.only_moves() && !self.structure.is_view(node.outputs[0]) => {

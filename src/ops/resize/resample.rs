@@ -12,7 +12,8 @@ use crate::tensor::{
 use crate::{DType, Element, Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Kind {
+#[doc(hidden)]
+pub enum Kind {
     Nearest,
     NearestExact,
     Linear,

@@ -1,6 +1,7 @@
 //! One direction of one recurrent layer, once its inputs have been multiplied.
 
 use crate::graph::Op;
+use crate::graph::file::attribute::Omissible;
 use crate::kernels::gemm::epilogue::Epilogue;
 use crate::kernels::gemm::packing::Matrix;
 use crate::kernels::gemm::{Block, Gemm, multiply};
@@ -114,7 +115,7 @@ impl Rnn {
         g: &Array,
         pass: &Backward<'_>,
     ) -> Result<[Array; 3]> {
-        let (layer @ RnnLayer { cell, steps, hidden }, sizes) = (self.0, pass.sizes(0));
+        let (layer @ RnnLayer { cell, steps, hidden, .. }, sizes) = (self.0, pass.sizes(0));
         let (count, depth, width) = (sizes[0], sizes[2], cell.states() * hidden);
         let (weight, start) = (pass.input(1).array, pass.input(3).array.contiguous()?);
         let (states, kept, upstream) = (pass.output().array, pass.extra().array, g.contiguous()?);
@@ -170,7 +171,7 @@ impl Function for Rnn {
     }
 
     fn traced(&self, _: Axes) -> Traced {
-        Traced::Op(Op::Rnn { cell: self.0.cell })
+        Traced::Op(Op::Rnn { cell: self.0.cell, cell_clip: Omissible(None) })
     }
 
     fn forward(&self, Call { inputs, extra }: Call<'_>) -> Result<Array> {
@@ -268,7 +269,7 @@ impl RawTensor {
         };
         let inputs = [self.linear(weights.ih.clone(), bias)?, weights.hh.clone(), recalled, start];
         match weights.hr {
-            None => Self::apply(Rnn(RnnLayer { cell, steps, hidden }), inputs),
+            None => Self::apply(Rnn(RnnLayer { cell, steps, hidden, cell_clip: 0.0 }), inputs),
             projection => composed(cell, &inputs, projection),
         }
     }

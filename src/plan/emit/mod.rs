@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 use super::memory::ALIGNMENT;
 use super::program::{Program, Step, Work};
 use super::summary::StepSummary;
-use crate::graph::TensorType;
 use crate::graph::trace::numbered;
+use crate::graph::{Graph, TensorType};
 use crate::io::{atomic, build_inputs};
 use crate::runtime::call::{Argument, Failure, Form, Slot};
 use crate::{DType, Error, Result};
@@ -40,7 +40,7 @@ pub fn cargo_folder() -> Result<PathBuf> {
     Ok(folder.into())
 }
 
-pub fn to_folder(program: &Program, states: &[&str], folder: &Path, name: &str) -> Result<()> {
+pub fn to_folder(program: &Program, graph: &Graph, folder: &Path, name: &str) -> Result<()> {
     if name.is_empty()
         || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
     {
@@ -64,9 +64,10 @@ pub fn to_folder(program: &Program, states: &[&str], folder: &Path, name: &str) 
     }
     let (initial, file) = (state::initial(program)?, format!("{name}.state"));
     let file = Some(file.as_str()).filter(|_| !initial.is_empty());
+    let states: Vec<_> = graph.states.iter().map(|state| state.name.as_str()).collect();
     let state =
-        if states.is_empty() { String::new() } else { state::definitions(program, states, file) };
-    let code = emitter.module(name, &state);
+        if states.is_empty() { String::new() } else { state::definitions(program, &states, file) };
+    let code = emitter.module(name, &(ports(graph) + &state));
     let files = [("weights", emitter.weights.as_slice()), ("rs", code.as_bytes())];
     for (extension, contents) in
         file.map(|_| ("state", initial.as_slice())).into_iter().chain(files)
@@ -135,6 +136,45 @@ fn fill(template: &str, values: &[(&str, &str)]) -> String {
         .collect()
 }
 
+/// A name may come from a file, and must stay inside its comment.
+fn comment(name: &str) -> String {
+    name.chars().map(|own| if own == ' ' || own.is_ascii_graphic() { own } else { '?' }).collect()
+}
+
+/// The type of each input and output and, if it is quantized, its scale and zero point.
+fn ports(graph: &Graph) -> String {
+    let mut code = String::new();
+    for (kind, ports) in [("Input", &graph.inputs), ("Output", &graph.outputs)] {
+        for (index, port) in ports.iter().enumerate() {
+            let (ty, own) = (graph.ty(port.value), numbered(kind, index, ports.len()));
+            let (alias, prefix, allow) = (
+                own.replace('_', ""),
+                own.to_uppercase(),
+                "#[allow(dead_code, clippy::approx_constant, clippy::unreadable_literal)]",
+            );
+            push_line!(
+                code,
+                "\n// In the model: {}\n/// One of the {}s of [`run`].\n{allow}\npub type {alias} = {};",
+                comment(&port.name),
+                kind.to_lowercase(),
+                array_type(&ty)
+            );
+            if let Some((scale, zero_point)) = port.quantization {
+                push_line!(
+                    code,
+                    "/// The integers of [`{alias}`] stand for `(integer - zero_point) * scale`.\n{allow}\npub const {prefix}_SCALE: f32 = {scale:?};"
+                );
+                push_line!(
+                    code,
+                    "/// See the scale.\n{allow}\npub const {prefix}_ZERO_POINT: {} = {zero_point};",
+                    ty.dtype
+                );
+            }
+        }
+    }
+    code
+}
+
 fn one_or_tuple(items: Vec<String>) -> String {
     if items.len() == 1 { items.concat() } else { format!("({})", items.join(", ")) }
 }
@@ -200,12 +240,7 @@ impl Emitter<'_> {
                 ));
             }
         };
-        // A name may come from a file, and must stay inside its comment.
-        let name: String = name
-            .chars()
-            .map(|own| if own == ' ' || own.is_ascii_graphic() { own } else { '?' })
-            .collect();
-        let about = format!("{name}: {inputs} to {:?}", step.ty.sizes);
+        let about = format!("{}: {inputs} to {:?}", comment(name), step.ty.sizes);
         push_line!(
             self.definitions,
             "\n// {about}\n#[allow(clippy::approx_constant, clippy::unreadable_literal)]\nconst STEP_{index}: &rt::{} = &{};",

@@ -9,23 +9,25 @@ use super::{Lowering, int16_layers};
 use crate::graph::Op;
 use crate::graph::layers::Layer;
 use crate::graph::quantize::params::{LARGEST_BIAS, MOST_TERMS, ONE, multiplier_unit, saturates};
+use crate::kernels::int8::requantize::ChannelMultiplier;
 use crate::ops::conv::Conv;
 use crate::plan::program::{About, Role};
 use crate::plan::weights::Packing;
 use crate::runtime::call::Call;
-use crate::runtime::{Int8Conv, Int8Depthwise, Int8Linear, OutputScale, QuantParams};
+use crate::runtime::{Int8Conv, Int8Depthwise, Int8Linear, OutputScale, Plain, QuantParams};
 use crate::simd::integers::MAX_INTEGERS;
 use crate::tensor::Axes;
 use crate::{DType, Result};
 
-/// What turns a layer's accumulators into bytes.
-struct Requantization {
-    bias: Vec<i32>,
-    multipliers: Vec<u16>,
-    scale: OutputScale,
+/// What turns a layer's accumulators into bytes. Each list ends with a spare vector.
+pub(super) struct Requantization<M> {
+    pub bias: Vec<i32>,
+    pub multipliers: Vec<M>,
+    pub shifts: Vec<i8>,
+    pub scale: OutputScale,
 }
 
-impl Requantization {
+impl Requantization<u16> {
     /// `steps` are what 1 in each channel's accumulator stands for. `None` if the kernels cannot hold these numbers.
     fn of(
         steps: &[f64],
@@ -61,7 +63,8 @@ impl Requantization {
                 .map(multiplier)
                 .chain([Some(0); MAX_INTEGERS])
                 .collect::<Option<_>>()?,
-            scale: OutputScale { unit: unit as i32, weight, offset },
+            shifts: Vec::new(),
+            scale: OutputScale { unit: unit as i32, weight, offset, limits: [i8::MIN, i8::MAX] },
         })
     }
 }
@@ -145,12 +148,12 @@ impl Lowering<'_> {
     }
 
     /// The step of a layer whose input has this `zero_point`, and whose output has `len` elements.
-    fn int8_layer(
+    pub(super) fn int8_layer<M: ChannelMultiplier + Plain>(
         &mut self,
         conv: Option<Conv>,
         [x, residual]: [Place; 2],
         weight: &Located,
-        Requantization { mut bias, multipliers, scale: output_scale }: Requantization,
+        Requantization { mut bias, multipliers, shifts, scale: output_scale }: Requantization<M>,
         (zero_point, len): (i8, usize),
     ) -> Result<Call> {
         let (columns, is_depthwise) =
@@ -158,13 +161,14 @@ impl Lowering<'_> {
         if !is_depthwise {
             // What the input's zero point adds to each accumulator comes off the bias.
             for row in self.values::<i8>(weight)?.chunks(columns) {
-                bias.iter_mut()
-                    .zip(row)
-                    .for_each(|(bias, &own)| *bias -= i32::from(zero_point) * i32::from(own));
+                bias.iter_mut().zip(row).for_each(|(bias, &own)| {
+                    *bias = bias.wrapping_sub(i32::from(zero_point) * i32::from(own))
+                });
             }
         }
         let (x, bias, multipliers, residual) =
             (x.slice(), self.numbers(&bias)?, self.numbers(&multipliers)?, residual.aligned());
+        let shifts = self.numbers(&shifts)?;
         let packing = Packing::Int8 { columns, groups: conv.map_or(1, |conv| conv.groups) };
         Ok(match conv {
             Some(Conv { geometry, .. }) if is_depthwise => {
@@ -174,6 +178,7 @@ impl Lowering<'_> {
                     self.packed(weight, Packing::Rows { spare: 0 })?,
                     bias,
                     multipliers,
+                    shifts,
                     residual,
                 )
             }
@@ -188,7 +193,7 @@ impl Lowering<'_> {
                     zero_point,
                     output_scale,
                 };
-                step.bind(x, self.packed(weight, packing)?, bias, multipliers, residual)
+                step.bind(x, self.packed(weight, packing)?, bias, multipliers, shifts, residual)
             }
             _ => {
                 let step = Int8Linear {
@@ -197,7 +202,7 @@ impl Lowering<'_> {
                     columns,
                     output_scale,
                 };
-                step.bind(x, self.packed(weight, packing)?, bias, multipliers, residual)
+                step.bind(x, self.packed(weight, packing)?, bias, multipliers, shifts, residual)
             }
         })
     }

@@ -6,6 +6,7 @@
 use super::conversions::{quantized_as, requantizer};
 use super::layout::Located;
 use super::{Lowering, about};
+use crate::graph::file::attribute::Omissible;
 use crate::graph::ir::{Uses, geometry};
 use crate::graph::quantize::params::{LEAST_SHARE, MOST_TAPS, QuantType, with_integer};
 use crate::graph::quantize::tables::Tables;
@@ -124,7 +125,7 @@ impl Lowering<'_> {
             (&Op::Attention { scale, causal }, ..) => {
                 self.integer_attention(node, (scale, causal), (output, ty))?
             }
-            (&Op::Rnn { cell }, Some(sums), _) => {
+            (&Op::Rnn { cell, cell_clip: Omissible(None) }, Some(sums), _) => {
                 self.integer_rnn(node, cell, sums, (output, ty))?
             }
             (_, Some(x), _) => self.integer_pool(node, x, (output, ty))?,

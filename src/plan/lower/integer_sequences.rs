@@ -36,8 +36,10 @@ impl Lowering<'_> {
         let (Some(_), Some(bias)) = (self.graph.weight(weight), self.graph.constant(bias)) else {
             return Ok(None);
         };
-        let (weight, layer) =
-            (self.weight(weight, 0)?, RnnLayer { cell, steps: ty.sizes[1], hidden: bias.len() });
+        let (weight, layer) = (
+            self.weight(weight, 0)?,
+            RnnLayer { cell, steps: ty.sizes[1], hidden: bias.len(), cell_clip: 0.0 },
+        );
         let (state, bias) = (output.scale() * Q16, bias.to_vec::<f32>()?);
         // Within these limits, no gate's sum overflows.
         let suits = |scales: &Vec<f32>| {

@@ -15,6 +15,7 @@ mod ops;
 mod sequences;
 #[cfg(test)]
 mod tests;
+mod tflite;
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -24,7 +25,7 @@ use self::layout::{Home, Located};
 use super::memory::{self, ALIGNMENT};
 use super::program::{About, Output, Program, Role, State, Target};
 use super::weights::{Budget, Packed, Store};
-use crate::graph::ir::Uses;
+use crate::graph::ir::{TfliteOp, Uses};
 use crate::graph::layers::Layers;
 use crate::graph::quantize::params::QuantType;
 use crate::graph::quantize::tables::Tables;
@@ -132,7 +133,10 @@ impl<'a> Lowering<'a> {
                 arena_bytes: 0,
                 target,
                 integer_level: target.level(),
-                is_quantized,
+                is_quantized: is_quantized
+                    || graph.nodes.iter().any(|node| {
+                        matches!(node.op, Op::Tflite { op: TfliteOp::Quantize { .. } })
+                    }),
             },
             store: Store::new(&graph.data, budget),
             plain: vec![None; graph.values.len()],

@@ -61,7 +61,9 @@ impl Op {
             | Scatter { add: false, .. }
             | Select {}
             | Check { .. } => true,
-            Compare { .. } | ArgReduce { .. } | Quantize { .. } | Dequantize {} => true,
+            Compare { .. } | ArgReduce { .. } | Quantize { .. } | Dequantize {} | Tflite { .. } => {
+                true
+            }
             Cast { to } => [dtype, *to].iter().all(|own| !matches!(own, F16 | BF16)),
             Binary { .. } => matches!(dtype, F32 | I64 | ComplexF32),
             ComplexPart { .. } => dtype == ComplexF32,
@@ -103,7 +105,8 @@ impl Lowering<'_> {
             Op::IndexSelect { axis } => Some(self.index_select(node, axis)?),
             Op::ArgReduce { reduction, axis } => Some(self.arg_reduce(node, reduction, axis)?),
             Op::BatchNorm { .. } => self.batch_norm(node)?,
-            Op::Rnn { cell } => self.rnn(node, cell)?,
+            Op::Rnn { cell, cell_clip } => self.rnn(node, cell, cell_clip.0.unwrap_or(0.0))?,
+            Op::Tflite { ref op } => Some(self.tflite(node, op)?),
             _ => {
                 let operands = self.operands(node)?;
                 Some(self.planned(id, &operands, ty, about(&name, &operands))?)
@@ -292,6 +295,7 @@ impl Lowering<'_> {
             | Op::ArgReduce { .. }
             | Op::BatchNorm { .. }
             | Op::Rnn { .. }
+            | Op::Tflite { .. }
             | Op::Conv { .. }
             | Op::ConvTranspose { .. }
             | Op::Custom { .. } => {

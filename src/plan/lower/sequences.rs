@@ -14,7 +14,12 @@ use crate::tensor::{Axes, Layout};
 
 impl Lowering<'_> {
     /// It has a step only if its weight is a constant.
-    pub(super) fn rnn(&mut self, node: &Node, cell: Cell) -> Result<Option<Located>> {
+    pub(super) fn rnn(
+        &mut self,
+        node: &Node,
+        cell: Cell,
+        cell_clip: f32,
+    ) -> Result<Option<Located>> {
         let (&[sums, weight, bias, start], Some(_)) =
             (&*node.inputs, self.graph.weight(node.inputs[1]))
         else {
@@ -22,7 +27,7 @@ impl Lowering<'_> {
         };
         let (x, weight, bias, start) =
             (self.plain(sums)?, self.weight(weight, 0)?, self.plain(bias)?, self.plain(start)?);
-        let layer = RnnLayer { cell, steps: x.sizes()[1], hidden: bias.sizes()[0] };
+        let layer = RnnLayer { cell, steps: x.sizes()[1], hidden: bias.sizes()[0], cell_clip };
         let (sums, bias, start) = (
             self.optional(Some(&x))?.slice(),
             self.optional(Some(&bias))?.slice(),

@@ -7,9 +7,9 @@ use super::accuracy::measure;
 use super::samples::Samples;
 use super::search::{Report, search};
 use super::{Accuracy, Batches, QuantizeOptions, Visit};
-use crate::graph::Graph;
 use crate::graph::quantize::equalize::equalize;
 use crate::graph::quantize::{Mode, Precision, Site, Structure, Width, quantize};
+use crate::graph::{Graph, Op};
 use crate::nn::{Entry, Module, visit};
 use crate::plan::dyn_plan::match_inputs;
 use crate::plan::program::Program;
@@ -35,6 +35,11 @@ pub struct Reference {
 /// `graph` with the weights that `precision` was calibrated with.
 fn calibrated(graph: &Graph, precision: &Precision) -> Result<Graph> {
     trace::fold(|| equalize(graph, precision.calibration().map_or(&[], |own| &own.equalization)))
+}
+
+fn is_quantized(graph: &Graph) -> bool {
+    graph.values.iter().any(|value| value.quant.is_some())
+        || graph.nodes.iter().any(|node| matches!(node.op, Op::Tflite { .. }))
 }
 
 /// Fails if `program` has float arithmetic, apart from conversions.
@@ -79,9 +84,9 @@ impl DynPlan {
                 let freed = "the `f32` weights have been freed; keep the plan that `quantize_weights` was called on";
                 (graph.upgrade().ok_or_else(|| refuse(freed))?, precision.clone())
             }
-            None if self.graph.skeleton.values.iter().any(|value| value.quant.is_some()) => {
+            None if is_quantized(&self.graph.skeleton) => {
                 return Err(refuse(
-                    "a quantized plan's file has no `f32` weights; start from the `f32` plan",
+                    "the model is quantized already, and its file has no `f32` weights; start from the `f32` plan",
                 ));
             }
             None => (Arc::clone(&self.graph), Precision::default()),

@@ -23,6 +23,10 @@ impl Budget {
         Self { limit, spent: 0 }
     }
 
+    pub fn limit(&self) -> usize {
+        self.limit
+    }
+
     /// Fails unless there is room for so many more `bytes`.
     pub fn check(&self, bytes: usize) -> Result<()> {
         if self.spent.saturating_add(bytes) <= self.limit {
