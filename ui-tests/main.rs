@@ -126,7 +126,8 @@ fn the_readme_quotes_a_real_error() {
 
 #[test]
 fn every_page_with_rust_in_it_is_compiled() {
-    let included = read("../src/lib.rs") + &read("manual.rs");
+    let importer = read("../crates/import/src/lib.rs").replace("../../../", "../");
+    let included = read("../src/lib.rs") + &read("manual.rs") + &importer;
     let docs = fs::read_dir(folder().join("../docs")).unwrap();
     let pages = docs.map(|page| format!("../docs/{}", page.unwrap().file_name().display()));
     for page in pages.chain(["../README.md", "../CONTRIBUTING.md"].map(String::from)) {

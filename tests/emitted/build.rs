@@ -4,7 +4,7 @@ mod models;
 
 use shapewise::prelude::*;
 
-fn main() -> shapewise::Result<()> {
+fn main() -> shapewise_import::Result<()> {
     let net = models::Net::new();
     Plan::from_fn(|image| net.scores(image), Tensor::zeros())?.emit("net")?;
     let resizer = models::Resizer::init(&mut StdRng::seed_from_u64(0));
@@ -35,6 +35,9 @@ fn main() -> shapewise::Result<()> {
 
     models::Wide::plan()?.emit("wide")?;
 
+    let file = models::tflite_case::<u8>("model").to_vec();
+    shapewise_import::tflite::from_bytes(&file)?.emit("imported")?;
+
     let bce = |x: Tensor<s![2]>| loss::Bce::new().of(&x, &Tensor::scalar(1.0)).sum();
     Plan::from_fn(bce, Tensor::zeros())?.emit("checked")?;
 
@@ -43,5 +46,5 @@ fn main() -> shapewise::Result<()> {
         Some(path) => Linear::<1, 1>::load(path)?,
         None => Linear::init(&mut StdRng::seed_from_u64(0)),
     };
-    Plan::compile(&loaded, Tensor::<s![1]>::zeros())?.emit("loaded")
+    Ok(Plan::compile(&loaded, Tensor::<s![1]>::zeros())?.emit("loaded")?)
 }

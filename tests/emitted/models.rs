@@ -228,3 +228,9 @@ impl Wide {
             .quantize_with([&image(), &-image(), &image()], &options)
     }
 }
+
+/// An array of the importer's test of every step: its file, or its inputs or outputs for several runs.
+pub fn tflite_case<E: shapewise::Element>(key: &str) -> DynTensor<E> {
+    let cases = shapewise::io::StateDict::load_npz("../../crates/import/tests/fixtures/tflite.npz");
+    cases.unwrap().get(&format!("every_step i8 by micro/{key}")).unwrap()
+}

@@ -4,8 +4,9 @@
 //! find those, and data that is made from the text.
 #![no_main]
 
-use shapewise::prelude::*;
-use shapewise::{Complex, DType};
+mod common;
+
+use shapewise::plan::DynPlan;
 
 /// The bytes of data that the `data` lines of `text` declare, if those are few.
 fn data_len(text: &str) -> Option<usize> {
@@ -15,7 +16,7 @@ fn data_len(text: &str) -> Option<usize> {
             "Complex<f64>" => 16,
             "f64" | "i64" | "Complex<f32>" => 8,
             "f32" | "i32" => 4,
-            "f16" | "bf16" => 2,
+            "f16" | "bf16" | "i16" => 2,
             _ => 1,
         };
         Some(usize::from(len.parse::<u16>().ok()?) * size)
@@ -37,31 +38,10 @@ fn file_of(text: &[u8]) -> Vec<u8> {
     file
 }
 
-fn run(plan: &mut DynPlan) {
-    let inputs: Vec<_> = plan
-        .inputs()
-        .map(|own| (own.name.to_owned(), own.dtype, own.sizes.iter().product()))
-        .collect();
-    let most = inputs.iter().map(|input| input.2).max().unwrap_or(0);
-    macro_rules! with_zeros {
-        ($($dtype:ident $name:ident $type:ty),*) => {{
-            $(let $name = vec![<$type>::default(); most];)*
-            let given = inputs.iter().filter_map(|(name, dtype, len)| match dtype {
-                $(DType::$dtype => Some((name.as_str(), $name[..*len].into())),)*
-                _ => None,
-            });
-            drop(plan.run(&given.collect::<Vec<_>>()));
-        }};
-    }
-    with_zeros!(F32 a f32, F64 b f64, I64 c i64, I32 d i32, I8 e i8, U8 f u8, Bool g bool, ComplexF32 h Complex<f32>);
-}
-
 libfuzzer_sys::fuzz_target!(|text: &[u8]| {
     let path = std::env::temp_dir().join(format!("shapewise-fuzz-{}.plan", std::process::id()));
     std::fs::write(&path, file_of(text)).expect("there is a temporary folder");
-    if let Ok(mut plan) = DynPlan::load_with_limit(&path, 1 << 20)
-        && plan.summary().multiply_adds() < 1 << 22
-    {
-        run(&mut plan);
+    if let Ok(mut plan) = DynPlan::load_with_limit(&path, 1 << 20) {
+        common::run(&mut plan);
     }
 });

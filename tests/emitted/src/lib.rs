@@ -63,6 +63,11 @@ pub mod wide {
     shapewise::include_plan!("wide");
 }
 
+/// The steps of TFLite's integer ops, from a file whose names look like code.
+pub mod imported {
+    shapewise::include_plan!("imported");
+}
+
 /// A loss that checks its input.
 pub mod checked {
     shapewise::include_plan!("checked");

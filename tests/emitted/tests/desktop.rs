@@ -131,6 +131,22 @@ fn steps_on_16_bits_match() {
     assert_eq!(plan.as_dyn().state("hidden").unwrap().as_slice::<f32>().unwrap(), hidden);
 }
 
+fn an_imported_model_has_tflite_micros_bits() {
+    let (mut arena, mut state, mut found) =
+        (imported::Arena::new(), imported::State::new(), (vec![], vec![], vec![]));
+    for input in models::tflite_case::<f32>("input_0").to_vec().chunks(18) {
+        let input: imported::Input = Tensor::<s![1, 3, 3, 2]>::from_vec(input.to_vec()).to_array();
+        let (softmax, log_softmax, wide) = imported::run(&mut arena, &mut state, &input);
+        found.0.extend_from_slice(softmax[0].as_flattened());
+        found.1.extend_from_slice(log_softmax[0].as_flattened());
+        found.2.extend_from_slice(&wide[0]);
+    }
+    let [first, second] =
+        ["output_0", "output_1"].map(|key| models::tflite_case::<i8>(key).to_vec());
+    assert_eq!(found, (first, second, models::tflite_case::<i16>("output_2").to_vec()));
+    assert_eq!((imported::OUTPUT_0_SCALE, imported::OUTPUT_0_ZERO_POINT), (1.0 / 256.0, -128));
+}
+
 #[test]
 fn every_kind_of_step_is_emitted_and_matches_eager_ops() {
     let comparisons = [
@@ -143,6 +159,7 @@ fn every_kind_of_step_is_emitted_and_matches_eager_ops() {
         (each_stream_has_its_own_state, &["talker", "small_talker"]),
         (int8_pools_sums_and_softmax_match, &["classifier"]),
         (steps_on_16_bits_match, &["wide"]),
+        (an_imported_model_has_tflite_micros_bits, &["imported"]),
     ];
     let mut code = String::new();
     for (compare, plans) in comparisons {
