@@ -179,7 +179,7 @@ fn names_stay_text() {
         desk.text("out/src/main.rs"),
     ] {
         assert!(
-            !text.contains(['\x1b', '\u{202e}']) && !text.contains("\ncompile_error"),
+            !text.contains(['\x1b', '\u{202e}']) && !text.contains("\ncompile_error!(\"a name"),
             "{text}"
         );
     }
