@@ -135,7 +135,8 @@ fn an_imported_model_has_tflite_micros_bits() {
     let (mut arena, mut state, mut found) =
         (imported::Arena::new(), imported::State::new(), (vec![], vec![], vec![]));
     for input in models::tflite_case::<f32>("input_0").to_vec().chunks(18) {
-        let input: imported::Input = Tensor::<s![1, 3, 3, 2]>::from_vec(input.to_vec()).to_array();
+        let input: imported::Input =
+            Tensor::<s![1, 3, 3, 2]>::from_vec(input.to_vec()).unwrap().to_array();
         let (softmax, log_softmax, wide) = imported::run(&mut arena, &mut state, &input);
         found.0.extend_from_slice(softmax[0].as_flattened());
         found.1.extend_from_slice(log_softmax[0].as_flattened());
