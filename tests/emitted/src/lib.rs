@@ -63,7 +63,7 @@ pub mod wide {
     shapewise::include_plan!("wide");
 }
 
-/// The steps of TFLite's integer ops, from a file whose names look like code.
+/// The steps of TensorFlow Lite's integer ops, from a file whose names look like code.
 pub mod imported {
     shapewise::include_plan!("imported");
 }

@@ -166,14 +166,14 @@ impl<'a> Converter<'a> {
             axes(&tensor.sizes()?)?,
             port.quantization,
         )?;
-        self.scope.values.insert(index, Some(self.graph.to_held(given)?));
+        self.scope.values.insert(index, Some(self.graph.held(given)?));
         Ok(())
     }
 
     fn output(&mut self, index: i32, port: &Port) -> Outcome<()> {
         let tensor = self.tensor(index)?;
         let value = Self::port_type(&tensor).and_then(|_| self.value(index))?;
-        let value = self.graph.to_declared(value, tensor.ty)?;
+        let value = self.graph.declared(value, tensor.ty)?;
         self.graph.output(port.name.clone(), value, port.quantization);
         Ok(())
     }

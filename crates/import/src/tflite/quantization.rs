@@ -204,12 +204,12 @@ impl Graph {
     }
 
     /// A value as the graph holds it, from one of the file's type.
-    pub fn to_held(&mut self, x: Value) -> Outcome<Value> {
+    pub fn held(&mut self, x: Value) -> Outcome<Value> {
         if x.dtype == DType::U8 { self.tabulate(x, DType::I8, |byte| byte - 128) } else { Ok(x) }
     }
 
     /// The reverse, for a tensor of `ty`.
-    pub fn to_declared(&mut self, x: Value, ty: Type) -> Outcome<Value> {
+    pub fn declared(&mut self, x: Value, ty: Type) -> Outcome<Value> {
         if ty == Type::U8 { self.tabulate(x, DType::U8, |byte| byte + 128) } else { Ok(x) }
     }
 

@@ -77,6 +77,6 @@ pub fn dequantize(node: &mut Node<'_, '_>) -> Outcome<Value> {
 pub fn cast(node: &mut Node<'_, '_>) -> Outcome<Value> {
     let (x, from, to) = (node.input(0)?, node.tensor(0)?.ty, node.result()?.ty);
     let Some(dtype) = to.computed() else { return unsupported(format!("{to} is not supported")) };
-    let x = node.to_declared(x, from)?;
-    node.cast(x, if to == Type::U8 { U8 } else { dtype }).and_then(|own| node.to_held(own))
+    let x = node.declared(x, from)?;
+    node.cast(x, if to == Type::U8 { U8 } else { dtype }).and_then(|own| node.held(own))
 }

@@ -96,7 +96,7 @@ pub fn bilinear(node: &mut Node<'_, '_>) -> Outcome<Value> {
         let floats = node.cast(x, F32).and_then(|own| node.with_number(Binary::Add, own, 128))?;
         let rounded = interpolate(node, floats, axes)
             .and_then(|own| node.with_number(Binary::Add, own, 0.5))?;
-        return node.cast(rounded, U8).and_then(|own| node.to_held(own));
+        return node.cast(rounded, U8).and_then(|own| node.held(own));
     }
     need(axes.iter().all(|own| own.input < 1 << 21), "its images are too large")?;
     let positions = axes.map(|own| {
