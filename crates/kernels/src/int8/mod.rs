@@ -4,6 +4,7 @@
 
 pub mod depthwise;
 pub mod gemm;
+mod instances;
 pub mod pool;
 pub mod requantize;
 pub mod rows;

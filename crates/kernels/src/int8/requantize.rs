@@ -17,7 +17,7 @@ pub struct OutputScale {
 }
 
 /// How a layer stores its multipliers, which also decides how it rounds.
-pub trait ChannelMultiplier: Copy {
+pub trait ChannelMultiplier: Copy + super::instances::Kernels {
     const ROUNDS_TWICE: bool;
     fn load<I: Integers>(token: I::Token, stored: &[Self]) -> I;
 }

@@ -100,8 +100,8 @@ impl Int8Linear {
         let (x, scratch) =
             (&x[context.start / self.columns * self.depth..], cast_slice_mut(scratch));
         match self.rows {
-            1 => gemm::multiply_row(context.level, &layer, x, scratch, out),
-            _ => gemm::multiply(context.level, &layer, x, scratch, out),
+            1 => M::multiply_row(context.level, &layer, x, scratch, out),
+            _ => M::multiply(context.level, &layer, x, scratch, out),
         }
     }
 }
@@ -149,7 +149,7 @@ impl Int8Conv {
             Images { geometry, data: x, channels, zero_point },
             context.items(out, geometry.output[2] * outputs),
         );
-        gemm::convolve(context.level, &layer, &images, lines, cast_slice_mut(scratch), out);
+        M::convolve(context.level, &layer, &images, lines, cast_slice_mut(scratch), out);
     }
 }
 
@@ -190,7 +190,7 @@ impl Int8Depthwise {
             requantize(context, output_scale, (bias, multipliers, shifts), residual),
             cast_slice_mut(&mut scratch[..self.scratch_bytes()]),
         );
-        depthwise::convolve(context.level, &images, weights, &requantize, lines, taps, out);
+        M::depthwise(context.level, &images, weights, &requantize, lines, taps, out);
     }
 }
 
