@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""What it costs to build a program on shapewise: a clean build, code size, and a type check."""
+"""What it costs to build a program on shapewise: a clean build, code size, and type checks."""
 
 import subprocess
 import time
@@ -45,6 +45,25 @@ fn main() {
 """
 
 
+LLAMA = """
+#[derive(Module, Sequential)]
+#[input(s![Batch, Time], i64)]
+struct Llama(Embedding<50257, 768>, BLOCKS RmsNorm<768>, NoBias<Linear<768, 50257>>);
+
+fn main() {
+    let model = Llama::init(&mut StdRng::seed_from_u64(0));
+    let words = Tensor::zeros_shaped((Batch(1), Time(8)));
+    let _: Tensor<s![Batch, Time, 50257]> = model.forward(words);
+}
+"""
+
+
+def transformer() -> str:
+    """Twelve of the manual's blocks, each of a type of its own."""
+    blocks = "".join(f"Block<768, 12, 4, {2048 + 64 * at}>, " for at in range(12))
+    return (ROOT / "tests/fixtures/llama_block.rs.in").read_text() + LLAMA.replace("BLOCKS", blocks)
+
+
 def resnet_50() -> str:
     blocks, inputs = [], 64
     for middle, count in ((64, 3), (128, 4), (256, 6), (512, 3)):
@@ -87,7 +106,8 @@ def main() -> None:
             f"one conv shape: {one:,} bytes; fifty: {fifty:,} bytes, {fifty / one:.2f} times as much"
         )
         seconds_of(crate, "fn main() {}", "check", "-r")
-        print(f"type check of ResNet-50: {seconds_of(crate, resnet_50(), 'check', '-r'):.1f} s")
+        for name, program in (("ResNet-50", resnet_50()), ("a transformer", transformer())):
+            print(f"type check of {name}: {seconds_of(crate, program, 'check', '-r'):.2f} s")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 //! What can go wrong at run time.
 
+use std::cell::Cell;
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 
@@ -132,8 +133,36 @@ impl Error {
 pub(crate) fn or_panic<T>(result: Result<T>) -> T {
     match result {
         Ok(value) => value,
-        Err(error) => panic!("{error}"),
+        Err(error) => fail(error),
     }
+}
+
+#[cold]
+#[track_caller]
+fn fail(error: Error) -> ! {
+    if IS_CAUGHT.get() {
+        // This skips the panic hook, and so prints nothing.
+        std::panic::resume_unwind(Box::new(Caught(error)));
+    }
+    panic!("{error}")
+}
+
+thread_local! {
+    static IS_CAUGHT: Cell<bool> = const { Cell::new(false) };
+}
+
+#[cfg_attr(not(panic = "unwind"), expect(dead_code))]
+struct Caught(Error);
+
+/// Runs `code`, and returns the error for which a typed op would have panicked.
+#[cfg(panic = "unwind")]
+pub(crate) fn catching<T>(code: impl FnOnce() -> T) -> Result<T> {
+    let code =
+        std::panic::AssertUnwindSafe(|| crate::tensor::mode::with_flag(&IS_CAUGHT, true, code));
+    std::panic::catch_unwind(code).map_err(|payload| match payload.downcast::<Caught>() {
+        Ok(caught) => caught.0,
+        Err(other) => std::panic::resume_unwind(other),
+    })
 }
 
 impl Display for Error {

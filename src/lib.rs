@@ -11,6 +11,7 @@
 //! | `threads` | yes | large ops run on rayon's threads; `RAYON_NUM_THREADS` sets how many |
 //! | `linalg` | no | `inverse`, `det`, `solve`, `eig` and `eigh`, on [faer](https://docs.rs/faer) |
 //! | `ndarray` | no | conversions to and from [ndarray](https://docs.rs/ndarray)'s arrays |
+//! | `serde` | no | `Serialize` and `Deserialize` for tensors, as their `shape` and their `data` in row-major order |
 //!
 //! With none, the crate has only shapes and what emitted plans use, and needs no `std` and no allocator.
 #![cfg_attr(not(any(feature = "std", test)), no_std)]
@@ -19,6 +20,7 @@
 // The macros name this crate by its public name.
 extern crate self as shapewise;
 
+mod macros;
 pub mod shape;
 
 use shapewise_kernels as kernels;
@@ -35,42 +37,7 @@ pub use num_complex::Complex;
 pub use runtime::RunError;
 pub use shape::{Const, Dim, Dyn, Shape};
 
-/// A shape as a type: `s![2, 3]` is `(Const<2>, Const<3>)`.
-///
-/// | write | for |
-/// | --- | --- |
-/// | `28` | a static size |
-/// | `Dyn` | a size known at run time |
-/// | `B` | a type, such as a parameter `B: Dim` |
-/// | `{N}` | a constant, or a const parameter |
-/// | `{D} / {H}`, `4 * {H}`, `A + B` | a [formula](shape::Quotient) that needs no bounds |
-/// | `_` | a size that the compiler infers |
-///
-/// Rust's own derives refuse macros in the fields of a struct that has type parameters. Write the
-/// tuple there.
-///
-/// ```
-/// use shapewise::{Const, Dyn, s};
-///
-/// const CLASSES: usize = 10;
-/// let shape: s![Dyn, 3, {CLASSES}] = (Dyn(64), Const, Const);
-/// assert_eq!(format!("{shape:?}"), "(Dyn(64), 3, 10)");
-/// ```
-pub use shapewise_macros::s;
-
-/// Several axes as a type: `axes![0, -1]` is the first and the last.
-///
-/// ```
-/// use shapewise::prelude::*;
-///
-/// let images = Tensor::<s![8, 3, 4, 5]>::ones();
-/// let per_channel: Tensor<s![3]> = images.mean_axes::<axes![0, 2, 3]>();
-/// let channels_last: Tensor<s![8, 4, 5, 3]> = images.permute::<axes![0, 2, 3, 1]>();
-/// ```
-#[macro_export]
-macro_rules! axes {
-    ($($axis:expr),* $(,)?) => { ($($crate::shape::Axis<{ $axis }>,)*) };
-}
+pub use macros::*;
 
 /// Includes the code that `Plan::emit(name)` wrote from this crate's build script.
 ///
@@ -110,6 +77,8 @@ mod graph;
 #[cfg(feature = "std")]
 pub mod io;
 #[cfg(feature = "std")]
+pub mod methods;
+#[cfg(feature = "std")]
 mod mismatch;
 #[cfg(feature = "std")]
 pub mod nn;
@@ -133,8 +102,8 @@ with_std! {
     #[doc(inline)]
     pub use kernels::{pool::Divisor, resize::stencil::GridPadding};
     pub use ops::{
-        AnyTensor, AttentionMask, Bundle, Concat, Correction, CustomOp, Gradients, Interpolation, Operand,
-        OuterIndices, PadMode, Parts, PoolSamples, SortOrder, Stats, Tolerance, Unique,
+        Along, AnyTensor, AttentionMask, Bundle, Concat, Correction, CustomOp, Elements, Gradients, Interpolation, MaskTensor, Operand,
+        OuterIndices, PadMode, Parts, PoolSamples, SortOrder, Stats, Subscripts, Tolerance, Unique,
         check_gradients,
     };
     /// The version of `rand` whose generators this crate takes.
@@ -152,6 +121,8 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../docs/shapes.md")]
     struct Shapes;
+    #[doc = include_str!("../docs/transformers.md")]
+    struct Transformers;
     #[doc = include_str!("../docs/models.md")]
     struct Models;
     #[doc = include_str!("../docs/layers.md")]

@@ -6,6 +6,11 @@ pub use rand::rngs::{ChaCha12Rng, StdRng};
 pub use rand::{Rng, RngExt, SeedableRng};
 
 pub use crate::io::{Pattern, StateDict};
+pub use crate::methods::{
+    BroadcastAxes as _, CosineSimilarity as _, GatherAlong as _, Masked as _, MergeHeads as _,
+    Meshgrid as _, PoolFeatures as _, Products as _, RepeatInterleaveBy as _, ScatterAlong as _,
+    SelectAlong as _, Split as _, SplitHeads as _, Stack as _,
+};
 pub use crate::nn::{
     Activation, AdaptiveAvgPool, AdaptiveAvgPool1d, AdaptiveAvgPool2d, AdaptiveAvgPool3d,
     AdaptiveMaxPool, AdaptiveMaxPool1d, AdaptiveMaxPool2d, AdaptiveMaxPool3d, AffineGrid,
@@ -14,20 +19,21 @@ pub use crate::nn::{
     ChannelPrelu, ChannelShuffle, Conv, Conv1d, Conv2d, Conv3d, ConvTbc, ConvTranspose,
     ConvTranspose1d, ConvTranspose2d, ConvTranspose3d, Dropout, Dropout1d, Dropout2d, Dropout3d,
     Elu, Embedding, EmbeddingBag, Fan, FeatureAlphaDropout, FeatureLpPool, Flatten, Fold, Forward,
-    ForwardContext, FractionalMaxPool, FractionalMaxPool2d, FractionalMaxPool3d, Gaussian, Gelu,
-    GeluTanh, GlobalAvgPool, GlobalAvgPool1d, GlobalAvgPool2d, GlobalAvgPool3d, GlobalMaxPool,
-    GlobalMaxPool1d, GlobalMaxPool2d, GlobalMaxPool3d, Glu, GridSample, GroupNorm, Gru, GruCell,
-    GumbelSoftmax, Hardshrink, Hardsigmoid, Hardswish, Hardtanh, Identity, Init, Initializer,
-    InstanceNorm, InstanceNorm1d, InstanceNorm2d, InstanceNorm3d, LayerNorm, LayerNormOver,
-    LeakyRelu, Leniency, Linear, LocalResponseNorm, LogSigmoid, LogSoftmax, LpPool, LpPool1d,
-    LpPool2d, LpPool3d, Lstm, LstmCell, MaxPool, MaxPool1d, MaxPool2d, MaxPool3d, MaxUnpool,
-    MaxUnpool1d, MaxUnpool2d, MaxUnpool3d, Mish, Mode, Module, ModuleExt, MultiheadAttention,
-    NoAffine, NoBias, NoRunningStats, Pad, Pad1d, Pad2d, Pad3d, Param, PixelShuffle,
-    PixelUnshuffle, Prelu, ProjectedLstm, Relu, Relu6, Residual, RmsNorm, RmsNormOver, Rnn,
-    RnnCell, Rrelu, Same, Selu, Sequential, Sigmoid, Silu, Softmax, Softplus, Softshrink, Softsign,
-    State, Tanh, Tanhshrink, TransformerDecoderLayer, TransformerEncoderLayer, Unflatten, Unfold,
-    Upsample, Upsample1d, Upsample2d, Upsample3d, WithAffine, WithBiasKv, WithIndices,
-    WithRunningStats, WithZeroAttention, cross_entropy, cross_entropy_last, loss,
+    ForwardContext, FractionalMaxPool, FractionalMaxPool2d, FractionalMaxPool3d, GatedFeedForward,
+    Gaussian, Gelu, GeluTanh, GlobalAvgPool, GlobalAvgPool1d, GlobalAvgPool2d, GlobalAvgPool3d,
+    GlobalMaxPool, GlobalMaxPool1d, GlobalMaxPool2d, GlobalMaxPool3d, Glu, GridSample, GroupNorm,
+    GroupedQueryAttention, Gru, GruCell, GumbelSoftmax, Hardshrink, Hardsigmoid, Hardswish,
+    Hardtanh, Identity, Init, Initializer, InstanceNorm, InstanceNorm1d, InstanceNorm2d,
+    InstanceNorm3d, LayerNorm, LayerNormOver, LeakyRelu, Leniency, Linear, LocalResponseNorm,
+    LogSigmoid, LogSoftmax, LpPool, LpPool1d, LpPool2d, LpPool3d, Lstm, LstmCell, MaxPool,
+    MaxPool1d, MaxPool2d, MaxPool3d, MaxUnpool, MaxUnpool1d, MaxUnpool2d, MaxUnpool3d, Mish, Mode,
+    Module, ModuleExt, MultiheadAttention, NoAffine, NoBias, NoRunningStats, Pad, Pad1d, Pad2d,
+    Pad3d, Param, PixelShuffle, PixelUnshuffle, Prelu, ProjectedLstm, Relu, Relu6, Residual,
+    RmsNorm, RmsNormOver, Rnn, RnnCell, Rotary, Rrelu, Same, Selu, Sequential, Sigmoid, Silu,
+    Softmax, Softplus, Softshrink, Softsign, State, Tanh, Tanhshrink, TransformerDecoderLayer,
+    TransformerEncoderLayer, Unflatten, Unfold, Upsample, Upsample1d, Upsample2d, Upsample3d,
+    WithAffine, WithBiasKv, WithIndices, WithRunningStats, WithZeroAttention, cross_entropy,
+    cross_entropy_last, loss,
 };
 pub use crate::plan::{DynPlan, Plan};
 pub use crate::shape::{
@@ -42,5 +48,5 @@ pub use crate::train::{
 pub use crate::{
     AttentionMask, Complex, Concat, Const, Correction, Dim, Divisor, Dyn, DynTensor, Element,
     Float, Gradients, GridPadding, Interpolation, PadMode, Shape, SortOrder, Tensor, Tolerance,
-    axes, no_grad, s,
+    axes, broadcast, dims, einsum, layer, no_grad, rearrange, reduce, repeat, reshape, s, split,
 };

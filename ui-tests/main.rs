@@ -47,13 +47,23 @@ fn all_twins() -> PathBuf {
     scratch("twins.rs")
 }
 
+/// Whether the error comes from a `const` block of the library, which only `cargo build` evaluates.
+fn needs_a_build(case: &str) -> bool {
+    fs::read_to_string(folder().join(format!("fail/{case}.stderr")))
+        .is_ok_and(|errors| errors.contains("while instantiating"))
+}
+
 fn run_trybuild(failing: &Path) {
-    let suite = trybuild::TestCases::new();
-    // With a passing case trybuild builds, rather than checks, so that const assertions fire.
-    suite.pass("pass/*.rs");
-    suite.pass(all_twins());
-    for case in cases() {
-        suite.compile_fail(failing.join(format!("{case}.rs")));
+    for builds in [false, true] {
+        let suite = trybuild::TestCases::new();
+        // With a passing case trybuild builds, and else it only checks.
+        if builds {
+            suite.pass("pass/*.rs");
+            suite.pass(all_twins());
+        }
+        for case in cases().iter().filter(|case| needs_a_build(case) == builds) {
+            suite.compile_fail(failing.join(format!("{case}.rs")));
+        }
     }
 }
 
@@ -104,12 +114,12 @@ fn each_error_reads_well() {
         let own_file = format!("--> fail/{case}.rs");
         let first_place = errors.lines().nth(1).unwrap();
         // A const assertion is reported in the library, with a note at the line that needed it.
-        let is_assertion = errors.starts_with("error[E0080]") && errors.contains(&own_file);
+        let is_assertion = needs_a_build(&case) && errors.contains(&own_file);
         assert!(first_place.contains(&own_file) || is_assertion, "{case} points at {first_place}");
 
         let Some(sizes) = source.lines().next().unwrap().strip_prefix(SIZES_MARK) else { continue };
         let (_, sentence) = errors.lines().next().unwrap().split_once(": ").unwrap();
-        let words: Vec<_> = sentence.split([' ', ',', ':', '(', ')', '[', ']']).collect();
+        let words: Vec<_> = sentence.split([' ', ',', ':', ';', '(', ')', '[', ']']).collect();
         assert!(sizes.split(' ').all(|size| words.contains(&size)), "{case}: {sentence}");
         assert_eq!(errors.lines().filter(|line| line.starts_with("error")).count(), 1, "{case}");
     }

@@ -105,7 +105,7 @@ impl Bert {
             x = layer.attended.of(layer.attention.of(&x, &mask), x);
             x = layer.output.of(layer.widen.forward(x.clone()).gelu(), x);
         }
-        x.masked_average::<1, _>(is_token.unsqueeze::<2>().broadcast_to(x.shape()))
+        x.masked_average::<1>(is_token.unsqueeze::<2>().broadcast_to(x.shape()))
             .normalize::<1>(2.0, 1e-12)
     }
 }

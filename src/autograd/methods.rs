@@ -144,7 +144,7 @@ impl<S: Shape, E: Inexact> Tensor<S, E> {
     ///
     /// Parameters are marked already. The gradient also flows on to whatever the tensor was
     /// computed from.
-    #[doc(alias = "requires_grad", alias = "retain_grad")]
+    #[doc(alias = "requires_grad", alias = "requires_grad_", alias = "retain_grad")]
     pub fn tracked(self) -> Self {
         Self::from_raw(self.into_raw().into_leaf())
     }

@@ -17,18 +17,18 @@ pub use layers::activation::dropout::{
 pub use layers::activation::elementwise::*;
 pub use layers::activation::prelu::{ChannelPrelu, Prelu, Rrelu};
 pub use layers::conv::fold::{Fold, Unfold};
-pub use layers::conv::plain::{Conv, Conv1d, Conv2d, Conv3d};
+pub use layers::conv::plain::{Conv, Conv1d, Conv2d, Conv3d, ConvOf};
 pub use layers::conv::tbc::ConvTbc;
 pub use layers::conv::transposed::{
     ConvTranspose, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d,
 };
 pub use layers::linear::bilinear::Bilinear;
-pub use layers::linear::dense::Linear;
+pub use layers::linear::dense::{Linear, LinearOf};
 pub use layers::linear::embedding::Embedding;
 pub use layers::linear::embedding_bag::{BagMode, EmbeddingBag};
 pub use layers::norm::batch_norm::{
-    BatchNorm, BatchNorm1d, BatchNorm2d, BatchNorm3d, InstanceNorm, InstanceNorm1d, InstanceNorm2d,
-    InstanceNorm3d,
+    BatchNorm, BatchNorm1d, BatchNorm2d, BatchNorm3d, BatchNormOf, InstanceNorm, InstanceNorm1d,
+    InstanceNorm2d, InstanceNorm3d,
 };
 pub use layers::norm::group_norm::{GroupNorm, LocalResponseNorm};
 pub use layers::norm::layer_norm::{LayerNorm, LayerNormOver, RmsNorm, RmsNormOver};
@@ -56,8 +56,11 @@ pub use layers::sequence::attention::MultiheadAttention;
 pub use layers::sequence::cell_kind::{
     CellKind, GruKind, LstmKind, ProjectedKind, RecurrentState, RnnKind,
 };
+pub use layers::sequence::gated::GatedFeedForward;
+pub use layers::sequence::grouped_attention::GroupedQueryAttention;
 pub use layers::sequence::recurrent::{Gru, LayerState, Lstm, ProjectedLstm, Recurrent, Rnn};
 pub use layers::sequence::recurrent_cell::{CellState, GruCell, LstmCell, RecurrentCell, RnnCell};
+pub use layers::sequence::rotary::Rotary;
 pub use layers::sequence::transformer::{
     Activation, TransformerDecoderLayer, TransformerEncoderLayer,
 };
@@ -74,11 +77,12 @@ pub use module::state::State;
 pub use module::state_dict::Leniency;
 pub(crate) use module::visit::{Entry, EntryMut, visit, visit_mut};
 pub use module::visit::{Visitor, VisitorMut};
-pub use module::{Forward, Init, Module};
+pub use module::{Borrowed, Forward, Init, Module, Owned};
 
 /// What `derive(Module)` calls.
 #[doc(hidden)]
 pub mod derive {
+    pub use super::module::Builds;
     pub use super::module::carried::{ByClone, ByConversion, ByNothing, Probe};
     pub use crate::ops::create::blank::with_real_draws;
 }

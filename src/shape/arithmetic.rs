@@ -2,14 +2,15 @@
 
 use core::ops::{Add, Mul};
 
+use super::named::{ByName, IsCalled};
 use super::number::{No, Spelled, ToDim, ToNumber, Yes};
-use super::{Const, Dim, Dyn, Shape};
+use super::{Const, Dim, Dyn, Name, Named, Shape};
 
 macro_rules! operation {
     ($(#[$doc:meta])* $name:ident, $case:ident, $operator:ident) => {
         $(#[$doc])*
         pub trait $name<Rhs>: Dim {
-            /// The result: static if both are [`Const`] or [`Wide`](super::Wide), else [`Dyn`].
+            /// The result: static if both are numbers, else [`Dyn`]. A sum keeps a name.
             type Out: Dim;
         }
 
@@ -49,6 +50,43 @@ operation! {
 operation! {
     /// A dim that the compiler can multiply by `Rhs`.
     Times, TimesCase, Mul
+}
+
+// A product counts something else than either factor, and so has no name.
+impl<N, S: Times<B>, B, Any> TimesCase<Named<N, S>, B> for (ByName, Any) {
+    type Out = S::Out;
+}
+
+impl<A: Times<S>, N, S> TimesCase<A, Named<N, S>> for (Yes, ByName) {
+    type Out = A::Out;
+}
+
+// An axis that is lengthened keeps its name, unless what it gains has another.
+impl<N: Name, S: Plus<B>, B> PlusCase<Named<N, S>, B> for (ByName, Yes) {
+    type Out = Named<N, S::Out>;
+}
+impl<A: Plus<S>, N: Name, S> PlusCase<A, Named<N, S>> for (Yes, ByName) {
+    type Out = Named<N, A::Out>;
+}
+impl<N: Name, S, B> PlusCase<Named<N, S>, B> for (ByName, No) {
+    type Out = Named<N>;
+}
+impl<N, S: Plus<Z>, M, Z, Same: NameIf<N, S::Out>> PlusCase<Named<N, S>, Named<M, Z>>
+    for (ByName, ByName)
+where
+    (ByName,): IsCalled<Named<M, Z>, N, Answer = Same>,
+{
+    type Out = Same::Out;
+}
+
+pub trait NameIf<N, S> {
+    type Out: Dim;
+}
+impl<N: Name, S: Dim> NameIf<N, S> for Yes {
+    type Out = Named<N, S>;
+}
+impl<N, S: Dim> NameIf<N, S> for No {
+    type Out = S;
 }
 
 /// A shape whose elements the compiler can count.

@@ -1,19 +1,22 @@
 //! Checks that run in `const` blocks, for what trait bounds cannot express.
 //!
-//! They need no where-clause in generic code, but fire in `cargo build`, not in `cargo check`.
+//! They need no where-clause in generic code, but fire in `cargo build`, unless a macro puts them in the user's own function.
 #![cfg_attr(not(feature = "std"), allow(dead_code, reason = "tensors are the main user"))]
 
-type Sizes<'a> = &'a [Option<usize>];
+use super::Shape;
+use super::named::position;
+
+pub type Sizes<'a> = &'a [Option<usize>];
 
 /// Text with numbers in it, since `format!` does not work at compile time.
 pub struct Message {
-    bytes: [u8; 512],
+    bytes: [u8; 1024],
     len: usize,
 }
 
 impl Message {
     pub const fn new(text: &str) -> Self {
-        Self { bytes: [0; 512], len: 0 }.text(text)
+        Self { bytes: [0; 1024], len: 0 }.text(text)
     }
 
     const fn byte(mut self, byte: u8) -> Self {
@@ -36,15 +39,26 @@ impl Message {
         leading.byte(b'0' + (size % 10) as u8)
     }
 
-    const fn shape(mut self, mut sizes: Sizes) -> Self {
+    pub const fn shape(self, sizes: Sizes) -> Self {
+        self.axes(sizes, &[None; super::MAX_RANK])
+    }
+
+    pub const fn named<S: Shape>(self) -> Self {
+        self.axes(S::SIZES, S::NAMES)
+    }
+
+    const fn axes(mut self, sizes: Sizes, names: &[Option<&str>]) -> Self {
         self = self.text("[");
-        while let [first, rest @ ..] = sizes {
-            self = match first {
-                Some(size) => self.size(*size),
-                None => self.text("Dyn"),
+        let mut axis = 0;
+        while axis < sizes.len() {
+            self = self.text(if axis == 0 { "" } else { ", " });
+            self = match (names[axis], sizes[axis]) {
+                (Some(name), Some(size)) => self.text(name).text(" = ").size(size),
+                (Some(name), None) => self.text(name),
+                (None, Some(size)) => self.size(size),
+                (None, None) => self.text("Dyn"),
             };
-            self = self.text(if rest.is_empty() { "" } else { ", " });
-            sizes = rest;
+            axis += 1;
         }
         self.text("]")
     }
@@ -59,7 +73,7 @@ impl Message {
 }
 
 /// The product of the static sizes, and the number of other axes.
-const fn count(mut sizes: Sizes) -> (usize, usize) {
+pub const fn count(mut sizes: Sizes) -> (usize, usize) {
     let (mut product, mut unknown) = (1_usize, 0);
     while let [first, rest @ ..] = sizes {
         match first {
@@ -71,7 +85,7 @@ const fn count(mut sizes: Sizes) -> (usize, usize) {
     (product, unknown)
 }
 
-const fn differ(a: Option<usize>, b: Option<usize>) -> bool {
+pub const fn differ(a: Option<usize>, b: Option<usize>) -> bool {
     matches!((a, b), (Some(a), Some(b)) if a != b)
 }
 
@@ -103,64 +117,10 @@ pub const fn same_shape(a: Sizes, b: Sizes) {
 }
 
 #[track_caller]
-pub const fn reshapes(from: Sizes, to: Sizes) {
-    let message = Message::new("cannot reshape ").shape(from).text(" into ").shape(to).text(": ");
-    match (count(from), count(to)) {
-        ((have, 0), (want, 0)) if have != want => {
-            message.size(have).text(" elements are not ").size(want).fail()
-        }
-        ((have, 0), (part, 1..)) if !have.is_multiple_of(part) => {
-            message.size(have).text(" elements are not a multiple of ").size(part).fail()
-        }
-        _ => {}
-    }
-}
-
-/// Whether both shapes are `Dyn` on the same axes, and so can have the same sizes there.
-const fn keeps_unknowns(from: Sizes, to: Sizes) -> bool {
-    let ((have, unknown), (want, wanted)) = (count(from), count(to));
-    let mut axis = 0;
-    while axis < to.len() {
-        if to[axis].is_none() && (axis >= from.len() || from[axis].is_some()) {
-            return false;
-        }
-        axis += 1;
-    }
-    have == want && unknown == wanted
-}
-
-/// Gives `to`, and whether it [keeps the unknowns](keeps_unknowns): each further use of a shape that
-/// failed would add a note to the error.
-#[track_caller]
-pub const fn reshapes_alone<'a>(from: Sizes, to: Sizes<'a>) -> (Sizes<'a>, bool) {
-    reshapes(from, to);
-    let keeps = keeps_unknowns(from, to);
-    if !keeps {
-        inferable(to, "reshape_to");
-    }
-    (to, keeps)
-}
-
-#[track_caller]
 pub const fn inferable(sizes: Sizes, instead: &str) {
     if count(sizes).1 > 1 {
         let message = Message::new("cannot work out more than one `Dyn` size in ").shape(sizes);
         message.text(": give the sizes to `").text(instead).text("`").fail();
-    }
-}
-
-#[track_caller]
-pub const fn broadcasts(from: Sizes, to: Sizes) {
-    let mut fits = from.len() <= to.len();
-    let mut back = 1;
-    while fits && back <= from.len() {
-        let size = from[from.len() - back];
-        fits = matches!(size, Some(1)) || !differ(size, to[to.len() - back]);
-        back += 1;
-    }
-    if !fits {
-        let message = Message::new("cannot broadcast ").shape(from).text(" to ").shape(to);
-        message.text(": counting from the last axis, each size must be equal or 1").fail();
     }
 }
 
@@ -187,9 +147,12 @@ pub const fn elementwise(a: Sizes, b: Sizes) {
 /// Also refuses what may be `[batch, steps, classes]`, which would train on the wrong axis
 /// whenever there are as many steps as classes.
 #[track_caller]
-pub const fn labeled(scores: Sizes, positions: Sizes, labels: Sizes) {
-    same_shape(positions, labels);
+pub const fn labeled<S: Shape, Positions: Shape, L: Shape>() {
+    let (scores, labels) = (S::SIZES, L::SIZES);
+    same_shape(Positions::SIZES, labels);
     let doubt = match (scores, labels) {
+        _ if matches!(names_say_axis_1::<S, L>(), Some(true)) => return,
+        _ if names_say_axis_1::<S, L>().is_some() => " have an axis of the labels there",
         ([_, None, .., Some(_)], [.., None]) => " seem to end in them",
         ([_, Some(classes), .., Some(last)], _)
             if *classes == *last && *last > 1 && fits_start(scores, labels) =>
@@ -199,10 +162,19 @@ pub const fn labeled(scores: Sizes, positions: Sizes, labels: Sizes) {
         _ => return,
     };
     Message::new("the classes must be on axis 1, but the scores ")
-        .shape(scores)
+        .named::<S>()
         .text(doubt)
         .text(": name their axis, with `.with_class_axis::<-1>()` or `::<1>()` on the loss, or use `cross_entropy_last`")
         .fail();
+}
+
+/// Whether the classes of the scores `S` are on axis 1, if names tell: the labels `L` have every other axis.
+pub const fn names_say_axis_1<S: Shape, L: Shape>() -> Option<bool> {
+    match S::NAMES {
+        [_, Some(second), _, ..] => Some(position(L::NAMES, second, 0).is_none()),
+        [_, _, .., Some(last)] if position(L::NAMES, last, 0).is_some() => Some(true),
+        _ => None,
+    }
 }
 
 /// Whether no static size of `start` differs from that of `sizes` on the same axis.
@@ -221,18 +193,5 @@ pub const fn not_empty(sizes: Sizes) {
             .shape(sizes)
             .text(": each size must be at least 1")
             .fail();
-    }
-}
-
-#[track_caller]
-pub const fn splits(size: Option<usize>, mut parts: Sizes) {
-    let (message, mut total) = (Message::new("parts of the sizes ").shape(parts), 0_usize);
-    while let [Some(first), rest @ ..] = parts {
-        (total, parts) = (total.saturating_add(*first), rest);
-    }
-    if let (Some(size), []) = (size, parts)
-        && size != total
-    {
-        message.text(" do not add up to an axis of size ").size(size).fail();
     }
 }

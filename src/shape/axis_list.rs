@@ -5,35 +5,67 @@ use core::marker::PhantomData;
 use super::axis::Resolve;
 use super::list::{FromList, ToList};
 use super::meet::Given;
+use super::named::position;
 use super::sealed::Sealed;
-use super::{Const, Dim, HasAxis, Shape, Unsqueeze};
+use super::{Const, Dim, HasAxis, HasName, Name, Named, Shape, Unsqueeze};
 
 /// One axis of an [`AxisList`]: 0 is the first and -1 the last.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Axis<const AXIS: isize>;
 
-/// A tuple of up to six [`Axis`] types, most easily written with [`axes!`](crate::axes).
+/// Up to six axes, most easily written with [`axes!`](crate::axes): a tuple of [`Axis`] types and [`Named`] dims, or one such dim.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a list of axes",
-    note = "write one as `axes![0, -1]`"
+    note = "write one as `axes![0, -1]` or `axes![Batch, Time]`"
 )]
 pub trait AxisList: Sealed {
-    /// The axes.
-    const AXES: &'static [isize];
     /// An array with a `T` for each axis.
     type Each<T>: AsRef<[T]>;
+
+    /// The axes' numbers in a shape that [has them](HasAxes).
+    fn numbers<S: Shape>() -> Self::Each<isize>;
+}
+
+pub trait OneAxis {
+    fn number<S: Shape>() -> isize;
+}
+impl<const AXIS: isize> OneAxis for Axis<AXIS> {
+    fn number<S: Shape>() -> isize {
+        AXIS
+    }
+}
+impl<N: Name, Z> OneAxis for Named<N, Z> {
+    fn number<S: Shape>() -> isize {
+        const { position(S::NAMES, N::TEXT, 0) }.expect("the shape has this name") as isize
+    }
 }
 
 macro_rules! axis_lists {
     ($rank:literal: $($axis:ident $_unused:ident),*) => {
-        impl<$(const $axis: isize),*> AxisList for ($(Axis<$axis>,)*) {
-            const AXES: &'static [isize] = &[$($axis),*];
+        #[diagnostic::do_not_recommend]
+        impl<$($axis: OneAxis),*> AxisList for ($($axis,)*) {
             type Each<T> = [T; $rank];
+
+            fn numbers<S: Shape>() -> [isize; $rank] {
+                [$($axis::number::<S>()),*]
+            }
         }
     };
 }
 axis_lists!(0:);
 for_each_rank!(axis_lists);
+
+#[diagnostic::do_not_recommend]
+impl<N: Name, Z> AxisList for Named<N, Z> {
+    type Each<T> = [T; 1];
+
+    fn numbers<S: Shape>() -> [isize; 1] {
+        [Self::number::<S>()]
+    }
+}
+impl<N, Z> ToList for Named<N, Z> {
+    type List = (Self, ());
+}
 
 /// A shape that has each axis of the [`AxisList`] `L`, which names none twice.
 pub trait HasAxes<L>: Shape {
@@ -61,7 +93,7 @@ where
 #[derive(Debug)]
 pub struct Stays<D>(PhantomData<D>);
 #[derive(Debug)]
-pub struct Named;
+pub struct Chosen;
 
 pub trait Unmarked {
     type Out;
@@ -89,7 +121,7 @@ pub trait Mark<Index> {
 }
 impl<Entry, Rest> Mark<Const<0>> for (Entry, Rest) {
     type Was = Entry;
-    type Out = (Named, Rest);
+    type Out = (Chosen, Rest);
 }
 
 macro_rules! mark_later {
@@ -120,6 +152,28 @@ where
     type Out = Rest::Out;
 }
 
+impl<S, List, Rest, N, Z, Own, Dims, Out> MarkAll<S, List> for (Named<N, Z>, Rest)
+where
+    S: HasName<Named<N, Z>, Axis = Own>,
+    Own: Before<S, List, Rest, Dims = Dims, Out = Out>,
+{
+    type Dims = Dims;
+    type Out = Out;
+}
+
+/// [`MarkAll`] with this axis in front, once it is known.
+pub trait Before<S, List, Rest> {
+    type Dims;
+    type Out;
+}
+impl<S, List, Rest, const AXIS: isize> Before<S, List, Rest> for Axis<AXIS>
+where
+    (Self, Rest): MarkAll<S, List>,
+{
+    type Dims = <(Self, Rest) as MarkAll<S, List>>::Dims;
+    type Out = <(Self, Rest) as MarkAll<S, List>>::Out;
+}
+
 pub trait Sift {
     type Without;
     type Kept;
@@ -132,7 +186,7 @@ impl<D, Rest: Sift> Sift for (Stays<D>, Rest) {
     type Without = (D, Rest::Without);
     type Kept = (D, Rest::Kept);
 }
-impl<Rest: Sift> Sift for (Named, Rest) {
+impl<Rest: Sift> Sift for (Chosen, Rest) {
     type Without = Rest::Without;
     type Kept = (Const<1>, Rest::Kept);
 }

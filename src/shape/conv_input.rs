@@ -47,6 +47,19 @@ layer_inputs! {
     ConvTransposeInput ForTransposed;
 }
 
+/// [`ConvInput`] for a number of channels that is any dim.
+pub trait ConvInputOf<I, W>: Shape {
+    /// The shape of an output with `O` channels.
+    type Out<O: Dim>: Shape;
+    #[doc(hidden)]
+    const CHECK: ();
+}
+
+impl<S: Shape + Swept<W, Channels: Meet<I, Channels>>, I: Dim, W: ForConv> ConvInputOf<I, W> for S {
+    type Out<O: Dim> = <S as Swept<W>>::Out<O>;
+    const CHECK: () = assert::same_size(S::Channels::SIZE, I::SIZE);
+}
+
 /// The shape of a weight whose kernel sizes are those of `W`. `Channels` is its first two sizes.
 pub trait WeightFor<W> {
     type Channels;

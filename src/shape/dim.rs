@@ -7,7 +7,7 @@ use super::meet::MeetsItself;
 use super::number::{No, Yes};
 use super::sealed::Sealed;
 
-/// The size of one axis: [`Const`], [`Dyn`], [`Wide`], or a [`Sum`], [`Product`] or [`Quotient`].
+/// The size of one axis: [`Const`], [`Dyn`], [`Named`](super::Named), [`Wide`], or a [`Sum`], [`Product`] or [`Quotient`].
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not the size of an axis",
     note = "a type parameter needs the bound `Dim`; a constant goes in braces: `s![{{N}}]`"
@@ -16,7 +16,10 @@ pub trait Dim: Sealed + MeetsItself + Copy + Debug + Eq + Send + Sync + 'static 
     /// The size, if the type alone gives it.
     const SIZE: Option<usize>;
 
-    /// `Yes` if the compiler can do arithmetic on this kind of dim.
+    /// Its name, if it is [`Named`](super::Named).
+    const NAME: Option<&'static str> = None;
+
+    /// `Yes` if the compiler can do arithmetic on this kind of dim, `No` if not, or `ByName`.
     #[doc(hidden)]
     type IsNumber;
 
@@ -42,10 +45,9 @@ pub struct Const<const N: usize>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Dyn(pub usize);
 
-/// A static size that is too irregular for the table of sizes: `Wide<44, 100>` is 44,100.
+/// A static size that arithmetic gave, and that the [table of sizes](super#the-table-of-sizes) lacks: `Wide<44, 98>` is 44,098.
 ///
-/// Arithmetic and [`s!`](crate::s) choose this spelling when they must. The table has every size
-/// up to 2,048 and, up to 1,048,576, every power of two times an odd number below 512.
+/// The compiler can go on with arithmetic on it. `cargo build` compares it with other sizes, and `Tensor::fit` makes it a [`Const`].
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Wide<const THOUSANDS: usize, const REST: usize>;
 
@@ -106,8 +108,8 @@ macro_rules! formula {
     ($($(#[$doc:meta])* $name:ident = $evaluate:ident;)*) => {$(
         $(#[$doc])*
         ///
-        /// It needs no bounds, so it serves code that is generic over sizes. It is checked against
-        /// other static sizes by `cargo build`, and `Tensor::fit` respells it.
+        /// It needs no bounds, so it serves code that is generic over sizes. It meets the same formula and, if it
+        /// is made of numbers, its value. For any other size that is equal, call `Tensor::fit`.
         #[derive(Clone, Copy, PartialEq, Eq, Hash)]
         pub struct $name<A, B>(usize, core::marker::PhantomData<(A, B)>);
 

@@ -107,6 +107,12 @@ macro_rules! evaluation {
         impl<In, R> $name<In, R> for (No,) {
             type Out = super::Dyn;
         }
+        impl<N: super::Name, S: Dim, R> $name<super::Named<N, S>, R> for (super::named::ByName,)
+        where
+            (S::IsNumber,): $name<S, R>,
+        {
+            type Out = super::Named<N, <(S::IsNumber,) as $name<S, R>>::Out>;
+        }
         impl<In, R, Checked> $name<In, R> for (Yes,)
         where
             In: super::formula::Measure<R> + super::formula::Holds<R, In::Fits, Checked = Checked>,

@@ -19,6 +19,19 @@ impl<S: HasAxis<-1, Dim: Meet<Const<I>, Features>>, const I: usize> LinearInput<
     const CHECK: () = assert::same_size(S::Dim::SIZE, Some(I));
 }
 
+/// [`LinearInput`] for a number of features that is any dim.
+pub trait LinearInputOf<I>: Shape {
+    /// The shape with `O` features instead.
+    type Out<O: Dim>: Shape;
+    #[doc(hidden)]
+    const CHECK: ();
+}
+
+impl<S: HasAxis<-1, Dim: Meet<I, Features>>, I: Dim> LinearInputOf<I> for S {
+    type Out<O: Dim> = S::With<O>;
+    const CHECK: () = assert::same_size(S::Dim::SIZE, I::SIZE);
+}
+
 /// A shape whose last axis can be split into the shape `T`.
 pub trait UnflattenInput<T>: Shape {
     /// The shape with the axes of `T` in its place.
@@ -112,7 +125,7 @@ where
     Given<M, N>: RanksAreLabeled<M, N, Checked<(S, L)> = (Scores, Checked)>,
     Scores: HasAxis<1, Without: SameShape<Checked, Labels>>,
 {
-    const CHECK: () = assert::labeled(S::SIZES, <Scores::Without as Shape>::SIZES, Checked::SIZES);
+    const CHECK: () = assert::labeled::<S, Scores::Without, Checked>();
 }
 
 /// The shape of scores with their classes on `AXIS`, for which `L`, the other axes, is that of the labels.

@@ -42,6 +42,16 @@ impl<First, Rest: Append<Tail>, Tail> Append<Tail> for (First, Rest) {
     type List = (First, Rest::List);
 }
 
+pub trait Reverse {
+    type List;
+}
+impl Reverse for () {
+    type List = ();
+}
+impl<First, Rest: Reverse<List: Append<(First, ())>>> Reverse for (First, Rest) {
+    type List = <Rest::List as Append<(First, ())>>::List;
+}
+
 /// A shape that can be followed by the axes of `Tail`.
 pub trait Followed<Tail>: Shape {
     /// Its own axes, and then those.

@@ -4,9 +4,9 @@
 //! each role that a size can play has a trait `Agree<A, B>`, implemented where `A` is `B`.
 
 use super::sealed::Sealed;
-use super::{Const, Dim, Dyn, Product, Quotient, Shape, Sum, Wide};
+use super::{Const, Dim, Dyn, Shape, Wide};
 
-/// A dim that may be as large as `Other`: the same static size, or one checked later.
+/// A dim that may be as large as `Other`: the same number, name or formula, or a size that is checked later.
 ///
 /// Every dim meets itself and [`Dyn`], so generic code rarely needs this bound. `Role` only
 /// chooses the wording of the error.
@@ -57,7 +57,10 @@ macro_rules! roles {
 roles! {
     Elementwise, SizesAgree:
         "these tensors must have the same shape, but one has size {A} where the other has {B}",
-        "shapes never broadcast by themselves: call `.broadcast_to(other.shape())` on the smaller tensor";
+        "shapes never broadcast by themselves: use `broadcast_add` and its kin, or `broadcast!`";
+    Stretching, SizesBroadcast: "cannot broadcast an axis of size {A} with one of size {B}",
+        "counting from the last axis, the sizes must be equal, or one must be 1";
+    Label, LabelsHaveOneSize: "one axis of this pattern has both the sizes {A} and {B}";
     Features, FeaturesAgree: "this layer takes {B} features, but its input has {A}";
     Channels, ChannelsAgree: "this layer takes {B} channels, but its input has {A}",
         "the axes are batch, channels, height, width";
@@ -94,23 +97,12 @@ roles! {
 #[derive(Debug)]
 pub struct Repeats;
 
-// The compiler cannot compare the other spellings, so `assert::same_size` does, or the op itself.
-macro_rules! checked_later {
-    ($([$($generics:tt)*] $dim:ty;)*) => {$(
-        impl<$($generics)*, Other, Role> Meet<Other, Role> for $dim {
-            type Common = Self;
-        }
-        impl<$($generics)*, const N: usize, Role> Meet<$dim, Role> for Const<N> {
-            type Common = Self;
-        }
-    )*};
+// The compiler cannot compare these, so `assert::same_size` does, or the op itself.
+impl<const T: usize, const R: usize, Other, Role> Meet<Other, Role> for Wide<T, R> {
+    type Common = Self;
 }
-
-checked_later! {
-    [const T: usize, const R: usize] Wide<T, R>;
-    [A: Dim, B: Dim] Sum<A, B>;
-    [A: Dim, B: Dim] Product<A, B>;
-    [A: Dim, B: Dim] Quotient<A, B>;
+impl<const T: usize, const R: usize, const N: usize, Role> Meet<Wide<T, R>, Role> for Const<N> {
+    type Common = Self;
 }
 
 impl<Other: Dim, Role> Meet<Other, Role> for Dyn {
@@ -135,7 +127,7 @@ pub trait SameShape<Other, Role = Elementwise>: Sealed {
 #[diagnostic::on_unimplemented(
     message = "these tensors must have the same number of axes, but they have {A} and {B}",
     label = "ranks do not match",
-    note = "`.broadcast_to(other.shape())`, `.unsqueeze()` and `.reshape()` add axes"
+    note = "`broadcast_add` and its kin take such tensors; `broadcast!` and `.unsqueeze()` add axes"
 )]
 pub trait RanksAgree<const A: usize, const B: usize, Role> {
     type Checked<S>;
@@ -145,12 +137,28 @@ impl<Role, const N: usize> RanksAgree<N, N, Role> for Given<N, N> {
     type Checked<S> = S;
 }
 
+/// `Next` is `D`, once the compiler knows `Self`.
+pub trait Precedes<D> {
+    type Next;
+}
+impl<T, D> Precedes<D> for T {
+    type Next = D;
+}
+
+/// Each pair of dims waits for the one before it, so that two swapped axes are one error.
 macro_rules! same_shape {
     ($rank:literal: $($a:ident $b:ident),*) => {
-        impl<Other, Role, const RANK: usize, $($a: Meet<$b, Role>, $b),*> SameShape<Other, Role> for ($($a,)*)
+        same_shape!(@chain $rank [] (); [C0 C1 C2 C3 C4 C5] $($a $b)*);
+    };
+    (@chain $rank:literal [$($done:tt)*] $before:ty; [$c:ident $($spare:ident)*] $a:ident $b:ident $($rest:ident)*) => {
+        same_shape!(@chain $rank [$($done)* ($a $b $c $before)] <$a as Meet<$c, Role>>::Common; [$($spare)*] $($rest)*);
+    };
+    (@chain $rank:literal [$(($a:ident $b:ident $c:ident $before:ty))*] $last:ty; $spare:tt) => {
+        impl<Other, Role, const RANK: usize, $($a: Meet<$c, Role>, $b, $c),*> SameShape<Other, Role> for ($($a,)*)
         where
             Other: Shape<Rank = Const<RANK>>,
             Given<$rank, RANK>: RanksAgree<$rank, RANK, Role, Checked<Other> = ($($b,)*)>,
+            $($before: Precedes<$b, Next = $c>,)*
         {
             type Common = ($($a::Common,)*);
         }

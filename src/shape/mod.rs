@@ -14,9 +14,15 @@
 //! | pad | `H: Lengthen<Margin<1>>` | [`Lengthened<H, Margin<1>>`](Lengthened) |
 //! | work along an axis, or several | `S: HasAxis<-1>`, `S: HasAxes<axes![0, 2]>` | `S::Without` |
 //! | add or multiply sizes | `A: Plus<B>`, `A: Times<B>` | `A::Out` |
-//! | split or merge axes with `reshape` | none | `s![{D} / {H}]` |
+//! | split or merge axes with `rearrange!` | none | `s![{D} / {H}]` |
 //!
 //! All these traits are sealed: they are for bounds, and only this crate's types implement them.
+//!
+//! # The table of sizes
+//!
+//! Stable Rust cannot compute with a [`Const`], so the compiler looks each up in a table. That has every size to 4,096. To
+//! 1,048,576 it also has each power of two times an odd number below 512, the multiples of 25 with no prime factor over 7, such as 44,100, and
+//! the halves of all those. A result that the table lacks is a [`Wide`].
 
 /// Calls a macro once per rank from 1 up, with a pair of type names for each axis.
 macro_rules! for_each_rank {
@@ -32,21 +38,27 @@ macro_rules! for_each_rank {
 
 mod arithmetic;
 pub(crate) mod assert;
+pub(crate) mod assert_layout;
 mod axis;
 mod axis_list;
+mod broadcast;
 mod concat;
 mod conv_input;
 mod derived;
 mod dim;
 mod formula;
+pub(crate) mod heads;
 mod layer;
-mod list;
+pub(crate) mod list;
 mod margin;
 mod matmul;
 mod matrices;
 mod meet;
+pub(crate) mod named;
+mod named_axis;
 mod norm_input;
 mod number;
+pub(crate) mod pattern;
 mod per_axis;
 mod planes;
 mod pool_input;
@@ -55,7 +67,8 @@ mod resize_input;
 mod sequence;
 mod shrink;
 mod split;
-mod suffix;
+pub(crate) mod suffix;
+pub(crate) mod symbolic;
 mod transposed;
 mod tuple;
 mod window;
@@ -63,20 +76,27 @@ mod window;
 pub use arithmetic::{Count, Plus, Times};
 pub use axis::{Doubled, FlattenFrom, HasAxis, Squeeze, Transpose, Unsqueeze};
 pub use axis_list::{Axis, AxisList, HasAxes, MoveAxis, Permute};
+pub use broadcast::Broadcast;
 pub use concat::ConcatShapes;
 pub use conv_input::{
-    ConvInput, ConvTbcInput, ConvTransposeInput, Convolve, ConvolveTransposed, DivisibleBy,
-    FoldInput, UnfoldInput,
+    ConvInput, ConvInputOf, ConvTbcInput, ConvTransposeInput, Convolve, ConvolveTransposed,
+    DivisibleBy, FoldInput, UnfoldInput,
 };
 pub use derived::{Addresses, Chunk, Contract, Gather, Pairs, Repeat, Triple};
 pub use dim::{Const, Dim, Dyn, Product, Quotient, StaticDim, Sum, Wide};
-pub use layer::{Labeled, LabeledAlong, LinearInput, UnflattenInput};
+pub use layer::{Labeled, LabeledAlong, LinearInput, LinearInputOf, UnflattenInput};
 pub use list::{Followed, IndexEach, IndexLeading};
 pub use margin::{Lengthen, Lengthened, Margin};
 pub use matmul::MatMul;
 pub use matrices::{Matrices, PairRows, Square};
 pub use meet::{Meet, OneElement, SameShape};
-pub use norm_input::{ChannelInput, EndsIn, GroupNormInput, InstanceNormInput, NormInput};
+#[doc(hidden)]
+pub use named::Name;
+pub use named::Named;
+pub use named_axis::HasName;
+pub use norm_input::{
+    ChannelInput, ChannelsOf, EndsIn, GroupNormInput, InstanceNormInput, NormInput,
+};
 pub use per_axis::{Extents, Margins, Windows};
 pub use pool_input::{
     FeaturePoolInput, FractionalPoolInput, GlobalPoolInput, Indexed, PoolInput, UnpoolInput,

@@ -22,6 +22,12 @@ pub trait NormInput<const C: usize, const AXES: usize>: Shape {
     const CHECK: ();
 }
 
+/// [`NormInput`] for a number of channels that is any dim.
+pub trait ChannelsOf<C, const AXES: usize>: Shape {
+    #[doc(hidden)]
+    const CHECK: ();
+}
+
 macro_rules! norm_inputs {
     ($($axes:literal: $rank:literal),*) => {$(
         impl<S: Shape, Checked, const C: usize> NormInput<C, $axes> for S
@@ -30,6 +36,14 @@ macro_rules! norm_inputs {
             Checked: ChannelInput<C>,
         {
             const CHECK: () = Checked::CHECK;
+        }
+
+        impl<S: Shape, Checked, C: Dim> ChannelsOf<C, $axes> for S
+        where
+            Const<$rank>: NormRank<S, Checked = Checked>,
+            Checked: HasAxis<1, Dim: Meet<C, Channels>>,
+        {
+            const CHECK: () = assert::same_size(Checked::Dim::SIZE, C::SIZE);
         }
     )*};
 }

@@ -28,7 +28,7 @@ pub type Answer<Bit> = <Bit as ToAnswer>::Answer;
 #[diagnostic::on_unimplemented(
     message = "the compiler cannot do arithmetic on the size `{Self}`",
     note = "if it is generic, add the bound that is named below to your function or impl",
-    note = "if it is a large constant, `.fit::<s![..]>()` respells the tensor's shape for arithmetic"
+    note = "if it is a large constant such as 44098, `.fit()` the tensor to `Dyn` there, or to `Wide<44, 98>`"
 )]
 pub trait Tabled {
     type Number;
@@ -87,7 +87,7 @@ where
     type Entry = Odd;
 }
 
-/// A number's one spelling: `Const` if the table has it, else `Wide`, else `Dyn`.
+/// A computed number's spelling: `Const` if the table has it, else `Wide`, else `Dyn`.
 pub trait ToDim {
     type Dim: Dim;
 }

@@ -6,6 +6,7 @@ use typenum::{Gr, IsGreater, Sum, U2};
 
 use super::layer::{Known, SizesFor};
 use super::meet::{Given, Indices};
+use super::named::ByName;
 use super::number::{Answer, HasClass, No, ToAnswer, ToNumber, Yes};
 use super::per_axis::{PerAxis, ResizeEach};
 use super::planes::{Batch, Images, Plane, Planes, Swept};
@@ -107,7 +108,9 @@ has_room!((X KX NX) (Y KY NY, X KX NX) (Z KZ NZ, Y KY NY, X KX NX));
 )]
 pub trait RoomCase<Size, Kernel, Count> {}
 impl<Size, Kernel, Count, A, B> RoomCase<Size, Kernel, Count> for (No, A, B) {}
+impl<Size, Kernel, Count, A, B> RoomCase<Size, Kernel, Count> for (ByName, A, B) {}
 impl<Size, Kernel, Count, A> RoomCase<Size, Kernel, Count> for (Yes, No, A) {}
+impl<Size, Kernel, Count> RoomCase<Size, Kernel, Count> for (Yes, Yes, ByName) {}
 impl<Size, Kernel, Count> RoomCase<Size, Kernel, Count> for (Yes, Yes, No) {}
 impl<Size, Kernel, Count> RoomCase<Size, Kernel, Count> for (Yes, Yes, Yes) where
     (Size, Kernel, Count): Compare<Fits: Suffices<Size, Kernel, Count>>

@@ -9,8 +9,8 @@ use super::planes::Stretched;
 use super::split::{IntoBlocks, IntoPixels, Split};
 use super::suffix::{Join, Suffix};
 use super::{
-    Const, Dim, DivisibleBy, Dyn, HasAxis, Meet, Product, Quotient, Resize, SameShape, Scale,
-    Shape, Sum, Times, Wide, assert,
+    Const, Dim, DivisibleBy, Dyn, HasAxis, Meet, Named, Product, Quotient, Resize, SameShape,
+    Scale, Shape, Sum, Times, Wide, assert,
 };
 
 /// A shape `[batch,] channels, ..` whose last axes can be given the new sizes `T`.
@@ -90,6 +90,7 @@ impl<S: HasAxis<1, Dim: Grouped<G>>, const G: usize> ChannelShuffleInput<G> for 
 pub trait Grouped<const G: usize> {}
 impl<const N: usize, const G: usize> Grouped<G> for Const<N> where Self: DivisibleBy<G> {}
 impl<const G: usize> Grouped<G> for Dyn {}
+impl<N, S: Grouped<G>, const G: usize> Grouped<G> for Named<N, S> {}
 impl<const T: usize, const R: usize, const G: usize> Grouped<G> for Wide<T, R> {}
 impl<A, B, const G: usize> Grouped<G> for Sum<A, B> {}
 impl<A, B, const G: usize> Grouped<G> for Product<A, B> {}

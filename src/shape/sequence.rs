@@ -81,11 +81,29 @@ impl<S, K, V, Checked, const RANK: usize> Attends<K, V> for S
 where
     S: Shape<Rank = Const<RANK>> + HasAxis<-1, Dim: Meet<<K as HasAxis<-1>>::Dim, Widths>>,
     Const<RANK>: RankOf<K, Checked = Checked>,
+    Checked: SharesBatch<S>,
     K: HasAxis<-1> + HasAxis<-2, Dim: KeysOf<<V as HasAxis<-2>>::Dim>>,
     V: HasAxis<-1> + HasAxis<-2>,
 {
     type Out = S::With<<V as HasAxis<-1>>::Dim>;
     type Weights = S::With<<K as HasAxis<-2>>::Dim>;
+}
+
+/// Keys whose axes before the heads are those of the `Queries`.
+pub trait SharesBatch<Queries> {}
+
+macro_rules! batches {
+    ($(($($a:ident $b:ident),*) [$($c:ident $d:ident),*];)*) => {$(
+        impl<$($a: Meet<$b, Samples>, $b,)* $($c, $d),*> SharesBatch<($($a,)* $($c,)*)> for ($($b,)* $($d,)*) {}
+    )*};
+}
+
+batches! {
+    () [T S, W V];
+    () [H G, T S, W V];
+    (A0 B0) [H G, T S, W V];
+    (A0 B0, A1 B1) [H G, T S, W V];
+    (A0 B0, A1 B1, A2 B2) [H G, T S, W V];
 }
 
 /// A shape that a recurrent layer's state of the shape `Own` can have.

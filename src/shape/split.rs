@@ -5,10 +5,11 @@ use core::ops::{Div, Rem};
 use typenum::{Eq, IsEqual, Mod, Quot, U0};
 
 use super::formula::ValidDivisor;
+use super::named::ByName;
 use super::number::{
     Answer, ClassOf, HasClass, No, Of, One, Several, Spelled, ToAnswer, ToDim, ToNumber, Yes,
 };
-use super::{Const, Dim, Dyn};
+use super::{Const, Dim, Dyn, Name, Named};
 
 /// A dim that is a multiple of `B`. `Role` chooses the wording of the error.
 pub trait Split<const B: usize, Role>: Dim {
@@ -34,6 +35,11 @@ impl<A: Dim, Role, Any, const B: usize> SplitCase<A, B, Role> for (One, Any) {
 }
 impl<A, Role, const B: usize> SplitCase<A, B, Role> for (Several, No) {
     type Out = Dyn;
+}
+impl<N: Name, S: Split<B, Role>, Role, const B: usize> SplitCase<Named<N, S>, B, Role>
+    for (Several, ByName)
+{
+    type Out = Named<N, S::Out>;
 }
 impl<A, Role, Checked, const B: usize> SplitCase<A, B, Role> for (Several, Yes)
 where
@@ -92,6 +98,7 @@ roles! {
         "this pixel unshuffle needs a height and width that are multiples of {B}, but one is {A}";
     IntoGroups, ChannelsMakeGroups: "{A} channels do not split into {B} equal groups";
     IntoChunks, ItemsMakeChunks: "an axis of size {A} does not split into {B} equal chunks";
+    IntoParts, SizeMakesParts: "a size of {A} does not split into {B} equal parts";
     IntoHeads, WidthMakesHeads: "a width of {A} does not split into {B} heads of attention";
     IntoTaps, RowsMakeTaps:
         "this fold needs {B} rows for each channel, one per tap, but its input has {A}";

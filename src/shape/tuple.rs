@@ -30,6 +30,9 @@ pub trait Shape:
     /// The size of each axis, where the type gives it.
     const SIZES: &'static [Option<usize>];
 
+    /// The name of each axis that has one.
+    const NAMES: &'static [Option<&'static str>];
+
     /// The number of axes, as a [`Const`].
     type Rank: StaticDim;
 
@@ -54,6 +57,7 @@ macro_rules! shape {
         #[allow(non_snake_case, reason = "the values are named like types")]
         impl<$($dim: Dim),*> Shape for ($($dim,)*) {
             const SIZES: &'static [Option<usize>] = &[$($dim::SIZE),*];
+            const NAMES: &'static [Option<&'static str>] = &[$($dim::NAME),*];
             type Rank = Const<$rank>;
             type Sizes = [usize; $rank];
 

@@ -156,6 +156,17 @@ impl Array {
         &mut T::stored_mut(storage)[self.layout.offset..][..self.layout.len()]
     }
 
+    /// The storage of a dense array, unless it is shared or mostly holds other elements. This leaves the array unusable.
+    pub fn take_vec<T: Element>(&mut self) -> Option<Vec<T>> {
+        let (offset, len) = (self.layout.offset, self.len());
+        let storage = self.buffer.get_mut().filter(|storage| storage.len() / 2 <= len)?;
+        let mut values = std::mem::take(T::stored_mut(storage));
+        values.truncate(offset + len);
+        values.drain(..offset);
+        self.never_recycle();
+        Some(values)
+    }
+
     pub fn is_unshared(&mut self) -> bool {
         self.buffer.get_mut().is_some()
     }

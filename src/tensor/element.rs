@@ -85,7 +85,7 @@ pub trait Stored: Sized {
     /// # Panics
     /// If `storage` holds another type.
     fn stored(storage: &Storage) -> &[Self];
-    fn stored_mut(storage: &mut Storage) -> &mut [Self];
+    fn stored_mut(storage: &mut Storage) -> &mut Vec<Self>;
 }
 
 /// How complex numbers with parts of this type are stored.
@@ -94,7 +94,7 @@ pub trait StoredInPairs: Sized {
     const COMPLEX: DType;
     fn store_pairs(values: Vec<Complex<Self>>) -> Storage;
     fn pairs(storage: &Storage) -> &[Complex<Self>];
-    fn pairs_mut(storage: &mut Storage) -> &mut [Complex<Self>];
+    fn pairs_mut(storage: &mut Storage) -> &mut Vec<Complex<Self>>;
 }
 
 /// The functions that put a vector of `$type` into [`Storage`], and lend it again.
@@ -111,7 +111,7 @@ macro_rules! storage_functions {
         }
 
         #[inline]
-        fn $get_mut(storage: &mut Storage) -> &mut [$type] {
+        fn $get_mut(storage: &mut Storage) -> &mut Vec<$type> {
             let Storage::$variant(values) = storage else { unreachable!("wrong element type") };
             values
         }
@@ -150,7 +150,7 @@ impl<E: Float> Stored for Complex<E> {
         E::pairs(storage)
     }
 
-    fn stored_mut(storage: &mut Storage) -> &mut [Self] {
+    fn stored_mut(storage: &mut Storage) -> &mut Vec<Self> {
         E::pairs_mut(storage)
     }
 }

@@ -16,7 +16,7 @@ mod axes;
 mod dyn_tensor;
 mod element;
 mod layout;
-mod mode;
+pub(crate) mod mode;
 mod op;
 mod print;
 mod ranking;

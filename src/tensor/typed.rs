@@ -50,6 +50,11 @@ impl<S, E> Tensor<S, E> {
         self.inner.raw
     }
 
+    /// The caller must keep the shape.
+    pub(crate) fn as_dyn_mut(&mut self) -> &mut DynTensor<E> {
+        &mut self.inner
+    }
+
     /// The same tensor, with its shape out of its type.
     pub fn as_dyn(&self) -> &DynTensor<E> {
         &self.inner
@@ -119,8 +124,8 @@ impl<S: Shape, E: Element> Tensor<S, E> {
 
     /// The same tensor with its shape spelled as `T`.
     ///
-    /// This turns static sizes into `Dyn` and back, and a formula such as `{D} / {H}` into its
-    /// value. It needs no bounds: `cargo build` compares the static sizes.
+    /// This turns static sizes into `Dyn` and back, gives and changes names, and turns one formula into
+    /// another. It needs no bounds: `cargo build` compares the static sizes.
     ///
     /// ```
     /// use shapewise::prelude::*;

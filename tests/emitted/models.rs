@@ -69,7 +69,7 @@ pub type Answer = (Tensor<s![2, 2]>, Tensor<s![3], bool>, Tensor<s![2], i64>);
 /// Integers, truth values, a scalar, an offset into an input, and an input that is not used.
 pub fn look_up((x, rows, flag, _): Question) -> Answer {
     let table = Tensor::<s![4, 2]>::from_fn(|position| position as f32).exp();
-    let picked = table.index_select::<0, _>(&(rows + 1)) * flag.cast::<f32>();
+    let picked = table.index_select::<0>(&(rows + 1)) * flag.cast::<f32>();
     (picked, x.select::<0>(1).gt(0.5), x.argmax_axis::<1>())
 }
 
@@ -77,8 +77,8 @@ pub fn look_up((x, rows, flag, _): Question) -> Answer {
 pub fn rank(x: Tensor<s![3, 4]>) -> Tensor<s![3, 3]> {
     let (sorted, order) = x.sort::<1>(SortOrder::Descending);
     let spread = x
-        .scatter::<1, _, _>(&order, sorted.cumsum::<1>())
-        .scatter_add::<1, _, _>(&order.flip::<0>(), &x);
+        .scatter::<1>(&order, sorted.cumsum::<1>())
+        .scatter_add::<1>(&order.flip::<0>(), &x);
     let z = spread.complex(x.gt(0.0).choose(&x, order.cumsum::<0>().cast::<f32>()));
     (&z * z.conj().roll::<1>(1)).imag().cdist(&x, 3.0)
 }

@@ -101,7 +101,7 @@ fn well_known_models_run_fused_in_a_tight_arena_with_no_allocation() -> Result<(
 fn nor_do_strided_inputs_tuples_or_errors_allocate() -> Result<()> {
     type Inputs = (Tensor<s![3, 2]>, Tensor<s![2], i64>);
     let mut plan = Plan::from_fn(
-        |(x, rows): Inputs| (x.index_select::<0, _>(&rows), x.gt(0.0)),
+        |(x, rows): Inputs| (x.index_select::<0>(&rows), x.gt(0.0)),
         (Tensor::zeros(), Tensor::zeros()),
     )?;
     let strided = Tensor::<s![2, 3]>::randn(&mut rng()).transpose::<0, 1>();

@@ -181,7 +181,7 @@ fn overlapping_slices_add_their_gradients() -> shapewise::Result<()> {
             x.slice::<0>(1..).norm(3.0),
             x.select::<1>(1).prod(),
         ];
-        Tensor::stack::<0, _>(parts.each_ref()).prod()
+        Tensor::stack::<0>(parts.each_ref()).prod()
     };
     check_gradients(sliced, Tensor::randn(&mut rng()), Tolerance::default())
 }

@@ -27,8 +27,7 @@ fn the_classes_can_be_on_any_axis_that_is_named() -> Result<()> {
     let scores = Tensor::<s![2, 3, 3]>::randn(&mut rng());
     let labels = Tensor::<s![2, 3], i64>::randint(0..3, &mut rng());
     let expected = cross_entropy(&scores.reshape::<s![6, 3]>(), &labels.flatten()).item();
-    let (plain, target) =
-        (loss::CrossEntropy::new, scores.zeros_like().put::<2, _, _>(&labels, 1.0));
+    let (plain, target) = (loss::CrossEntropy::new, scores.zeros_like().put::<2>(&labels, 1.0));
     for found in [
         cross_entropy_last(&scores, &labels).item(),
         plain().with_class_axis::<1>().of(&scores.transpose::<1, 2>(), &labels).mean().item(),

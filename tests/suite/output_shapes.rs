@@ -1,7 +1,7 @@
 //! For hundreds of layers and inputs, the shape in the type is the one at run time, and PyTorch's.
 
 use shapewise::prelude::*;
-use shapewise::shape::StaticShape;
+use shapewise::shape::{StaticShape, Wide};
 
 use crate::common::rng;
 
@@ -11,12 +11,12 @@ fn run<L: Init + Forward<Tensor<In>, Output = Tensor<Out>>, In: StaticShape, Out
 }
 
 /// A layer's name, what runs it, and the sizes that PyTorch gives.
-type Line = (&'static str, fn() -> DynTensor, &'static [usize]);
+type Line = (&'static str, fn() -> DynTensor, &'static [Option<usize>]);
 
 macro_rules! shapes {
-    ($($layer:ty: [$($input:tt),*] => [$($output:tt),*];)*) => {
+    ($($layer:ty: [$($input:tt)*] => [$($output:tt)*];)*) => {
         const LINES: &[Line] = &[$(
-            (stringify!($layer), run::<$layer, s![$($input),*], s![$($output),*]>, &[$($output),*])
+            (stringify!($layer), run::<$layer, s![$($input)*], s![$($output)*]>, <s![$($output)*]>::SIZES)
         ),*];
     };
 }
@@ -27,6 +27,6 @@ include!("../fixtures/output_shapes.rs.in");
 fn types_and_values_have_pytorchs_shapes() {
     assert!(LINES.len() > 250);
     for (layer, run, expected) in LINES {
-        assert_eq!(run().sizes(), *expected, "{layer}");
+        assert_eq!(run().sizes(), Vec::from_iter(expected.iter().flatten().copied()), "{layer}");
     }
 }

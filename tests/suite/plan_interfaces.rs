@@ -46,7 +46,7 @@ fn a_dyn_plan_takes_any_number_of_tensors_by_name() -> Result<()> {
 #[test]
 fn wrong_names_and_types_are_errors() -> Result<()> {
     type Row = Tensor<s![1], i64>;
-    let pick = |(x, row): (Tensor<s![2, 3]>, Row)| x.index_select::<0, _>(&row);
+    let pick = |(x, row): (Tensor<s![2, 3]>, Row)| x.index_select::<0>(&row);
     let plan = Plan::from_fn(pick, (Tensor::zeros(), Tensor::zeros()))?.into_dyn();
     assert_error(
         plan.clone().with_names(&["x", "x"], &["y"]),

@@ -137,7 +137,7 @@ fn a_state_is_updated_in_place_unless_a_later_step_can_fail() -> Result<()> {
     assert_eq!([(); 2].map(|()| plan.run(&[1.0; 1000]).unwrap().item()), [1500.0, 1750.0]);
 
     let look_up = |(x, index): (Tensor<s![1000]>, Tensor<s![1], i64>)| {
-        smooth(x) * table.index_select::<0, _>(&index).sum()
+        smooth(x) * table.index_select::<0>(&index).sum()
     };
     let mut plan = Plan::from_fn(look_up, (Tensor::zeros(), Tensor::zeros()))?;
     assert_error(plan.run((&[1.0; 1000], &[2])), "index 2");

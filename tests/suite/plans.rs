@@ -36,7 +36,7 @@ fn nothing_hides_a_dependence_on_the_input() -> Result<()> {
         let rows = (hidden.argmax_axis::<1>() + shift).minimum(3);
         let on_another_thread = std::thread::scope(|scope| scope.spawn(|| x.sum()).join().unwrap());
         (
-            table.index_select::<0, _>(&rows) + on_another_thread,
+            table.index_select::<0>(&rows) + on_another_thread,
             (mask.cast::<f32>() * &x, mask),
             rows.cast::<bool>(),
         )
@@ -112,7 +112,7 @@ fn tuples_carry_state_from_run_to_run() -> Result<()> {
 #[test]
 fn other_sizes_and_bad_indices_are_errors() -> Result<()> {
     let rows = |count| Tensor::<s![Dyn, 2]>::zeros_shaped((Dyn(count), Const));
-    let pick = |(x, index): WithIndices<s![Dyn, 2], s![1]>| x.index_select::<0, _>(&index);
+    let pick = |(x, index): WithIndices<s![Dyn, 2], s![1]>| x.index_select::<0>(&index);
     let mut plan = Plan::from_fn(pick, (rows(3), Tensor::zeros()))?;
     assert_error(plan.run((&rows(4), &[0])), "input 0 must have size 3 on axis 0, not 4");
     assert_error(plan.run((&rows(3), &[0, 0])), "input 1 must have 1 elements, not 2");
@@ -121,7 +121,7 @@ fn other_sizes_and_bad_indices_are_errors() -> Result<()> {
     assert_eq!(plan.run((&counting::<s![3, 2]>().fit(), &[2]))?.as_slice(), [4.0, 5.0]);
 
     let of_nothing =
-        |index: Tensor<s![1], i64>| Tensor::<s![3, 0]>::zeros().index_select::<0, _>(&index);
+        |index: Tensor<s![1], i64>| Tensor::<s![3, 0]>::zeros().index_select::<0>(&index);
     assert_error(Plan::from_fn(of_nothing, Tensor::zeros())?.run(&[3]), "index 3");
     Ok(())
 }

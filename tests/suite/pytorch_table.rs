@@ -81,3 +81,45 @@ fn the_rows_are_those_of_the_page() {
     let rows: Vec<_> = tables.lines().filter(|line| line.starts_with("| `")).collect();
     assert_eq!(rows, ROWS, "run tests/fixtures/generate.py");
 }
+
+#[test]
+fn rustdocs_search_finds_each_name_of_pytorch() {
+    fn read(folder: &std::path::Path) -> String {
+        let one = |entry: std::io::Result<std::fs::DirEntry>| match entry.unwrap().path() {
+            path if path.is_dir() => read(&path),
+            path => std::fs::read_to_string(path).unwrap(),
+        };
+        std::fs::read_dir(folder).unwrap().map(one).collect()
+    }
+    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+    let source = read(&root.join("src")) + &read(&root.join("crates/kernels/src/elementwise"));
+    let is_word = |own: char| own.is_alphanumeric() || own == '_';
+    let ours: Vec<_> = ROWS
+        .iter()
+        .flat_map(|row| row.split(" | ").nth(1).unwrap().split(|own| !is_word(own)))
+        .collect();
+    let calls = ROWS.iter().flat_map(|row| {
+        row.split(" | ")
+            .next()
+            .unwrap()
+            .split_inclusive('(')
+            .filter_map(|own| own.strip_suffix('('))
+    });
+    // The search ignores case, and finds the start of a name.
+    let source = source.to_lowercase();
+    let is_found = |name: &str| {
+        ours.iter().any(|own| own.starts_with(name))
+            || [
+                format!("alias = {name:?}"),
+                format!("pub fn {name}("),
+                format!("pub struct {name}<"),
+            ]
+            .iter()
+            .any(|own| source.contains(own))
+    };
+    let missing: Vec<_> = calls
+        .filter_map(|call| call.rsplit(|own| !is_word(own)).next())
+        .filter(|name| !name.is_empty() && !is_found(name))
+        .collect();
+    assert!(missing.is_empty(), "{missing:?}");
+}

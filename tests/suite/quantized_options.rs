@@ -71,7 +71,7 @@ fn layers_are_chosen_by_their_paths() -> Result<()> {
 #[test]
 fn a_region_stays_in_f32() -> Result<()> {
     let ((net, _), batches) = (compiled()?, samples(8));
-    let forward = |x| {
+    let forward = |x: Tensor<_>| {
         let x = net.stem.forward(x);
         net.head
             .forward(net.blocks[1].forward(in_f32(|| net.blocks[0].forward(in_f32(|| x.tanh())))))

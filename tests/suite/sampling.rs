@@ -64,6 +64,6 @@ fn kmeans_finds_clusters_that_lie_apart() {
     let (rng, centres) = (&mut rng(), Tensor::from([[-9.0_f32, 0.0], [0.0, 9.0], [9.0, 0.0]]));
     let points = centres.repeat_interleave::<0, 100>().normal(0.5, rng);
     let (found, members) = points.kmeans(Const::<3>, 20, rng);
-    let own = found.index_select::<0, _>(&members);
+    let own = found.index_select::<0>(&members);
     assert!((own - centres.repeat_interleave::<0, 100>()).abs().max().item() < 0.25);
 }

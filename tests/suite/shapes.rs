@@ -49,16 +49,18 @@ fn run_time_sizes_stay_so_and_static_ones_win() {
 }
 
 #[test]
-fn large_sizes_have_one_spelling() {
+fn large_sizes() {
     is::<(Const<9216>,)>(of::<s![64, 12, 12]>().flatten());
-    is::<(Wide<5, 290>,)>(of::<s![10, 23, 23]>().flatten());
-    is::<s![5290]>(of::<s![10, 23, 23]>().flatten());
+    is::<s![1, 50257]>(through::<Linear<1, 50257>, _>(of::<s![1, 1]>()));
+    is::<s![Wide<5, 290>]>(of::<s![10, 23, 23]>().flatten());
+    is::<s![5290]>(of::<s![10, 23, 23]>().flatten().fit());
+    is::<s![1, 529]>(through::<MaxPool1d<10>, _>(of::<s![1, Wide<5, 290>]>()));
     is::<s![1, 2]>(through::<(Flatten, Linear<5290, 2>), _>(of::<s![1, 10, 23, 23]>()));
     is::<s![1, 11025]>(through::<MaxPool<(Window<4, 4>,)>, _>(of::<s![1, 44100]>()));
     is::<s![1, 441]>(through::<MaxPool<(Window<100, 100>,)>, _>(of::<s![1, 44100]>()));
     is::<s![2049]>((&of::<s![2048]>(), &of::<s![1]>()).concat::<0>());
     is::<s![Dyn]>(of::<s![3, 1080, 1920]>().flatten());
-    is::<s![1, 5290]>(through::<Linear<1, 5290>, _>(of::<s![1, 1]>()).fit());
+    is::<s![2, 50257]>(reshape!(of::<s![100514]>(), s![2, 50257]));
 }
 
 #[test]

@@ -3,5 +3,5 @@ use shapewise::prelude::*;
 
 fn main() {
     let x = Tensor::<s![2, 3, 4]>::zeros();
-    let _ = x.cross::<2, _>(&x);
+    let _ = x.cross::<2>(&x);
 }

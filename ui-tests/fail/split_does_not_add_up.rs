@@ -3,5 +3,5 @@ use shapewise::prelude::*;
 
 fn main() {
     let x = Tensor::<s![2, 3, 4]>::zeros();
-    let _ = x.split::<-1, _>((Const::<1>, Const::<2>));
+    let _ = x.split::<-1>((Const::<1>, Const::<2>));
 }

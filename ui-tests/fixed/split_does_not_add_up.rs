@@ -2,5 +2,5 @@ use shapewise::prelude::*;
 
 fn main() {
     let x = Tensor::<s![2, 3, 4]>::zeros();
-    let _ = x.split::<-1, _>((Const::<1>, Const::<3>));
+    let _ = x.split::<-1>((Const::<1>, Const::<3>));
 }

@@ -2,5 +2,5 @@ use shapewise::prelude::*;
 
 fn main() {
     let x = Tensor::<s![2, 3, 4]>::zeros();
-    let _ = x.tensordot::<axes![1], axes![1], _>(&x);
+    let _ = x.tensordot::<axes![1], axes![1]>(&x);
 }

@@ -1,4 +1,4 @@
-//! Splitting a generic width into heads, and merging them again, needs no bounds.
+//! Splitting a generic width into heads with `reshape`, and merging them again, needs no bounds.
 use shapewise::prelude::*;
 
 #[derive(Module)]

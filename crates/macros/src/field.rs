@@ -108,6 +108,16 @@ impl<'a> Field<'a> {
         generics.type_params().any(|param| self.mentions(&param.ident))
     }
 
+    /// Whether it is a layer with generic sizes, which may have an `Init` only if they divide.
+    pub fn may_divide(&self, input: &DeriveInput) -> bool {
+        // For these, the lack of an `Init` is an error of the struct itself, whatever its sizes.
+        let others = ["Param", "Buffer", "State", "Tensor", "Vec", "Option", "BTreeMap", "HashMap"];
+        self.is_module()
+            && self.init.is_none()
+            && input.generics.const_params().any(|param| self.mentions(&param.ident))
+            && !others.iter().any(|name| self.mentions(&Ident::new(name, Span::call_site())))
+    }
+
     /// Whether its type plainly borrows nothing: it names no lifetime of the struct, and only type
     /// parameters that are declared `'static`.
     pub fn is_static(&self, generics: &Generics) -> bool {

@@ -1,11 +1,19 @@
 //! The macros of [shapewise](https://docs.rs/shapewise), which re-exports and documents them.
 #![forbid(unsafe_code)]
 
+mod dims;
+mod einops;
+mod einsum;
+mod extension;
 mod field;
+mod layer;
 mod module;
+mod pattern;
 mod precompiled;
 mod sequential;
+mod settings;
 mod shape;
+mod size;
 mod step;
 mod table;
 
@@ -15,10 +23,32 @@ fn or_error(expansion: syn::Result<proc_macro2::TokenStream>) -> TokenStream {
     expansion.unwrap_or_else(syn::Error::into_compile_error).into()
 }
 
-#[allow(missing_docs, reason = "documented where shapewise re-exports it")]
-#[proc_macro]
-pub fn s(input: TokenStream) -> TokenStream {
-    or_error(shape::expand(input.into()))
+macro_rules! like_functions {
+    ($($name:ident: $expand:expr;)*) => {$(
+        #[allow(missing_docs, reason = "documented where shapewise re-exports it")]
+        #[proc_macro]
+        pub fn $name(input: TokenStream) -> TokenStream {
+            or_error($expand(input.into()))
+        }
+    )*};
+}
+
+like_functions! {
+    s: shape::expand;
+    axes: shape::axes;
+    dims: dims::expand;
+    // An error as a type would become `()`, and cause others.
+    layer: |input| layer::expand(input).or_else(|error| Ok(error.into_compile_error()).map(|error| quote::quote!([(); #error])));
+    rearrange: |input| einops::expand(einops::Kind::Rearrange, input);
+    reduce: |input| einops::expand(einops::Kind::Reduce, input);
+    repeat: |input| einops::expand(einops::Kind::Repeat, input);
+    einsum: einsum::expand;
+}
+
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn extension(name: TokenStream, block: TokenStream) -> TokenStream {
+    or_error(syn::parse(block).map(|block| extension::expand(&name.into(), &block)))
 }
 
 #[allow(missing_docs, reason = "documented where shapewise re-exports it")]

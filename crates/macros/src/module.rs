@@ -14,11 +14,20 @@ pub fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
             require(&mut module_generics, field, quote!(::shapewise::nn::Module));
         }
         match (&field.init, field.is_module()) {
+            (None, true) if field.may_divide(input) => {
+                require(&mut init_generics, field, quote!(::shapewise::nn::Module))
+            }
             (None, true) => require(&mut init_generics, field, quote!(::shapewise::nn::Init)),
             (None, false) => require(&mut init_generics, field, quote!(::core::default::Default)),
             (Some(_), true) => require(&mut init_generics, field, quote!(::shapewise::nn::Module)),
             (Some(_), false) => {}
         }
+    }
+    for Field { ty, .. } in fields.iter().filter(|field| field.may_divide(input)) {
+        init_generics
+            .make_where_clause()
+            .predicates
+            .push(parse_quote!(Self: ::shapewise::nn::derive::Builds<#ty>));
     }
     let (impl_generics, type_generics, module_bounds) = module_generics.split_for_impl();
     let init_bounds = &init_generics.where_clause;
@@ -26,7 +35,7 @@ pub fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
     let visits = fields.iter().map(|field| visit(field, &input.generics, false));
     let visits_mut = fields.iter().map(|field| visit(field, &input.generics, true));
     let members = fields.iter().map(|field| &field.member);
-    let values = fields.iter().map(value).collect::<syn::Result<Vec<_>>>()?;
+    let values = fields.iter().map(|field| value(field, input)).collect::<syn::Result<Vec<_>>>()?;
     Ok(quote! {
         #[automatically_derived]
         impl #impl_generics ::shapewise::nn::Module for #name #type_generics #module_bounds {
@@ -84,7 +93,7 @@ fn located_at(tokens: TokenStream, field: &Field) -> TokenStream {
     tokens.into_iter().map(locate).collect()
 }
 
-fn value(field: &Field) -> syn::Result<TokenStream> {
+fn value(field: &Field, input: &DeriveInput) -> syn::Result<TokenStream> {
     let (ty, rng) = (field.ty, quote!(__rng));
     let mut value = match &field.init {
         Some(Expr::Closure(closure)) if closure.inputs.len() == 1 => {
@@ -98,6 +107,9 @@ fn value(field: &Field) -> syn::Result<TokenStream> {
             ));
         }
         Some(value) => quote!(#value),
+        None if field.may_divide(input) => {
+            quote!(<Self as ::shapewise::nn::derive::Builds<#ty>>::layer(#rng))
+        }
         None if field.is_module() => quote!(<#ty as ::shapewise::nn::Init>::init(#rng)),
         None => quote!(<#ty as ::core::default::Default>::default()),
     };

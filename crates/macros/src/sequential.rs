@@ -20,9 +20,18 @@ pub fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
         quote_spanned!(layer.span()=> #ty: ::shapewise::nn::Forward<#from, Output = #to>)
     };
     let bounds: Vec<_> = layers.iter().zip(steps.windows(2)).map(bound).collect();
-    let calls = layers.iter().zip(&steps).map(|(Field { ty, member, .. }, from)| {
-        quote!(let x = <#ty as ::shapewise::nn::Forward<#from>>::forward(&self.#member, x);)
+    // The method's first layer may also borrow its input.
+    let how = layers.first().map(|_| quote!(__How,));
+    let first_bound = layers.first().map(|layer| {
+        let (ty, [from, to]) = (layer.ty, [0, 1].map(|at| respan(&steps[at], layer.span())));
+        quote_spanned!(layer.span()=> #ty: ::shapewise::nn::Forward<#from, #how Output = #to>)
     });
+    let method_bounds = first_bound.iter().chain(bounds.iter().skip(1));
+    let calls = layers.iter().zip(&steps).enumerate().map(|(at, (Field { ty, member, .. }, from))| {
+        let how = how.as_ref().filter(|_| at == 0);
+        quote!(let x = <#ty as ::shapewise::nn::Forward<#from, #how>>::forward(&self.#member, x);)
+    });
+    let owned = layers.first().map(|_| quote!(::shapewise::nn::Owned));
 
     let mut generics = input.generics.clone();
     generics.params.extend(steps.iter().map(|step| GenericParam::Type(step.clone().into())));
@@ -41,8 +50,7 @@ pub fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
 
             #[track_caller]
             fn forward(&self, x: #first) -> #last {
-                #(#calls)*
-                x
+                Self::forward::<#(#steps,)* #owned>(self, x)
             }
         }
 
@@ -51,8 +59,9 @@ pub fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
         impl #impl_generics #name #type_generics #own_bounds {
             /// Passes `x` through each layer in turn.
             #[track_caller]
-            pub fn forward<#(#steps),*>(&self, x: #first) -> #last where #(#bounds),* {
-                <Self as ::shapewise::nn::Forward<#first>>::forward(self, x)
+            pub fn forward<#(#steps,)* #how>(&self, x: #first) -> #last where #(#method_bounds),* {
+                #(#calls)*
+                x
             }
         }
 

@@ -214,8 +214,8 @@ macro_rules! of_labels {
             #[track_caller]
             pub fn of<S: Labeled<L>, L: Shape, E: Float>(&self, $input: &Tensor<S, E>, labels: &Tensor<L, i64>) -> Losses<L, E> {
                 let () = S::CHECK;
-                // Where the type gives the number of classes, the compiler has checked this.
-                let is_clear = S::SIZES.get(1).is_some_and(Option::is_some);
+                // Where the type gives the number of classes, or names tell, the compiler has checked this.
+                let is_clear = S::SIZES.get(1).is_some_and(Option::is_some) || const { crate::shape::assert::names_say_axis_1::<S, L>() }.is_some();
                 let checked = if is_clear { Ok(()) } else { check_sizes($op, $input.sizes(), labels.sizes()) };
                 Losses::with_mean(checked.and_then(|()| self.along(1, $input.as_dyn(), labels.as_dyn())))
             }

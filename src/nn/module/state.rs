@@ -89,7 +89,13 @@ impl<S: Shape, E: Element> State<S, E> {
     #[track_caller]
     pub fn set(&self, values: Tensor<S, E>) {
         let (old, new) = (self.initial.sizes(), values.raw().sizes());
-        assert!(old == new, "State::set: the shape must stay {old:?}, and not become {new:?}");
+        if old != new {
+            crate::error::or_panic(Err(crate::Error::op(
+                "State::set",
+                &[],
+                format!("the shape must stay {old:?}, and not become {new:?}"),
+            )))
+        }
         if trace::state(&self.key, &self.initial, Some(values.raw())).is_none()
             && !trace::forbid("State::set", trace::ON_ANOTHER_THREAD, Some(values.raw()))
         {

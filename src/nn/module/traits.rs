@@ -7,11 +7,13 @@ use rand::Rng;
 use super::loading;
 use super::state_dict::{self, Leniency};
 use super::visit::{Entry, Visitor, VisitorMut, visit};
-use crate::Result;
 use crate::io::StateDict;
 use crate::nn::Mode;
+use crate::{Result, Tensor};
 
 /// A layer or model that can take an input `X`.
+///
+/// Whatever takes a tensor also takes a reference to it, alone or as the first of a pair. `How` is for that, and is never written.
 ///
 /// ```
 /// use shapewise::prelude::*;
@@ -33,9 +35,9 @@ use crate::nn::Mode;
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot take `{X}`",
     label = "this input does not fit",
-    note = "a layer takes a tensor by value (`.clone()` is cheap), with the layer's own element type"
+    note = "the input must have the axes and the element type that the layer takes"
 )]
-pub trait Forward<X> {
+pub trait Forward<X, How = Owned> {
     /// What it returns for that input, shape included.
     type Output;
 
@@ -44,6 +46,53 @@ pub trait Forward<X> {
     /// # Panics
     /// If a `Dyn` size of `x` does not fit.
     fn forward(&self, x: X) -> Self::Output;
+
+    /// [`forward`](Self::forward), with an error where an op would panic, and nothing printed. It is for inputs whose sizes or indices come from outside.
+    ///
+    /// It unwinds out of `forward`, and so is not there with `panic = "abort"`. Any other panic stays one.
+    ///
+    /// ```
+    /// use shapewise::prelude::*;
+    ///
+    /// let layer = Linear::<3, 2>::init(&mut StdRng::seed_from_u64(0));
+    /// let request = Tensor::<s![Dyn, Dyn]>::zeros_shaped((Dyn(8), Dyn(4)));
+    /// assert!(layer.try_forward(&request).unwrap_err().to_string().contains("must have 3 features"));
+    /// ```
+    ///
+    /// # Errors
+    /// That of the first op that fails. What ran before it has had its effects, as on a [`State`](crate::nn::State).
+    #[cfg(panic = "unwind")]
+    fn try_forward(&self, x: X) -> Result<Self::Output> {
+        crate::error::catching(|| self.forward(x))
+    }
+}
+
+/// The `How` of a [`Forward`] that takes its input as it is written to.
+#[derive(Debug)]
+pub enum Owned {}
+
+/// The `How` of a [`Forward`] that clones a borrowed tensor, which copies no elements.
+#[derive(Debug)]
+pub enum Borrowed {}
+
+#[diagnostic::do_not_recommend]
+impl<M: Forward<Tensor<S, E>> + ?Sized, S, E> Forward<&Tensor<S, E>, Borrowed> for M {
+    type Output = M::Output;
+
+    #[track_caller]
+    fn forward(&self, x: &Tensor<S, E>) -> M::Output {
+        self.forward(x.clone())
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<M: Forward<(Tensor<S, E>, T)> + ?Sized, S, E, T> Forward<(&Tensor<S, E>, T), Borrowed> for M {
+    type Output = M::Output;
+
+    #[track_caller]
+    fn forward(&self, (x, other): (&Tensor<S, E>, T)) -> M::Output {
+        self.forward((x.clone(), other))
+    }
 }
 
 /// Something with named parameters, buffers and modes, or with none. Usually
@@ -183,6 +232,27 @@ pub trait Init: Module + Sized {
     fn from_state_dict(state: impl Into<StateDict>) -> Result<Self> {
         let mut state = state.into();
         loading::build(&mut || Ok(std::mem::take(&mut state)), None)
+    }
+}
+
+/// What `derive(Module)` asks in place of `Layer: Init`, where the layer's sizes are generic.
+///
+/// For `Block::<64, 5>::init`, rustc shows a trait's own message only if that trait is on the block itself.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be built, as one of its sizes does not divide evenly",
+    label = "in its layer `{Layer}`",
+    note = "where the sizes are generic, add that as a bound: `Init` on this type",
+    note = "a layer that has no `Init` at all needs `#[module(init = ..)]` on its field"
+)]
+#[doc(hidden)]
+pub trait Builds<Layer> {
+    fn layer<R: Rng + ?Sized>(rng: &mut R) -> Layer;
+}
+
+#[diagnostic::do_not_recommend]
+impl<M, Layer: Init> Builds<Layer> for M {
+    fn layer<R: Rng + ?Sized>(rng: &mut R) -> Layer {
+        Layer::init(rng)
     }
 }
 

@@ -107,6 +107,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     ///
     /// # Errors
     /// If their number does not fit `S`.
+    #[doc(alias = "as_tensor", alias = "from_numpy")]
     pub fn from_vec(values: Vec<E>) -> Result<Self> {
         const { assert::inferable(S::SIZES, "from_vec_shaped") };
         DynTensor::from_vec(&infer_sizes("from_vec", &[values.len()], S::SIZES)?, values)?.typed()

@@ -1,5 +1,7 @@
 //! All pairs of items, laid out on two axes.
 
+use shapewise_macros::extension;
+
 use crate::error::or_panic;
 use crate::shape::{Doubled, HasAxis, Meet, Pairs, Shape, Unsqueeze};
 use crate::tensor::Axes;
@@ -63,29 +65,6 @@ type Fewer<S, const AXIS: isize> =
     <S as HasAxis<AXIS>>::With<<<S as HasAxis<AXIS>>::Dim as Pairs>::Others>;
 
 impl<S: Shape, E: Element> Tensor<S, E> {
-    /// Pairs each of this tensor's `N` items along `AXIS` with each of `other`'s `M`. In both
-    /// results, which are views, that axis has become two: `N` and `M`.
-    ///
-    /// ```
-    /// use shapewise::prelude::*;
-    ///
-    /// let (rows, columns) = Tensor::from([1_i64, 2]).meshgrid::<0, _>(&Tensor::from([7, 8, 9]));
-    /// assert_eq!((rows.to_array(), columns.to_array()), ([[1; 3], [2; 3]], [[7, 8, 9]; 2]));
-    /// ```
-    #[track_caller]
-    #[expect(clippy::type_complexity, reason = "it shows both results")]
-    pub fn meshgrid<const AXIS: isize, T>(
-        &self,
-        other: &Tensor<T, E>,
-    ) -> (Grid<S, AXIS, S, T, E>, Grid<T, AXIS, S, T, E>)
-    where
-        S: HasAxis<AXIS> + Doubled<AXIS, S::Dim, T::Dim>,
-        T: HasAxis<AXIS> + Doubled<AXIS, S::Dim, T::Dim>,
-    {
-        let (rows, columns) = or_panic(self.as_dyn().meshgrid(AXIS, other.as_dyn()));
-        (Tensor::of(Ok(rows)), Tensor::of(Ok(columns)))
-    }
-
     /// Drops the diagonal of the grid on the axes `ROWS` and `COLUMNS`: `N × N` becomes `N × (N - 1)`.
     ///
     /// ```
@@ -119,5 +98,32 @@ impl<S: Shape> Tensor<S, bool> {
         S: HasAxis<-1> + Unsqueeze<-1>,
     {
         Tensor::of(self.as_dyn().mask_meshgrid())
+    }
+}
+
+/// A tensor's `meshgrid` with one of the shape `T`.
+#[extension(Meshgrid)]
+impl<S: Shape, E: Element, T> Tensor<S, E> {
+    /// Pairs each of this tensor's `N` items along `AXIS` with each of `other`'s `M`. In both
+    /// results, which are views, that axis has become two: `N` and `M`.
+    ///
+    /// ```
+    /// use shapewise::prelude::*;
+    ///
+    /// let (rows, columns) = Tensor::from([1_i64, 2]).meshgrid::<0>(&Tensor::from([7, 8, 9]));
+    /// assert_eq!((rows.to_array(), columns.to_array()), ([[1; 3], [2; 3]], [[7, 8, 9]; 2]));
+    /// ```
+    #[track_caller]
+    #[expect(clippy::type_complexity, reason = "it shows both results")]
+    fn meshgrid<const AXIS: isize>(
+        &self,
+        other: &Tensor<T, E>,
+    ) -> (Grid<S, AXIS, S, T, E>, Grid<T, AXIS, S, T, E>)
+    where
+        S: HasAxis<AXIS> + Doubled<AXIS, S::Dim, T::Dim>,
+        T: HasAxis<AXIS> + Doubled<AXIS, S::Dim, T::Dim>,
+    {
+        let (rows, columns) = or_panic(self.as_dyn().meshgrid(AXIS, other.as_dyn()));
+        (Tensor::of(Ok(rows)), Tensor::of(Ok(columns)))
     }
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod blank;
 pub(crate) mod constructors;
+pub(crate) mod elements;
 pub(crate) mod meshgrid;
 #[cfg(feature = "ndarray")]
 pub(crate) mod ndarray;
@@ -9,3 +10,5 @@ pub(crate) mod nested;
 pub(crate) mod random;
 pub(crate) mod ranges;
 pub(crate) mod sample;
+#[cfg(feature = "serde")]
+mod serde;

@@ -1,9 +1,9 @@
 //! Tensors from and to Rust's nested arrays, and their elements by brackets.
 
-use std::ops::Index;
+use std::ops::{Index, IndexMut};
 
 use crate::error::or_panic;
-use crate::shape::{Const, Shape};
+use crate::shape::{Const, Dim, Shape};
 use crate::{DynTensor, Element, Tensor};
 
 macro_rules! array_of {
@@ -63,5 +63,47 @@ impl<E: Element, const N: usize> Index<[usize; N]> for DynTensor<E> {
     #[track_caller]
     fn index(&self, index: [usize; N]) -> &E {
         or_panic(self.element(&index))
+    }
+}
+
+impl<E: Element> DynTensor<E> {
+    #[track_caller]
+    fn element_mut(&mut self, index: &[usize]) -> &mut E {
+        or_panic(self.element(index));
+        let position =
+            index.iter().zip(self.sizes()).fold(0, |position, (at, size)| position * size + at);
+        &mut or_panic(self.as_mut_slice())[position]
+    }
+}
+
+/// `x[[1, 2]] = 3.0` changes this tensor alone, as [`as_mut_slice`](Tensor::as_mut_slice) does.
+impl<S: Shape, E: Element> IndexMut<S::Sizes> for Tensor<S, E> {
+    #[track_caller]
+    fn index_mut(&mut self, index: S::Sizes) -> &mut E {
+        self.as_dyn_mut().element_mut(index.as_ref())
+    }
+}
+
+impl<E: Element, const N: usize> IndexMut<[usize; N]> for DynTensor<E> {
+    #[track_caller]
+    fn index_mut(&mut self, index: [usize; N]) -> &mut E {
+        self.element_mut(&index)
+    }
+}
+
+/// A vector takes a plain number: `x[1]`.
+impl<N: Dim, E: Element> Index<usize> for Tensor<(N,), E> {
+    type Output = E;
+
+    #[track_caller]
+    fn index(&self, index: usize) -> &E {
+        &self.as_dyn()[[index]]
+    }
+}
+
+impl<N: Dim, E: Element> IndexMut<usize> for Tensor<(N,), E> {
+    #[track_caller]
+    fn index_mut(&mut self, index: usize) -> &mut E {
+        self.as_dyn_mut().element_mut(&[index])
     }
 }

@@ -93,7 +93,7 @@ impl<N: Dim, F: Dim, E: Float> Tensor<(N, F), E> {
     ///
     /// let points = Tensor::from([[0.0_f32], [2.0], [100.0], [102.0]]);
     /// let (centers, members) = points.kmeans(Const::<2>, 20, &mut StdRng::seed_from_u64(0));
-    /// assert_eq!(centers.index_select::<0, _>(&members).to_vec(), [1.0, 1.0, 101.0, 101.0]);
+    /// assert_eq!(centers.index_select::<0>(&members).to_vec(), [1.0, 1.0, 101.0, 101.0]);
     /// ```
     ///
     /// # Panics

@@ -1,5 +1,7 @@
 //! Distances and angles between vectors that are paired up.
 
+use shapewise_macros::extension;
+
 use crate::shape::{HasAxis, SameShape, Shape};
 use crate::{DynTensor, Float, Result, Tensor};
 
@@ -112,7 +114,11 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     {
         Self::of(self.as_dyn().normalize(AXIS, p, eps))
     }
+}
 
+/// A tensor's `cosine_similarity` with one of the shape `T`.
+#[extension(CosineSimilarity)]
+impl<S: Shape, E: Float, T: Shape> Tensor<S, E> {
     /// The cosine of the angle between the vectors along `AXIS`. A length under `eps` counts as
     /// `eps`, which is 1e-8 by default in PyTorch.
     ///
@@ -120,13 +126,13 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     /// use shapewise::prelude::*;
     ///
     /// let (a, b) = (Tensor::from([3.0_f32, 4.0]), Tensor::from([2.0, 0.0]));
-    /// assert_eq!(a.cosine_similarity::<0, _>(&b, 1e-8).item(), 0.6);
+    /// assert_eq!(a.cosine_similarity::<0>(&b, 1e-8).item(), 0.6);
     /// ```
     ///
     /// # Panics
     /// If `Dyn` sizes differ.
     #[track_caller]
-    pub fn cosine_similarity<const AXIS: isize, T: Shape>(
+    fn cosine_similarity<const AXIS: isize>(
         &self,
         other: &Tensor<T, E>,
         eps: f64,

@@ -133,7 +133,7 @@ impl<E: Element> DynTensor<E> {
     ///
     /// # Errors
     /// If the result does not fit in memory.
-    #[doc(alias = "to", alias = "astype")]
+    #[doc(alias = "to", alias = "astype", alias = "long", alias = "float", alias = "double")]
     pub fn cast<T: Element>(&self) -> Result<DynTensor<T>> {
         self.raw.clone().cast(T::DTYPE).map(DynTensor::from_raw)
     }
@@ -148,7 +148,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// assert_eq!(shapewise::Tensor::from([1.9_f32, -2.9]).cast::<i64>().to_vec(), [1, -2]);
     /// ```
     #[track_caller]
-    #[doc(alias = "to", alias = "astype")]
+    #[doc(alias = "to", alias = "astype", alias = "long", alias = "float", alias = "double")]
     pub fn cast<T: Element>(&self) -> Tensor<S, T> {
         Tensor::from_op(self.raw().clone().cast(T::DTYPE))
     }

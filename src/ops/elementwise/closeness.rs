@@ -56,6 +56,12 @@ impl Default for Tolerance {
     }
 }
 
+impl std::fmt::Display for Tolerance {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:e} + {:e} × |right|", self.absolute, self.relative)
+    }
+}
+
 impl Tolerance {
     /// Sets the share of the second number that the two may differ by.
     #[must_use]

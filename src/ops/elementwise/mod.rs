@@ -1,8 +1,10 @@
 //! Functions of single elements.
 
 pub(crate) mod activations;
+pub(crate) mod assert_close;
 pub(crate) mod binary;
 pub(crate) mod binary_methods;
+pub(crate) mod broadcasting;
 pub(crate) mod cast;
 pub(crate) mod check;
 pub(crate) mod clamp;

@@ -1,5 +1,7 @@
 //! Reading and writing one element for each index along an axis.
 
+use shapewise_macros::extension;
+
 use super::lookup;
 use crate::graph::Op;
 use crate::kernels::layout::indexing::check_indices;
@@ -280,7 +282,9 @@ impl<E: Element> DynTensor<E> {
     }
 }
 
-impl<S: Shape, E: Element> Tensor<S, E> {
+/// A tensor's `gather` and `pick`, by indices of the shape `T`.
+#[extension(GatherAlong)]
+impl<S: Shape, E: Element, T: Shape> Tensor<S, E> {
     /// For each of `indices`, the element that has it as its position along `AXIS`, and the same
     /// position on the other axes.
     ///
@@ -288,39 +292,59 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// use shapewise::prelude::*;
     ///
     /// let x = Tensor::from([[1_i64, 2, 3], [4, 5, 6]]);
-    /// assert_eq!(x.gather::<1, _>(&Tensor::from([[2, 0], [1, 1]])).to_array(), [[3, 1], [5, 5]]);
+    /// assert_eq!(x.gather::<1>(&Tensor::from([[2, 0], [1, 1]])).to_array(), [[3, 1], [5, 5]]);
     /// ```
     ///
     /// # Panics
     /// If an index is out of range, or `Dyn` sizes do not fit.
     #[track_caller]
     #[doc(alias = "take_along_dim")]
-    pub fn gather<const AXIS: isize, T: Shape>(&self, indices: &Tensor<T, i64>) -> Tensor<T, E>
+    fn gather<const AXIS: isize>(&self, indices: &Tensor<T, i64>) -> Tensor<T, E>
     where
         S: shape::Gather<AXIS, T>,
     {
         Tensor::of(self.as_dyn().gather(AXIS, indices.as_dyn()))
     }
 
-    /// The same, with `values` written where [`gather`](Self::gather) would read.
+    /// One element along `AXIS` for each position on the other axes.
+    ///
+    /// ```
+    /// use shapewise::prelude::*;
+    ///
+    /// let scores = Tensor::from([[0.1_f32, 0.9], [0.8, 0.2]]);
+    /// assert_eq!(scores.pick::<1>(&Tensor::from([1, 1])).to_vec(), [0.9, 0.2]);
+    /// ```
+    ///
+    /// # Panics
+    /// If an index is out of range, or `Dyn` sizes differ.
+    #[track_caller]
+    #[doc(alias = "index_one_hot")]
+    fn pick<const AXIS: isize>(&self, indices: &Tensor<T, i64>) -> Tensor<T, E>
+    where
+        S: HasAxis<AXIS, Without: Addresses<T>>,
+    {
+        Tensor::of(self.as_dyn().pick(AXIS, indices.as_dyn()))
+    }
+}
+
+/// A tensor's `scatter`, `scatter_add` and `put`, of values `V` by indices of the shape `T`.
+#[extension(ScatterAlong)]
+impl<S: Shape, E: Element, T: Shape, V> Tensor<S, E> {
+    /// The same, with `values` written where [`gather`](GatherAlong::gather) would read.
     ///
     /// Of several values for one place the last stays. As in PyTorch, each gets that place's gradient.
     ///
     /// ```
     /// use shapewise::prelude::*;
     ///
-    /// let x = Tensor::<s![4], i64>::zeros().scatter::<0, _, _>(&Tensor::from([3, 1]), Tensor::from([7, 8]));
+    /// let x = Tensor::<s![4], i64>::zeros().scatter::<0>(&Tensor::from([3, 1]), Tensor::from([7, 8]));
     /// assert_eq!(x.to_vec(), [0, 8, 0, 7]);
     /// ```
     ///
     /// # Panics
     /// If an index is out of range, or `Dyn` sizes do not fit.
     #[track_caller]
-    pub fn scatter<const AXIS: isize, T: Shape, V>(
-        &self,
-        indices: &Tensor<T, i64>,
-        values: V,
-    ) -> Self
+    fn scatter<const AXIS: isize>(&self, indices: &Tensor<T, i64>, values: V) -> Self
     where
         S: shape::Gather<AXIS, T>,
         V: Operand<Tensor<T, E>>,
@@ -339,18 +363,14 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// ```
     /// use shapewise::prelude::*;
     ///
-    /// let counts = Tensor::<s![3], i64>::zeros().scatter_add::<0, _, _>(&Tensor::from([2, 0, 2]), 1);
+    /// let counts = Tensor::<s![3], i64>::zeros().scatter_add::<0>(&Tensor::from([2, 0, 2]), 1);
     /// assert_eq!(counts.to_vec(), [1, 0, 2]);
     /// ```
     ///
     /// # Panics
     /// If an index is out of range, or `Dyn` sizes do not fit.
     #[track_caller]
-    pub fn scatter_add<const AXIS: isize, T: Shape, V>(
-        &self,
-        indices: &Tensor<T, i64>,
-        values: V,
-    ) -> Self
+    fn scatter_add<const AXIS: isize>(&self, indices: &Tensor<T, i64>, values: V) -> Self
     where
         S: shape::Gather<AXIS, T>,
         V: Operand<Tensor<T, E>>,
@@ -365,32 +385,12 @@ impl<S: Shape, E: Element> Tensor<S, E> {
         ))
     }
 
-    /// One element along `AXIS` for each position on the other axes.
+    /// The same, with `values` written where [`pick`](GatherAlong::pick) would read.
     ///
     /// ```
     /// use shapewise::prelude::*;
     ///
-    /// let scores = Tensor::from([[0.1_f32, 0.9], [0.8, 0.2]]);
-    /// assert_eq!(scores.pick::<1, _>(&Tensor::from([1, 1])).to_vec(), [0.9, 0.2]);
-    /// ```
-    ///
-    /// # Panics
-    /// If an index is out of range, or `Dyn` sizes differ.
-    #[track_caller]
-    #[doc(alias = "index_one_hot")]
-    pub fn pick<const AXIS: isize, T: Shape>(&self, indices: &Tensor<T, i64>) -> Tensor<T, E>
-    where
-        S: HasAxis<AXIS, Without: Addresses<T>>,
-    {
-        Tensor::of(self.as_dyn().pick(AXIS, indices.as_dyn()))
-    }
-
-    /// The same, with `values` written where [`pick`](Self::pick) would read.
-    ///
-    /// ```
-    /// use shapewise::prelude::*;
-    ///
-    /// let x = Tensor::<s![2, 2], i64>::zeros().put::<1, _, _>(&Tensor::from([1, 0]), 5);
+    /// let x = Tensor::<s![2, 2], i64>::zeros().put::<1>(&Tensor::from([1, 0]), 5);
     /// assert_eq!(x.to_array(), [[0, 5], [5, 0]]);
     /// ```
     ///
@@ -398,7 +398,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// If an index is out of range, or `Dyn` sizes differ.
     #[track_caller]
     #[doc(alias = "set_index_one_hot")]
-    pub fn put<const AXIS: isize, T: Shape, V>(&self, indices: &Tensor<T, i64>, values: V) -> Self
+    fn put<const AXIS: isize>(&self, indices: &Tensor<T, i64>, values: V) -> Self
     where
         S: HasAxis<AXIS, Without: Addresses<T>>,
         V: Operand<Tensor<T, E>>,

@@ -1,5 +1,6 @@
 //! Reading and writing elements by indices and masks.
 
+pub(crate) mod at;
 mod choose;
 mod gather;
 mod lists;
@@ -9,8 +10,10 @@ mod select;
 
 pub(crate) use choose::Choose;
 pub(crate) use gather::{Gather, Scatter};
+pub use gather::{GatherAlong, ScatterAlong};
 pub use lists::OuterIndices;
 pub(crate) use select::IndexSelect;
+pub use select::SelectAlong;
 
 use crate::Result;
 use crate::kernels::layout::indexing::Lookup;

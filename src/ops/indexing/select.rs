@@ -1,5 +1,7 @@
 //! Picking items of an axis by a list of indices.
 
+use shapewise_macros::extension;
+
 use super::lookup;
 use crate::graph::Op;
 use crate::kernels::layout::indexing::check_indices;
@@ -120,24 +122,23 @@ impl<E: Element> DynTensor<E> {
     }
 }
 
-impl<S: Shape, E: Element> Tensor<S, E> {
+/// A tensor's `index_select`, by `N` indices.
+#[extension(SelectAlong)]
+impl<S: Shape, E: Element, N: Dim> Tensor<S, E> {
     /// The items at `indices` along `AXIS`, in that order and with any repeats.
     ///
     /// ```
     /// use shapewise::prelude::*;
     ///
     /// let table = Tensor::from([[0.0_f32, 1.0], [2.0, 3.0]]);
-    /// let rows: Tensor<s![3, 2]> = table.index_select::<0, _>(&Tensor::from([1, 1, 0]));
+    /// let rows: Tensor<s![3, 2]> = table.index_select::<0>(&Tensor::from([1, 1, 0]));
     /// assert_eq!(rows.to_vec(), [2.0, 3.0, 2.0, 3.0, 0.0, 1.0]);
     /// ```
     ///
     /// # Panics
     /// If an index is out of range.
     #[track_caller]
-    pub fn index_select<const AXIS: isize, N: Dim>(
-        &self,
-        indices: &Tensor<(N,), i64>,
-    ) -> Tensor<S::With<N>, E>
+    fn index_select<const AXIS: isize>(&self, indices: &Tensor<(N,), i64>) -> Tensor<S::With<N>, E>
     where
         S: HasAxis<AXIS>,
     {

@@ -1,5 +1,7 @@
 //! Views that move, add or thin out chosen axes.
 
+use shapewise_macros::extension;
+
 use crate::shape::{
     AxisList, Dim, HasAxes, HasAxis, MoveAxis, Permute, SameShape, Shape, Stride, Strided,
     Unsqueeze,
@@ -78,7 +80,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     where
         S: Permute<L>,
     {
-        Tensor::of(self.as_dyn().permute(L::AXES))
+        Tensor::of(self.as_dyn().permute(L::numbers::<S>().as_ref()))
     }
 
     /// Makes the axis `FROM` the axis `TO`, and keeps the others in their order.
@@ -114,20 +116,25 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     {
         Tensor::of(self.as_dyn().step_by(AXIS, STEP))
     }
+}
 
+/// A tensor's `broadcast_axis` to the dim `T`, and `broadcast_along` to the shape `T`.
+#[extension(BroadcastAxes)]
+impl<S: Shape, E: Element, T> Tensor<S, E> {
     /// Repeats the tensor along a new axis of this `size`, which becomes the result's `AXIS`.
     ///
     /// ```
     /// use shapewise::prelude::*;
     ///
-    /// let y = Tensor::from([1_i64, 2]).broadcast_axis::<1, _>(Const::<3>);
+    /// let y = Tensor::from([1_i64, 2]).broadcast_axis::<1>(Const::<3>);
     /// assert_eq!(y.to_array(), [[1, 1, 1], [2, 2, 2]]);
     /// ```
     #[track_caller]
     #[doc(alias = "add_dim")]
-    pub fn broadcast_axis<const AXIS: isize, D: Dim>(&self, size: D) -> Tensor<S::Grown<D>, E>
+    fn broadcast_axis<const AXIS: isize>(&self, size: T) -> Tensor<S::Grown<T>, E>
     where
         S: Unsqueeze<AXIS>,
+        T: Dim,
     {
         Tensor::of(self.as_dyn().broadcast_axis(AXIS, size.size()))
     }
@@ -139,7 +146,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// use shapewise::prelude::*;
     ///
     /// let (images, per_channel) = (Tensor::<s![8, 3, 4, 4]>::ones(), Tensor::from([1.0, 2.0, 3.0]));
-    /// let scaled = per_channel.broadcast_along::<axes![1], _>(images.shape()) * images;
+    /// let scaled = per_channel.broadcast_along::<axes![1]>(images.shape()) * images;
     /// assert_eq!(scaled[[7, 2, 0, 0]], 3.0);
     /// ```
     ///
@@ -147,10 +154,13 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// If `Dyn` sizes differ.
     #[track_caller]
     #[doc(alias = "add_dim_as_except")]
-    pub fn broadcast_along<L: AxisList, T: HasAxes<L>>(&self, shape: T) -> Tensor<T, E>
+    fn broadcast_along<L: AxisList>(&self, shape: T) -> Tensor<T, E>
     where
         S: SameShape<T::Picked>,
+        T: HasAxes<L>,
     {
-        Tensor::of(self.as_dyn().broadcast_along(L::AXES, shape.sizes().as_ref()))
+        Tensor::of(
+            self.as_dyn().broadcast_along(L::numbers::<T>().as_ref(), shape.sizes().as_ref()),
+        )
     }
 }

@@ -195,7 +195,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
         S::Without: Followed<(Side<S, L>,)>,
     {
         let () = S::Picked::CHECK;
-        Tensor::of(self.as_dyn().diagonal_axes(L::AXES))
+        Tensor::of(self.as_dyn().diagonal_axes(L::numbers::<S>().as_ref()))
     }
 
     /// [`diagonal_at`](Self::diagonal_at) with the two [axes](crate::axes) `L` as rows and columns.
@@ -204,7 +204,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     where
         S: HasAxes<L, Picked: Matrices<Batch = ()>, Without: Followed<(Dyn,)>>,
     {
-        Tensor::of(self.as_dyn().diagonal_axes_at(L::AXES, offset))
+        Tensor::of(self.as_dyn().diagonal_axes_at(L::numbers::<S>().as_ref(), offset))
     }
 
     /// For each vector along the last axis, the matrix that has it as its diagonal.

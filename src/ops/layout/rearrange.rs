@@ -1,5 +1,7 @@
 //! Reversing, rotating and repeating the items of an axis.
 
+use shapewise_macros::extension;
+
 use crate::shape::{AxisList, Const, Dim, Dyn, HasAxes, HasAxis, Meet, Repeat, Shape, Times};
 use crate::tensor::Axes;
 use crate::{DynTensor, Element, Error, Result, Tensor};
@@ -139,7 +141,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     where
         S: HasAxes<L>,
     {
-        Self::of(self.as_dyn().flip_axes(L::AXES))
+        Self::of(self.as_dyn().flip_axes(L::numbers::<S>().as_ref()))
     }
 
     /// [`roll`](Self::roll) along several [axes](crate::axes), with an array of a shift for each.
@@ -155,7 +157,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     where
         S: HasAxes<L>,
     {
-        Self::of(self.as_dyn().roll_axes(L::AXES, shifts.as_ref()))
+        Self::of(self.as_dyn().roll_axes(L::numbers::<S>().as_ref(), shifts.as_ref()))
     }
 
     /// Copies of the tensor side by side: as many along each axis as `counts` says.
@@ -189,20 +191,24 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     {
         Tensor::of(self.as_dyn().repeat_interleave(AXIS, N))
     }
+}
 
+/// A tensor's `repeat_interleave_by`, with `N` counts.
+#[extension(RepeatInterleaveBy)]
+impl<S: Shape, E: Element, N: Dim> Tensor<S, E> {
     /// Each item along `AXIS`, as many times in a row as its count says.
     ///
     /// ```
     /// use shapewise::prelude::*;
     ///
-    /// let y = Tensor::from([1_i64, 2, 3]).repeat_interleave_by::<0, _>(&Tensor::from([2, 0, 1]));
+    /// let y = Tensor::from([1_i64, 2, 3]).repeat_interleave_by::<0>(&Tensor::from([2, 0, 1]));
     /// assert_eq!(y.to_vec(), [1, 1, 3]);
     /// ```
     ///
     /// # Panics
     /// If a count is negative, or `Dyn` sizes differ.
     #[track_caller]
-    pub fn repeat_interleave_by<const AXIS: isize, N: Dim>(
+    fn repeat_interleave_by<const AXIS: isize>(
         &self,
         counts: &Tensor<(N,), i64>,
     ) -> Tensor<S::With<Dyn>, E>

@@ -1,8 +1,10 @@
 //! Cutting a tensor into parts along an axis. The parts are views.
 
+use shapewise_macros::extension;
+
 use self::sealed::Sizes;
 use crate::error::or_panic;
-use crate::shape::{Chunk, Dim, Dyn, HasAxis, Shape, assert};
+use crate::shape::{Chunk, Dim, Dyn, HasAxis, Shape, assert_layout};
 use crate::{DynTensor, Element, Result, Tensor};
 
 impl<E: Element> DynTensor<E> {
@@ -104,27 +106,6 @@ type Chunks<S, E, const AXIS: isize, const N: usize> =
     [Tensor<<S as HasAxis<AXIS>>::With<<<S as HasAxis<AXIS>>::Dim as Chunk<N>>::Out>, E>; N];
 
 impl<S: Shape, E: Element> Tensor<S, E> {
-    /// A tuple of parts of these `sizes` along `AXIS`. `cargo build` checks that static ones add up.
-    ///
-    /// ```
-    /// use shapewise::prelude::*;
-    ///
-    /// let (head, tail) = Tensor::from([1_i64, 2, 3]).split::<0, _>((Const::<1>, Const::<2>));
-    /// assert_eq!((head.to_array(), tail.to_array()), ([1], [2, 3]));
-    /// ```
-    ///
-    /// # Panics
-    /// If `Dyn` sizes do not add up.
-    #[track_caller]
-    #[doc(alias = "split_with_sizes")]
-    pub fn split<const AXIS: isize, P: Parts<S, E, AXIS>>(&self, sizes: P) -> P::Tensors
-    where
-        S: HasAxis<AXIS>,
-    {
-        const { assert::splits(S::Dim::SIZE, P::SIZES) };
-        P::typed(or_panic(self.as_dyn().split(AXIS, sizes.sizes().as_ref())))
-    }
-
     /// Parts of `len` items along `AXIS`. The last may have fewer.
     ///
     /// ```
@@ -178,5 +159,31 @@ impl<S: Shape, E: Element> Tensor<S, E> {
         S: HasAxis<AXIS>,
     {
         all_typed(self.as_dyn().unbind(AXIS))
+    }
+}
+
+/// A tensor's `split`, into parts of the sizes `P`.
+#[extension(Split)]
+impl<S: Shape, E: Element, P: Shape> Tensor<S, E> {
+    /// A tuple of parts of these `sizes` along `AXIS`. `cargo build` checks that static ones add up, and with [`split!`](crate::split) `cargo check` does.
+    ///
+    /// ```
+    /// use shapewise::prelude::*;
+    ///
+    /// let (head, tail) = Tensor::from([1_i64, 2, 3]).split::<0>((Const::<1>, Const::<2>));
+    /// assert_eq!((head.to_array(), tail.to_array()), ([1], [2, 3]));
+    /// ```
+    ///
+    /// # Panics
+    /// If `Dyn` sizes do not add up.
+    #[track_caller]
+    #[doc(alias = "split_with_sizes")]
+    fn split<const AXIS: isize>(&self, sizes: P) -> <P as Sizes<S, E, AXIS>>::Tensors
+    where
+        S: HasAxis<AXIS>,
+        P: Parts<S, E, AXIS>,
+    {
+        const { assert_layout::splits::<(S::Dim,), P>() };
+        P::typed(or_panic(self.as_dyn().split(AXIS, sizes.sizes().as_ref())))
     }
 }

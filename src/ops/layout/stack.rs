@@ -1,5 +1,7 @@
 //! Joining lists of tensors of one type.
 
+use shapewise_macros::extension;
+
 use crate::shape::{Const, Dyn, HasAxis, Shape, Unsqueeze};
 use crate::{DynTensor, Element, Error, Result, Tensor};
 
@@ -24,27 +26,6 @@ impl<E: Element> DynTensor<E> {
 }
 
 impl<S: Shape, E: Element> Tensor<S, E> {
-    /// Joins an array of tensors along a new axis, which becomes the result's `AXIS`.
-    ///
-    /// ```
-    /// use shapewise::prelude::*;
-    ///
-    /// let (x, y) = (Tensor::from([1_i64, 2, 3]), Tensor::from([4, 5, 6]));
-    /// assert_eq!(Tensor::stack::<1, _>([&x, &y]).to_array(), [[1, 4], [2, 5], [3, 6]]);
-    /// ```
-    ///
-    /// # Panics
-    /// If there are none, or `Dyn` sizes differ.
-    #[track_caller]
-    pub fn stack<const AXIS: isize, const N: usize>(
-        parts: [&Self; N],
-    ) -> Tensor<S::Grown<Const<N>>, E>
-    where
-        S: Unsqueeze<AXIS>,
-    {
-        Tensor::of(DynTensor::stack(parts.map(Self::as_dyn), AXIS))
-    }
-
     /// [`stack`](Self::stack) for any number of tensors.
     ///
     /// ```
@@ -84,5 +65,28 @@ impl<S: Shape, E: Element> Tensor<S, E> {
         S: HasAxis<AXIS>,
     {
         Tensor::of(DynTensor::concat(parts.iter().map(Self::as_dyn), AXIS))
+    }
+}
+
+/// `Tensor::stack`, of `N` tensors.
+#[extension(Stack)]
+impl<S: Shape, E: Element, const N: usize> Tensor<S, E> {
+    /// Joins an array of tensors along a new axis, which becomes the result's `AXIS`.
+    ///
+    /// ```
+    /// use shapewise::prelude::*;
+    ///
+    /// let (x, y) = (Tensor::from([1_i64, 2, 3]), Tensor::from([4, 5, 6]));
+    /// assert_eq!(Tensor::stack::<1>([&x, &y]).to_array(), [[1, 4], [2, 5], [3, 6]]);
+    /// ```
+    ///
+    /// # Panics
+    /// If there are none, or `Dyn` sizes differ.
+    #[track_caller]
+    fn stack<const AXIS: isize>(parts: [&Self; N]) -> Tensor<S::Grown<Const<N>>, E>
+    where
+        S: Unsqueeze<AXIS>,
+    {
+        Tensor::of(DynTensor::stack(parts.map(Self::as_dyn), AXIS))
     }
 }

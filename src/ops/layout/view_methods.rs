@@ -3,11 +3,12 @@
 use std::ops::{Bound, RangeBounds};
 
 use crate::ops::create::constructors::infer_sizes;
+use crate::shape::assert_layout::{self, Reshaping, Sources};
 use crate::shape::{
-    Const, Count, Dim, Dyn, FlattenFrom, HasAxis, Shape, Squeeze, StaticShape, Transpose,
+    Const, Count, Dim, Dyn, FlattenFrom, HasAxis, MAX_RANK, Shape, Squeeze, StaticShape, Transpose,
     Unsqueeze, assert,
 };
-use crate::tensor::{Axes, RawTensor};
+use crate::tensor::RawTensor;
 use crate::{DynTensor, Element, Result, Tensor};
 
 fn slice(x: RawTensor, axis: isize, range: (Bound<&usize>, Bound<&usize>)) -> Result<RawTensor> {
@@ -27,9 +28,30 @@ fn slice(x: RawTensor, axis: isize, range: (Bound<&usize>, Bound<&usize>)) -> Re
     }
 }
 
-/// The sizes of `shape`, with those of `from` on its `Dyn` axes.
-fn kept_sizes(from: &[usize], shape: &[Option<usize>]) -> Axes {
-    shape.iter().enumerate().map(|(axis, size)| size.unwrap_or_else(|| from[axis])).collect()
+/// Refuses to move a named axis. The compiler has checked that where the sizes before it are static.
+fn reshape_in_place(x: &RawTensor, sizes: &[usize], shared: Sources) -> Result<RawTensor> {
+    let (own, before) = (x.sizes(), |sizes: &[usize], axis| {
+        sizes[..axis].iter().fold(1, |product: usize, &size| product.saturating_mul(size))
+    });
+    let moves = |(axis, source): (usize, &Option<usize>)| {
+        source.is_some_and(|source| before(&own, source) != before(sizes, axis))
+    };
+    match shared.iter().enumerate().position(moves) {
+        Some(axis) if x.array.len() > 0 => x.refuse("reshape", format!("the named axis {axis} of {sizes:?} would be mixed with others, where `rearrange!` would move it")),
+        _ => x.clone().reshape(sizes),
+    }
+}
+
+fn reshape_by(
+    x: &RawTensor,
+    Reshaping { sizes, shared, keeps_unknowns }: Reshaping,
+) -> Result<RawTensor> {
+    let (own, mut known) = (x.sizes(), [None; MAX_RANK]);
+    for (axis, size) in sizes.iter().enumerate() {
+        known[axis] = size
+            .or_else(|| shared[axis].or(keeps_unknowns.then_some(axis)).map(|source| own[source]));
+    }
+    reshape_in_place(x, &infer_sizes("reshape", &own, &known[..sizes.len()])?, shared)
 }
 
 /// Views share the tensor's storage. Axes count from either end: 0 is the first and -1 the last.
@@ -145,23 +167,16 @@ impl<E: Element> DynTensor<E> {
 impl<S: Shape, E: Element> Tensor<S, E> {
     /// The same elements, in row-major order, under the shape `T`. It copies only if it must.
     ///
-    /// `T` may have one `Dyn` size, which the number of elements decides, or be `Dyn` on just the axes
-    /// where this tensor is, which then keep their sizes. This needs no bounds, and so a wrong static
-    /// count is an error in `cargo build` but not in `cargo check`.
+    /// A named axis of both shapes keeps its size, and must keep its place in that order. Of other run-time sizes `T` may have
+    /// one, which the number of elements decides, or have them on just the axes where this tensor does.
+    ///
+    /// It needs no bounds. A wrong static count is an error in `cargo build`, and with [`reshape!`](crate::reshape) in `cargo check`.
     ///
     /// ```
     /// use shapewise::prelude::*;
     ///
     /// let x = Tensor::<s![2, 6]>::zeros();
     /// assert_eq!(x.reshape::<s![Dyn, 4]>().sizes(), [3, 4]);
-    ///
-    /// fn split_heads<B: Dim, T: Dim, const D: usize, const H: usize>(
-    ///     x: Tensor<s![B, T, {D}]>,
-    /// ) -> Tensor<s![B, {H}, T, {D} / {H}]> {
-    ///     x.reshape::<s![B, T, {H}, {D} / {H}]>().transpose::<1, 2>()
-    /// }
-    /// let x = Tensor::zeros_shaped((Dyn(2), Dyn(5), Const::<64>));
-    /// assert_eq!(split_heads::<_, _, _, 4>(x).sizes(), [2, 4, 5, 16]);
     /// ```
     ///
     /// # Panics
@@ -169,11 +184,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     #[track_caller]
     #[doc(alias = "view")]
     pub fn reshape<T: Shape>(&self) -> Tensor<T, E> {
-        let sizes = match const { assert::reshapes_alone(S::SIZES, T::SIZES) } {
-            (shape, true) => Ok(kept_sizes(self.sizes(), shape)),
-            (shape, false) => infer_sizes("reshape", self.sizes(), shape),
-        };
-        Tensor::from_op(sizes.and_then(|sizes| self.raw().clone().reshape(&sizes)))
+        Tensor::from_op(reshape_by(self.raw(), const { assert_layout::reshapes::<S, T>() }))
     }
 
     /// [`reshape`](Self::reshape) with the shape as a value, which allows any `Dyn` sizes.
@@ -189,8 +200,11 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// If `Dyn` sizes make the number of elements differ.
     #[track_caller]
     pub fn reshape_to<T: Shape>(&self, shape: T) -> Tensor<T, E> {
-        const { assert::reshapes(S::SIZES, T::SIZES) };
-        Tensor::from_op(self.raw().clone().reshape(shape.sizes().as_ref()))
+        Tensor::from_op(reshape_in_place(
+            self.raw(),
+            shape.sizes().as_ref(),
+            const { assert_layout::reshapes_to::<S, T>() },
+        ))
     }
 
     /// All elements along one axis.
@@ -246,7 +260,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
 
     /// Repeats the tensor along new leading axes and along those of size 1, without copying.
     ///
-    /// Like [`reshape`](Self::reshape), it needs no bounds and is checked by `cargo build`.
+    /// Like [`reshape`](Self::reshape), it needs no bounds and is checked by `cargo build`. [`broadcast!`](crate::broadcast) is checked by `cargo check`.
     ///
     /// ```
     /// use shapewise::prelude::*;
@@ -260,7 +274,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     #[track_caller]
     #[doc(alias = "expand")]
     pub fn broadcast<T: StaticShape>(&self) -> Tensor<T, E> {
-        const { assert::broadcasts(S::SIZES, T::SIZES) };
+        const { assert_layout::broadcasts::<S, T>() };
         Tensor::from_op(self.raw().clone().broadcast(T::default().sizes().as_ref()))
     }
 
@@ -271,7 +285,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     #[track_caller]
     #[doc(alias = "expand_as")]
     pub fn broadcast_to<T: Shape>(&self, shape: T) -> Tensor<T, E> {
-        const { assert::broadcasts(S::SIZES, T::SIZES) };
+        const { assert_layout::broadcasts::<S, T>() };
         Tensor::from_op(self.raw().clone().broadcast(shape.sizes().as_ref()))
     }
 

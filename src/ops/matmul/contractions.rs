@@ -1,5 +1,7 @@
 //! Products of vectors and tensors, other than `matmul`.
 
+use shapewise_macros::extension;
+
 use crate::shape::{AxisList, Contract, Dim, HasAxis, Meet, SameShape, Shape, Triple};
 use crate::tensor::Axes;
 use crate::{DynTensor, Inexact, Number, Result, Tensor};
@@ -105,19 +107,21 @@ impl<N: Dim, E: Number> Tensor<(N,), E> {
     }
 }
 
-impl<S: Shape, E: Number> Tensor<S, E> {
+/// A tensor's `cross` and `tensordot` with one of the shape `T`.
+#[extension(Products)]
+impl<S: Shape, E: Number, T: Shape> Tensor<S, E> {
     /// The cross products of the vectors along `AXIS`.
     ///
     /// ```
     /// use shapewise::prelude::*;
     ///
-    /// assert_eq!(Tensor::from([1_i64, 0, 0]).cross::<0, _>(&Tensor::from([0, 1, 0])).to_vec(), [0, 0, 1]);
+    /// assert_eq!(Tensor::from([1_i64, 0, 0]).cross::<0>(&Tensor::from([0, 1, 0])).to_vec(), [0, 0, 1]);
     /// ```
     ///
     /// # Panics
     /// If `Dyn` sizes do not fit.
     #[track_caller]
-    pub fn cross<const AXIS: isize, T: Shape>(
+    fn cross<const AXIS: isize>(
         &self,
         other: &Tensor<T, E>,
     ) -> Tensor<<S as SameShape<T>>::Common, E>
@@ -134,14 +138,14 @@ impl<S: Shape, E: Number> Tensor<S, E> {
     /// use shapewise::prelude::*;
     ///
     /// let (a, b) = (Tensor::<s![2, 3, 4]>::ones(), Tensor::<s![4, 3, 5]>::ones());
-    /// let y: Tensor<s![2, 5]> = a.tensordot::<axes![1, 2], axes![1, 0], _>(&b);
+    /// let y: Tensor<s![2, 5]> = a.tensordot::<axes![1, 2], axes![1, 0]>(&b);
     /// assert_eq!(y[[1, 4]], 12.0);
     /// ```
     ///
     /// # Panics
     /// If `Dyn` sizes differ.
     #[track_caller]
-    pub fn tensordot<A: AxisList, B: AxisList, T: Shape>(
+    fn tensordot<A: AxisList, B: AxisList>(
         &self,
         other: &Tensor<T, E>,
     ) -> Tensor<<S as Contract<A, B, T>>::Out, E>
@@ -149,6 +153,10 @@ impl<S: Shape, E: Number> Tensor<S, E> {
         S: Contract<A, B, T>,
         E: Inexact,
     {
-        Tensor::of(self.as_dyn().tensordot(A::AXES, other.as_dyn(), B::AXES))
+        Tensor::of(self.as_dyn().tensordot(
+            A::numbers::<S>().as_ref(),
+            other.as_dyn(),
+            B::numbers::<T>().as_ref(),
+        ))
     }
 }

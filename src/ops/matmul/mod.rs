@@ -1,6 +1,7 @@
 //! Matrix products.
 
 pub(crate) mod contractions;
+pub(crate) mod einsum;
 pub(crate) mod gemm;
 mod op;
 

@@ -1,5 +1,7 @@
 //! Pools that take the p-th root of each window's sum of p-th powers.
 
+use shapewise_macros::extension;
+
 use crate::ops::conv::windows::Role;
 use crate::shape::{FeaturePoolInput, OneWindow, PoolInput, Shape, WindowSizes, Windows};
 use crate::tensor::RawTensor;
@@ -105,21 +107,25 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     {
         Tensor::from_op(self.raw().clone().lp_pool(W::SIZES, power))
     }
+}
 
-    /// [`lp_pool`](Self::lp_pool) along `AXIS`, such as the features. The layer is
+/// A tensor's `feature_lp_pool`, with the window `W`.
+#[extension(PoolFeatures)]
+impl<S: Shape, E: Float, W: OneWindow> Tensor<S, E> {
+    /// [`lp_pool`](Tensor::lp_pool) along `AXIS`, such as the features. The layer is
     /// [`FeatureLpPool`](crate::nn::FeatureLpPool).
     ///
     /// ```
     /// use shapewise::prelude::*;
     ///
     /// let x = Tensor::<s![8, 12, 5]>::zeros();
-    /// let y: Tensor<s![8, 4, 5]> = x.feature_lp_pool::<1, _>(Window::<3, 3>, 2.0);
+    /// let y: Tensor<s![8, 4, 5]> = x.feature_lp_pool::<1>(Window::<3, 3>, 2.0);
     /// ```
     ///
     /// # Panics
-    /// As for [`lp_pool`](Self::lp_pool).
+    /// As for [`lp_pool`](Tensor::lp_pool).
     #[track_caller]
-    pub fn feature_lp_pool<const AXIS: isize, W: OneWindow>(
+    fn feature_lp_pool<const AXIS: isize>(
         &self,
         _window: W,
         power: f64,

@@ -1,5 +1,7 @@
 //! Ops that count only what is under a mask, or within a length.
 
+use shapewise_macros::extension;
+
 use crate::ops::Operand;
 use crate::shape::{Addresses, Const, Dim, HasAxis, IndexEach, Shape, Unsqueeze};
 use crate::{DynTensor, Element, Error, Float, Result, Tensor};
@@ -126,73 +128,6 @@ impl<S: Shape> Tensor<S, i64> {
     }
 }
 
-impl<S: Shape, E: Float> Tensor<S, E> {
-    /// [`softmax`](Self::softmax) over the scores where `mask` is true, and 0 elsewhere, even if it
-    /// is true nowhere.
-    ///
-    /// ```
-    /// use shapewise::prelude::*;
-    ///
-    /// let y = Tensor::from([1.0_f32, 9.0, 1.0]).masked_softmax::<0, _>(Tensor::from([true, false, true]));
-    /// assert_eq!(y.to_vec(), [0.5, 0.0, 0.5]);
-    /// ```
-    ///
-    /// # Panics
-    /// If `Dyn` sizes differ.
-    #[track_caller]
-    pub fn masked_softmax<const AXIS: isize, M: Operand<Tensor<S, bool>>>(&self, mask: M) -> Self
-    where
-        S: HasAxis<AXIS>,
-    {
-        let () = M::CHECK;
-        Self::of(self.as_dyn().masked_softmax(AXIS, &DynTensor::from_raw(mask.into_operand())))
-    }
-
-    /// [`masked_softmax`](Self::masked_softmax) over the first as many scores as each length says.
-    ///
-    /// ```
-    /// use shapewise::prelude::*;
-    ///
-    /// let y = Tensor::<s![2, 2]>::zeros().length_masked_softmax::<1, _>(&Tensor::from([1, 2]));
-    /// assert_eq!(y.to_array(), [[1.0, 0.0], [0.5, 0.5]]);
-    /// ```
-    ///
-    /// # Panics
-    /// If a length is out of range, or `Dyn` sizes differ.
-    #[track_caller]
-    pub fn length_masked_softmax<const AXIS: isize, T: Shape>(
-        &self,
-        lengths: &Tensor<T, i64>,
-    ) -> Self
-    where
-        S: HasAxis<AXIS, Without: Addresses<T>>,
-    {
-        Self::of(self.as_dyn().length_masked_softmax(AXIS, lengths.as_dyn()))
-    }
-
-    /// The mean along `AXIS` of the elements where `mask` is true; 0 if it is true nowhere.
-    ///
-    /// ```
-    /// let x = shapewise::Tensor::from([1.0_f32, f32::NAN, 3.0]);
-    /// assert_eq!(x.masked_average::<0, _>(!x.is_nan()).item(), 2.0);
-    /// ```
-    ///
-    /// # Panics
-    /// If `Dyn` sizes differ.
-    #[track_caller]
-    #[doc(alias = "masked_mean")]
-    pub fn masked_average<const AXIS: isize, M: Operand<Tensor<S, bool>>>(
-        &self,
-        mask: M,
-    ) -> Tensor<S::Without, E>
-    where
-        S: HasAxis<AXIS>,
-    {
-        let () = M::CHECK;
-        Tensor::of(self.as_dyn().masked_average(AXIS, &DynTensor::from_raw(mask.into_operand())))
-    }
-}
-
 impl<S: Shape, E: Element> Tensor<S, E> {
     /// Reverses each sequence of a `[batch, steps, ..]` tensor within its length. The rest stays.
     ///
@@ -212,5 +147,73 @@ impl<S: Shape, E: Element> Tensor<S, E> {
         S: IndexEach<1, (B, Const<1>)>,
     {
         Self::of(self.as_dyn().length_masked_reverse(lengths.as_dyn()))
+    }
+}
+
+/// A tensor's ops along an axis that take a mask `M`, or lengths of the shape `M`.
+#[extension(Masked)]
+impl<S: Shape, E: Float, M> Tensor<S, E> {
+    /// [`softmax`](Tensor::softmax) over the scores where `mask` is true, and 0 elsewhere, even if it
+    /// is true nowhere.
+    ///
+    /// ```
+    /// use shapewise::prelude::*;
+    ///
+    /// let y = Tensor::from([1.0_f32, 9.0, 1.0]).masked_softmax::<0>(Tensor::from([true, false, true]));
+    /// assert_eq!(y.to_vec(), [0.5, 0.0, 0.5]);
+    /// ```
+    ///
+    /// # Panics
+    /// If `Dyn` sizes differ.
+    #[track_caller]
+    fn masked_softmax<const AXIS: isize>(&self, mask: M) -> Self
+    where
+        S: HasAxis<AXIS>,
+        M: Operand<Tensor<S, bool>>,
+    {
+        let () = M::CHECK;
+        Self::of(self.as_dyn().masked_softmax(AXIS, &DynTensor::from_raw(mask.into_operand())))
+    }
+
+    /// [`masked_softmax`](Self::masked_softmax) over the first as many scores as each length says.
+    ///
+    /// ```
+    /// use shapewise::prelude::*;
+    ///
+    /// let y = Tensor::<s![2, 2]>::zeros().length_masked_softmax::<1>(&Tensor::from([1, 2]));
+    /// assert_eq!(y.to_array(), [[1.0, 0.0], [0.5, 0.5]]);
+    /// ```
+    ///
+    /// # Panics
+    /// If a length is out of range, or `Dyn` sizes differ.
+    #[track_caller]
+    fn length_masked_softmax<const AXIS: isize>(&self, lengths: &Tensor<M, i64>) -> Self
+    where
+        S: HasAxis<AXIS, Without: Addresses<M>>,
+        M: Shape,
+    {
+        Self::of(self.as_dyn().length_masked_softmax(AXIS, lengths.as_dyn()))
+    }
+
+    /// The mean along `AXIS` of the elements where `mask` is true; 0 if it is true nowhere.
+    ///
+    /// ```
+    /// use shapewise::prelude::*;
+    ///
+    /// let x = Tensor::from([1.0_f32, f32::NAN, 3.0]);
+    /// assert_eq!(x.masked_average::<0>(!x.is_nan()).item(), 2.0);
+    /// ```
+    ///
+    /// # Panics
+    /// If `Dyn` sizes differ.
+    #[track_caller]
+    #[doc(alias = "masked_mean")]
+    fn masked_average<const AXIS: isize>(&self, mask: M) -> Tensor<S::Without, E>
+    where
+        S: HasAxis<AXIS>,
+        M: Operand<Tensor<S, bool>>,
+    {
+        let () = M::CHECK;
+        Tensor::of(self.as_dyn().masked_average(AXIS, &DynTensor::from_raw(mask.into_operand())))
     }
 }

@@ -85,12 +85,12 @@ macro_rules! reductions {
         form! {
             $definition #[doc = concat!("[`", stringify!($all), "`](Self::", stringify!($all), ") over several [axes](crate::axes), which are removed.")] []
             $axes false, dynamic(axes: &[isize]) Some(axes),
-            typed[L: AxisList] L::AXES => S::Without where [S: HasAxes<L>]
+            typed[L: AxisList] L::numbers::<S>().as_ref() => S::Without where [S: HasAxes<L>]
         }
         form! {
             $definition #[doc = concat!("[`", stringify!($all), "`](Self::", stringify!($all), ") over several [axes](crate::axes), which stay with size 1.")] []
             $axes_keep true, dynamic(axes: &[isize]) Some(axes),
-            typed[L: AxisList] L::AXES => S::Kept where [S: HasAxes<L>]
+            typed[L: AxisList] L::numbers::<S>().as_ref() => S::Kept where [S: HasAxes<L>]
         }
     )*};
 }

@@ -1,12 +1,15 @@
 //! The convolution layer.
 
 use crate::kernels::conv::geometry::Span;
+use crate::nn::layers::options::exact::Whole;
 use crate::nn::layers::options::presence::raw_of;
 use crate::nn::module::param::fan_in_uniform;
 use crate::nn::{Forward, Module, Param, Presence, With};
 use crate::ops::conv::weight_order;
 use crate::ops::conv::windows::Role;
-use crate::shape::{Const, ConvInput, Quotient, Window, WindowSizes, Windows};
+use crate::shape::{
+    Const, ConvInput, ConvInputOf, Product, Quotient, StaticDim, Window, WindowSizes, Windows,
+};
 use crate::tensor::{Few, RawTensor};
 use crate::{Float, PadMode, Result, Tensor};
 
@@ -125,5 +128,67 @@ where
         let () = S::CHECK;
         let parameters = (self.weight.raw(), raw_of::<B, _, _>(&self.bias));
         Tensor::from_op(convolve(x.into_raw(), parameters, (W::SIZES, G), self.padding_mode))
+    }
+}
+
+/// [`Conv`] with dims for its channels and groups, which can be formulas or have names. [`layer!`](crate::layer) writes one.
+#[derive(Module, Clone, Debug)]
+pub struct ConvOf<
+    I: StaticDim,
+    O: StaticDim,
+    W: Windows,
+    G: StaticDim = Const<1>,
+    E: Float = f32,
+    B: Presence = With,
+> {
+    /// The filters, as `[O, I / G, kernel sizes..]`.
+    #[module(init = |rng| Param::stored_in(&fan_in_uniform(Self::fan_in(), rng), &weight_order(W::SIZES.len() + 2)))]
+    pub weight: Param<W::Weight<O, Quotient<I, G>>, E>,
+    /// One number per output channel.
+    #[module(init = |rng| B::make(|| Param::<(O,), E>::new(fan_in_uniform(Self::fan_in(), rng))))]
+    pub bias: B::Of<Param<(O,), E>>,
+    #[module(skip)]
+    padding_mode: PadMode,
+    #[module(flatten)]
+    sizes: Whole<Product<Quotient<I, G>, Quotient<O, G>>>,
+}
+
+impl<I: StaticDim, O: StaticDim, W: Windows, G: StaticDim, E: Float, B: Presence>
+    ConvOf<I, O, W, G, E, B>
+{
+    fn fan_in() -> usize {
+        W::SIZES.iter().map(|window| window.kernel).product::<usize>() * I::default().size()
+            / G::default().size().max(1)
+    }
+
+    /// Sets what its padding is made of. The default is zeros.
+    #[must_use]
+    pub fn with_padding_mode(self, padding_mode: PadMode) -> Self {
+        Self { padding_mode, ..self }
+    }
+}
+
+impl<
+    S: ConvInputOf<I, W>,
+    I: StaticDim,
+    O: StaticDim,
+    W: Windows,
+    G: StaticDim,
+    E: Float,
+    B: Presence,
+> Forward<Tensor<S, E>> for ConvOf<I, O, W, G, E, B>
+{
+    type Output = Tensor<S::Out<O>, E>;
+
+    #[track_caller]
+    fn forward(&self, x: Tensor<S, E>) -> Self::Output {
+        let () = S::CHECK;
+        let parameters = (self.weight.raw(), raw_of::<B, _, _>(&self.bias));
+        Tensor::from_op(convolve(
+            x.into_raw(),
+            parameters,
+            (W::SIZES, G::default().size()),
+            self.padding_mode,
+        ))
     }
 }

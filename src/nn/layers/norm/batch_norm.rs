@@ -6,7 +6,7 @@ use crate::nn::module::settings::settings;
 use crate::nn::{Buffer, Forward, Module, Param, Presence, With, Without};
 use crate::ops::norm::batch_norm::Statistics;
 use crate::ops::norm::layer_norm::LayerNormOp;
-use crate::shape::{InstanceNormInput, NormInput};
+use crate::shape::{ChannelsOf, Dim, InstanceNormInput, NormInput, StaticDim};
 use crate::tensor::{RawTensor, trace};
 use crate::{Const, Correction, DynTensor, Float, Result, Tensor, no_grad};
 
@@ -24,25 +24,23 @@ pub type InstanceNorm2d<const C: usize, E = f32> = InstanceNorm<C, 2, E>;
 /// [`InstanceNorm`] of `[batch, C, depth, height, width]`.
 pub type InstanceNorm3d<const C: usize, E = f32> = InstanceNorm<C, 3, E>;
 
-type Averages<const C: usize, E> = Buffer<(Const<C>,), E>;
-
 macro_rules! norms {
-    ($($(#[$doc:meta])* $name:ident<$count:ident, $default:ident>: $op:literal;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident<[$($channels:tt)*] $dim:ty, $count:ident, $default:ident>: $op:literal;)*) => {$(
         $(#[$doc])*
         #[derive(Module, Clone, Debug)]
-        pub struct $name<const C: usize, const $count: usize, E: Float = f32, A: Presence = $default, R: Presence = $default> {
+        pub struct $name<$($channels)*, const $count: usize, E: Float = f32, A: Presence = $default, R: Presence = $default> {
             /// What each normalised channel is multiplied by.
             #[module(init = A::make(|| Param::new(Tensor::ones())))]
-            pub weight: A::Of<Param<(Const<C>,), E>>,
+            pub weight: A::Of<Param<($dim,), E>>,
             /// What is then added to it.
             #[module(init = A::make(|| Param::new(Tensor::zeros())))]
-            pub bias: A::Of<Param<(Const<C>,), E>>,
+            pub bias: A::Of<Param<($dim,), E>>,
             /// The running average of each channel's mean.
             #[module(init = R::make(|| Buffer::new(Tensor::zeros())))]
-            pub running_mean: R::Of<Buffer<(Const<C>,), E>>,
+            pub running_mean: R::Of<Buffer<($dim,), E>>,
             /// The running average of each channel's unbiased variance.
             #[module(init = R::make(|| Buffer::new(Tensor::ones())))]
-            pub running_var: R::Of<Buffer<(Const<C>,), E>>,
+            pub running_var: R::Of<Buffer<($dim,), E>>,
             /// How many batches it has trained on. As in PyTorch, only batch norm counts them.
             #[module(init = R::make(|| Buffer::new(Tensor::zeros())))]
             pub num_batches_tracked: R::Of<Buffer<(), i64>>,
@@ -54,7 +52,7 @@ macro_rules! norms {
             mode: LayerMode,
         }
 
-        impl<const C: usize, const $count: usize, E: Float, A: Presence, R: Presence> $name<C, $count, E, A, R> {
+        impl<$($channels)*, const $count: usize, E: Float, A: Presence, R: Presence> $name<C, $count, E, A, R> {
             settings! {
                 /// Sets what is added to the variance before its root is taken. The default is 1e-5.
                 with_eps(eps: f64): non_negative;
@@ -67,10 +65,10 @@ macro_rules! norms {
             }
 
             fn affine_or_identity(&self) -> [RawTensor; 2] {
-                self.affine().unwrap_or_else(|| [Tensor::<(Const<C>,), E>::ones(), Tensor::zeros()].map(Tensor::into_raw))
+                self.affine().unwrap_or_else(|| [Tensor::<($dim,), E>::ones(), Tensor::zeros()].map(Tensor::into_raw))
             }
 
-            fn averages(&self) -> Option<[&Averages<C, E>; 2]> {
+            fn averages(&self) -> Option<[&Buffer<($dim,), E>; 2]> {
                 Some([R::get(&self.running_mean)?, R::get(&self.running_var)?])
             }
 
@@ -86,7 +84,7 @@ macro_rules! norms {
                     return Ok(());
                 }
                 for (average, batch) in self.averages().into_iter().flatten().zip(batch) {
-                    let batch = Tensor::<(Const<C>,), E>::from_raw(batch) * E::from_f64(share);
+                    let batch = Tensor::<($dim,), E>::from_raw(batch) * E::from_f64(share);
                     average.update(|average| average * E::from_f64(1.0 - share) + batch);
                 }
                 Ok(())
@@ -104,7 +102,10 @@ norms! {
     ///
     /// # Panics
     /// `forward` panics in training mode if there is only one value per channel.
-    BatchNorm<AXES, With>: "batch_norm";
+    BatchNorm<[const C: usize] Const<C>, AXES, With>: "batch_norm";
+
+    /// [`BatchNorm`] with a dim for its channels, which can be a formula or have a name. [`layer!`](crate::layer) writes one.
+    BatchNormOf<[C: StaticDim] C, AXES, With>: "batch_norm";
 
     /// Normalises each of the `C` channels of each sample over its `AXES` spatial axes. The batch may be left out.
     ///
@@ -113,52 +114,62 @@ norms! {
     ///
     /// # Panics
     /// `forward` panics if it would normalise a single value.
-    InstanceNorm<AXES, Without>: "instance_norm";
+    InstanceNorm<[const C: usize] Const<C>, AXES, Without>: "instance_norm";
 }
 
-impl<const C: usize, const AXES: usize, E: Float, A: Presence, R: Presence>
-    BatchNorm<C, AXES, E, A, R>
-{
-    /// Sets whether all batches count the same in the running averages, as with PyTorch's `momentum=None`.
-    #[must_use]
-    pub fn with_cumulative_average(self, cumulative: bool) -> Self {
-        Self { momentum: (!cumulative).then(|| self.momentum.unwrap_or(0.1)), ..self }
-    }
+macro_rules! batch_norms {
+    ($($name:ident [$($channels:tt)*] $dim:ty, $input:ident;)*) => {$(
+        impl<$($channels)*, const AXES: usize, E: Float, A: Presence, R: Presence>
+            $name<C, AXES, E, A, R>
+        {
+            /// Sets whether all batches count the same in the running averages, as with PyTorch's `momentum=None`.
+            #[must_use]
+            pub fn with_cumulative_average(self, cumulative: bool) -> Self {
+                Self { momentum: (!cumulative).then(|| self.momentum.unwrap_or(0.1)), ..self }
+            }
 
-    fn apply(&self, x: RawTensor) -> Result<RawTensor> {
-        if let Some(normalised) = self.by_averages(&x) {
-            return normalised;
-        }
-        if x.is_traced() {
-            // Each channel as a row, whose statistics a plan can follow.
-            x.check_channels("batch_norm", C)?;
-            let rows = x.transpose(0, 1)?.unsqueeze(0)?;
-            let op = LayerNormOp { name: "batch_norm", centred: true, eps: self.eps };
-            return rows.group_norm(op, C, self.affine())?.squeeze(0)?.transpose(0, 1);
-        }
-        let (out, Statistics { mean, variance, count }) =
-            x.batch_norm_training(self.affine_or_identity(), self.eps)?;
-        if let Some(batches) = R::get::<Buffer<(), i64>>(&self.num_batches_tracked) {
-            batches.update(|batches| batches + 1);
-            if count > 0 {
-                let share = self.momentum.unwrap_or_else(|| (batches.get().item() as f64).recip());
-                self.learn([mean, variance.scale(count as f64 / (count - 1) as f64)?], share)?;
+            fn apply(&self, x: RawTensor) -> Result<RawTensor> {
+                if let Some(normalised) = self.by_averages(&x) {
+                    return normalised;
+                }
+                if x.is_traced() {
+                    // Each channel as a row, whose statistics a plan can follow.
+                    let channels = <$dim>::default().size();
+                    x.check_channels("batch_norm", channels)?;
+                    let rows = x.transpose(0, 1)?.unsqueeze(0)?;
+                    let op = LayerNormOp { name: "batch_norm", centred: true, eps: self.eps };
+                    return rows.group_norm(op, channels, self.affine())?.squeeze(0)?.transpose(0, 1);
+                }
+                let (out, Statistics { mean, variance, count }) =
+                    x.batch_norm_training(self.affine_or_identity(), self.eps)?;
+                if let Some(batches) = R::get::<Buffer<(), i64>>(&self.num_batches_tracked) {
+                    batches.update(|batches| batches + 1);
+                    if count > 0 {
+                        let share = self.momentum.unwrap_or_else(|| (batches.get().item() as f64).recip());
+                        self.learn([mean, variance.scale(count as f64 / (count - 1) as f64)?], share)?;
+                    }
+                }
+                Ok(out)
             }
         }
-        Ok(out)
-    }
+
+        impl<S: $input<C, AXES>, $($channels)*, const AXES: usize, E: Float, A: Presence, R: Presence>
+            Forward<Tensor<S, E>> for $name<C, AXES, E, A, R>
+        {
+            type Output = Tensor<S, E>;
+
+            #[track_caller]
+            fn forward(&self, x: Tensor<S, E>) -> Self::Output {
+                let () = S::CHECK;
+                Tensor::from_op(self.apply(x.into_raw()))
+            }
+        }
+    )*};
 }
 
-impl<S: NormInput<C, AXES>, const C: usize, const AXES: usize, E: Float, A: Presence, R: Presence>
-    Forward<Tensor<S, E>> for BatchNorm<C, AXES, E, A, R>
-{
-    type Output = Tensor<S, E>;
-
-    #[track_caller]
-    fn forward(&self, x: Tensor<S, E>) -> Self::Output {
-        let () = S::CHECK;
-        Tensor::from_op(self.apply(x.into_raw()))
-    }
+batch_norms! {
+    BatchNorm [const C: usize] Const<C>, NormInput;
+    BatchNormOf [C: StaticDim] C, ChannelsOf;
 }
 
 impl<const C: usize, const AXES: usize, E: Float, A: Presence, R: Presence>

@@ -2,11 +2,12 @@
 
 use crate::Float;
 use crate::nn::{
-    BatchNorm, Bilinear, CellKind, Conv, ConvTbc, ConvTranspose, GroupNorm, InstanceNorm,
-    LayerNormOver, Linear, MultiheadAttention, Presence, Recurrent, RecurrentCell, RmsNormOver,
+    BatchNorm, BatchNormOf, Bilinear, CellKind, Conv, ConvOf, ConvTbc, ConvTranspose,
+    GatedFeedForward, GroupNorm, GroupedQueryAttention, InstanceNorm, LayerNormOver, Linear,
+    LinearOf, MultiheadAttention, Presence, Recurrent, RecurrentCell, RmsNormOver,
     TransformerDecoderLayer, TransformerEncoderLayer, With, Without,
 };
-use crate::shape::{StaticShape, Windows};
+use crate::shape::{StaticDim, StaticShape, Windows};
 
 /// The layer `L` with no bias, as PyTorch's `bias=False`: `NoBias<Conv2d<64, 64, 3>>`.
 pub type NoBias<L> = <L as HasBias>::Layer<Without>;
@@ -59,6 +60,10 @@ parts! {
     /// A layer that [`NoBias`] can take.
     HasBias Biased "`{Self}` has no bias to leave out" {
         [const I: usize, const O: usize] Linear<I, O, E, Old> => Linear<I, O, E, New>;
+        [I: StaticDim, O: StaticDim] LinearOf<I, O, E, Old> => LinearOf<I, O, E, New>;
+        [I: StaticDim, O: StaticDim, W: Windows, G: StaticDim] ConvOf<I, O, W, G, E, Old> => ConvOf<I, O, W, G, E, New>;
+        [const D: usize, const H: usize, const K: usize] GroupedQueryAttention<D, H, K, E, Old> => GroupedQueryAttention<D, H, K, E, New>;
+        [const D: usize, const F: usize] GatedFeedForward<D, F, E, Old> => GatedFeedForward<D, F, E, New>;
         [const I: usize, const J: usize, const O: usize] Bilinear<I, J, O, E, Old> => Bilinear<I, J, O, E, New>;
         [const I: usize, const O: usize, W: Windows, const G: usize]
             Conv<I, O, W, G, E, Old> => Conv<I, O, W, G, E, New>;
@@ -81,6 +86,7 @@ parts! {
     HasAffine Affine "`{Self}` is not a normalisation with an optional weight" {
         [const C: usize, const N: usize, R: Presence] BatchNorm<C, N, E, Old, R> => BatchNorm<C, N, E, New, R>;
         [const C: usize, const N: usize, R: Presence] InstanceNorm<C, N, E, Old, R> => InstanceNorm<C, N, E, New, R>;
+        [C: StaticDim, const N: usize, R: Presence] BatchNormOf<C, N, E, Old, R> => BatchNormOf<C, N, E, New, R>;
         [const G: usize, const C: usize] GroupNorm<G, C, E, Old> => GroupNorm<G, C, E, New>;
         [S: StaticShape, B: Presence] LayerNormOver<S, E, Old, B> => LayerNormOver<S, E, New, B>;
         [S: StaticShape] RmsNormOver<S, E, Old> => RmsNormOver<S, E, New>;
@@ -88,6 +94,7 @@ parts! {
     /// A layer that [`NoRunningStats`] and [`WithRunningStats`] can take.
     HasRunningStats Running "`{Self}` is not a batch or instance norm" {
         [const C: usize, const N: usize, A: Presence] BatchNorm<C, N, E, A, Old> => BatchNorm<C, N, E, A, New>;
+        [C: StaticDim, const N: usize, A: Presence] BatchNormOf<C, N, E, A, Old> => BatchNormOf<C, N, E, A, New>;
         [const C: usize, const N: usize, A: Presence] InstanceNorm<C, N, E, A, Old> => InstanceNorm<C, N, E, A, New>;
     }
 }

@@ -1,5 +1,6 @@
 //! The power pooling layers.
 
+use crate::methods::PoolFeatures;
 use crate::nn::{Forward, Module};
 use crate::shape::{FeaturePoolInput, PoolInput, Window, Windows};
 use crate::{Float, Tensor};
@@ -76,6 +77,6 @@ where
 
     #[track_caller]
     fn forward(&self, x: Tensor<X, E>) -> Self::Output {
-        x.feature_lp_pool::<1, _>(Window::<K, S>, self.power)
+        x.feature_lp_pool::<1>(Window::<K, S>, self.power)
     }
 }

@@ -8,12 +8,21 @@ use crate::error::or_panic;
 use crate::nn::layers::options::presence::raw_of;
 use crate::nn::module::param::uniform;
 use crate::nn::{Dropout, Forward, Init, Linear, Module, Param, Presence, With, Without};
-use crate::shape::{AttentionInput, Const, KeysOf, MemoryInput, Product, StaticDim};
+use crate::shape::{
+    AttentionInput, Const, Dyn, KeysOf, MemoryInput, Product, SequenceInput, StaticDim,
+};
 use crate::tensor::RawTensor;
 use crate::{AttentionMask, Float, Result, Tensor};
 
 type Thrice<const D: usize> = Product<Const<3>, Const<D>>;
 type Matrix<R, const C: usize, E> = Option<Param<(R, Const<C>), E>>;
+/// The scores of the queries `Q` and the keys `K`, as far as their names go.
+pub(super) type Scores<Q, K, const D: usize, const KEYS: usize> = (
+    <Q as SequenceInput<D>>::Batch,
+    Dyn,
+    <Q as SequenceInput<D>>::Steps,
+    <K as SequenceInput<KEYS>>::Steps,
+);
 type Extra<const D: usize, E> = Param<(Const<1>, Const<1>, Const<D>), E>;
 
 /// Attention of `[batch, queries, D]` in `HEADS` heads, to keys of `KEYS` features with values of `VALUES`.
@@ -118,6 +127,7 @@ impl<
         V: MemoryInput<Q::Batch, VALUES>,
     {
         let ((), (), ()) = (Q::CHECK, K::CHECK, V::CHECK);
+        let mask = &mask.for_scores::<Scores<Q, K, D, KEYS>>();
         Tensor::from_op(
             self.across([queries.raw(), keys.raw(), values.raw()], mask, false).map(|(y, _)| y),
         )
@@ -144,6 +154,7 @@ impl<
         V: MemoryInput<Q::Batch, VALUES>,
     {
         let ((), (), ()) = (Q::CHECK, K::CHECK, V::CHECK);
+        let mask = &mask.for_scores::<Scores<Q, K, D, KEYS>>();
         let (y, weights) =
             or_panic(self.across([queries.raw(), keys.raw(), values.raw()], mask, true));
         (Tensor::from_raw(y), Tensor::from_raw(weights.expect("they were asked for")))
@@ -247,7 +258,7 @@ impl<
     #[track_caller]
     fn forward(&self, (x, mask): (Tensor<S, E>, &AttentionMask)) -> Self::Output {
         let () = S::CHECK;
-        Tensor::from_op(self.within(x.into_raw(), mask))
+        Tensor::from_op(self.within(x.into_raw(), &mask.for_scores::<Scores<S, S, D, D>>()))
     }
 }
 

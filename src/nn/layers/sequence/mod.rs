@@ -2,6 +2,9 @@
 
 pub(crate) mod attention;
 pub(crate) mod cell_kind;
+pub(crate) mod gated;
+pub(crate) mod grouped_attention;
 pub(crate) mod recurrent;
 pub(crate) mod recurrent_cell;
+pub(crate) mod rotary;
 pub(crate) mod transformer;

@@ -1,5 +1,6 @@
 //! The layers of a transformer.
 
+use super::attention::Scores;
 use crate::nn::module::settings::settings;
 use crate::nn::{
     Dropout, Forward, LayerNormOver, Linear, Module, MultiheadAttention, Presence, With,
@@ -21,6 +22,17 @@ pub enum Activation {
     GeluTanh,
     /// [`Tensor::silu`]
     Silu,
+}
+
+impl Activation {
+    pub(super) fn apply(self, x: RawTensor) -> Result<RawTensor> {
+        match self {
+            Self::Relu => x.relu(),
+            Self::Gelu => x.gelu(),
+            Self::GeluTanh => x.gelu_tanh(),
+            Self::Silu => x.silu(),
+        }
+    }
 }
 
 type Norm<const D: usize, E, B> = LayerNormOver<(Const<D>,), E, With, B>;
@@ -88,14 +100,7 @@ macro_rules! layers {
             }
 
             fn feed_forward(&self, x: RawTensor) -> Result<RawTensor> {
-                let hidden = self.linear1.apply(x)?;
-                let hidden = match self.activation {
-                    Activation::Relu => hidden.relu(),
-                    Activation::Gelu => hidden.gelu(),
-                    Activation::GeluTanh => hidden.gelu_tanh(),
-                    Activation::Silu => hidden.silu(),
-                };
-                self.linear2.apply(self.dropout.apply(hidden?)?)
+                self.linear2.apply(self.dropout.apply(self.activation.apply(self.linear1.apply(x)?)?)?)
             }
 
             /// `x` plus one `part` of it.
@@ -162,7 +167,7 @@ impl<
     #[track_caller]
     fn forward(&self, (x, mask): (Tensor<S, E>, &AttentionMask)) -> Self::Output {
         let () = S::CHECK;
-        Tensor::from_op(self.apply(x.into_raw(), mask))
+        Tensor::from_op(self.apply(x.into_raw(), &mask.for_scores::<Scores<S, S, D, D>>()))
     }
 }
 
@@ -203,7 +208,11 @@ impl<const D: usize, const HEADS: usize, const F: usize, E: Float, B: Presence>
         M: MemoryInput<S::Batch, D>,
     {
         let ((), ()) = (S::CHECK, M::CHECK);
-        Tensor::from_op(self.apply(x.into_raw(), memory.raw(), [mask, memory_mask]))
+        let (mask, memory_mask) = (
+            mask.for_scores::<Scores<S, S, D, D>>(),
+            memory_mask.for_scores::<Scores<S, M, D, D>>(),
+        );
+        Tensor::from_op(self.apply(x.into_raw(), memory.raw(), [&mask, &memory_mask]))
     }
 
     fn apply(

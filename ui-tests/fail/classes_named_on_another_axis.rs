@@ -1,0 +1,9 @@
+// The first line of the error must state: `Time`
+use shapewise::prelude::*;
+
+dims!(Batch, Time);
+
+fn main() {
+    let x = Tensor::<s![Batch, Time, 64]>::ones_shaped((Batch(4), Time(4), Const));
+    let _ = cross_entropy(&x, &x.argmax_axis::<-1>());
+}

@@ -1,0 +1,9 @@
+// The first line of the error must state: reduction
+use shapewise::prelude::*;
+
+dims!(Batch, Time);
+
+fn main() {
+    let x = Tensor::<s![Batch, Time, 64]>::ones_shaped((Batch(4), Time(4), Const));
+    let _ = reduce!(x, "b t d -> b d", average);
+}

@@ -1,0 +1,6 @@
+use shapewise::prelude::*;
+
+fn main() {
+    let (a, b) = (Tensor::<s![2, 3]>::ones(), Tensor::<s![4, 3]>::ones());
+    let _ = einsum!("ij,kj->ik", a, b);
+}

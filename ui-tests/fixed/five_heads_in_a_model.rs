@@ -1,0 +1,21 @@
+use shapewise::prelude::*;
+
+#[derive(Module)]
+struct Attention<const D: usize, const H: usize> {
+    query: layer!(Linear(D, H * (D / H))),
+}
+
+#[derive(Module)]
+struct Block<const D: usize, const H: usize> {
+    norm: LayerNorm<D>,
+    attention: Attention<D, H>,
+}
+
+#[derive(Module)]
+struct Model {
+    blocks: [Block<64, 4>; 2],
+}
+
+fn main() {
+    let _ = Model::init(&mut StdRng::seed_from_u64(0));
+}

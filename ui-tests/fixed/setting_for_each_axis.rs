@@ -1,0 +1,5 @@
+use shapewise::prelude::*;
+
+fn main() {
+    let _ = <layer!(Conv2d(3, 8, kernel_size = (3, 1)))>::init(&mut StdRng::seed_from_u64(0));
+}
