@@ -161,7 +161,7 @@ mod with_tensors {
 
 /// [`Tensor::reshape`](crate::Tensor::reshape) to `s![..]`, or [`reshape_to`](crate::Tensor::reshape_to) a shape as a value.
 ///
-/// Where the sizes are numbers or names, `cargo check` finds a wrong one, at your line.
+/// Where the sizes are numbers, or are names in `s![..]`, `cargo check` finds a wrong one, at your line.
 ///
 /// ```
 /// use shapewise::prelude::*;
@@ -192,7 +192,7 @@ macro_rules! reshape {
 
 /// [`Tensor::broadcast`](crate::Tensor::broadcast) to `s![..]`, or [`broadcast_to`](crate::Tensor::broadcast_to) a shape as a value.
 ///
-/// Where the sizes are numbers or names, `cargo check` finds a wrong one, at your line.
+/// Where the sizes are numbers, or are names in `s![..]`, `cargo check` finds a wrong one, at your line.
 ///
 /// ```
 /// use shapewise::prelude::*;
@@ -323,7 +323,7 @@ pub mod private {
     pub use crate::ops::matmul::einsum::Einsum;
     use crate::shape::HasAxis;
     pub use crate::shape::assert_layout::{
-        broadcasts, matches_pattern, reshapes, reshapes_to, splits,
+        broadcasts, matches_pattern, reshapes, reshapes_to, splits, splits_in_order,
     };
     use crate::shape::pattern::Matches;
     pub use crate::shape::pattern::{IntoDim, Type};

@@ -48,5 +48,6 @@ pub use crate::train::{
 pub use crate::{
     AttentionMask, Complex, Concat, Const, Correction, Dim, Divisor, Dyn, DynTensor, Element,
     Float, Gradients, GridPadding, Interpolation, PadMode, Shape, SortOrder, Tensor, Tolerance,
-    axes, broadcast, dims, einsum, layer, no_grad, rearrange, reduce, repeat, reshape, s, split,
+    assert_close, axes, broadcast, dims, einsum, layer, no_grad, rearrange, reduce, repeat,
+    reshape, s, split,
 };

@@ -1,8 +1,8 @@
-//! The checks, in `const` blocks, of reshaping, broadcasting and splitting a shape `S` to the sizes `T`.
+//! The checks, in `const` blocks, of reshaping, broadcasting, splitting and renaming a shape `S` to the sizes `T`.
 #![cfg_attr(not(feature = "std"), allow(dead_code, reason = "tensors are the only user"))]
 
 use super::assert::{Message, count, differ, inferable};
-use super::named::{is_same, position};
+use super::named::{are_one_name, is_same, position};
 use super::{MAX_RANK, Shape};
 
 /// For each axis of a result, an axis of the source.
@@ -166,6 +166,49 @@ pub const fn matches_pattern<S: Shape, T: Shape>() {
             .size(*given)
             .text(" where the tensor has ")
             .size(*size)
+            .fail();
+    }
+}
+
+/// `S` is an axis that a pattern splits, and `T` the first and the last of its parts.
+#[track_caller]
+pub const fn splits_in_order<S: Shape, T: Shape>() {
+    let (&[[first, last]], &[outer, inner]) = (S::ENDS, T::NAMES) else { return };
+    if let (Some(a), Some(b)) = (first, last)
+        && !are_one_name(first, last)
+        && (are_one_name(outer, last) || are_one_name(inner, first))
+    {
+        let message =
+            Message::new("this axis was merged with `").text(a).text("` before `").text(b);
+        message.text("`, but the pattern splits it in the other order").fail();
+    }
+}
+
+/// Two names that change places while the elements stay are a transpose left out.
+#[track_caller]
+pub const fn keeps_order_of_names<S: Shape, T: Shape>() {
+    let (from, to) = (S::NAMES, T::NAMES);
+    let mut pair = 0;
+    while from.len() == to.len() && pair < from.len() * from.len() {
+        let (a, b) = (pair / from.len(), pair % from.len());
+        if are_one_name(from[a], to[b])
+            && are_one_name(from[b], to[a])
+            && !are_one_name(from[a], to[a])
+        {
+            let message = Message::new("`fit` moves no element, so it cannot turn ").named::<S>();
+            message.text(" into ").named::<T>().text(": transpose it").fail();
+        }
+        pair += 1;
+    }
+}
+
+/// Refuses `[.., batch, steps, heads, width]`: a name of run-time size, and then a plain number.
+#[track_caller]
+pub const fn heads_before_steps<S: Shape>() {
+    if let ([_, .., None, Some(2..), _], [.., Some(_), None, _]) = (S::SIZES, S::NAMES) {
+        let message = Message::new("this takes [.., heads, steps, width], but ").named::<S>();
+        message
+            .text(" seems to have its steps first: transpose it, or give its steps a name")
             .fail();
     }
 }

@@ -23,6 +23,13 @@ pub trait Dim: Sealed + MeetsItself + Copy + Debug + Eq + Send + Sync + 'static 
     #[doc(hidden)]
     type IsNumber;
 
+    /// This dim with a size that only a run knows: `Dyn`, under its name if it has one.
+    type Unsized: Dim;
+
+    /// The names of the first and the last axis that were merged into this one.
+    #[doc(hidden)]
+    const ENDS: [Option<&'static str>; 2] = [Self::NAME; 2];
+
     /// The size.
     fn size(self) -> usize;
 
@@ -72,6 +79,7 @@ macro_rules! number {
         impl<$($generics)*> Dim for $dim {
             const SIZE: Option<usize> = Some($size);
             type IsNumber = Yes;
+            type Unsized = Dyn;
 
             fn size(self) -> usize {
                 $size
@@ -94,6 +102,7 @@ impl Sealed for Dyn {}
 impl Dim for Dyn {
     const SIZE: Option<usize> = None;
     type IsNumber = No;
+    type Unsized = Self;
 
     fn size(self) -> usize {
         self.0
@@ -145,7 +154,9 @@ macro_rules! formula {
                 (Some(a), Some(b)) => Some($evaluate(a, b)),
                 _ => None,
             };
+            const ENDS: [Option<&'static str>; 2] = [A::ENDS[0], B::ENDS[1]];
             type IsNumber = No;
+            type Unsized = Dyn;
 
             fn size(self) -> usize {
                 self.0

@@ -54,6 +54,7 @@ impl<N: Name, S: Dim> Dim for Named<N, S> {
     const SIZE: Option<usize> = S::SIZE;
     const NAME: Option<&'static str> = Some(N::TEXT);
     type IsNumber = ByName;
+    type Unsized = Named<N>;
 
     fn size(self) -> usize {
         self.0.size()
@@ -132,4 +133,8 @@ pub(crate) const fn is_same(a: &str, b: &str) -> bool {
         (a, b) = (rest, others);
     }
     a.is_empty() && b.is_empty()
+}
+
+pub(crate) const fn are_one_name(a: Option<&str>, b: Option<&str>) -> bool {
+    matches!((a, b), (Some(a), Some(b)) if is_same(a, b))
 }

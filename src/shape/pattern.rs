@@ -7,7 +7,7 @@
 use core::marker::PhantomData;
 use core::ops::Deref;
 
-use super::assert_layout::matches_pattern;
+use super::assert_layout::{matches_pattern, splits_in_order};
 use super::broadcast::BroadcastLists;
 use super::list::{Append, FromList, Reverse, ToList};
 use super::meet::{Given, Label};
@@ -83,6 +83,15 @@ impl<T> Type<T> {
         T: Dim,
     {
         const { matches_pattern::<(T,), (D,)>() };
+        Rule(PhantomData)
+    }
+
+    /// For this axis, and the first and the last of the parts that it is split into.
+    pub fn split<A: Dim, B: Dim>(self, _: Type<A>, _: Type<B>) -> Rule<0, (T,), (A, B)>
+    where
+        T: Dim,
+    {
+        const { splits_in_order::<(T,), (A, B)>() };
         Rule(PhantomData)
     }
 

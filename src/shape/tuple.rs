@@ -33,6 +33,9 @@ pub trait Shape:
     /// The name of each axis that has one.
     const NAMES: &'static [Option<&'static str>];
 
+    #[doc(hidden)]
+    const ENDS: &'static [[Option<&'static str>; 2]];
+
     /// The number of axes, as a [`Const`].
     type Rank: StaticDim;
 
@@ -58,6 +61,7 @@ macro_rules! shape {
         impl<$($dim: Dim),*> Shape for ($($dim,)*) {
             const SIZES: &'static [Option<usize>] = &[$($dim::SIZE),*];
             const NAMES: &'static [Option<&'static str>] = &[$($dim::NAME),*];
+            const ENDS: &'static [[Option<&'static str>; 2]] = &[$($dim::ENDS),*];
             type Rank = Const<$rank>;
             type Sizes = [usize; $rank];
 

@@ -139,6 +139,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     #[track_caller]
     pub fn fit<T: Shape>(self) -> Tensor<T, E> {
         const { assert::same_shape(S::SIZES, T::SIZES) };
+        const { crate::shape::assert_layout::keeps_order_of_names::<S, T>() };
         or_panic(self.inner.typed())
     }
 

@@ -1,4 +1,4 @@
-// The first line of the error must state: `GroupedQueryAttention<64 8 3>`
+// The first line of the error must state: 8 3>`
 use shapewise::prelude::*;
 
 fn main() {

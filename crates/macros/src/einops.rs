@@ -165,6 +165,13 @@ impl Call {
             left.iter().position(Option::is_none),
         )) {
             let group = group.as_deref().unwrap_or(&[0]);
+            if let &[first, .., last] = group {
+                let [first, last] = [first, last].map(|axis| match &types[axis] {
+                    Some(given) => quote!(#given),
+                    None => quote!(::shapewise::private::Type::<::shapewise::Dyn>::NEW),
+                });
+                self.pattern.code.extend(quote_spanned!(span=> ::shapewise::private::check!(splits_in_order, #whole.split(#first, #last).known());));
+            }
             let given: Vec<_> = group.iter().filter_map(|&axis| types[axis].clone()).collect();
             if let Some(&unknown) = group.iter().find(|&&axis| types[axis].is_none()) {
                 types[unknown] = Some(given.iter().fold(whole, |rest, part| {

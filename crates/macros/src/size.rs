@@ -49,7 +49,19 @@ impl Size {
             } else {
                 return Ok(left);
             };
-            left = Self::Formula(left.into(), operator, Self::factor(input, words)?.into());
+            let right = Self::factor(input, words)?;
+            left = match operator {
+                '*' => left.times(right),
+                _ => Self::Formula(left.into(), operator, right.into()),
+            };
+        }
+    }
+
+    /// Grouped from the right, as a pattern merges axes, so that the two meet.
+    fn times(self, right: Self) -> Self {
+        match self {
+            Self::Formula(first, '*', rest) => Self::Formula(first, '*', rest.times(right).into()),
+            left => Self::Formula(left.into(), '*', right.into()),
         }
     }
 

@@ -1,14 +1,16 @@
 //! Indexing by numbers and ranges, as between Python's brackets.
 
-use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
+use std::ops::{
+    Bound, Range, RangeBounds, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive,
+};
 
-use self::sealed::{Apply, Subscript};
+use self::sealed::{Apply, Position, Subscript};
 use crate::shape::list::{FromList, ToList};
 use crate::shape::pattern::Matches;
-use crate::shape::{Dim, Dyn, Shape};
+use crate::shape::{Dim, Shape};
 use crate::{DynTensor, Element, Result, Tensor};
 
-/// A `usize` or a range, or a tuple of those, for the first axes of a tensor of the shape `S`.
+/// A number or a range, or a tuple of those, for the first axes of a tensor of the shape `S`.
 pub trait Subscripts<S>: sealed::Sealed {
     /// What is left of the shape.
     type Out: Shape;
@@ -20,6 +22,11 @@ mod sealed {
     use super::{DynTensor, Element, Result};
 
     pub trait Sealed {}
+
+    pub trait Position: Copy {
+        /// From the start of an axis of `size`.
+        fn within(self, size: usize) -> Option<usize>;
+    }
 
     pub trait Subscript {
         /// The list `Rest`, after what is left of the dim `D`.
@@ -33,11 +40,38 @@ mod sealed {
     }
 }
 
-impl Subscript for usize {
+macro_rules! positions {
+    ($($integer:ty)*) => {$(
+        impl Position for $integer {
+            fn within(self, size: usize) -> Option<usize> {
+                let position = self as i128;
+                usize::try_from(if position < 0 { position + size as i128 } else { position }).ok()
+            }
+        }
+    )*};
+}
+positions!(usize isize i32 i64);
+
+fn from_start<E: Element>(x: &DynTensor<E>, axis: isize, at: impl Position) -> Result<usize> {
+    match at.within(x.size(axis)?) {
+        Some(position) => Ok(position),
+        None => x.raw.refuse("at", format!("a position is before the start of axis {axis}")),
+    }
+}
+
+impl<P: Position> Subscript for P {
     type Before<D: Dim, Rest> = Rest;
 
     fn apply<E: Element>(self, x: DynTensor<E>, axis: isize) -> Result<DynTensor<E>> {
-        x.select(axis, self)
+        x.select(axis, from_start(&x, axis, self)?)
+    }
+}
+
+impl Subscript for RangeFull {
+    type Before<D: Dim, Rest> = (D, Rest);
+
+    fn apply<E: Element>(self, x: DynTensor<E>, _: isize) -> Result<DynTensor<E>> {
+        Ok(x)
     }
 }
 
@@ -49,9 +83,9 @@ impl<First: Subscript, Rest: Apply<Dims>, D: Dim, Dims> Apply<(D, Dims)> for (Fi
 }
 
 macro_rules! alone {
-    ($($subscript:ty),*) => {$(
-        impl sealed::Sealed for $subscript {}
-        impl<S> Subscripts<S> for $subscript
+    ($subscript:ty $(, $position:ident)?) => {
+        impl<$($position: Position)?> sealed::Sealed for $subscript {}
+        impl<S, $($position: Position)?> Subscripts<S> for $subscript
         where
             (Self,): Subscripts<S>,
         {
@@ -61,23 +95,29 @@ macro_rules! alone {
                 Subscripts::apply((self,), x)
             }
         }
-    )*};
+    };
 }
-alone!(usize);
+alone!(P, P);
+alone!(RangeFull);
 
 macro_rules! ranges {
-    ($($range:ty: $left:ident),*) => {$(
-        impl Subscript for $range {
-            type Before<D: Dim, Rest> = ($left, Rest);
+    ($($range:ident)*) => {$(
+        impl<P: Position> Subscript for $range<P> {
+            type Before<D: Dim, Rest> = (D::Unsized, Rest);
 
             fn apply<E: Element>(self, x: DynTensor<E>, axis: isize) -> Result<DynTensor<E>> {
-                x.slice(axis, self)
+                let [start, end] = [self.start_bound(), self.end_bound()].map(|bound| match bound {
+                    Bound::Included(&at) => from_start(&x, axis, at).map(Bound::Included),
+                    Bound::Excluded(&at) => from_start(&x, axis, at).map(Bound::Excluded),
+                    Bound::Unbounded => Ok(Bound::Unbounded),
+                });
+                x.slice(axis, (start?, end?))
             }
         }
-        alone!($range);
+        alone!($range<P>, P);
     )*};
 }
-ranges!(RangeFull: D, Range<usize>: Dyn, RangeFrom<usize>: Dyn, RangeTo<usize>: Dyn, RangeInclusive<usize>: Dyn, RangeToInclusive<usize>: Dyn);
+ranges!(Range RangeFrom RangeTo RangeInclusive RangeToInclusive);
 
 macro_rules! tuples {
     ($($count:literal: $($subscript:ident $axis:tt)*;)*) => {$(
@@ -89,9 +129,10 @@ macro_rules! tuples {
             type Out = Out::Shape;
 
             fn apply<E: Element>(self, x: DynTensor<E>) -> Result<DynTensor<E>> {
-                // From the end, axes keep their numbers when a number removes one before them.
+                // A number removes its axis, which moves those after it.
                 let rank = x.rank() as isize;
-                $(let x = Subscript::apply(self.$axis, x, $axis - rank)?;)*
+                $(let axis = $axis - (rank - x.rank() as isize);
+                let x = Subscript::apply(self.$axis, x, axis)?;)*
                 Ok(x)
             }
         }
@@ -108,7 +149,8 @@ tuples! {
 }
 
 impl<S: Shape, E: Element> Tensor<S, E> {
-    /// A view, by a number or a range for each of the first axes. A number removes its axis, and `..` keeps its dim.
+    /// A view, by a number or a range for each of the first axes. A number removes its axis, `..` keeps its dim, and another range keeps
+    /// its name. Negative numbers count from the end.
     ///
     /// ```
     /// use shapewise::prelude::*;
@@ -116,7 +158,7 @@ impl<S: Shape, E: Element> Tensor<S, E> {
     /// let x = Tensor::<s![2, 3, 4], i64>::from_fn(|at| at as i64);
     /// let corner: Tensor<s![2, Dyn], i64> = x.at((.., 0, 2..));
     /// assert_eq!(corner.to_vec(), [2, 3, 14, 15]);
-    /// assert_eq!(x.at(1).sizes(), [3, 4]);
+    /// assert_eq!(x.at((-1, ..-1)).sizes(), [2, 4]);
     /// ```
     ///
     /// # Panics

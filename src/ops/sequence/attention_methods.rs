@@ -1,6 +1,7 @@
 //! Attention's public methods.
 
 use super::attention::ScaledDotProduct;
+use crate::shape::assert_layout::heads_before_steps;
 use crate::shape::{Attends, Shape};
 use crate::tensor::RawTensor;
 use crate::{AttentionMask, DynTensor, Float, Result, Tensor};
@@ -106,6 +107,7 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     where
         S: Attends<K, V>,
     {
+        const { heads_before_steps::<S>() };
         let mask = mask.for_scores::<S::Weights>();
         Tensor::of(self.as_dyn().attention(keys.as_dyn(), values.as_dyn(), &mask, scale))
     }
@@ -132,6 +134,7 @@ impl<S: Shape, E: Float> Tensor<S, E> {
     where
         S: Attends<K, K>,
     {
+        const { heads_before_steps::<S>() };
         Tensor::of(self.as_dyn().attention_weights(
             keys.as_dyn(),
             &mask.for_scores::<S::Weights>(),

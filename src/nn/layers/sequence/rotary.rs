@@ -4,6 +4,7 @@ use std::f64::consts::TAU;
 
 use crate::nn::module::settings::{positive, settings};
 use crate::nn::{Forward, Module};
+use crate::shape::assert_layout::heads_before_steps;
 use crate::shape::{Dim, Matrices, Meet};
 use crate::{DynTensor, Float, Result, Tensor};
 
@@ -127,6 +128,7 @@ impl Rotary {
         x: Tensor<S, E>,
         start: usize,
     ) -> Tensor<S, E> {
+        const { heads_before_steps::<S>() };
         Tensor::of(self.apply(x.as_dyn(), start))
     }
 
@@ -138,6 +140,7 @@ impl Rotary {
         x: Tensor<S, E>,
         positions: &Tensor<(T,), i64>,
     ) -> Tensor<S, E> {
+        const { heads_before_steps::<S>() };
         let (x, positions) = (x.as_dyn(), positions.as_dyn());
         Tensor::of(self.frequencies(x).and_then(|frequencies| {
             if positions.len() != x.size(-2)? {
