@@ -1,5 +1,6 @@
 //! What `shapewise-import` builds graphs with, and how it and the command treat files. Nothing here is stable.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use super::DynPlan;
@@ -7,22 +8,46 @@ use super::program::Target;
 use super::weights::Budget;
 pub use crate::graph::file::attribute::Omissible;
 pub use crate::graph::ir::{Op, Requirement, TfliteOp};
-use crate::graph::{Builder, Origin, Quantization, TensorType, passes};
+use crate::graph::trace::capture;
+use crate::graph::{Builder, Origin, Quantization, Source, TensorType, passes};
 use crate::io::bytes::{Endian, read_into};
 pub use crate::io::formats::failed_download;
 pub use crate::kernels::tflite as kernels;
 pub use crate::ops::resize::resample::Kind;
 use crate::simd::Level;
 pub use crate::tensor::Axes;
-use crate::tensor::{Array, Layout, RawTensor, trace, without_recycling};
-use crate::{DType, Element, Error, Result};
+use crate::tensor::{Array, Layout, RawTensor, Scalar, trace, without_recycling};
+use crate::{Bundle, DType, DynTensor, Element, Error, Result};
 
 /// A value of the graph that is being built.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Value {
     id: usize,
     pub dtype: DType,
     pub sizes: Axes,
+}
+
+/// Tensors of any types.
+#[derive(Clone)]
+pub struct Tensors(Vec<RawTensor>);
+
+impl Tensors {
+    pub fn of(bundle: impl Bundle) -> Self {
+        Self(bundle.leaves())
+    }
+
+    pub fn get<E: Element>(&self, index: usize) -> Result<DynTensor<E>> {
+        match self.0[index].dtype() {
+            own if own == E::DTYPE => Ok(DynTensor::from_raw(self.0[index].clone())),
+            own => Err(op_error(format!("an input holds {own}, and not {}", E::DTYPE))),
+        }
+    }
+}
+
+impl std::fmt::Debug for Tensors {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(self.0.iter().map(RawTensor::sizes)).finish()
+    }
 }
 
 /// Has cargo watch the file at `path`, if this is a build script.
@@ -35,6 +60,8 @@ pub struct GraphBuilder {
     builder: Builder,
     origin: Origin,
     budget: Budget,
+    /// What the model calls its weights, by the numbers of their data.
+    names: HashMap<usize, String>,
 }
 
 impl std::fmt::Debug for GraphBuilder {
@@ -49,7 +76,8 @@ impl GraphBuilder {
 
     /// Its constants may take `limit` bytes, and so may its plan.
     pub fn new(limit: usize) -> Self {
-        Self { builder: Builder::default(), origin: Origin::default(), budget: Budget::new(limit) }
+        let (builder, origin, names) = Default::default();
+Self { builder, origin, budget: Budget::new(limit), names }
     }
 
     /// Names the model's op that the next nodes stand for, and its path.
@@ -73,6 +101,22 @@ impl GraphBuilder {
     /// Counts memory that is about to be taken against the limit.
     pub fn spend(&mut self, bytes: usize) -> Result<()> {
         self.budget.spend(bytes)
+    }
+
+    /// Fails unless so many more `bytes` are within the limit.
+    pub fn check(&self, bytes: usize) -> Result<()> {
+        self.budget.check(bytes)
+    }
+
+    pub fn raise_limit(&mut self, bytes: usize) {
+        self.budget.raise(bytes);
+    }
+
+    /// Says what the model calls a constant, and so every view of it.
+    pub fn name(&mut self, constant: Value, name: &str) {
+        if let Source::Constant { data, .. } = self.builder.graph.values[constant.id].source {
+            self.names.entry(data).or_insert_with(|| name.to_owned());
+        }
     }
 
     fn value(&self, id: usize) -> Result<Value> {
@@ -122,7 +166,11 @@ impl GraphBuilder {
         self.add_constant(&Array::from_vec(values))
     }
 
-    /// The same from little-endian bytes, which must be whole elements.
+    pub fn constants(&mut self, tensors: &Tensors) -> Result<Vec<Value>> {
+        tensors.0.iter().map(|own| self.add_constant(&own.array)).collect()
+    }
+
+    /// A constant of one axis from little-endian bytes, which must be whole elements.
     pub fn constant_from_bytes(&mut self, dtype: DType, mut bytes: &[u8]) -> Result<Value> {
         self.spend(bytes.len())?;
         let mut array =
@@ -153,6 +201,14 @@ impl GraphBuilder {
         trace::fold(|| RawTensor::from(array).cast(E::DTYPE)?.array.to_vec()).map(Some)
     }
 
+    /// The one number of which the constant `value` is made, if an `f64` holds it.
+    pub fn number(&self, value: Value) -> Option<f64> {
+        let array = self.builder.graph.constant(value.id).filter(|own| own.len() > 0 && own.layout.is_repeated())?;
+        let one = RawTensor::from(array.view(array.layout.distinct()));
+        let number: f64 = *trace::fold(|| one.cast(DType::F64)?.array.to_vec()).ok()?.first()?;
+        (value.dtype.is_float() || number.abs() < 2_f64.powi(53)).then_some(number)
+    }
+
     /// The op that computes `value`, with its operands.
     pub fn producer(&self, value: Value) -> Option<(&Op, Vec<Value>)> {
         let node = self.builder.graph.producer(value.id)?;
@@ -166,6 +222,8 @@ impl GraphBuilder {
         let is_cheap = !matches!(
             op,
             Op::Tflite { .. }
+                | Op::Attention { .. }
+                | Op::Fold { .. }
                 | Op::Conv { .. }
                 | Op::ConvTranspose { .. }
                 | Op::MatMul {}
@@ -176,11 +234,7 @@ impl GraphBuilder {
         let constants: Option<Vec<_>> =
             ids.iter().map(|&id| graph.constant(id).filter(|_| is_cheap)).collect();
         let Some(constants) = constants else {
-            self.spend(Self::NODE_BYTES + size_of_val(operands))?;
-            return self
-                .builder
-                .node(op, &ids, &self.origin)
-                .and_then(|outputs| self.value(outputs[0]));
+            return self.apply_all(op, operands).map(|outputs| outputs[0]);
         };
         let view = op.as_view().map(|view| view.of(&constants[0].layout)).transpose()?.flatten();
         let read =
@@ -190,6 +244,37 @@ impl GraphBuilder {
         without_recycling(|| self.add_constant(&array))
     }
 
+    /// All outputs of an `op` that is not worth computing now.
+    pub fn apply_all(&mut self, op: Op, operands: &[Value]) -> Result<Vec<Value>> {
+        self.spend(Self::NODE_BYTES + size_of_val(operands))?;
+        let outputs = self.builder.node(op, &Vec::from_iter(operands.iter().map(|own| own.id)), &self.origin)?;
+        outputs.iter().map(|&id| self.value(id)).collect()
+    }
+
+    /// Adds what `function` does to `operands`. It can read those that are constants, and gets zeros for the others.
+    pub fn trace(&mut self, operands: &[Value], function: &dyn Fn(&Tensors) -> Result<Tensors>) -> Result<Vec<Value>> {
+        let known = Vec::from_iter(operands.iter().map(|own| self.builder.graph.constant(own.id)));
+        let open = Vec::from_iter(operands.iter().filter(|&&own| !self.is_constant(own)));
+        let zeros = open.iter().map(|own| Array::repeat(own.dtype, Scalar::Int(0), own.sizes).map(RawTensor::from));
+        let mut failure = Ok(());
+        let traced = capture(zeros.collect::<Result<_>>()?, &mut |inputs| {
+            let mut inputs = inputs.into_iter();
+            let all = known.iter().filter_map(|own| own.clone().map(RawTensor::from).or_else(|| inputs.next()));
+            function(&Tensors(all.collect())).map(|own| own.0).map_err(|error| failure = Err(error)).unwrap_or_default()
+        });
+        let (graph, _) = failure.and(traced)?;
+        if !graph.states.is_empty() {
+            return Err(op_error("it keeps a `State`; pair an input and an output instead".to_owned()));
+        }
+        let mut values: HashMap<_, _> = graph.inputs.iter().map(|port| port.value).zip(open.into_iter().copied()).collect();
+        let get = |own: &mut Self, values: &HashMap<_, _>, id| graph.constant(id).map_or_else(|| Ok(values[&id]), |array| own.add_constant(&array));
+        for node in &graph.nodes {
+            let inputs: Vec<_> = node.inputs.iter().map(|&id| get(self, &values, id)).collect::<Result<_>>()?;
+            values.extend(node.outputs.iter().copied().zip(self.apply_all(node.op.clone(), &inputs)?));
+        }
+        graph.outputs.iter().map(|port| get(self, &values, port.value)).collect()
+    }
+
     /// Compiles the graph for this CPU.
     pub fn finish(self) -> Result<DynPlan> {
         let (Builder { graph, .. }, budget) = (self.builder, Budget::new(self.budget.limit()));
@@ -197,6 +282,11 @@ impl GraphBuilder {
         let simple = without_recycling(|| passes::simplify(&passes::prune(graph)?))?;
         DynPlan::new(simple, Target::Host(Level::best()), 1, budget)
     }
+}
+
+/// The error for an op that a user supplies.
+pub fn op_error(reason: String) -> Error {
+    Error::op("with_op", &[], reason)
 }
 
 /// The error for a file that does not hold what it should.

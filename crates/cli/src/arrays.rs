@@ -1,7 +1,7 @@
 //! A model's inputs and outputs for several runs, and the NumPy archives that hold them.
 
 use std::any::Any;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use shapewise::io::StateDict;
@@ -9,7 +9,8 @@ use shapewise::plan::{DynPlan, DynView, Input, PlanElement, TensorInfo};
 use shapewise::rand::rngs::StdRng;
 use shapewise::rand::{RngExt, SeedableRng};
 use shapewise::runtime::bytes_of;
-use shapewise::{Complex, DType, DynTensor, Element};
+use shapewise::{Complex, DType, DynTensor, Element, f16};
+use shapewise_import::onnx;
 
 use crate::progress;
 
@@ -99,6 +100,8 @@ pub enum Runs {
 pub struct Arrays {
     pub runs: usize,
     pub each: Vec<Array>,
+    /// The outputs that the model has as `f16`, and its plan as `f32`.
+    pub halves: Vec<String>,
 }
 
 impl Runs {
@@ -129,59 +132,104 @@ impl Runs {
     }
 }
 
-/// The key in `archive` of each of the plan's inputs.
-fn keys(plan: &DynPlan, archive: &StateDict, runs: Runs) -> Result<Vec<String>> {
-    let named = Vec::from_iter(plan.inputs().map(|own| own.name.to_owned()));
-    let numbered = Vec::from_iter((0..named.len()).map(|index| format!("arr_{index}")));
-    let has = |keys: &[String]| keys.iter().all(|key| archive.dtype(key).is_some());
-    if has(&named) && (archive.len() == named.len() || runs == Runs::Samples) {
-        return Ok(named);
+/// An archive of a model's inputs.
+pub struct Archive {
+    path: PathBuf,
+    arrays: StateDict,
+    /// The name of each input, with its key.
+    keys: Vec<(String, String)>,
+    runs: Runs,
+}
+
+impl Archive {
+    pub fn open<'a>(path: &Path, inputs: impl Iterator<Item = &'a str>, runs: Runs) -> Result<Self> {
+        let (arrays, named) = (StateDict::load_npz(path)?, Vec::from_iter(inputs.map(str::to_owned)));
+        // This says why one cannot be read.
+        if let Some(key) = arrays.keys().find(|key| arrays.dtype(key).is_none() && (runs != Runs::Samples || named.iter().any(|own| own == key))) {
+            drop(arrays.get::<f32>(key).with_context(|| path.display().to_string())?);
+        }
+        let numbered = Vec::from_iter((0..named.len()).map(|index| format!("arr_{index}")));
+        let has = |keys: &[String]| keys.iter().all(|key| arrays.dtype(key).is_some());
+        let is_named = has(&named) && (arrays.len() == named.len() || runs == Runs::Samples);
+        ensure!(
+            is_named || has(&numbered) && arrays.len() == named.len(),
+            "{}: it has the arrays {:?}, and the model takes {named:?}, by those names or in that order as {numbered:?}",
+            path.display(),
+            Vec::from_iter(arrays.keys().take(20)),
+        );
+        let keys = named.iter().cloned().zip(if is_named { named.clone() } else { numbered }).collect();
+        Ok(Self { path: path.to_owned(), arrays, keys, runs })
     }
-    ensure!(
-        has(&numbered) && archive.len() == named.len(),
-        "it has the arrays {:?}, and the model takes {named:?}, by those names or in that order as {numbered:?}",
-        Vec::from_iter(archive.keys().take(20)),
-    );
-    Ok(numbered)
+
+    fn key(&self, input: &str) -> &str {
+        &self.keys.iter().find(|(name, _)| name == input).expect("it was opened for the model's inputs").1
+    }
+
+    /// Its type, with halves as the `f32` that a plan takes.
+    fn dtype(&self, key: &str) -> DType {
+        match self.arrays.dtype(key).expect("the archive has it") {
+            DType::F16 | DType::BF16 => DType::F32,
+            other => other,
+        }
+    }
+
+    fn about(&self, key: &str) -> String {
+        format!("{}: the array {key:?}", self.path.display())
+    }
+
+    /// Gives `model` the first run's array for `input`. Samples with no axis of their own are taken a `batch` at a time.
+    pub fn give_example(&self, model: onnx::Model, input: &onnx::Declaration, batch: usize) -> Result<onnx::Model> {
+        let key = self.key(&input.name);
+        with_element!(self.dtype(key), |E| {
+            let all = self.arrays.get::<E>(key)?;
+            let first = match self.runs {
+                Runs::One => Ok(all),
+                Runs::Samples if input.sizes.as_ref().is_some_and(|sizes| sizes.len() == all.rank()) => all.narrow(0, 0, batch),
+                _ => all.select(0, 0),
+            };
+            Ok(model.with_example(&input.name, first.with_context(|| format!("{} has no first entry", self.about(key)))?))
+        })
+    }
+
+    /// An input that the plan does not take has become a constant, which every run must have.
+    fn check_constants(&self, plan: &DynPlan) -> Result<()> {
+        for (_, key) in self.keys.iter().filter(|(name, _)| self.runs != Runs::One && plan.inputs().all(|own| own.name != name)) {
+            let is_constant = with_element!(self.dtype(key), |E| {
+                let all = self.arrays.get::<E>(key)?;
+                all.select(0, 0)?.broadcast(all.sizes())?.to_vec() == all.to_vec()
+            });
+            ensure!(is_constant, "{}: it decides the model's sizes, so all its entries must be equal", self.about(key));
+        }
+        Ok(())
+    }
+
+    pub fn inputs(&self, plan: &DynPlan) -> Result<Arrays> {
+        self.check_constants(plan)?;
+        let (mut each, mut count) = (Vec::new(), None);
+        for input in plan.inputs() {
+            let key = self.key(input.name);
+            let mut read = || {
+                let found = self.dtype(key);
+                let hint = input.quantization.map(|(scale, zero_point)| format!(", which is `round(number / {scale}) + {zero_point}`"));
+                // NumPy's floats are `f64` unless it is told otherwise.
+                let fits = found == input.dtype || (found, input.dtype) == (DType::F64, DType::F32);
+                ensure!(fits, "it holds {found}, and the model takes {}{}", input.dtype, hint.unwrap_or_default());
+                let (sizes, elements) = with_element!(input.dtype, |E| self.arrays.get::<E>(key).map(
+                    |own| (own.sizes().to_vec(), Box::new(own.to_vec()) as Box<dyn Elements>)
+                )?);
+                let own = self.runs.count(input, &sizes)?;
+                let (first, first_key) = *count.get_or_insert((own, key));
+                ensure!(own == first, "it has {own} entries, and {first_key:?} has {first}");
+                ensure!(own == 0 || !elements.bytes().is_empty() || self.runs == Runs::One, "it has no elements");
+                Ok(Array::new(input, elements))
+            };
+            each.push(read().with_context(|| self.about(key))?);
+        }
+        Ok(Arrays { runs: count.map_or(1, |(runs, _)| runs), each, halves: Vec::new() })
+    }
 }
 
 impl Arrays {
-    /// The plan's inputs from an archive.
-    pub fn load(plan: &DynPlan, path: &Path, runs: Runs) -> Result<Self> {
-        let archive = StateDict::load_npz(path)?;
-        let keys = keys(plan, &archive, runs).with_context(|| path.display().to_string())?;
-        let (mut each, mut count) = (Vec::new(), None);
-        for (input, key) in plan.inputs().zip(&keys) {
-            let mut read = || {
-                let found = archive.dtype(key).expect("the archive has it");
-                let hint = input.quantization.map(|(scale, zero_point)| {
-                    format!(", which is `round(number / {scale}) + {zero_point}`")
-                });
-                // NumPy's floats are `f64` unless it is told otherwise.
-                let fits = found == input.dtype || (found, input.dtype) == (DType::F64, DType::F32);
-                ensure!(
-                    fits,
-                    "it holds {found}, and the model takes {}{}",
-                    input.dtype,
-                    hint.unwrap_or_default()
-                );
-                let (sizes, elements) = with_element!(input.dtype, |E| archive.get::<E>(key).map(
-                    |own| (own.sizes().to_vec(), Box::new(own.to_vec()) as Box<dyn Elements>)
-                )?);
-                let own = runs.count(input, &sizes)?;
-                let first = *count.get_or_insert(own);
-                ensure!(own == first, "it has {own} entries, and {:?} has {first}", keys[0]);
-                ensure!(
-                    own == 0 || !elements.bytes().is_empty() || runs == Runs::One,
-                    "it has no elements"
-                );
-                Ok(Array::new(input, elements))
-            };
-            each.push(read().with_context(|| format!("{}: the array {key:?}", path.display()))?);
-        }
-        Ok(Self { runs: count.unwrap_or(1), each })
-    }
-
     /// Inputs for when none are given: floats from 0 to 1, any bytes and `i16`, and zeros where they may be indices.
     pub fn seeded(plan: &DynPlan, runs: usize) -> Self {
         let mut rng = StdRng::seed_from_u64(0);
@@ -201,7 +249,7 @@ impl Arrays {
             };
             Array::new(input, elements)
         };
-        Self { runs, each: plan.inputs().map(array).collect() }
+        Self { runs, each: plan.inputs().map(array).collect(), halves: Vec::new() }
     }
 
     /// The inputs of one run.
@@ -225,7 +273,7 @@ impl Arrays {
                 .zip(outputs.iter())
                 .try_for_each(|(own, output)| own.elements.extend_from(output))?;
         }
-        Ok(Self { runs: self.runs, each })
+        Ok(Self { runs: self.runs, each, halves: self.halves.clone() })
     }
 
     pub fn save(mut self, path: &Path, runs: Runs) -> Result<()> {
@@ -233,6 +281,9 @@ impl Arrays {
             (StateDict::new(), Vec::from_iter((runs != Runs::One).then_some(self.runs)));
         for Array { name, sizes, elements } in &mut self.each {
             elements.move_to(&mut archive, name, &[&front[..], sizes].concat())?;
+            if self.halves.contains(name) {
+                archive.insert(&*name, archive.get::<f32>(name)?.cast::<f16>()?);
+            }
         }
         Ok(archive.save_npz_in_order(
             path,

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use crate::arrays::{Arrays, Runs};
+use crate::arrays::Runs;
 use crate::model::Model;
 use crate::{inspect, progress};
 
@@ -41,11 +41,8 @@ pub struct Bench {
 
 impl Bench {
     pub fn run(self) -> Result<String> {
-        let mut plan = self.model.load()?.with_threads(self.threads.get());
-        let arrays = self.inputs.as_ref().map_or_else(
-            || Ok(Arrays::seeded(&plan, 1)),
-            |path| Arrays::load(&plan, path, Runs::One),
-        )?;
+        let (plan, arrays) = self.model.load_with(self.inputs.as_deref(), Runs::One, |_| 1)?;
+        let mut plan = plan.with_threads(self.threads.get());
         let inputs = arrays.of_run(0);
         let mut time = |runs: u32| {
             let start = Instant::now();

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde_json::{Value, json};
 use shapewise::plan::{DynPlan, PlanSummary, StepSummary, TensorInfo};
 use shapewise_import::{Error, Missing, Unsupported};
@@ -97,12 +97,13 @@ pub fn steps(summary: &PlanSummary) -> Value {
 
 impl Inspect {
     pub fn run(self) -> Result<String> {
-        match self.model.load() {
-            Ok(plan) => self.describe(&plan.portable()?),
-            Err(Error::Unsupported(own)) if self.graph.is_none() && self.arena.is_none() => {
-                Ok(self.describe_missing(&own))
-            }
-            Err(error) => bail!(error),
+        let error = match self.model.load() {
+            Ok(plan) => return self.describe(&plan.portable()?),
+            Err(error) => error,
+        };
+        match error.downcast_ref() {
+            Some(Error::Unsupported(own)) if self.graph.is_none() && self.arena.is_none() => Ok(self.describe_missing(own)),
+            _ => Err(error),
         }
     }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use shapewise::plan::QuantizeOptions;
 
-use crate::arrays::{Arrays, Runs};
+use crate::arrays::Runs;
 use crate::model::{Model, keep_sources};
 use crate::progress;
 
@@ -37,9 +37,7 @@ pub struct Quantize {
 impl Quantize {
     pub fn run(self) -> Result<String> {
         keep_sources(&self.to, &[&self.model.path, &self.samples])?;
-        let plan = self.model.load()?;
-        let (samples, bar) =
-            (Arrays::load(&plan, &self.samples, Runs::Samples)?, progress::bar("quantizing", 0));
+        let ((plan, samples), bar) = (self.model.load_for(&self.samples, Runs::Samples)?, progress::bar("quantizing", 0));
         let options = QuantizeOptions::default()
             .with_integers_only(self.integers_only)
             .with_progress(move |progress| {

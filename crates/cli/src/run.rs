@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::arrays::{Arrays, Runs};
+use crate::arrays::Runs;
 use crate::model::{Model, keep_sources};
 
 /// Runs a model on the arrays of a NumPy archive
@@ -16,7 +16,8 @@ use crate::model::{Model, keep_sources};
 Examples:
   python -c 'import numpy; numpy.savez(\"in.npz\", numpy.zeros((1, 49, 10, 1), \"int8\"))'
   shapewise run keywords.tflite --inputs in.npz --outputs out.npz
-  shapewise run wake_word.tflite --inputs frames.npz --outputs scores.npz --steps")]
+  shapewise run wake_word.tflite --inputs frames.npz --outputs scores.npz --steps
+  shapewise run vad.onnx --inputs frames.npz --outputs scores.npz --steps --state state=stateN --constant sr=16000")]
 pub struct Run {
     #[command(flatten)]
     model: Model,
@@ -34,9 +35,9 @@ pub struct Run {
 impl Run {
     pub fn run(self) -> Result<String> {
         keep_sources(&self.outputs, &[&self.model.path, &self.inputs])?;
-        let (mut plan, runs) =
-            (self.model.load()?, if self.steps { Runs::Steps } else { Runs::One });
-        Arrays::load(&plan, &self.inputs, runs)?.through(&mut plan)?.save(&self.outputs, runs)?;
+        let runs = if self.steps { Runs::Steps } else { Runs::One };
+        let (mut plan, inputs) = self.model.load_for(&self.inputs, runs)?;
+        inputs.through(&mut plan)?.save(&self.outputs, runs)?;
         let outputs = Vec::from_iter(plan.outputs().map(|own| own.to_string()));
         Ok(format!("wrote {}, with {}", self.outputs.display(), outputs.join(", ")))
     }

@@ -1,7 +1,10 @@
 //! Why a model was not imported.
 
+use std::collections::HashMap;
 use std::fmt::{self, Debug, Display};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use shapewise::plan::import::format_error;
 
 /// A result whose error is this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -93,16 +96,58 @@ impl From<shapewise::Error> for Error {
 impl std::error::Error for Error {}
 
 /// Why one node was not converted.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Fault {
     /// The file breaks its format's rules, so nothing more is read.
     Damaged(String),
+    /// Nothing more is read, for another reason.
+    Refused(String),
     /// The model needs more memory than it may have.
     TooLarge,
     /// The other nodes are still looked at, so that one error can list all.
     Unsupported(String),
     /// An operand is missing because of an earlier fault.
     Consequence,
+    /// A function was called without this input.
+    LeftOut,
+}
+
+impl Fault {
+    /// The error for a fault that ends the reading of the file at `path`.
+    pub fn in_file(self, path: &Path, limit: usize) -> Error {
+        let reason = match self {
+            Self::Damaged(reason) => format!("it is damaged or truncated: {reason}"),
+            Self::TooLarge => format!("it needs more memory than the limit of {limit} bytes; `--memory-limit`, or a function that ends in `_with_limit`, sets another"),
+            Self::Refused(reason) | Self::Unsupported(reason) => reason,
+            Self::Consequence | Self::LeftOut => "it reads a tensor that nothing gives".to_owned(),
+        };
+        Error::Other(format_error(path, reason))
+    }
+}
+
+/// What is unsupported so far.
+#[derive(Clone, Default)]
+pub(crate) struct Faults {
+    pub missing: Vec<Missing>,
+    /// The place in `missing` of each op and reason.
+    places: HashMap<(String, String), usize>,
+}
+
+impl Faults {
+    /// Lists what is unsupported, and passes on the faults that end the reading.
+    pub fn note(&mut self, op: &str, node: &str, outcome: Outcome<()>) -> Outcome<()> {
+        let reason = match outcome {
+            Err(Fault::Unsupported(reason)) => reason,
+            Err(Fault::Consequence) => return Ok(()),
+            other => return other,
+        };
+        let place = *self.places.entry((op.to_owned(), reason.clone())).or_insert(self.missing.len());
+        if place == self.missing.len() {
+            self.missing.push(Missing { op: op.to_owned(), reason, count: 0, node: node.to_owned() });
+        }
+        self.missing[place].count += 1;
+        Ok(())
+    }
 }
 
 pub(crate) type Outcome<T> = Result<T, Fault>;

@@ -10,7 +10,9 @@
 #![forbid(unsafe_code)]
 
 mod error;
+mod file;
 mod graph;
+pub mod onnx;
 pub mod tflite;
 
 pub use error::{Error, Missing, Port, Result, Unsupported};

@@ -4,24 +4,30 @@ use std::ops::{
     Bound, Range, RangeBounds, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive,
 };
 
-use self::sealed::{Apply, Position, Subscript};
+use self::sealed::{Apply, Listed, Position, Subscript, Tuple};
 use crate::shape::list::{FromList, ToList};
 use crate::shape::pattern::Matches;
 use crate::shape::{Dim, Shape};
 use crate::{DynTensor, Element, Result, Tensor};
 
 /// A number or a range, or a tuple of those, for the first axes of a tensor of the shape `S`.
-pub trait Subscripts<S>: sealed::Sealed {
+pub trait Subscripts<S>: Listed {
     /// What is left of the shape.
     type Out: Shape;
     #[doc(hidden)]
     fn apply<E: Element>(self, x: DynTensor<E>) -> Result<DynTensor<E>>;
 }
 
+impl<S, I: Listed<Tuple: Tuple<S>>> Subscripts<S> for I {
+    type Out = <I::Tuple as Tuple<S>>::Out;
+
+    fn apply<E: Element>(self, x: DynTensor<E>) -> Result<DynTensor<E>> {
+        Tuple::apply(self.tuple(), x)
+    }
+}
+
 mod sealed {
     use super::{DynTensor, Element, Result};
-
-    pub trait Sealed {}
 
     pub trait Position: Copy {
         /// From the start of an axis of `size`.
@@ -32,6 +38,17 @@ mod sealed {
         /// The list `Rest`, after what is left of the dim `D`.
         type Before<D: super::Dim, Rest>;
         fn apply<E: Element>(self, x: DynTensor<E>, axis: isize) -> Result<DynTensor<E>>;
+    }
+
+    /// A lone subscript is a tuple of one.
+    pub trait Listed {
+        type Tuple;
+        fn tuple(self) -> Self::Tuple;
+    }
+
+    pub trait Tuple<S> {
+        type Out: super::Shape;
+        fn apply<E: Element>(self, x: DynTensor<E>) -> Result<DynTensor<E>>;
     }
 
     /// For a list of subscripts, and one of dims.
@@ -84,15 +101,11 @@ impl<First: Subscript, Rest: Apply<Dims>, D: Dim, Dims> Apply<(D, Dims)> for (Fi
 
 macro_rules! alone {
     ($subscript:ty $(, $position:ident)?) => {
-        impl<$($position: Position)?> sealed::Sealed for $subscript {}
-        impl<S, $($position: Position)?> Subscripts<S> for $subscript
-        where
-            (Self,): Subscripts<S>,
-        {
-            type Out = <(Self,) as Subscripts<S>>::Out;
+        impl<$($position: Position)?> Listed for $subscript {
+            type Tuple = (Self,);
 
-            fn apply<E: Element>(self, x: DynTensor<E>) -> Result<DynTensor<E>> {
-                Subscripts::apply((self,), x)
+            fn tuple(self) -> (Self,) {
+                (self,)
             }
         }
     };
@@ -121,8 +134,14 @@ ranges!(Range RangeFrom RangeTo RangeInclusive RangeToInclusive);
 
 macro_rules! tuples {
     ($($count:literal: $($subscript:ident $axis:tt)*;)*) => {$(
-        impl<$($subscript),*> sealed::Sealed for ($($subscript,)*) {}
-        impl<S: Matches<$count, true>, Out: FromList, $($subscript: Subscript),*> Subscripts<S> for ($($subscript,)*)
+        impl<$($subscript),*> Listed for ($($subscript,)*) {
+            type Tuple = Self;
+
+            fn tuple(self) -> Self {
+                self
+            }
+        }
+        impl<S: Matches<$count, true>, Out: FromList, $($subscript: Subscript),*> Tuple<S> for ($($subscript,)*)
         where
             <Self as ToList>::List: Apply<S::List, Out = Out>,
         {

@@ -27,6 +27,10 @@ impl Budget {
         self.limit
     }
 
+    pub fn raise(&mut self, bytes: usize) {
+        self.limit = self.limit.saturating_add(bytes);
+    }
+
     /// Fails unless there is room for so many more `bytes`.
     pub fn check(&self, bytes: usize) -> Result<()> {
         if self.spent.saturating_add(bytes) <= self.limit {

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use self::folder::Files;
-use crate::arrays::{Arrays, Runs};
+use crate::arrays::Runs;
 use crate::model::Model;
 
 /// Writes a model as a `no_std` crate that builds as it is
@@ -90,8 +90,9 @@ fn is_stray(folder: &Path) -> bool {
 
 impl Emit {
     pub fn run(self) -> Result<String> {
-        let (plan, staging, folder) =
-            (self.model.load()?, tempfile::tempdir()?, std::path::absolute(&self.to)?);
+        let runs = if self.steps { Runs::Steps } else { Runs::One };
+        let (plan, inputs) = self.model.load_with(self.inputs.as_deref(), runs, |plan| if plan.states().len() > 0 { 10 } else { 1 })?;
+        let (staging, folder) = (tempfile::tempdir()?, std::path::absolute(&self.to)?);
         plan.emit_to(staging.path(), "model")?;
         let (name, mut files) = (crate_name(&folder), Files::new());
         for entry in fs::read_dir(staging.path())? {
@@ -103,12 +104,6 @@ impl Emit {
             .replace("@SHAPEWISE@", &dependency());
         if self.firmware {
             let mut plan = plan.portable()?;
-            let inputs = match &self.inputs {
-                Some(path) => {
-                    Arrays::load(&plan, path, if self.steps { Runs::Steps } else { Runs::One })?
-                }
-                None => Arrays::seeded(&plan, if plan.states().len() > 0 { 10 } else { 1 }),
-            };
             firmware::add(&mut files, &name, &mut plan, &inputs)?;
             manifest += include_str!("firmware.toml.in");
         }

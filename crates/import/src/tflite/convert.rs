@@ -5,16 +5,16 @@ use std::path::Path;
 
 use shapewise::DType;
 use shapewise::plan::DynPlan;
-use shapewise::plan::import::{GraphBuilder, Value, format_error};
+use shapewise::plan::import::{GraphBuilder, Value};
 
 use super::flatbuffer::Vector;
 use super::node::Node;
 use super::ops;
 use super::schema::{Model, Operator, Subgraph, Tensor, Type, text};
 use super::variables::Variables;
-use crate::error::{Fault, Outcome, damaged, need, unsupported};
+use crate::error::{Fault, Faults, Outcome, damaged, need, unsupported};
 use crate::graph::{Graph, axes, count};
-use crate::{Error, Missing, Port, Result, Unsupported};
+use crate::{Error, Port, Result, Unsupported};
 
 /// What an operand or a port costs at the least. Nodes can share their lists, so the file's size does not bound those.
 const OPERAND_BYTES: usize = 256;
@@ -39,31 +39,19 @@ pub struct Converter<'a> {
     pub variables: Variables,
     /// The elements of each buffer, which several tensors may share.
     buffers: HashMap<(u32, Type), Value>,
-    missing: Vec<Missing>,
-    /// The place in `missing` of each op and reason.
-    places: HashMap<(String, String), usize>,
+    faults: Faults,
 }
 
 pub fn convert(file: &[u8], path: &Path, limit: usize) -> Result<DynPlan> {
-    let refuse = |fault| {
-        let reason = match fault {
-            Fault::Damaged(reason) => format!("it is damaged or truncated: {reason}"),
-            Fault::TooLarge => format!(
-                "it needs more memory than the limit of {limit} bytes; `load_with_limit` sets another"
-            ),
-            Fault::Unsupported(reason) => reason,
-            Fault::Consequence => unreachable!("only nodes and outputs read other nodes' results"),
-        };
-        Error::Other(format_error(path, reason))
-    };
+    let refuse = |fault: Fault| fault.in_file(path, limit);
     let mut own = Converter::new(file, limit).map_err(refuse)?;
     let [inputs, outputs] = own.main().map_err(refuse)?;
-    if own.missing.is_empty() {
+    if own.faults.missing.is_empty() {
         return own.graph.0.finish().map_err(|error| refuse(error.into()));
     }
     Err(Error::Unsupported(Box::new(Unsupported {
         path: path.to_owned(),
-        missing: own.missing,
+        missing: own.faults.missing,
         inputs,
         outputs,
     })))
@@ -90,8 +78,8 @@ impl<'a> Converter<'a> {
         let model = Model::read(file)?;
         let (scope, graph) =
             (Scope::new(model.subgraph(0)?, false), Graph(GraphBuilder::new(limit)));
-        let (variables, buffers, missing, places) = Default::default();
-        Ok(Self { model, graph, scope, variables, buffers, missing, places })
+        let (variables, buffers, faults) = Default::default();
+        Ok(Self { model, graph, scope, variables, buffers, faults })
     }
 
     pub fn tensor(&self, index: i32) -> Outcome<Tensor<'a>> {
@@ -111,15 +99,15 @@ impl<'a> Converter<'a> {
             }
             self.graph.set_origin("from u8", "");
             let outcome = self.input(index, port);
-            self.note("input", &port.name, outcome)?;
+            self.faults.note("input", &port.name, outcome)?;
         }
         self.nodes()?;
         for (index, port) in outputs.iter().zip(&ports[1]) {
             self.graph.set_origin("to u8", "");
             let outcome = self.output(index, port);
-            self.note("output", &port.name, outcome)?;
+            self.faults.note("output", &port.name, outcome)?;
         }
-        if self.missing.is_empty() {
+        if self.faults.missing.is_empty() {
             self.finish_variables()?;
         }
         Ok(ports)
@@ -178,27 +166,6 @@ impl<'a> Converter<'a> {
         Ok(())
     }
 
-    /// Lists what is unsupported, and passes on the faults that end the conversion.
-    fn note(&mut self, op: &str, node: &str, outcome: Outcome<()>) -> Outcome<()> {
-        let reason = match outcome {
-            Err(Fault::Unsupported(reason)) => reason,
-            Err(Fault::Consequence) => return Ok(()),
-            other => return other,
-        };
-        let place =
-            *self.places.entry((op.to_owned(), reason.clone())).or_insert(self.missing.len());
-        if place == self.missing.len() {
-            self.missing.push(Missing {
-                op: op.to_owned(),
-                reason,
-                count: 0,
-                node: node.to_owned(),
-            });
-        }
-        self.missing[place].count += 1;
-        Ok(())
-    }
-
     /// Converts the nodes of the scope.
     pub fn nodes(&mut self) -> Outcome<()> {
         for index in 0..self.scope.subgraph.operators.len {
@@ -220,7 +187,7 @@ impl<'a> Converter<'a> {
             if outcome.is_err() {
                 operator.outputs.iter().for_each(|output| self.stand_in(output));
             }
-            self.note(
+            self.faults.note(
                 &operator.name,
                 &if name.is_empty() { format!("node {index}") } else { name.into_owned() },
                 outcome,

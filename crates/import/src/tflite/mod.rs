@@ -22,20 +22,13 @@ mod quantization;
 mod schema;
 mod variables;
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use shapewise::plan::DynPlan;
-use shapewise::plan::import::{failed_download, format_error, io_error, watch};
+use shapewise::plan::import::format_error;
 
 use crate::Result;
-
-/// What a model may need besides a multiple of its file, unless the user says otherwise.
-const DEFAULT_LIMIT: usize = 1 << 30;
-/// Packed weights, and those that were `f16` or 4 bits, take several times their room in the file.
-const LIMIT_PER_BYTE: usize = 16;
-const LARGEST_FILE: u64 = 4 << 30;
+use crate::file::{self, default_limit};
 
 /// Reads a `.tflite` file, and compiles it for this CPU. In a build script, cargo then watches the file.
 ///
@@ -60,32 +53,12 @@ pub fn load_with_limit(path: impl AsRef<Path>, bytes: usize) -> Result<DynPlan> 
 /// # Errors
 /// As for [`load`].
 pub fn from_bytes(bytes: &[u8]) -> Result<DynPlan> {
-    let path = Path::new("<bytes>");
+    let path = Path::new(file::IN_MEMORY);
     check_format(bytes, path).and_then(|()| convert::convert(bytes, path, default_limit(bytes)))
 }
 
-fn default_limit(file: &[u8]) -> usize {
-    file.len().saturating_mul(LIMIT_PER_BYTE).saturating_add(DEFAULT_LIMIT)
-}
-
 fn read(path: &Path, limit: Option<usize>) -> Result<DynPlan> {
-    watch(path);
-    let io = |source| io_error(path, source);
-    let (mut file, mut bytes) = (File::open(path).map_err(io)?, Vec::new());
-    file.by_ref().take(4096).read_to_end(&mut bytes).map_err(io)?;
-    check_format(&bytes, path)?;
-    let most = limit.map_or(LARGEST_FILE, |limit| LARGEST_FILE.min(limit as u64));
-    let len = file.metadata().map_err(io)?.len();
-    if len <= most {
-        bytes.reserve_exact((len as usize).saturating_sub(bytes.len()));
-        // A pipe has no length to go by.
-        file.take(most).read_to_end(&mut bytes).map_err(io)?;
-    }
-    if len.max(bytes.len() as u64) > most {
-        return Err(
-            format_error(path, format!("it is larger than the limit of {most} bytes")).into()
-        );
-    }
+    let bytes = file::read(path, limit, check_format)?;
     convert::convert(&bytes, path, limit.unwrap_or_else(|| default_limit(&bytes)))
 }
 
@@ -97,18 +70,10 @@ fn check_format(start: &[u8], path: &Path) -> Result<()> {
         _ if has(b"0x54, 0x46, 0x4") || has(b"0x54,0x46,0x4") || has(b"unsigned char") => {
             "it is C source; use the `.tflite` file that `xxd -i` made it from"
         }
-        [0x1f, 0x8b, ..] => "it is compressed with gzip; unpack it",
-        [b'P', b'K', ..] => {
-            "it is a zip archive; unpack the `.tflite` file, or convert the Keras or PyTorch model, that it holds"
-        }
-        [0x89, b'H', b'D', b'F', ..] => {
-            "it is a Keras model in HDF5; convert it with `tf.lite.TFLiteConverter`"
-        }
-        [0x89, b'S', b'W', b'P', ..] => "it is a plan file, which `DynPlan::load` reads",
         [8, 1..=20, 0x12 | 0x1a | 0x22 | 0x28 | 0x32 | 0x3a, ..] => {
-            "it looks like an ONNX model or a TensorFlow SavedModel; convert it to TFLite"
+            "it looks like an ONNX model, which `onnx::load` reads, or a TensorFlow SavedModel"
         }
-        _ => failed_download(start).unwrap_or("its bytes 4 to 7 are not `TFL3`"),
+        _ => file::other_format(start).unwrap_or("its bytes 4 to 7 are not `TFL3`"),
     };
     Err(format_error(path, format!("this is not a TFLite model: {other}")).into())
 }
