@@ -289,6 +289,17 @@ fn random_graphs_match_eager_ops() {
             |input| random_graph(seed, input),
         );
         found.extend(kinds(&plan.executor.program));
+        // For `onnx_exported.py`, which has ONNX Runtime run them.
+        if let Some(folder) = std::env::var_os("SAVE_PLANS") {
+            let (path, mut inputs) = (
+                Path::new(&folder).join(format!("random graph {seed}")),
+                crate::io::StateDict::new(),
+            );
+            inputs.insert("input", random(&sizes));
+            plan.save(path.with_extension("plan"))
+                .and(inputs.save_npz(path.with_extension("npz")))
+                .unwrap();
+        }
     }
     // Those for truth values and positions are left out, since rounding would flip them.
     assert_eq!(found.len(), 30, "{found:?}");

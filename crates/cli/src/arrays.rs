@@ -142,10 +142,18 @@ pub struct Archive {
 }
 
 impl Archive {
-    pub fn open<'a>(path: &Path, inputs: impl Iterator<Item = &'a str>, runs: Runs) -> Result<Self> {
-        let (arrays, named) = (StateDict::load_npz(path)?, Vec::from_iter(inputs.map(str::to_owned)));
+    pub fn open<'a>(
+        path: &Path,
+        inputs: impl Iterator<Item = &'a str>,
+        runs: Runs,
+    ) -> Result<Self> {
+        let (arrays, named) =
+            (StateDict::load_npz(path)?, Vec::from_iter(inputs.map(str::to_owned)));
         // This says why one cannot be read.
-        if let Some(key) = arrays.keys().find(|key| arrays.dtype(key).is_none() && (runs != Runs::Samples || named.iter().any(|own| own == key))) {
+        if let Some(key) = arrays.keys().find(|key| {
+            arrays.dtype(key).is_none()
+                && (runs != Runs::Samples || named.iter().any(|own| own == key))
+        }) {
             drop(arrays.get::<f32>(key).with_context(|| path.display().to_string())?);
         }
         let numbered = Vec::from_iter((0..named.len()).map(|index| format!("arr_{index}")));
@@ -157,12 +165,18 @@ impl Archive {
             path.display(),
             Vec::from_iter(arrays.keys().take(20)),
         );
-        let keys = named.iter().cloned().zip(if is_named { named.clone() } else { numbered }).collect();
+        let keys =
+            named.iter().cloned().zip(if is_named { named.clone() } else { numbered }).collect();
         Ok(Self { path: path.to_owned(), arrays, keys, runs })
     }
 
     fn key(&self, input: &str) -> &str {
-        &self.keys.iter().find(|(name, _)| name == input).expect("it was opened for the model's inputs").1
+        &self
+            .keys
+            .iter()
+            .find(|(name, _)| name == input)
+            .expect("it was opened for the model's inputs")
+            .1
     }
 
     /// Its type, with halves as the `f32` that a plan takes.
@@ -178,27 +192,47 @@ impl Archive {
     }
 
     /// Gives `model` the first run's array for `input`. Samples with no axis of their own are taken a `batch` at a time.
-    pub fn give_example(&self, model: onnx::Model, input: &onnx::Declaration, batch: usize) -> Result<onnx::Model> {
+    pub fn give_example(
+        &self,
+        model: onnx::Model,
+        input: &onnx::Declaration,
+        batch: usize,
+    ) -> Result<onnx::Model> {
         let key = self.key(&input.name);
         with_element!(self.dtype(key), |E| {
             let all = self.arrays.get::<E>(key)?;
             let first = match self.runs {
                 Runs::One => Ok(all),
-                Runs::Samples if input.sizes.as_ref().is_some_and(|sizes| sizes.len() == all.rank()) => all.narrow(0, 0, batch),
+                Runs::Samples
+                    if input.sizes.as_ref().is_some_and(|sizes| sizes.len() == all.rank()) =>
+                {
+                    all.narrow(0, 0, batch)
+                }
                 _ => all.select(0, 0),
             };
-            Ok(model.with_example(&input.name, first.with_context(|| format!("{} has no first entry", self.about(key)))?))
+            Ok(model.with_example(
+                &input.name,
+                first.with_context(|| format!("{} has no first entry", self.about(key)))?,
+            ))
         })
     }
 
     /// An input that the plan does not take has become a constant, which every run must have.
     fn check_constants(&self, plan: &DynPlan) -> Result<()> {
-        for (_, key) in self.keys.iter().filter(|(name, _)| self.runs != Runs::One && plan.inputs().all(|own| own.name != name)) {
+        for (_, key) in self
+            .keys
+            .iter()
+            .filter(|(name, _)| self.runs != Runs::One && plan.inputs().all(|own| own.name != name))
+        {
             let is_constant = with_element!(self.dtype(key), |E| {
                 let all = self.arrays.get::<E>(key)?;
                 all.select(0, 0)?.broadcast(all.sizes())?.to_vec() == all.to_vec()
             });
-            ensure!(is_constant, "{}: it decides the model's sizes, so all its entries must be equal", self.about(key));
+            ensure!(
+                is_constant,
+                "{}: it decides the model's sizes, so all its entries must be equal",
+                self.about(key)
+            );
         }
         Ok(())
     }
@@ -210,17 +244,29 @@ impl Archive {
             let key = self.key(input.name);
             let mut read = || {
                 let found = self.dtype(key);
-                let hint = input.quantization.map(|(scale, zero_point)| format!(", which is `round(number / {scale}) + {zero_point}`"));
+                let hint = input.quantization.map(|(scale, zero_point)| {
+                    format!(", which is `round(number / {scale}) + {zero_point}`")
+                });
                 // NumPy's floats are `f64` unless it is told otherwise.
                 let fits = found == input.dtype || (found, input.dtype) == (DType::F64, DType::F32);
-                ensure!(fits, "it holds {found}, and the model takes {}{}", input.dtype, hint.unwrap_or_default());
-                let (sizes, elements) = with_element!(input.dtype, |E| self.arrays.get::<E>(key).map(
-                    |own| (own.sizes().to_vec(), Box::new(own.to_vec()) as Box<dyn Elements>)
-                )?);
+                ensure!(
+                    fits,
+                    "it holds {found}, and the model takes {}{}",
+                    input.dtype,
+                    hint.unwrap_or_default()
+                );
+                let (sizes, elements) =
+                    with_element!(input.dtype, |E| self.arrays.get::<E>(key).map(|own| (
+                        own.sizes().to_vec(),
+                        Box::new(own.to_vec()) as Box<dyn Elements>
+                    ))?);
                 let own = self.runs.count(input, &sizes)?;
                 let (first, first_key) = *count.get_or_insert((own, key));
                 ensure!(own == first, "it has {own} entries, and {first_key:?} has {first}");
-                ensure!(own == 0 || !elements.bytes().is_empty() || self.runs == Runs::One, "it has no elements");
+                ensure!(
+                    own == 0 || !elements.bytes().is_empty() || self.runs == Runs::One,
+                    "it has no elements"
+                );
                 Ok(Array::new(input, elements))
             };
             each.push(read().with_context(|| self.about(key))?);

@@ -102,7 +102,9 @@ impl Inspect {
             Err(error) => error,
         };
         match error.downcast_ref() {
-            Some(Error::Unsupported(own)) if self.graph.is_none() && self.arena.is_none() => Ok(self.describe_missing(own)),
+            Some(Error::Unsupported(own)) if self.graph.is_none() && self.arena.is_none() => {
+                Ok(self.describe_missing(own))
+            }
             _ => Err(error),
         }
     }

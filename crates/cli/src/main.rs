@@ -4,8 +4,11 @@
 mod arrays;
 mod bench;
 mod emit;
+mod export;
+mod import;
 mod inspect;
 mod model;
+mod package;
 mod progress;
 mod quantize;
 mod run;
@@ -16,9 +19,9 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-/// Inspects, runs, times and quantizes a model, or writes it as Rust for a microcontroller.
+/// Inspects, runs, times and quantizes a model, or writes it as Rust or as ONNX.
 ///
-/// MODEL is a `.tflite` file or a plan file. A quantized TFLite model gives TFLite Micro's results to the bit.
+/// MODEL is a `.tflite`, `.onnx` or plan file. A quantized TFLite model gives TFLite Micro's results to the bit.
 #[derive(Parser)]
 #[command(
     name = "shapewise",
@@ -30,7 +33,9 @@ Examples:
   shapewise run model.tflite --inputs in.npz --outputs out.npz
   shapewise bench model.tflite
   shapewise quantize float.tflite --samples samples.npz --to int8.plan
-  shapewise emit model.tflite --to firmware --firmware"
+  shapewise emit model.tflite --to firmware --firmware
+  shapewise import model.onnx --to model
+  shapewise export model.plan --to model.onnx"
 )]
 enum Command {
     Inspect(inspect::Inspect),
@@ -38,6 +43,8 @@ enum Command {
     Bench(bench::Bench),
     Quantize(quantize::Quantize),
     Emit(emit::Emit),
+    Import(import::Import),
+    Export(export::Export),
 }
 
 /// Names from a file must not steer the terminal.
@@ -58,6 +65,8 @@ fn main() -> ExitCode {
         Command::Bench(own) => own.run(),
         Command::Quantize(own) => own.run(),
         Command::Emit(own) => own.run(),
+        Command::Import(own) => own.run(),
+        Command::Export(own) => own.run(),
     };
     match report.and_then(|text| Ok(writeln!(std::io::stdout(), "{}", printable(&text))?)) {
         Ok(()) => ExitCode::SUCCESS,

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
-use shapewise::plan::DynPlan;
 use shapewise::DynTensor;
+use shapewise::plan::DynPlan;
 use shapewise_import::onnx::{self, Size};
 use shapewise_import::{Error, tflite};
 
@@ -35,14 +35,25 @@ pub struct Model {
     state: Vec<(String, String)>,
 }
 
-fn assignment<T: FromStr<Err: std::error::Error + Send + Sync + 'static>>(text: &str) -> Result<(String, T)> {
+fn assignment<T: FromStr<Err: std::error::Error + Send + Sync + 'static>>(
+    text: &str,
+) -> Result<(String, T)> {
     let (name, value) = text.rsplit_once('=').context("it needs a `=`")?;
     Ok((name.to_owned(), value.parse()?))
 }
 
-fn list<T: FromStr<Err: std::error::Error + Send + Sync + 'static>>(text: &str) -> Result<(String, Vec<T>)> {
+fn list<T: FromStr<Err: std::error::Error + Send + Sync + 'static>>(
+    text: &str,
+) -> Result<(String, Vec<T>)> {
     let (name, items) = assignment::<String>(text)?;
-    Ok((name, items.split(',').filter(|own| !own.is_empty()).map(|own| own.trim().parse()).collect::<Result<_, _>>()?))
+    Ok((
+        name,
+        items
+            .split(',')
+            .filter(|own| !own.is_empty())
+            .map(|own| own.trim().parse())
+            .collect::<Result<_, _>>()?,
+    ))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,8 +68,10 @@ impl Model {
     pub fn format(&self) -> Result<Format> {
         let (path, mut start) = (&self.path, [0; 8]);
         // The reader says why a file cannot be read.
-        let is_read = path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok();
-        let format = match (is_read.then_some(start), path.extension().and_then(|own| own.to_str())) {
+        let is_read = path.is_file()
+            && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok();
+        let format = match (is_read.then_some(start), path.extension().and_then(|own| own.to_str()))
+        {
             (Some([.., b'T', b'F', b'L', b'3']), _) => Format::Tflite,
             (Some([0x89, b'S', b'W', b'P', ..]), _) => Format::Plan,
             (Some([8, ..]), _) | (_, Some("onnx" | "ort")) => Format::Onnx,
@@ -66,20 +79,38 @@ impl Model {
             _ => Format::Tflite,
         };
         let options = self.size.len() + self.shape.len() + self.constant.len() + self.state.len();
-        ensure!(format == Format::Onnx || options == 0, "{}: `--size`, `--shape`, `--constant` and `--state` are for ONNX models", path.display());
+        ensure!(
+            format == Format::Onnx || options == 0,
+            "{}: `--size`, `--shape`, `--constant` and `--state` are for ONNX models",
+            path.display()
+        );
         Ok(format)
     }
 
     pub fn onnx(&self) -> Result<onnx::Model> {
-        let mut own = self.memory_limit.map_or_else(|| onnx::Model::open(&self.path), |bytes| onnx::Model::open_with_limit(&self.path, bytes))?;
+        let mut own = self.memory_limit.map_or_else(
+            || onnx::Model::open(&self.path),
+            |bytes| onnx::Model::open_with_limit(&self.path, bytes),
+        )?;
         own = self.size.iter().fold(own, |own, (name, size)| own.with_size(name, *size));
         own = self.shape.iter().fold(own, |own, (name, sizes)| own.with_shape(name, sizes));
         own = self.state.iter().fold(own, |own, (input, output)| own.with_state(input, output));
         for (name, numbers) in &self.constant {
-            let declared = own.inputs().iter().find(|input| input.name == *name).and_then(|input| input.sizes.as_deref());
+            let declared = own
+                .inputs()
+                .iter()
+                .find(|input| input.name == *name)
+                .and_then(|input| input.sizes.as_deref());
             let size = |size: &Size| if let Size::Fixed(own) = size { *own } else { numbers.len() };
-            let sizes = self.shape.iter().find(|(input, _)| input == name).map_or_else(|| declared.into_iter().flatten().map(size).collect(), |(_, sizes)| sizes.clone());
-            own = own.with_constant(name, DynTensor::from_vec(&sizes, numbers.clone()).with_context(|| format!("the constant {name:?}"))?);
+            let sizes = self.shape.iter().find(|(input, _)| input == name).map_or_else(
+                || declared.into_iter().flatten().map(size).collect(),
+                |(_, sizes)| sizes.clone(),
+            );
+            own = own.with_constant(
+                name,
+                DynTensor::from_vec(&sizes, numbers.clone())
+                    .with_context(|| format!("the constant {name:?}"))?,
+            );
         }
         Ok(own)
     }
@@ -99,30 +130,65 @@ impl Model {
     pub fn load_for(&self, path: &Path, runs: Runs) -> Result<(DynPlan, Arrays)> {
         if self.format()? != Format::Onnx {
             let plan = self.load()?;
-            let arrays = Archive::open(path, plan.inputs().map(|own| own.name), runs)?.inputs(&plan)?;
+            let arrays =
+                Archive::open(path, plan.inputs().map(|own| own.name), runs)?.inputs(&plan)?;
             return Ok((plan, arrays));
         }
         let model = self.onnx()?;
-        let is_given = |name: &String| self.constant.iter().map(|(own, _)| own).chain(self.state.iter().map(|(own, _)| own)).any(|own| own == name);
+        let is_given = |name: &String| {
+            self.constant
+                .iter()
+                .map(|(own, _)| own)
+                .chain(self.state.iter().map(|(own, _)| own))
+                .any(|own| own == name)
+        };
         let open = Vec::from_iter(model.inputs().iter().filter(|own| !is_given(&own.name)));
         // If an input is not supported, no archive can help.
-        let archive = Archive::open(path, open.iter().map(|own| &*own.name), runs).map_err(|error| match model.compile() {
-            Err(Error::Unsupported(own)) if own.missing.iter().any(|missing| missing.op == "input") => Error::Unsupported(own).into(),
-            _ => error,
-        })?;
+        let archive =
+            Archive::open(path, open.iter().map(|own| &*own.name), runs).map_err(|error| {
+                match model.compile() {
+                    Err(Error::Unsupported(own))
+                        if own.missing.iter().any(|missing| missing.op == "input") =>
+                    {
+                        Error::Unsupported(own).into()
+                    }
+                    _ => error,
+                }
+            })?;
         let batch = |input: &onnx::Declaration| match input.sizes.as_deref()?.first()? {
             Size::Fixed(size) => Some(*size),
-            Size::Named(name) => self.size.iter().find(|(own, _)| own == name).map(|(_, size)| *size),
+            Size::Named(name) => {
+                self.size.iter().find(|(own, _)| own == name).map(|(_, size)| *size)
+            }
             Size::Unknown => None,
         };
-        let example = |model, input: &&onnx::Declaration| archive.give_example(model, input, batch(input).unwrap_or(1));
-        let plan = open.iter().filter(|input| input.is_supported()).try_fold(model.clone(), example)?.compile()?;
-        let arrays = Arrays { halves: model.outputs().iter().filter(|own| own.dtype == "f16").map(|own| own.name.clone()).collect(), ..archive.inputs(&plan)? };
+        let example = |model, input: &&onnx::Declaration| {
+            archive.give_example(model, input, batch(input).unwrap_or(1))
+        };
+        let plan = open
+            .iter()
+            .filter(|input| input.is_supported())
+            .try_fold(model.clone(), example)?
+            .compile()?;
+        let arrays = Arrays {
+            halves: model
+                .outputs()
+                .iter()
+                .filter(|own| own.dtype == "f16")
+                .map(|own| own.name.clone())
+                .collect(),
+            ..archive.inputs(&plan)?
+        };
         Ok((plan, arrays))
     }
 
     /// [`load_for`](Self::load_for) or, with no archive, so many `seeded` runs.
-    pub fn load_with(&self, path: Option<&Path>, runs: Runs, seeded: fn(&DynPlan) -> usize) -> Result<(DynPlan, Arrays)> {
+    pub fn load_with(
+        &self,
+        path: Option<&Path>,
+        runs: Runs,
+        seeded: fn(&DynPlan) -> usize,
+    ) -> Result<(DynPlan, Arrays)> {
         let Some(path) = path else {
             let plan = self.load()?;
             let arrays = Arrays::seeded(&plan, seeded(&plan));

@@ -37,7 +37,8 @@ pub struct Quantize {
 impl Quantize {
     pub fn run(self) -> Result<String> {
         keep_sources(&self.to, &[&self.model.path, &self.samples])?;
-        let ((plan, samples), bar) = (self.model.load_for(&self.samples, Runs::Samples)?, progress::bar("quantizing", 0));
+        let ((plan, samples), bar) =
+            (self.model.load_for(&self.samples, Runs::Samples)?, progress::bar("quantizing", 0));
         let options = QuantizeOptions::default()
             .with_integers_only(self.integers_only)
             .with_progress(move |progress| {

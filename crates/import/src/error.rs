@@ -117,7 +117,9 @@ impl Fault {
     pub fn in_file(self, path: &Path, limit: usize) -> Error {
         let reason = match self {
             Self::Damaged(reason) => format!("it is damaged or truncated: {reason}"),
-            Self::TooLarge => format!("it needs more memory than the limit of {limit} bytes; `--memory-limit`, or a function that ends in `_with_limit`, sets another"),
+            Self::TooLarge => format!(
+                "it needs more memory than the limit of {limit} bytes; `--memory-limit`, or a function that ends in `_with_limit`, sets another"
+            ),
             Self::Refused(reason) | Self::Unsupported(reason) => reason,
             Self::Consequence | Self::LeftOut => "it reads a tensor that nothing gives".to_owned(),
         };
@@ -141,9 +143,15 @@ impl Faults {
             Err(Fault::Consequence) => return Ok(()),
             other => return other,
         };
-        let place = *self.places.entry((op.to_owned(), reason.clone())).or_insert(self.missing.len());
+        let place =
+            *self.places.entry((op.to_owned(), reason.clone())).or_insert(self.missing.len());
         if place == self.missing.len() {
-            self.missing.push(Missing { op: op.to_owned(), reason, count: 0, node: node.to_owned() });
+            self.missing.push(Missing {
+                op: op.to_owned(),
+                reason,
+                count: 0,
+                node: node.to_owned(),
+            });
         }
         self.missing[place].count += 1;
         Ok(())

@@ -21,7 +21,11 @@ pub fn default_limit(file: &[u8]) -> usize {
 }
 
 /// `check_format` sees the start of the file before the rest is read.
-pub fn read(path: &Path, limit: Option<usize>, check_format: fn(&[u8], &Path) -> Result<()>) -> Result<Vec<u8>> {
+pub fn read(
+    path: &Path,
+    limit: Option<usize>,
+    check_format: fn(&[u8], &Path) -> Result<()>,
+) -> Result<Vec<u8>> {
     watch(path);
     let io = |source| io_error(path, source);
     let (mut file, mut bytes) = (File::open(path).map_err(io)?, Vec::new());
@@ -35,7 +39,9 @@ pub fn read(path: &Path, limit: Option<usize>, check_format: fn(&[u8], &Path) ->
         file.take(most).read_to_end(&mut bytes).map_err(io)?;
     }
     if len.max(bytes.len() as u64) > most {
-        return Err(format_error(path, format!("it is larger than the limit of {most} bytes")).into());
+        return Err(
+            format_error(path, format!("it is larger than the limit of {most} bytes")).into()
+        );
     }
     Ok(bytes)
 }
@@ -44,8 +50,12 @@ pub fn read(path: &Path, limit: Option<usize>, check_format: fn(&[u8], &Path) ->
 pub fn other_format(start: &[u8]) -> Option<&'static str> {
     Some(match start {
         [0x1f, 0x8b, ..] => "it is compressed with gzip; unpack it",
-        [b'P', b'K', ..] => "it is a zip archive; unpack the model, or convert the Keras or PyTorch model, that it holds",
-        [0x89, b'H', b'D', b'F', ..] => "it is a Keras model in HDF5; convert it with `tf.lite.TFLiteConverter`",
+        [b'P', b'K', ..] => {
+            "it is a zip archive; unpack the model, or convert the Keras or PyTorch model, that it holds"
+        }
+        [0x89, b'H', b'D', b'F', ..] => {
+            "it is a Keras model in HDF5; convert it with `tf.lite.TFLiteConverter`"
+        }
         [0x89, b'S', b'W', b'P', ..] => "it is a plan file, which `DynPlan::load` reads",
         _ => return failed_download(start),
     })

@@ -1,5 +1,6 @@
 //! The graph's ops as short calls, with NumPy's broadcasting.
 
+use std::collections::HashSet;
 use std::ops::{Deref, DerefMut};
 
 use shapewise::DType;
@@ -250,4 +251,13 @@ impl Graph {
         // A plan keeps only what an output depends on.
         if self.is_constant(holds) { Ok(x) } else { self.select(holds, x, x) }
     }
+}
+
+/// `name` or, if that is `taken`, `name` with a number.
+pub fn unique(name: &str, taken: &mut HashSet<String>) -> String {
+    let mut own = name.to_owned();
+    while !taken.insert(own.clone()) {
+        own = format!("{own}_{}", taken.len());
+    }
+    own
 }

@@ -13,6 +13,7 @@ mod error;
 mod file;
 mod graph;
 pub mod onnx;
+pub mod rust;
 pub mod tflite;
 
 pub use error::{Error, Missing, Port, Result, Unsupported};

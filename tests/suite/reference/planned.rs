@@ -53,6 +53,18 @@ fn check(case: &Case) -> Result<()> {
     let (mut plan, values) = plan?;
     let has_eager_step = plan.summary().steps.iter().any(|step| step.is_eager);
     assert!(EAGER.contains(&case.op()) || !has_eager_step, "{} runs eagerly", case.name);
+    // For `onnx_exported.py`, which has ONNX Runtime run them.
+    if let Some(folder) = std::env::var_os("SAVE_PLANS") {
+        let (path, mut inputs) = (
+            std::path::Path::new(&folder)
+                .join(format!("{:.80}", case.name.replace(['/', '.'], "_"))),
+            StateDict::new(),
+        );
+        inputs.insert("input", Flat::from_vec(values.clone())?);
+        plan.save(path.with_extension("plan"))
+            .or_else(|error| if has_eager_step { Ok(()) } else { Err(error) })?;
+        inputs.save_npz(path.with_extension("npz"))?;
+    }
     let output = plan.run(&values[..])?.as_slice().iter().map(|&x| x.into()).collect::<Vec<_>>();
     assert_close(&case.name, &output, &widen(&case.results[0]), 1e-5);
     Ok(())

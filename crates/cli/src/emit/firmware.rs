@@ -4,8 +4,8 @@ use anyhow::{Result, ensure};
 use shapewise::DType;
 use shapewise::plan::DynPlan;
 
-use super::folder::Files;
 use crate::arrays::Arrays;
+use crate::package::Files;
 
 /// An output is printed if it has no more elements than this.
 const SHORT: usize = 32;

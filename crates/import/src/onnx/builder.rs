@@ -74,7 +74,10 @@ macro_rules! shorthands {
 
 impl Builder {
     pub fn new(limit: usize) -> Self {
-        Self { graph: RefCell::new(Graph(GraphBuilder::new(limit))), expressions: RefCell::default() }
+        Self {
+            graph: RefCell::new(Graph(GraphBuilder::new(limit))),
+            expressions: RefCell::default(),
+        }
     }
 
     pub fn into_graph(self) -> GraphBuilder {
@@ -158,11 +161,18 @@ impl Builder {
 
     pub fn stack(&self, parts: &[Value], axis: usize) -> Outcome<Value> {
         need(parts.iter().all(|own| axis <= own.sizes.len()), "an axis is out of range")?;
-        self.concat(&parts.iter().map(|&own| self.unsqueeze(own, axis)).collect::<Outcome<Vec<_>>>()?, axis)
+        self.concat(
+            &parts.iter().map(|&own| self.unsqueeze(own, axis)).collect::<Outcome<Vec<_>>>()?,
+            axis,
+        )
     }
 
     /// Calls `compute` on `i64` if `x` is of another integer type, as only those have arithmetic.
-    pub fn widely(&self, x: Value, compute: impl FnOnce(Value) -> Outcome<Value>) -> Outcome<Value> {
+    pub fn widely(
+        &self,
+        x: Value,
+        compute: impl FnOnce(Value) -> Outcome<Value>,
+    ) -> Outcome<Value> {
         self.cast(compute(self.wide(x)?)?, x.dtype)
     }
 
@@ -176,7 +186,9 @@ impl Builder {
             _ => F32,
         };
         let value = |operand| match operand {
-            Operand::Value(own) => need(own.dtype == dtype, "its operands have different types").map(|()| own),
+            Operand::Value(own) => {
+                need(own.dtype == dtype, "its operands have different types").map(|()| own)
+            }
             Operand::Number(number) => self.full(dtype, number, &[]),
         };
         Ok([value(a)?, value(b)?])
@@ -205,7 +217,12 @@ impl Builder {
     shorthands!(binary Binary: add Add, sub Sub, mul Mul, div Div, max Maximum, min Minimum, pow Pow);
     shorthands!(compare Comparison: eq Eq, ne Ne, lt Lt, le Le, gt Gt, ge Ge);
 
-    pub fn select(&self, mask: Value, yes: impl Into<Operand>, no: impl Into<Operand>) -> Outcome<Value> {
+    pub fn select(
+        &self,
+        mask: Value,
+        yes: impl Into<Operand>,
+        no: impl Into<Operand>,
+    ) -> Outcome<Value> {
         let [yes, no] = self.pair(yes.into(), no.into())?;
         let sizes = common_sizes([&*mask.sizes, &yes.sizes, &no.sizes].into_iter());
         if let (Some(truth), Bool) = (self.number(mask), mask.dtype) {
@@ -236,7 +253,11 @@ impl Builder {
             Reduction::Max => f64::NEG_INFINITY,
             Reduction::Min => f64::INFINITY,
         };
-        self.full(x.dtype, identity, &along.iter().fold(x.sizes, |sizes, &axis| sizes.with(axis, 1)))
+        self.full(
+            x.dtype,
+            identity,
+            &along.iter().fold(x.sizes, |sizes, &axis| sizes.with(axis, 1)),
+        )
     }
 
     pub fn sum(&self, x: Value, along: &[usize]) -> Outcome<Value> {

@@ -13,7 +13,9 @@ use super::Model;
 use super::builder::Builder;
 use super::node::Node;
 use super::protobuf::Message;
-use super::schema::{attribute, function, graph, look_up, model, node, opset, tensor, text, value_info};
+use super::schema::{
+    attribute, function, graph, look_up, model, node, opset, tensor, text, value_info,
+};
 use super::{custom, ops};
 use crate::error::{Fault, Faults, Outcome, damaged, need, unsupported};
 use crate::file::LIMIT_PER_BYTE;
@@ -65,7 +67,9 @@ impl<'s, 'a> Scope<'s, 'a> {
         match (self.tensors.get(name), self.outer) {
             (Some(known), _) => known.clone(),
             (None, Some(outer)) => outer.get(name),
-            (None, None) => damaged(format!("{:?} is read, but no node before that computes it", text(name))),
+            (None, None) => {
+                damaged(format!("{:?} is read, but no node before that computes it", text(name)))
+            }
         }
     }
 }
@@ -76,8 +80,13 @@ fn domain(name: &[u8]) -> &[u8] {
 
 impl<'a> Function<'a> {
     pub fn new(proto: Message<'a>, field: u64) -> Outcome<Self> {
-        let entry = |own: Outcome<Message<'a>>| own.map(|own| (domain(own.string(opset::DOMAIN)), own.int(opset::VERSION).unwrap_or(0)));
-        Ok(Self { opsets: proto.messages(field).map(entry).collect::<Outcome<_>>()?, ..Self::default() })
+        let entry = |own: Outcome<Message<'a>>| {
+            own.map(|own| (domain(own.string(opset::DOMAIN)), own.int(opset::VERSION).unwrap_or(0)))
+        };
+        Ok(Self {
+            opsets: proto.messages(field).map(entry).collect::<Outcome<_>>()?,
+            ..Self::default()
+        })
     }
 }
 
@@ -118,27 +127,74 @@ fn module_path(proto: Message<'_>) -> String {
     path.trim_start_matches('.').to_owned()
 }
 
+impl Model {
+    /// The class of each module, by its path, where the exporter has written it.
+    pub(crate) fn classes(&self) -> HashMap<String, String> {
+        let nodes = Message::new(&self.bytes)
+            .and_then(|own| own.message(model::GRAPH))
+            .unwrap_or_default()
+            .messages(graph::NODES);
+        let items = |proto, key| {
+            Vec::from_iter(
+                text(look_up(proto, node::METADATA, key).unwrap_or_default())
+                    .split('\'')
+                    .skip(1)
+                    .step_by(2)
+                    .map(str::to_owned),
+            )
+        };
+        let pairs = nodes.flatten().flat_map(|own| {
+            items(own, "pkg.torch.onnx.name_scopes")
+                .into_iter()
+                .zip(items(own, "pkg.torch.onnx.class_hierarchy"))
+        });
+        pairs
+            .map(|(path, class)| (path, class.rsplit('.').next().unwrap_or_default().to_owned()))
+            .collect()
+    }
+}
+
 impl<'a> Converter<'a> {
     pub fn new(own: &'a Model, proto: Message<'a>) -> Outcome<Self> {
         let entry = |own: Outcome<Message<'a>>| {
-            own.map(|own| ([domain(own.string(function::DOMAIN)), own.string(function::NAME), own.string(function::OVERLOAD)], own))
+            own.map(|own| {
+                (
+                    [
+                        domain(own.string(function::DOMAIN)),
+                        own.string(function::NAME),
+                        own.string(function::OVERLOAD),
+                    ],
+                    own,
+                )
+            })
         };
         let functions = proto.messages(model::FUNCTIONS).map(entry).collect::<Outcome<_>>()?;
         let (faults, deciding, credited) = Default::default();
-        Ok(Self { model: own, builder: Builder::new(own.limit()), functions, faults, deciding, credited })
+        Ok(Self {
+            model: own,
+            builder: Builder::new(own.limit()),
+            functions,
+            faults,
+            deciding,
+            credited,
+        })
     }
 
     /// Raises the default limit for another file of `size` bytes.
     pub fn allow_for(&self, size: u64) {
         if self.model.limit.is_none() {
-            self.graph().raise_limit(usize::try_from(size).unwrap_or(usize::MAX).saturating_mul(LIMIT_PER_BYTE));
+            self.graph().raise_limit(
+                usize::try_from(size).unwrap_or(usize::MAX).saturating_mul(LIMIT_PER_BYTE),
+            );
         }
     }
 
     /// Gives `scope` the weights of the graph `proto`. One of a type that is not supported is a fault of the nodes that read it.
     pub fn initializers(&self, proto: Message<'a>, scope: &mut Scope<'_, 'a>) -> Outcome<()> {
         if proto.has(graph::SPARSE_INITIALIZERS) {
-            return Err(Fault::Refused("it has sparse weights, which are not supported".to_owned()));
+            return Err(Fault::Refused(
+                "it has sparse weights, which are not supported".to_owned(),
+            ));
         }
         for own in proto.messages(graph::INITIALIZERS) {
             let (own, ()) = (own?, self.graph().spend(OPERAND_BYTES)?);
@@ -157,12 +213,22 @@ impl<'a> Converter<'a> {
     }
 
     /// The outputs of a subgraph, which can also read what is in the `outer` scope.
-    pub fn subgraph(&self, proto: Message<'a>, outer: &Scope<'_, 'a>, inputs: &[Tensor]) -> Outcome<Vec<Tensor>> {
+    pub fn subgraph(
+        &self,
+        proto: Message<'a>,
+        outer: &Scope<'_, 'a>,
+        inputs: &[Tensor],
+    ) -> Outcome<Vec<Tensor>> {
         self.graph().spend(OPERAND_BYTES + proto.len())?;
         let (function, depth) = (Rc::clone(&outer.function), outer.depth + 1);
         let mut scope = Scope { tensors: HashMap::new(), outer: Some(outer), function, depth };
         self.initializers(proto, &mut scope)?;
-        let names = |field| proto.messages(field).map(|own| Ok(own?.string(value_info::NAME))).collect::<Outcome<Vec<_>>>();
+        let names = |field| {
+            proto
+                .messages(field)
+                .map(|own| Ok(own?.string(value_info::NAME)))
+                .collect::<Outcome<Vec<_>>>()
+        };
         let own = names(graph::INPUTS)?;
         need(own.len() == inputs.len(), "its subgraph takes another number of inputs")?;
         scope.tensors.extend(own.into_iter().zip(inputs.iter().copied().map(Ok)));
@@ -188,24 +254,46 @@ impl<'a> Converter<'a> {
 
     pub fn nodes(&self, proto: Message<'a>, field: u64, scope: &mut Scope<'_, 'a>) -> Outcome<()> {
         if scope.depth > DEEPEST {
-            return Err(Fault::Refused(format!("its subgraphs or functions are nested more than {DEEPEST} deep")));
+            return Err(Fault::Refused(format!(
+                "its subgraphs or functions are nested more than {DEEPEST} deep"
+            )));
         }
         for own in proto.messages(field) {
             let own = own?;
-            let parts: usize = [node::INPUTS, node::OUTPUTS, node::ATTRIBUTES].map(|field| own.strings(field).count()).iter().sum();
+            let parts: usize = [node::INPUTS, node::OUTPUTS, node::ATTRIBUTES]
+                .map(|field| own.strings(field).count())
+                .iter()
+                .sum();
             let (own_domain, op) = (domain(own.string(node::DOMAIN)), text(own.string(node::OP)));
             self.graph().spend((parts + 1).saturating_mul(OPERAND_BYTES))?;
-            let op = if own_domain.is_empty() { op.into_owned() } else { format!("{}.{op}", text(own_domain)) };
+            let op = if own_domain.is_empty() {
+                op.into_owned()
+            } else {
+                format!("{}.{op}", text(own_domain))
+            };
             let outputs = match self.node(own, &op, scope) {
                 Ok(outputs) => outputs,
                 Err(fault) => {
-                    let name = own.strings(node::NAME).chain(own.strings(node::OUTPUTS)).find(|name| !name.is_empty());
-                    self.faults.borrow_mut().note(&op, &text(name.unwrap_or_default()), Err(fault))?;
+                    let name = own
+                        .strings(node::NAME)
+                        .chain(own.strings(node::OUTPUTS))
+                        .find(|name| !name.is_empty());
+                    self.faults.borrow_mut().note(
+                        &op,
+                        &text(name.unwrap_or_default()),
+                        Err(fault),
+                    )?;
                     Vec::new()
                 }
             };
-            for (index, name) in own.strings(node::OUTPUTS).enumerate().filter(|(_, name)| !name.is_empty()) {
-                if scope.tensors.insert(name, outputs.get(index).copied().ok_or(Fault::Consequence)).is_some() {
+            for (index, name) in
+                own.strings(node::OUTPUTS).enumerate().filter(|(_, name)| !name.is_empty())
+            {
+                if scope
+                    .tensors
+                    .insert(name, outputs.get(index).copied().ok_or(Fault::Consequence))
+                    .is_some()
+                {
                     return damaged(format!("it computes {:?} twice", text(name)));
                 }
             }
@@ -214,8 +302,16 @@ impl<'a> Converter<'a> {
     }
 
     fn node(&self, proto: Message<'a>, op: &str, scope: &Scope<'_, 'a>) -> Outcome<Vec<Tensor>> {
-        let key = [domain(proto.string(node::DOMAIN)), proto.string(node::OP), proto.string(node::OVERLOAD)];
-        let custom = self.model.ops.get(op).or_else(|| self.model.ops.get(&*text(key[1])).filter(|_| !key[0].is_empty()));
+        let key = [
+            domain(proto.string(node::DOMAIN)),
+            proto.string(node::OP),
+            proto.string(node::OVERLOAD),
+        ];
+        let custom = self
+            .model
+            .ops
+            .get(op)
+            .or_else(|| self.model.ops.get(&*text(key[1])).filter(|_| !key[0].is_empty()));
         let (function, builtin) = (self.functions.get(&key), ops::find(op));
         if custom.is_none() && function.is_none() && builtin.is_none() {
             return unsupported(ops::refusal(op));
@@ -229,9 +325,15 @@ impl<'a> Converter<'a> {
             (Some(custom), ..) => node.typed(custom::convert(custom, &node)?),
             (_, Some(&function), _) => self.call(function, &node)?,
             (.., builtin) => {
-                let Some(opset) = opset else { return damaged(format!("it names no opset for {op}")) };
-                if let Some((_, newest)) = NEWEST.iter().find(|(own, newest)| own.as_bytes() == key[0] && opset > *newest) {
-                    return unsupported(format!("opset {opset} is newer than {newest}, the last that is known"));
+                let Some(opset) = opset else {
+                    return damaged(format!("it names no opset for {op}"));
+                };
+                if let Some((_, newest)) =
+                    NEWEST.iter().find(|(own, newest)| own.as_bytes() == key[0] && opset > *newest)
+                {
+                    return unsupported(format!(
+                        "opset {opset} is newer than {newest}, the last that is known"
+                    ));
                 }
                 builtin.expect("one of the three is there").run(&node)?
             }

@@ -15,6 +15,7 @@
 mod builder;
 mod convert;
 mod custom;
+mod export;
 mod node;
 mod ops;
 mod ports;
@@ -33,6 +34,8 @@ use shapewise::{Bundle, DynTensor, Element};
 
 pub use self::custom::Call;
 use self::custom::CustomOp;
+pub use self::export::{save, to_bytes};
+pub(crate) use self::ops::step_name;
 pub use self::ops::supported_ops;
 use self::protobuf::Message;
 pub use self::schema::{Declaration, Size};
@@ -70,17 +73,26 @@ pub struct Model {
 
 impl std::fmt::Debug for Model {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Model").field("inputs", &self.inputs).field("outputs", &self.outputs).finish_non_exhaustive()
+        f.debug_struct("Model")
+            .field("inputs", &self.inputs)
+            .field("outputs", &self.outputs)
+            .finish_non_exhaustive()
     }
 }
 
 fn check_format(start: &[u8], path: &Path) -> Result<()> {
     let other = match start {
-        [_, _, _, _, b'T', b'F', b'L', b'3', ..] => "it is a TFLite model, which `tflite::load` reads",
-        [_, _, _, _, b'O', b'R', b'T', b'M', ..] => "it is in ONNX Runtime's own format; use the `.onnx` file that it was made from",
+        [_, _, _, _, b'T', b'F', b'L', b'3', ..] => {
+            "it is a TFLite model, which `tflite::load` reads"
+        }
+        [_, _, _, _, b'O', b'R', b'T', b'M', ..] => {
+            "it is in ONNX Runtime's own format; use the `.onnx` file that it was made from"
+        }
         [8, 1..=0x7f, ..] => return Ok(()),
         [0x80, 2..=5, ..] => "it is a pickle; export the model, as `torch.onnx.export` does",
-        _ => file::other_format(start).unwrap_or("it does not start with the version of its format"),
+        _ => {
+            file::other_format(start).unwrap_or("it does not start with the version of its format")
+        }
     };
     Err(format_error(path, format!("this is not an ONNX model: {other}")).into())
 }
@@ -94,11 +106,15 @@ fn ports(bytes: &[u8]) -> Outcome<[Vec<Declaration>; 2]> {
     let proto = proto.message(model::GRAPH)?;
     let name = |own: Outcome<_>| own.map(|own: Message<'_>| own.string(schema::tensor::NAME));
     // Old models list their weights among their inputs.
-    let weights: HashSet<_> = proto.messages(graph::INITIALIZERS).map(name).collect::<Outcome<_>>()?;
+    let weights: HashSet<_> =
+        proto.messages(graph::INITIALIZERS).map(name).collect::<Outcome<_>>()?;
     let read = |field| {
-        let is_weight = |own: &Message<'_>| field == graph::INPUTS && weights.contains(own.string(value_info::NAME));
+        let is_weight = |own: &Message<'_>| {
+            field == graph::INPUTS && weights.contains(own.string(value_info::NAME))
+        };
         let all = proto.messages(field).filter(|own| !own.as_ref().is_ok_and(is_weight));
-        let all: Vec<_> = all.take(MOST_PORTS + 1).map(|own| Declaration::read(own?)).collect::<Outcome<_>>()?;
+        let all: Vec<_> =
+            all.take(MOST_PORTS + 1).map(|own| Declaration::read(own?)).collect::<Outcome<_>>()?;
         match all.len() {
             0 if field == graph::OUTPUTS => damaged("it has no outputs"),
             ..=MOST_PORTS => Ok(all),
@@ -114,7 +130,11 @@ impl Model {
     /// # Errors
     /// If the file cannot be read, is damaged, is of another format or has over 4 GiB.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::new(file::read(path.as_ref(), None, check_format)?, Some(path.as_ref().to_owned()), None)
+        Self::new(
+            file::read(path.as_ref(), None, check_format)?,
+            Some(path.as_ref().to_owned()),
+            None,
+        )
     }
 
     /// [`open`](Self::open) with another limit on the plan's weights, arena and state together, in bytes. The file must fit in it too.
@@ -122,7 +142,11 @@ impl Model {
     /// # Errors
     /// As for [`open`](Self::open).
     pub fn open_with_limit(path: impl AsRef<Path>, bytes: usize) -> Result<Self> {
-        Self::new(file::read(path.as_ref(), Some(bytes), check_format)?, Some(path.as_ref().to_owned()), Some(bytes))
+        Self::new(
+            file::read(path.as_ref(), Some(bytes), check_format)?,
+            Some(path.as_ref().to_owned()),
+            Some(bytes),
+        )
     }
 
     /// [`open`](Self::open) for a file that is in memory, and has its weights in it.
@@ -136,8 +160,21 @@ impl Model {
 
     fn new(bytes: Vec<u8>, file: Option<PathBuf>, limit: Option<usize>) -> Result<Self> {
         let (inputs, outputs, sizes, shapes, values, constants, states, ops) = Default::default();
-        let own = Self { file, bytes: Arc::new(bytes), limit, inputs, outputs, sizes, shapes, values, constants, states, ops };
-        let [inputs, outputs] = ports(&own.bytes).map_err(|fault| fault.in_file(own.path(), own.limit()))?;
+        let own = Self {
+            file,
+            bytes: Arc::new(bytes),
+            limit,
+            inputs,
+            outputs,
+            sizes,
+            shapes,
+            values,
+            constants,
+            states,
+            ops,
+        };
+        let [inputs, outputs] =
+            ports(&own.bytes).map_err(|fault| fault.in_file(own.path(), own.limit()))?;
         Ok(Self { inputs, outputs, ..own })
     }
 
@@ -175,7 +212,11 @@ impl Model {
 
     /// Gives an input the sizes of `example`. If its values decide other sizes, it becomes that constant, and the plan does not take it.
     #[must_use]
-    pub fn with_example<E: Element>(mut self, input: &str, example: impl Into<DynTensor<E>>) -> Self {
+    pub fn with_example<E: Element>(
+        mut self,
+        input: &str,
+        example: impl Into<DynTensor<E>>,
+    ) -> Self {
         let example = example.into();
         self.values.insert(input.to_owned(), Tensors::of(&example));
         self.with_shape(input, example.sizes())
@@ -183,7 +224,11 @@ impl Model {
 
     /// Makes an input a constant, which the plan does not take. For a state, it is what a reset gives.
     #[must_use]
-    pub fn with_constant<E: Element>(mut self, input: &str, value: impl Into<DynTensor<E>>) -> Self {
+    pub fn with_constant<E: Element>(
+        mut self,
+        input: &str,
+        value: impl Into<DynTensor<E>>,
+    ) -> Self {
         self.constants.insert(input.to_owned());
         self.with_example(input, value)
     }
@@ -208,7 +253,11 @@ impl Model {
     /// # Ok::<(), shapewise_import::Error>(())
     /// ```
     #[must_use]
-    pub fn with_op<Y: Bundle>(mut self, name: &str, op: impl Fn(&Call<'_>) -> shapewise::Result<Y> + Send + Sync + 'static) -> Self {
+    pub fn with_op<Y: Bundle>(
+        mut self,
+        name: &str,
+        op: impl Fn(&Call<'_>) -> shapewise::Result<Y> + Send + Sync + 'static,
+    ) -> Self {
         self.ops.insert(name.to_owned(), Arc::new(move |call| op(call).map(Tensors::of)));
         self
     }
@@ -219,6 +268,8 @@ impl Model {
     /// If the model has anything unsupported, all of which the error lists. If it is damaged, a size is still open, or a name that it was
     /// given is not its own. Also, before that memory is spent, if the plan would need more than 1 GiB plus 16 times the size of its files.
     pub fn compile(&self) -> Result<DynPlan> {
-        self.graph()?.finish().map_err(|error| Fault::from(error).in_file(self.path(), self.limit()))
+        self.graph()?
+            .finish()
+            .map_err(|error| Fault::from(error).in_file(self.path(), self.limit()))
     }
 }

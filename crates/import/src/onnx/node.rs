@@ -46,19 +46,31 @@ pub fn sizes(numbers: Vec<i64>) -> Outcome<Vec<usize>> {
 }
 
 impl<'n, 'a> Node<'n, 'a> {
-    pub fn new(converter: &'n Converter<'a>, proto: Message<'a>, scope: &'n Scope<'n, 'a>, opset: i64) -> Outcome<Self> {
-        let input = |name: &[u8]| match if name.is_empty() { Err(Fault::LeftOut) } else { scope.get(name) } {
-            Err(Fault::LeftOut) => Ok(Default::default()),
-            other => other.map(|own| (Cell::new(Some(own)), Cell::new(false))),
-        };
-        let (inputs, mut attributes) = (proto.strings(node::INPUTS).map(input).collect::<Outcome<_>>()?, BTreeMap::new());
+    pub fn new(
+        converter: &'n Converter<'a>,
+        proto: Message<'a>,
+        scope: &'n Scope<'n, 'a>,
+        opset: i64,
+    ) -> Outcome<Self> {
+        let input =
+            |name: &[u8]| match if name.is_empty() { Err(Fault::LeftOut) } else { scope.get(name) }
+            {
+                Err(Fault::LeftOut) => Ok(Default::default()),
+                other => other.map(|own| (Cell::new(Some(own)), Cell::new(false))),
+            };
+        let (inputs, mut attributes) =
+            (proto.strings(node::INPUTS).map(input).collect::<Outcome<_>>()?, BTreeMap::new());
         for own in proto.messages(node::ATTRIBUTES) {
             let own = own?;
             let (name, value) = match own.string(attribute::REFERENCE) {
                 b"" => (own.string(attribute::NAME), Some(own)),
-                reference => (own.string(attribute::NAME), scope.function.attributes.get(reference).copied()),
+                reference => {
+                    (own.string(attribute::NAME), scope.function.attributes.get(reference).copied())
+                }
             };
-            if value.is_some_and(|value| attributes.insert(name, (value, Cell::new(false))).is_some()) {
+            if value
+                .is_some_and(|value| attributes.insert(name, (value, Cell::new(false))).is_some())
+            {
                 return damaged(format!("a node has the attribute {:?} twice", text(name)));
             }
         }
@@ -68,8 +80,14 @@ impl<'n, 'a> Node<'n, 'a> {
 
     /// Gives floats the model's type of the first float input.
     pub fn typed(&self, values: Vec<Value>) -> Vec<Tensor> {
-        let float = self.given().find(|own| own.value.dtype == DType::F32).map_or(DType::F32, |own| own.dtype);
-        let tensor = |value: Value| Tensor { dtype: if value.dtype == DType::F32 { float } else { value.dtype }, ..value.into() };
+        let float = self
+            .given()
+            .find(|own| own.value.dtype == DType::F32)
+            .map_or(DType::F32, |own| own.dtype);
+        let tensor = |value: Value| Tensor {
+            dtype: if value.dtype == DType::F32 { float } else { value.dtype },
+            ..value.into()
+        };
         values.into_iter().map(tensor).collect()
     }
 
@@ -81,10 +99,13 @@ impl<'n, 'a> Node<'n, 'a> {
         if let Some((name, _)) = self.attributes.iter().find(|(_, (_, is_read))| !is_read.get()) {
             return unsupported(format!("the attribute {:?} is not supported", text(name)));
         }
-        if let Some(index) = self.inputs.iter().position(|(own, is_read)| own.get().is_some() && !is_read.get()) {
+        if let Some(index) =
+            self.inputs.iter().position(|(own, is_read)| own.get().is_some() && !is_read.get())
+        {
             return unsupported(format!("its input {index} is not supported"));
         }
-        if let Some(index) = (outputs.len()..self.outputs.len()).find(|&index| self.outputs[index]) {
+        if let Some(index) = (outputs.len()..self.outputs.len()).find(|&index| self.outputs[index])
+        {
             return unsupported(format!("its output {index} is not supported"));
         }
         let inputs = self.given().fold(0, |all, own| all | own.inputs);
@@ -147,7 +168,8 @@ impl<'n, 'a> Node<'n, 'a> {
     /// An input of at least `rank` axes.
     pub fn at_least(&self, index: usize, rank: usize) -> Outcome<Value> {
         let x = self.input(index)?;
-        need(x.sizes.len() >= rank, &format!("its input {index} must have at least {rank} axes")).map(|()| x)
+        need(x.sizes.len() >= rank, &format!("its input {index} must have at least {rank} axes"))
+            .map(|()| x)
     }
 
     /// The elements of a tensor that decides what the plan does.
@@ -157,7 +179,9 @@ impl<'n, 'a> Node<'n, 'a> {
         }
         self.deciding.set(self.deciding.get() | tensor.inputs);
         let names = self.model.input_names(tensor.inputs);
-        unsupported(format!("{what} depends on the values of {names:?}, and a plan's sizes are fixed; make such an input a constant"))
+        unsupported(format!(
+            "{what} depends on the values of {names:?}, and a plan's sizes are fixed; make such an input a constant"
+        ))
     }
 
     pub fn optional_constant<E: Element>(&self, index: usize) -> Outcome<Option<Vec<E>>> {
@@ -183,19 +207,23 @@ impl<'n, 'a> Node<'n, 'a> {
     /// For a function, whose nodes read them.
     pub fn all_attributes(&self) -> impl Iterator<Item = (&'a [u8], Message<'a>)> {
         self.attributes.values().for_each(|(_, is_read)| is_read.set(true));
-self.attributes.iter().map(|(&name, (own, _))| (name, *own))
+        self.attributes.iter().map(|(&name, (own, _))| (name, *own))
     }
 
     /// Accepts attributes that change nothing in inference, or only allow less precision.
     pub fn allow(&self, names: &[&str]) {
-        names.iter().filter_map(|name| self.attributes.get(name.as_bytes())).for_each(|(_, is_read)| is_read.set(true));
+        names
+            .iter()
+            .filter_map(|name| self.attributes.get(name.as_bytes()))
+            .for_each(|(_, is_read)| is_read.set(true));
     }
 
     /// The attribute `name`, which must have its value in `field`.
     pub fn attribute(&self, name: &str, field: u64) -> Outcome<Option<Message<'a>>> {
         let Some((own, is_read)) = self.attributes.get(name.as_bytes()) else { return Ok(None) };
         is_read.set(true);
-        let fits = own.int(attribute::TYPE).map_or(own.has(field), |ty| ty == attribute_type(field));
+        let fits =
+            own.int(attribute::TYPE).map_or(own.has(field), |ty| ty == attribute_type(field));
         need(fits, &format!("the attribute {name:?} has the wrong type")).map(|()| Some(*own))
     }
 
@@ -222,7 +250,9 @@ self.attributes.iter().map(|(&name, (own, _))| (name, *own))
     }
 
     pub fn optional_float(&self, name: &str) -> Outcome<Option<f64>> {
-        Ok(self.attribute(name, attribute::FLOAT)?.map(|own| own.floats(attribute::FLOAT).pop().unwrap_or(0.0).into()))
+        Ok(self
+            .attribute(name, attribute::FLOAT)?
+            .map(|own| own.floats(attribute::FLOAT).pop().unwrap_or(0.0).into()))
     }
 
     pub fn float(&self, name: &str, default: f32) -> Outcome<f64> {
@@ -234,11 +264,15 @@ self.attributes.iter().map(|(&name, (own, _))| (name, *own))
     }
 
     pub fn text(&self, name: &str) -> Outcome<Option<String>> {
-        Ok(self.attribute(name, attribute::STRING)?.map(|own| text(own.string(attribute::STRING)).into_owned()))
+        Ok(self
+            .attribute(name, attribute::STRING)?
+            .map(|own| text(own.string(attribute::STRING)).into_owned()))
     }
 
     pub fn texts(&self, name: &str) -> Outcome<Option<Vec<String>>> {
-        let all = |own: Message<'_>| own.strings(attribute::STRINGS).map(|own| text(own).into_owned()).collect();
+        let all = |own: Message<'_>| {
+            own.strings(attribute::STRINGS).map(|own| text(own).into_owned()).collect()
+        };
         let own = self.attribute(name, attribute::STRINGS)?;
         self.graph().spend(own.map_or(0, |own| own.len().saturating_mul(16)))?;
         Ok(own.map(all))

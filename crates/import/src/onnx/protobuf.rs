@@ -97,7 +97,9 @@ impl<'a> Message<'a> {
                 Field::Varint(value) => all.push(value as i64),
                 Field::Delimited(mut rest) => {
                     while !rest.is_empty() {
-                        let Some(value) = varint(&mut rest) else { return damaged("a list ends inside a number") };
+                        let Some(value) = varint(&mut rest) else {
+                            return damaged("a list ends inside a number");
+                        };
                         all.push(value as i64);
                     }
                 }

@@ -31,7 +31,9 @@ fn evaluate(function: Unary, x: f64) -> Option<f64> {
         Unary::Hardswish => x * (x + 3.0).clamp(0.0, 6.0) / 6.0,
         Unary::Silu => x * sigmoid(x),
         Unary::Gelu => 0.5 * x * (1.0 + libm::erf(x * std::f64::consts::FRAC_1_SQRT_2)),
-        Unary::GeluTanh => x * sigmoid((8.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x * x * x)),
+        Unary::GeluTanh => {
+            x * sigmoid((8.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x * x * x))
+        }
         _ => return None,
     })
 }
@@ -85,13 +87,25 @@ impl Builder {
             }
             next += 1;
         }
-        let points = (1..32).map(|at| f64::from(at) * 0.23).chain((1..38).map(|power| 10_f64.powi(power))).flat_map(|at| [at, -at]);
+        let points = (1..32)
+            .map(|at| f64::from(at) * 0.23)
+            .chain((1..38).map(|power| 10_f64.powi(power)))
+            .flat_map(|at| [at, -at]);
         let is = |function, x| {
-            let close = |at: f64| Some((self.probe(value, x, at, &mut { LONGEST })? - evaluate(function, at)?).abs() <= 3e-7 * evaluate(function, at.abs())?);
+            let close = |at: f64| {
+                Some(
+                    (self.probe(value, x, at, &mut { LONGEST })? - evaluate(function, at)?).abs()
+                        <= 3e-7 * evaluate(function, at.abs())?,
+                )
+            };
             points.clone().all(|at| close(at) == Some(true))
         };
-        let functions = [Unary::Gelu, Unary::GeluTanh, Unary::Silu, Unary::Hardswish, Unary::Hardsigmoid];
-        let mut inputs = candidates.into_iter().skip(1).filter(|&x| x.sizes == value.sizes && !self.is_constant(x));
+        let functions =
+            [Unary::Gelu, Unary::GeluTanh, Unary::Silu, Unary::Hardswish, Unary::Hardsigmoid];
+        let mut inputs = candidates
+            .into_iter()
+            .skip(1)
+            .filter(|&x| x.sizes == value.sizes && !self.is_constant(x));
         inputs.find_map(|x| Some((functions.into_iter().find(|&function| is(function, x))?, x)))
     }
 
@@ -114,30 +128,54 @@ impl Builder {
     fn as_plain_norm(&self, value: Value) -> Option<Norm> {
         let (x, variance) = match self.expression(value)? {
             Expression::Binary(Binary::Div, x, root) => (x, self.argument(Unary::Sqrt, root)?),
-            _ => self.commuted(Binary::Mul, value).into_iter().find_map(|[x, factor]| Some((x, self.argument(Unary::Rsqrt, factor)?)))?,
+            _ => self
+                .commuted(Binary::Mul, value)
+                .into_iter()
+                .find_map(|[x, factor]| Some((x, self.argument(Unary::Rsqrt, factor)?)))?,
         };
-        let (axes, eps) = self.commuted(Binary::Add, variance).into_iter().find_map(|[mean, eps]| match self.expression(mean)? {
-            Expression::Mean(squares, axes) if self.argument(Unary::Square, squares)? == x => Some((axes, self.number(eps)?)),
-            _ => None,
-        })?;
+        let (axes, eps) =
+            self.commuted(Binary::Add, variance).into_iter().find_map(|[mean, eps]| match self
+                .expression(mean)?
+            {
+                Expression::Mean(squares, axes) if self.argument(Unary::Square, squares)? == x => {
+                    Some((axes, self.number(eps)?))
+                }
+                _ => None,
+            })?;
         let uncentred = match self.expression(x) {
             Some(Expression::Binary(Binary::Sub, a, mean)) => {
                 matches!(self.expression(mean), Some(Expression::Mean(own, along)) if (own, along) == (a, axes)).then_some(a)
             }
             _ => None,
         };
-        let norm = Norm { x: uncentred.unwrap_or(x), axes, centred: uncentred.is_some(), eps, weight: None, bias: None };
+        let norm = Norm {
+            x: uncentred.unwrap_or(x),
+            axes,
+            centred: uncentred.is_some(),
+            eps,
+            weight: None,
+            bias: None,
+        };
         (x.sizes == value.sizes && eps >= 0.0).then_some(norm)
     }
 
     fn as_norm(&self, value: Value) -> Outcome<Option<Norm>> {
         for function in [Binary::Mul, Binary::Add] {
             for [x, term] in self.commuted(function, value) {
-                let Some(Expression::Norm(norm @ Norm { bias: None, .. })) = self.expression(x) else { continue };
-                if x.sizes == value.sizes && self.is_constant(term) && (function == Binary::Add || norm.weight.is_none())
+                let Some(Expression::Norm(norm @ Norm { bias: None, .. })) = self.expression(x)
+                else {
+                    continue;
+                };
+                if x.sizes == value.sizes
+                    && self.is_constant(term)
+                    && (function == Binary::Add || norm.weight.is_none())
                     && let Some(term) = self.per_feature(term, &norm)?
                 {
-                    return Ok(Some(if function == Binary::Mul { Norm { weight: Some(term), ..norm } } else { Norm { bias: Some(term), ..norm } }));
+                    return Ok(Some(if function == Binary::Mul {
+                        Norm { weight: Some(term), ..norm }
+                    } else {
+                        Norm { bias: Some(term), ..norm }
+                    }));
                 }
             }
         }
@@ -147,10 +185,19 @@ impl Builder {
     /// `value` as a number times another.
     fn unscaled(&self, value: Value) -> (Value, f64) {
         let factor = match self.expression(value) {
-            Some(Expression::Binary(Binary::Div, x, divisor)) => self.number(divisor).map(|own| (x, 1.0 / own)),
-            _ => self.commuted(Binary::Mul, value).into_iter().find_map(|[x, factor]| Some((x, self.number(factor)?))),
+            Some(Expression::Binary(Binary::Div, x, divisor)) => {
+                self.number(divisor).map(|own| (x, 1.0 / own))
+            }
+            _ => self
+                .commuted(Binary::Mul, value)
+                .into_iter()
+                .find_map(|[x, factor]| Some((x, self.number(factor)?))),
         };
-        factor.filter(|(x, factor)| x.sizes == value.sizes && (*factor as f32).is_normal() && *factor > 0.0).unwrap_or((value, 1.0))
+        factor
+            .filter(|(x, factor)| {
+                x.sizes == value.sizes && (*factor as f32).is_normal() && *factor > 0.0
+            })
+            .unwrap_or((value, 1.0))
     }
 
     /// The queries, the transposed keys and the scale of `scores`.
@@ -166,23 +213,40 @@ impl Builder {
         // PyTorch gives zeros to a query that may see no key, as the step does.
         let weights = match self.expression(weights) {
             Some(Expression::Select(mask, zero, own))
-                if matches!(self.expression(mask), Some(Expression::IsNan(tested)) if tested == own) && self.number(zero) == Some(0.0) && own.sizes == weights.sizes => own,
+                if matches!(self.expression(mask), Some(Expression::IsNan(tested)) if tested == own)
+                    && self.number(zero) == Some(0.0)
+                    && own.sizes == weights.sizes =>
+            {
+                own
+            }
             _ => weights,
         };
-        let (Some(Expression::Softmax(scores)), F32) = (self.expression(weights), values.dtype) else { return Ok(None) };
+        let (Some(Expression::Softmax(scores)), F32) = (self.expression(weights), values.dtype)
+        else {
+            return Ok(None);
+        };
         // Adding such a number leaves nothing of a score.
         let hides = |fill| self.number(fill).is_some_and(|own| own < -1e30);
         let (plain, bias) = match self.expression(scores) {
-            Some(Expression::Select(mask, fill, plain)) if hides(fill) => (plain, Some(self.select(mask, fill, 0.0)?)),
-            Some(Expression::Select(mask, plain, fill)) if hides(fill) => (plain, Some(self.select(mask, 0.0, fill)?)),
+            Some(Expression::Select(mask, fill, plain)) if hides(fill) => {
+                (plain, Some(self.select(mask, fill, 0.0)?))
+            }
+            Some(Expression::Select(mask, plain, fill)) if hides(fill) => {
+                (plain, Some(self.select(mask, 0.0, fill)?))
+            }
             _ => {
-                let added = self.commuted(Binary::Add, scores).into_iter().find(|[plain, _]| self.as_scores(*plain).is_some());
+                let added = self
+                    .commuted(Binary::Add, scores)
+                    .into_iter()
+                    .find(|[plain, _]| self.as_scores(*plain).is_some());
                 added.map_or((scores, None), |[plain, bias]| (plain, Some(bias)))
             }
         };
         let Some((queries, keys, scale)) = self.as_scores(plain) else { return Ok(None) };
         let all = [queries, keys, values, scores];
-        if plain.sizes != scores.sizes || all.iter().any(|own| own.sizes.len() < 2 || count(&own.sizes) == 0) {
+        if plain.sizes != scores.sizes
+            || all.iter().any(|own| own.sizes.len() < 2 || count(&own.sizes) == 0)
+        {
             return Ok(None);
         }
         self.graph().rename_origin("attention");
@@ -190,9 +254,20 @@ impl Builder {
     }
 
     /// With NumPy's broadcasting of the batches and the bias.
-    pub fn attention(&self, matrices: [Value; 3], bias: Option<Value>, scale: f64, causal: bool) -> Outcome<Value> {
+    pub fn attention(
+        &self,
+        matrices: [Value; 3],
+        bias: Option<Value>,
+        scale: f64,
+        causal: bool,
+    ) -> Outcome<Value> {
         let split = |own: &Value| own.sizes.len() - 2;
-        let batch = common_sizes(matrices.iter().chain(bias.iter().filter(|own| own.sizes.len() > 2)).map(|own| &own.sizes[..split(own)]));
+        let batch = common_sizes(
+            matrices
+                .iter()
+                .chain(bias.iter().filter(|own| own.sizes.len() > 2))
+                .map(|own| &own.sizes[..split(own)]),
+        );
         let mut operands = Vec::new();
         for own in &matrices {
             operands.push(self.broadcast(*own, &[&batch, &own.sizes[split(own)..]].concat())?);
@@ -210,7 +285,9 @@ impl Builder {
         let (Op::Permute { order }, merged) = graph.producer(x)? else { return None };
         let (Op::Reshape { .. }, whole) = graph.producer(merged[0])? else { return None };
         let own = whole[0].sizes;
-        let is_swapped = rank >= 2 && own.len() == rank && *own.pick(&Axes::in_order(rank).ending_in(&[rank - 1, rank - 2])) == *sizes;
+        let is_swapped = rank >= 2
+            && own.len() == rank
+            && *own.pick(&Axes::in_order(rank).ending_in(&[rank - 1, rank - 2])) == *sizes;
         (**order == [0, 2, 1] && is_swapped && sizes.ends_with(&x.sizes[1..])).then_some(whole[0])
     }
 }

@@ -65,6 +65,9 @@ const TYPES: [(i64, DType); 10] = [
 ];
 
 impl Type {
+    pub const F32: Self = Self(1);
+    pub const I64: Self = Self(7);
+
     pub fn of(dtype: DType) -> Outcome<Self> {
         match TYPES.iter().find(|(_, own)| *own == dtype) {
             Some(&(number, _)) => Ok(Self(number)),
@@ -125,7 +128,11 @@ impl Declaration {
         let ty = info.message(value_info::TYPE)?;
         let tensor = ty.message(value_type::TENSOR)?;
         let elements = tensor.int(tensor_type::ELEMENTS).map(Type);
-        let kinds = [(value_type::SEQUENCE, "sequence"), (value_type::MAP, "map"), (value_type::OPTIONAL, "optional")];
+        let kinds = [
+            (value_type::SEQUENCE, "sequence"),
+            (value_type::MAP, "map"),
+            (value_type::OPTIONAL, "optional"),
+        ];
         let dtype = match kinds.iter().find(|(field, _)| ty.has(*field)) {
             Some((_, kind)) => (*kind).to_owned(),
             None => elements.unwrap_or(Type(0)).to_string(),
@@ -144,7 +151,10 @@ impl Declaration {
         if sizes.len() > 64 {
             return damaged("a tensor has over 64 axes");
         }
-        let (name, sizes) = (text(info.string(value_info::NAME)).into_owned(), tensor.has(tensor_type::SHAPE).then_some(sizes));
+        let (name, sizes) = (
+            text(info.string(value_info::NAME)).into_owned(),
+            tensor.has(tensor_type::SHAPE).then_some(sizes),
+        );
         Ok(Self { name, dtype, sizes, elements })
     }
 
@@ -154,6 +164,9 @@ impl Declaration {
     }
 
     pub(super) fn element_type(&self) -> Outcome<DType> {
-        self.elements.map_or_else(|| unsupported(format!("the type {} is not supported", self.dtype)), Type::dtype)
+        self.elements.map_or_else(
+            || unsupported(format!("the type {} is not supported", self.dtype)),
+            Type::dtype,
+        )
     }
 }

@@ -17,7 +17,12 @@ impl Converter<'_> {
     pub fn stored(&self, proto: Message<'_>) -> Outcome<Tensor> {
         let name = text(proto.string(tensor::NAME));
         let dtype = Type(proto.int(tensor::TYPE).unwrap_or(0)).dtype()?;
-        let Ok(sizes) = proto.ints(tensor::DIMS)?.into_iter().map(usize::try_from).collect::<Result<Vec<_>, _>>() else {
+        let Ok(sizes) = proto
+            .ints(tensor::DIMS)?
+            .into_iter()
+            .map(usize::try_from)
+            .collect::<Result<Vec<_>, _>>()
+        else {
             return damaged(format!("the tensor {name:?} has a negative size"));
         };
         let (sizes, len) = (axes(&sizes)?, count(&sizes).saturating_mul(dtype.size()));
@@ -33,17 +38,29 @@ impl Converter<'_> {
                 DType::F32 => proto.fixed(tensor::FLOATS),
                 DType::F64 => proto.fixed(tensor::DOUBLES),
                 _ => {
-                    let numbers = proto.ints(if dtype == DType::I64 { tensor::INT64S } else { tensor::INT32S })?;
-                    numbers.into_iter().flat_map(|own| own.to_le_bytes().into_iter().take(dtype.size())).collect()
+                    let numbers = proto.ints(if dtype == DType::I64 {
+                        tensor::INT64S
+                    } else {
+                        tensor::INT32S
+                    })?;
+                    numbers
+                        .into_iter()
+                        .flat_map(|own| own.to_le_bytes().into_iter().take(dtype.size()))
+                        .collect()
                 }
             };
             &listed
         };
         if bytes.len() != len {
-            return damaged(format!("the tensor {name:?} of {dtype}{sizes:?} has {} bytes", bytes.len()));
+            return damaged(format!(
+                "the tensor {name:?} of {dtype}{sizes:?} has {} bytes",
+                bytes.len()
+            ));
         }
         // Any byte but 0 is true.
-        let list = self.graph().constant_from_bytes(if dtype == DType::Bool { DType::U8 } else { dtype }, bytes)?;
+        let list = self
+            .graph()
+            .constant_from_bytes(if dtype == DType::Bool { DType::U8 } else { dtype }, bytes)?;
         let value = self.reshape(self.cast(list, widened(dtype))?, &sizes)?;
         Ok(Tensor { value, dtype, inputs: 0 })
     }
@@ -52,24 +69,35 @@ impl Converter<'_> {
     fn external(&self, proto: Message<'_>, len: usize) -> Outcome<Vec<u8>> {
         let entry = |key| look_up(proto, tensor::EXTERNAL, key).map(text);
         let location = entry("location").unwrap_or_default().replace('\\', "/");
-        let refuse = |reason: &dyn std::fmt::Display| Fault::Refused(format!("its weights are in the file {location:?}: {reason}"));
+        let refuse = |reason: &dyn std::fmt::Display| {
+            Fault::Refused(format!("its weights are in the file {location:?}: {reason}"))
+        };
         let Some(model) = self.model.file.as_deref() else {
             return Err(refuse(&"load the model from its folder, and not from bytes"));
         };
         let outside = || refuse(&"only files inside the model's folder are read");
-        if !Path::new(&location).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
+        if !Path::new(&location)
+            .components()
+            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+        {
             return Err(outside());
         }
         let path = model.with_file_name("").join(&location);
         shapewise::plan::import::watch(&path);
         let target = path.canonicalize().map_err(|error| refuse(&error))?;
         // In Hugging Face's cache, both are links into one other folder.
-        let folders = [std::path::absolute(model).ok().and_then(|own| own.parent()?.canonicalize().ok()), model.canonicalize().ok().map(|own| own.with_file_name(""))];
+        let folders = [
+            std::path::absolute(model).ok().and_then(|own| own.parent()?.canonicalize().ok()),
+            model.canonicalize().ok().map(|own| own.with_file_name("")),
+        ];
         if !folders.iter().flatten().any(|folder| target.starts_with(folder)) || !target.is_file() {
             return Err(outside());
         }
-        let number = |key, default| entry(key).map_or(Some(default), |own| own.trim().parse::<u64>().ok());
-        let (Some(offset), true) = (number("offset", 0), number("length", len as u64) == Some(len as u64)) else {
+        let number =
+            |key, default| entry(key).map_or(Some(default), |own| own.trim().parse::<u64>().ok());
+        let (Some(offset), true) =
+            (number("offset", 0), number("length", len as u64) == Some(len as u64))
+        else {
             return damaged("a tensor in another file has a wrong offset or length");
         };
         let read = || {
@@ -78,7 +106,9 @@ impl Converter<'_> {
             if self.credited.borrow_mut().insert(target.clone()) {
                 // Weights can start with any bytes, but not with these words.
                 file.by_ref().take(32).read_to_end(&mut bytes)?;
-                if let Some(reason) = failed_download(&bytes).filter(|_| bytes.starts_with(b"version https://")) {
+                if let Some(reason) =
+                    failed_download(&bytes).filter(|_| bytes.starts_with(b"version https://"))
+                {
                     return Ok(Err(refuse(&reason)));
                 }
                 self.allow_for(size);
@@ -90,7 +120,9 @@ impl Converter<'_> {
                 return Ok(Err(Fault::TooLarge));
             }
             bytes.resize(len, 0);
-            file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(&mut bytes)).map(|()| Ok(bytes))
+            file.seek(SeekFrom::Start(offset))
+                .and_then(|_| file.read_exact(&mut bytes))
+                .map(|()| Ok(bytes))
         };
         read().map_err(|error: std::io::Error| refuse(&error))?
     }

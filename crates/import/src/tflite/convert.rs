@@ -13,7 +13,7 @@ use super::ops;
 use super::schema::{Model, Operator, Subgraph, Tensor, Type, text};
 use super::variables::Variables;
 use crate::error::{Fault, Faults, Outcome, damaged, need, unsupported};
-use crate::graph::{Graph, axes, count};
+use crate::graph::{Graph, axes, count, unique};
 use crate::{Error, Port, Result, Unsupported};
 
 /// What an operand or a port costs at the least. Nodes can share their lists, so the file's size does not bound those.
@@ -43,11 +43,15 @@ pub struct Converter<'a> {
 }
 
 pub fn convert(file: &[u8], path: &Path, limit: usize) -> Result<DynPlan> {
+    graph(file, path, limit)?.finish().map_err(|error| Fault::from(error).in_file(path, limit))
+}
+
+pub fn graph(file: &[u8], path: &Path, limit: usize) -> Result<GraphBuilder> {
     let refuse = |fault: Fault| fault.in_file(path, limit);
     let mut own = Converter::new(file, limit).map_err(refuse)?;
     let [inputs, outputs] = own.main().map_err(refuse)?;
     if own.faults.missing.is_empty() {
-        return own.graph.0.finish().map_err(|error| refuse(error.into()));
+        return Ok(own.graph.0);
     }
     Err(Error::Unsupported(Box::new(Unsupported {
         path: path.to_owned(),
@@ -55,15 +59,6 @@ pub fn convert(file: &[u8], path: &Path, limit: usize) -> Result<DynPlan> {
         inputs,
         outputs,
     })))
-}
-
-/// `name` or, if that is `taken`, `name` with a number.
-pub fn unique(name: &str, taken: &mut HashSet<String>) -> String {
-    let mut own = name.to_owned();
-    while !taken.insert(own.clone()) {
-        own = format!("{own}_{}", taken.len());
-    }
-    own
 }
 
 impl<'a> Scope<'a> {

@@ -25,7 +25,7 @@ mod variables;
 use std::path::Path;
 
 use shapewise::plan::DynPlan;
-use shapewise::plan::import::format_error;
+use shapewise::plan::import::{GraphBuilder, format_error};
 
 use crate::Result;
 use crate::file::{self, default_limit};
@@ -60,6 +60,11 @@ pub fn from_bytes(bytes: &[u8]) -> Result<DynPlan> {
 fn read(path: &Path, limit: Option<usize>) -> Result<DynPlan> {
     let bytes = file::read(path, limit, check_format)?;
     convert::convert(&bytes, path, limit.unwrap_or_else(|| default_limit(&bytes)))
+}
+
+pub(crate) fn graph(path: &Path) -> Result<GraphBuilder> {
+    let bytes = file::read(path, None, check_format)?;
+    convert::graph(&bytes, path, default_limit(&bytes))
 }
 
 /// Says what a file that starts with these bytes is, unless it is a TFLite model.

@@ -5,10 +5,11 @@ use std::collections::{HashMap, HashSet};
 use shapewise::DType;
 use shapewise::plan::import::Value;
 
-use super::convert::{Converter, Scope, unique};
+use super::convert::{Converter, Scope};
 use super::node::Node;
 use super::schema::{Tensor, text};
 use crate::error::{Fault, Outcome, need, unsupported};
+use crate::graph::unique;
 
 #[derive(Default)]
 pub struct Variables {

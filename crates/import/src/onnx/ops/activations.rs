@@ -11,7 +11,9 @@ use crate::onnx::node::Node;
 impl Builder {
     pub fn clip(&self, x: Value, low: Option<Operand>, high: Option<Operand>) -> Outcome<Value> {
         let number = |limit| match limit? {
-            Operand::Value(own) => self.number(own).filter(|_| own.dtype == x.dtype && own.sizes.len() <= x.sizes.len()),
+            Operand::Value(own) => self
+                .number(own)
+                .filter(|_| own.dtype == x.dtype && own.sizes.len() <= x.sizes.len()),
             Operand::Number(own) => Some(own),
         };
         match (x.dtype.is_float(), number(low), number(high), high) {
@@ -67,7 +69,11 @@ pub fn leaky_relu(node: &Node<'_, '_>) -> Outcome<Value> {
 pub fn prelu(node: &Node<'_, '_>) -> Outcome<Value> {
     let (x, slope) = (node.input(0)?, node.input(1)?);
     need(node.opset >= 7, "it is supported from opset 7")?;
-    if x.dtype.is_float() { node.leak(x, slope) } else { node.select(node.lt(x, 0.0)?, node.mul(x, slope)?, x) }
+    if x.dtype.is_float() {
+        node.leak(x, slope)
+    } else {
+        node.select(node.lt(x, 0.0)?, node.mul(x, slope)?, x)
+    }
 }
 
 pub fn thresholded_relu(node: &Node<'_, '_>) -> Outcome<Value> {
@@ -101,7 +107,9 @@ pub fn hard_sigmoid(node: &Node<'_, '_>) -> Outcome<Value> {
 
 pub fn swish(node: &Node<'_, '_>) -> Outcome<Value> {
     let x = node.input(0)?;
-    node.recognized(node.mul(x, node.unary(Unary::Sigmoid, node.scaled(x, node.float("alpha", 1.0)?)?)?)?)
+    node.recognized(
+        node.mul(x, node.unary(Unary::Sigmoid, node.scaled(x, node.float("alpha", 1.0)?)?)?)?,
+    )
 }
 
 pub fn softplus(node: &Node<'_, '_>) -> Outcome<Value> {
@@ -126,7 +134,14 @@ pub fn shrink(node: &Node<'_, '_>) -> Outcome<Value> {
 pub fn dropout(node: &Node<'_, '_>) -> Outcome<Vec<Value>> {
     node.allow(&["ratio", "seed"]);
     let (x, has_ratio) = (node.input(0)?, node.optional(1).is_some());
-    let trains = if node.opset < 7 { !node.flag("is_test", false)? } else { node.optional(2).is_some() && node.scalar(2)? };
-    need(!trains || has_ratio && node.scalar::<f64>(1)? == 0.0, "training mode is not supported; export the model after `eval()`")?;
+    let trains = if node.opset < 7 {
+        !node.flag("is_test", false)?
+    } else {
+        node.optional(2).is_some() && node.scalar(2)?
+    };
+    need(
+        !trains || has_ratio && node.scalar::<f64>(1)? == 0.0,
+        "training mode is not supported; export the model after `eval()`",
+    )?;
     Ok(vec![x, node.full(if node.opset < 10 { x.dtype } else { Bool }, 1.0, &x.sizes)?])
 }

@@ -11,11 +11,19 @@ use crate::onnx::node::{Node, required};
 
 impl Builder {
     fn abs(&self, x: Value) -> Outcome<Value> {
-        if x.dtype.is_float() { self.unary(Unary::Abs, x) } else { self.widely(x, |x| self.max(x, self.sub(0.0, x)?)) }
+        if x.dtype.is_float() {
+            self.unary(Unary::Abs, x)
+        } else {
+            self.widely(x, |x| self.max(x, self.sub(0.0, x)?))
+        }
     }
 
     fn sign(&self, x: Value) -> Outcome<Value> {
-        if x.dtype.is_float() { self.unary(Unary::Sign, x) } else { self.widely(x, |x| self.min(self.max(x, -1.0)?, 1.0)) }
+        if x.dtype.is_float() {
+            self.unary(Unary::Sign, x)
+        } else {
+            self.widely(x, |x| self.min(self.max(x, -1.0)?, 1.0))
+        }
     }
 
     /// The quotient of two `i64`, rounded toward 0, and the remainder. No step divides integers, so `f32` gives 22 bits at a time.
@@ -90,7 +98,9 @@ pub fn reciprocal(node: &Node<'_, '_>) -> Outcome<Value> {
 
 /// The number that `operand` is, if it leaves the shape of `x` as it is.
 fn number_beside(node: &Node<'_, '_>, operand: Value, x: Value) -> Option<f64> {
-    node.number(operand).filter(|_| operand.sizes.len() <= x.sizes.len() && operand.sizes.iter().all(|&size| size == 1))
+    node.number(operand).filter(|_| {
+        operand.sizes.len() <= x.sizes.len() && operand.sizes.iter().all(|&size| size == 1)
+    })
 }
 
 pub fn binary(node: &Node<'_, '_>, function: Binary) -> Outcome<Value> {
@@ -113,7 +123,10 @@ pub fn div(node: &Node<'_, '_>) -> Outcome<Value> {
 
 pub fn modulo(node: &Node<'_, '_>) -> Outcome<Value> {
     let (a, b, truncates) = (node.input(0)?, node.input(1)?, node.flag("fmod", false)?);
-    need(a.dtype == b.dtype && a.dtype != F64, "its operands must have one type, which is not f64")?;
+    need(
+        a.dtype == b.dtype && a.dtype != F64,
+        "its operands must have one type, which is not f64",
+    )?;
     let rest = if a.dtype.is_float() {
         // 28 bits of the quotient at a time, with which each product is exact in `f64`.
         let (mut rest, divisor) = (node.cast(a, F64)?, node.cast(b, F64)?);
@@ -128,7 +141,10 @@ pub fn modulo(node: &Node<'_, '_>) -> Outcome<Value> {
     };
     let b = node.wide(b)?;
     let signs_differ = node.lt(node.mul(node.sign(rest)?, node.sign(b)?)?, 0.0)?;
-    node.cast(if truncates { rest } else { node.select(signs_differ, node.add(rest, b)?, rest)? }, a.dtype)
+    node.cast(
+        if truncates { rest } else { node.select(signs_differ, node.add(rest, b)?, rest)? },
+        a.dtype,
+    )
 }
 
 pub fn pow(node: &Node<'_, '_>) -> Outcome<Value> {
@@ -138,14 +154,18 @@ pub fn pow(node: &Node<'_, '_>) -> Outcome<Value> {
         (true, Some(0.5)) => node.unary(Unary::Sqrt, a),
         (true, Some(-0.5)) => node.unary(Unary::Rsqrt, a),
         (true, _) => node.pow(a, node.cast(b, a.dtype)?),
-        _ if b.dtype.is_float() => node.cast(node.pow(node.cast(a, F64)?, node.cast(b, F64)?)?, a.dtype),
+        _ if b.dtype.is_float() => {
+            node.cast(node.pow(node.cast(a, F64)?, node.cast(b, F64)?)?, a.dtype)
+        }
         _ => node.widely(a, |a| node.pow(a, node.wide(b)?)),
     }
 }
 
 pub fn variadic(node: &Node<'_, '_>, function: Binary) -> Outcome<Value> {
     let all = node.inputs()?;
-    all[1..].iter().try_fold(all[0], |so_far, &next| node.binary(function, so_far.into(), next.into()))
+    all[1..]
+        .iter()
+        .try_fold(all[0], |so_far, &next| node.binary(function, so_far.into(), next.into()))
 }
 
 pub fn mean(node: &Node<'_, '_>) -> Outcome<Value> {
@@ -191,7 +211,9 @@ fn cast_to(node: &Node<'_, '_>, to: DType) -> Outcome<Tensor> {
     let from = node.required_tensor(0)?;
     let own = node.as_type(from.value, to)?;
     match to {
-        F16 | BF16 if from.dtype != to && from.dtype != Bool => Ok(Tensor { value: node.rounded(own.value, to)?, ..own }),
+        F16 | BF16 if from.dtype != to && from.dtype != Bool => {
+            Ok(Tensor { value: node.rounded(own.value, to)?, ..own })
+        }
         _ => Ok(own),
     }
 }

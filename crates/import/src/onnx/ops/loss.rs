@@ -14,8 +14,18 @@ fn loss(node: &Node<'_, '_>, log_chances: Value) -> Outcome<Value> {
         None => node.full(shapewise::DType::Bool, 1.0, &labels.sizes)?,
     };
     let labels = node.select(counts, labels, 0.0)?;
-    let chosen = node.reshape(node.op(Op::Gather { axis: 1 }, &[log_chances, node.unsqueeze(labels, 1)?])?, &labels.sizes)?;
-    let weights = node.select(counts, node.optional(2).map_or_else(|| node.full(dtype, 1.0, &[]), |_| node.take(node.ranked::<1>(2)?.0, 0, labels))?, 0.0)?;
+    let chosen = node.reshape(
+        node.op(Op::Gather { axis: 1 }, &[log_chances, node.unsqueeze(labels, 1)?])?,
+        &labels.sizes,
+    )?;
+    let weights = node.select(
+        counts,
+        node.optional(2).map_or_else(
+            || node.full(dtype, 1.0, &[]),
+            |_| node.take(node.ranked::<1>(2)?.0, 0, labels),
+        )?,
+        0.0,
+    )?;
     let each = node.select(counts, node.mul(node.unary(Unary::Negate, chosen)?, weights)?, 0.0)?;
     let total = |x| node.reshape(node.sum(x, &Axes::in_order(labels.sizes.len()))?, &[]);
     match node.choice("reduction", &["mean", "sum", "none"])? {

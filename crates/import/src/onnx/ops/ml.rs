@@ -11,7 +11,10 @@ use crate::graph::count;
 use crate::onnx::node::{Node, required};
 
 fn list(node: &Node<'_, '_>, name: &str) -> Outcome<Option<Value>> {
-    node.floats(name)?.filter(|own| !own.is_empty()).map(|own| node.list(own.len(), |at| own[at])).transpose()
+    node.floats(name)?
+        .filter(|own| !own.is_empty())
+        .map(|own| node.list(own.len(), |at| own[at]))
+        .transpose()
 }
 
 /// The first input as `f32` rows.
@@ -33,19 +36,24 @@ pub fn binarize(node: &Node<'_, '_>) -> Outcome<Value> {
 }
 
 pub fn scale(node: &Node<'_, '_>) -> Outcome<Value> {
-    let centred = node.sub(node.cast(node.input(0)?, F32)?, required("offset", list(node, "offset")?)?)?;
+    let centred =
+        node.sub(node.cast(node.input(0)?, F32)?, required("offset", list(node, "offset")?)?)?;
     node.mul(centred, required("scale", list(node, "scale")?)?)
 }
 
 pub fn normalize(node: &Node<'_, '_>) -> Outcome<Value> {
     let (x, norm) = (rows(node)?, node.choice("norm", &["MAX", "L1", "L2"])?);
     need(norm != "MAX", "runtimes do not agree on the norm `MAX`")?;
-    node.reshape(unit_length(node, x, if norm == "L1" { l1(node, x, &[1])? } else { l2(node, x, &[1])? })?, &node.input(0)?.sizes)
+    node.reshape(
+        unit_length(node, x, if norm == "L1" { l1(node, x, &[1])? } else { l2(node, x, &[1])? })?,
+        &node.input(0)?.sizes,
+    )
 }
 
 fn linear(node: &Node<'_, '_>, outputs: usize) -> Outcome<Value> {
     let x = rows(node)?;
-    let weight = node.reshape(required("coefficients", list(node, "coefficients")?)?, &[outputs, x.sizes[1]])?;
+    let weight = node
+        .reshape(required("coefficients", list(node, "coefficients")?)?, &[outputs, x.sizes[1]])?;
     node.matmul(x, node.transpose(weight)?, list(node, "intercepts")?)
 }
 
@@ -68,6 +76,10 @@ pub fn linear_classifier(node: &Node<'_, '_>) -> Outcome<Vec<Value>> {
     let labels = required("classlabels_ints", node.ints("classlabels_ints")?)?;
     need(labels.len() > 1, "it needs two classes or more")?;
     let scores = linear(node, labels.len())?;
-    let best = node.item(node.op(Op::ArgReduce { reduction: Reduction::Max, axis: 1 }, &[scores])?, 1, 0)?;
-    Ok(vec![node.take(node.list(labels.len(), |at| labels[at])?, 0, best)?, transformed(node, scores)?])
+    let best =
+        node.item(node.op(Op::ArgReduce { reduction: Reduction::Max, axis: 1 }, &[scores])?, 1, 0)?;
+    Ok(vec![
+        node.take(node.list(labels.len(), |at| labels[at])?, 0, best)?,
+        transformed(node, scores)?,
+    ])
 }

@@ -272,14 +272,17 @@ const ALL: &[Entry] = table! {
 };
 
 pub fn find(op: &str) -> Option<&'static Entry> {
-    static BY_NAME: LazyLock<HashMap<&str, &Entry>> = LazyLock::new(|| ALL.iter().map(|own| (own.name, own)).collect());
+    static BY_NAME: LazyLock<HashMap<&str, &Entry>> =
+        LazyLock::new(|| ALL.iter().map(|own| (own.name, own)).collect());
     BY_NAME.get(op).copied()
 }
 
 /// Why there is no such op.
 pub fn refusal(op: &str) -> &'static str {
     match op {
-        "ai.onnx.ml.ZipMap" => "a plan returns tensors, and not maps; convert the model with `options={\"zipmap\": False}`",
+        "ai.onnx.ml.ZipMap" => {
+            "a plan returns tensors, and not maps; convert the model with `options={\"zipmap\": False}`"
+        }
         _ => "this op is not supported",
     }
 }
@@ -297,6 +300,9 @@ pub fn step_name(name: &str) -> String {
 
 /// Each op that can be imported, with its limits, as a Markdown table.
 pub fn supported_ops() -> String {
-    let rows: String = ALL.iter().map(|own| format!("| `{}` | {} |\n", own.name, own.note).replace("|  |", "| |")).collect();
+    let rows: String = ALL
+        .iter()
+        .map(|own| format!("| `{}` | {} |\n", own.name, own.note).replace("|  |", "| |"))
+        .collect();
     format!("| op | notes |\n| --- | --- |\n{rows}")
 }

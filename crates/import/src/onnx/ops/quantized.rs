@@ -43,14 +43,20 @@ impl Builder {
             (I16, Some(0.0)) => (I16, 0),
             _ => return Ok(None),
         };
-        let Some(scale) = self.number(scale).filter(|own| (1e-30..1e30).contains(own) && x.dtype == F32 && !self.is_constant(x)) else { return Ok(None) };
+        let Some(scale) = self
+            .number(scale)
+            .filter(|own| (1e-30..1e30).contains(own) && x.dtype == F32 && !self.is_constant(x))
+        else {
+            return Ok(None);
+        };
         let integers = self.op(Op::Quantize { to, scale: scale as f32, zero_point }, &[x])?;
         self.op(Op::Dequantize {}, &[integers]).map(Some)
     }
 
     fn integers(&self, x: Value, Scale { scale, zero_point }: Scale) -> Outcome<Value> {
         let [low, high] = range(zero_point.dtype)?;
-        let steps = self.add(self.unary(Unary::Round, self.div(x, scale)?)?, self.cast(zero_point, x.dtype)?)?;
+        let steps = self
+            .add(self.unary(Unary::Round, self.div(x, scale)?)?, self.cast(zero_point, x.dtype)?)?;
         self.cast(self.clip(steps, Some(low.into()), Some(high.into()))?, zero_point.dtype)
     }
 
@@ -59,13 +65,22 @@ impl Builder {
         let Some(rounded) = self.rounded_to(x, scale)? else { return self.integers(x, scale) };
         // A step that computes `x` rounds it too. Nothing does for an input, whose integers can be the specification's exactly.
         let is_computed = self.graph().producer(x).is_some();
-        Ok(self.made(self.integers(if is_computed { rounded } else { x }, scale)?, Expression::Quantized(rounded, scale)))
+        Ok(self.made(
+            self.integers(if is_computed { rounded } else { x }, scale)?,
+            Expression::Quantized(rounded, scale),
+        ))
     }
 
     fn centred(&self, integers: Value, zero_point: Value) -> Outcome<Value> {
-        need(!integers.dtype.is_float() && integers.dtype == zero_point.dtype, "its zero point has another type than its integers")?;
+        need(
+            !integers.dtype.is_float() && integers.dtype == zero_point.dtype,
+            "its zero point has another type than its integers",
+        )?;
         let wide = if integers.dtype == I32 { I64 } else { F32 };
-        self.sub(self.cast(integers, wide)?, self.broadcast(self.cast(zero_point, wide)?, &integers.sizes)?)
+        self.sub(
+            self.cast(integers, wide)?,
+            self.broadcast(self.cast(zero_point, wide)?, &integers.sizes)?,
+        )
     }
 
     fn dequantize(&self, integers: Value, scale: Scale) -> Outcome<Value> {
@@ -79,13 +94,26 @@ impl Builder {
         if !self.is_constant(floats) {
             return Ok(self.rounded_to(floats, scale)?.unwrap_or(floats));
         }
-        let largest = self.reduce(Reduction::Max, self.unary(Unary::Abs, steps)?, &Axes::in_order(steps.sizes.len()))?;
-        let are_usable = self.elements::<f64>(scale.scale)?.is_some_and(|all| all.iter().all(|own| (1e-30..1e30).contains(own)));
+        let largest = self.reduce(
+            Reduction::Max,
+            self.unary(Unary::Abs, steps)?,
+            &Axes::in_order(steps.sizes.len()),
+        )?;
+        let are_usable = self
+            .elements::<f64>(scale.scale)?
+            .is_some_and(|all| all.iter().all(|own| (1e-30..1e30).contains(own)));
         // The kernels cannot negate -128.
-        if floats.dtype == F32 && floats.sizes.len() >= 2 && are_usable && self.number(largest).is_some_and(|own| (0.0..=127.0).contains(&own)) {
+        if floats.dtype == F32
+            && floats.sizes.len() >= 2
+            && are_usable
+            && self.number(largest).is_some_and(|own| (0.0..=127.0).contains(&own))
+        {
             let ones = vec![1; steps.sizes.len() - scale.scale.sizes.len()];
             let scales = self.reshape(scale.scale, &[&ones, &*scale.scale.sizes].concat())?;
-            self.remember(floats, Expression::Weight(Weight { bytes: self.cast(steps, I8)?, scales }));
+            self.remember(
+                floats,
+                Expression::Weight(Weight { bytes: self.cast(steps, I8)?, scales }),
+            );
         }
         Ok(floats)
     }
@@ -94,7 +122,13 @@ impl Builder {
     pub fn reordered(&self, x: Value, order: &[usize]) -> Outcome<Value> {
         let result = self.permute(x, order)?;
         if let Some(Expression::Weight(Weight { bytes, scales })) = self.expression(x) {
-            self.remember(result, Expression::Weight(Weight { bytes: self.permute(bytes, order)?, scales: self.permute(scales, order)? }));
+            self.remember(
+                result,
+                Expression::Weight(Weight {
+                    bytes: self.permute(bytes, order)?,
+                    scales: self.permute(scales, order)?,
+                }),
+            );
         }
         Ok(result)
     }
@@ -102,8 +136,11 @@ impl Builder {
     /// The weight of a layer whose outputs are along `axis`, in bytes if it was.
     pub fn weight(&self, x: Value, axis: usize) -> Outcome<Value> {
         match self.expression(x) {
-            Some(Expression::Weight(Weight { bytes, scales })) if count(&scales.sizes) == scales.sizes[axis] => {
-                let each = self.broadcast(self.reshape(scales, &[scales.sizes[axis]])?, &[x.sizes[axis]])?;
+            Some(Expression::Weight(Weight { bytes, scales }))
+                if count(&scales.sizes) == scales.sizes[axis] =>
+            {
+                let each =
+                    self.broadcast(self.reshape(scales, &[scales.sizes[axis]])?, &[x.sizes[axis]])?;
                 let each = self.elements(each)?.expect("it is a constant");
                 Ok(self.graph().scaled_weight(bytes, each, axis)?)
             }
@@ -118,15 +155,27 @@ fn spread(node: &Node<'_, '_>, own: Value, x: Value, axis: i64, block: usize) ->
     match *own.sizes {
         _ if count(&own.sizes) == 1 => node.reshape(own, &[]),
         [_] if block == 0 => node.along(own, resolve(axis, rank)?, rank),
-        _ if block == 0 => need(own.sizes.len() <= rank, "its scale has too many axes").map(|()| own),
-        _ => resolve(axis, rank).and_then(|axis| node.pick(own, axis, x.sizes[axis], |at| at / block)),
+        _ if block == 0 => {
+            need(own.sizes.len() <= rank, "its scale has too many axes").map(|()| own)
+        }
+        _ => resolve(axis, rank)
+            .and_then(|axis| node.pick(own, axis, x.sizes[axis], |at| at / block)),
     }
 }
 
 /// The inputs `first` and the next, for a tensor `x` whose integers are `default` if there is no zero point.
-fn scale_at(node: &Node<'_, '_>, first: usize, x: Value, (axis, block): (i64, usize), default: DType) -> Outcome<Scale> {
+fn scale_at(
+    node: &Node<'_, '_>,
+    first: usize,
+    x: Value,
+    (axis, block): (i64, usize),
+    default: DType,
+) -> Outcome<Scale> {
     let zero_point = node.optional(first + 1).map_or_else(|| node.full(default, 0.0, &[]), Ok)?;
-    Ok(Scale { scale: spread(node, node.input(first)?, x, axis, block)?, zero_point: spread(node, zero_point, x, axis, block)? })
+    Ok(Scale {
+        scale: spread(node, node.input(first)?, x, axis, block)?,
+        zero_point: spread(node, zero_point, x, axis, block)?,
+    })
 }
 
 fn granularity(node: &Node<'_, '_>) -> Outcome<(i64, usize)> {
@@ -137,7 +186,10 @@ pub fn quantize_linear(node: &Node<'_, '_>) -> Outcome<Value> {
     // The first is about the 8-bit floats.
     node.allow(&["saturate", "precision"]);
     let x = node.input(0)?;
-    node.quantize(x, scale_at(node, 1, x, granularity(node)?, node.dtype("output_dtype")?.unwrap_or(U8))?)
+    node.quantize(
+        x,
+        scale_at(node, 1, x, granularity(node)?, node.dtype("output_dtype")?.unwrap_or(U8))?,
+    )
 }
 
 pub fn dequantize_linear(node: &Node<'_, '_>) -> Outcome<Tensor> {
@@ -148,18 +200,32 @@ pub fn dequantize_linear(node: &Node<'_, '_>) -> Outcome<Tensor> {
 
 pub fn dynamic_quantize(node: &Node<'_, '_>) -> Outcome<Vec<Value>> {
     let x = node.input(0)?;
-    let extreme = |reduction| node.reshape(node.reduce(reduction, x, &Axes::in_order(x.sizes.len()))?, &[]);
-    let (low, high) = (node.min(extreme(Reduction::Min)?, 0.0)?, node.max(extreme(Reduction::Max)?, 0.0)?);
+    let extreme =
+        |reduction| node.reshape(node.reduce(reduction, x, &Axes::in_order(x.sizes.len()))?, &[]);
+    let (low, high) =
+        (node.min(extreme(Reduction::Min)?, 0.0)?, node.max(extreme(Reduction::Max)?, 0.0)?);
     let scale = node.select(node.eq(low, high)?, 1.0, node.div(node.sub(high, low)?, 255.0)?)?;
-    let zero_point = node.integers(node.unary(Unary::Negate, low)?, Scale { scale, zero_point: node.full(U8, 0.0, &[])? })?;
+    let zero_point = node.integers(
+        node.unary(Unary::Negate, low)?,
+        Scale { scale, zero_point: node.full(U8, 0.0, &[])? },
+    )?;
     Ok(vec![node.integers(x, Scale { scale, zero_point })?, scale, zero_point])
 }
 
 /// Runs an op that only moves elements on what integers stand for, so that it stays between int8 steps.
 pub fn moved(node: &Node<'_, '_>, convert: Convert) -> Outcome<Vec<Tensor>> {
-    let Some(Expression::Quantized(rounded, scale)) = node.peek(0).and_then(|x| node.expression(x)) else { return convert(node) };
+    let Some(Expression::Quantized(rounded, scale)) = node.peek(0).and_then(|x| node.expression(x))
+    else {
+        return convert(node);
+    };
     node.replace(0, rounded);
-    let requantized = |own: Tensor| if own.value.dtype == F32 { node.quantize(own.value, scale).map(Tensor::from) } else { Ok(own) };
+    let requantized = |own: Tensor| {
+        if own.value.dtype == F32 {
+            node.quantize(own.value, scale).map(Tensor::from)
+        } else {
+            Ok(own)
+        }
+    };
     convert(node)?.into_iter().map(requantized).collect()
 }
 
@@ -176,12 +242,19 @@ fn result(node: &Node<'_, '_>, y: Value, first: usize, like: usize) -> Outcome<V
 
 /// A bias of `i32`, whose scale is the product of the input's and the weight's.
 fn bias(node: &Node<'_, '_>, index: usize) -> Outcome<Option<Value>> {
-    let scaled = |own| node.mul(node.cast(own, node.input(1)?.dtype)?, node.mul(node.input(1)?, node.input(4)?)?);
+    let scaled = |own| {
+        node.mul(node.cast(own, node.input(1)?.dtype)?, node.mul(node.input(1)?, node.input(4)?)?)
+    };
     node.optional(index).map(scaled).transpose()
 }
 
 pub fn conv(node: &Node<'_, '_>) -> Outcome<Value> {
-    result(node, windows::convolve(node, floats(node, 0, 1)?, floats(node, 3, 0)?, bias(node, 8)?)?, 6, 0)
+    result(
+        node,
+        windows::convolve(node, floats(node, 0, 1)?, floats(node, 3, 0)?, bias(node, 8)?)?,
+        6,
+        0,
+    )
 }
 
 pub fn matmul(node: &Node<'_, '_>) -> Outcome<Value> {
@@ -196,7 +269,12 @@ pub fn gemm(node: &Node<'_, '_>) -> Outcome<Value> {
 }
 
 pub fn binary(node: &Node<'_, '_>, function: Binary) -> Outcome<Value> {
-    result(node, node.binary(function, floats(node, 0, 0)?.into(), floats(node, 3, 0)?.into())?, 6, 0)
+    result(
+        node,
+        node.binary(function, floats(node, 0, 0)?.into(), floats(node, 3, 0)?.into())?,
+        6,
+        0,
+    )
 }
 
 pub fn unary(node: &Node<'_, '_>, convert: fn(&Node<'_, '_>) -> Outcome<Value>) -> Outcome<Value> {
@@ -212,15 +290,27 @@ pub fn softmax(node: &Node<'_, '_>) -> Outcome<Value> {
 }
 
 pub fn concat(node: &Node<'_, '_>) -> Outcome<Value> {
-    let parts: Vec<_> = (2..node.arity().max(3)).step_by(3).map(|first| floats(node, first, 0)).collect::<Outcome<_>>()?;
-    result(node, node.concat(&parts, resolve(required("axis", node.int("axis")?)?, parts[0].sizes.len())?)?, 0, 2)
+    let parts: Vec<_> = (2..node.arity().max(3))
+        .step_by(3)
+        .map(|first| floats(node, first, 0))
+        .collect::<Outcome<_>>()?;
+    result(
+        node,
+        node.concat(&parts, resolve(required("axis", node.int("axis")?)?, parts[0].sizes.len())?)?,
+        0,
+        2,
+    )
 }
 
 /// The input `index` less its zero point, in `f32`.
 fn steps(node: &Node<'_, '_>, index: usize, axis: i64) -> Outcome<Value> {
     let x = node.input(index)?;
     need(matches!(x.dtype, I8 | U8), "it takes bytes")?;
-    node.centred(x, node.optional(index + 2).map_or_else(|| node.full(x.dtype, 0.0, &[]), |own| spread(node, own, x, axis, 0))?)
+    node.centred(
+        x,
+        node.optional(index + 2)
+            .map_or_else(|| node.full(x.dtype, 0.0, &[]), |own| spread(node, own, x, axis, 0))?,
+    )
 }
 
 pub fn matmul_integer(node: &Node<'_, '_>) -> Outcome<Value> {
@@ -232,12 +322,29 @@ pub fn matmul_integer(node: &Node<'_, '_>) -> Outcome<Value> {
     need(a.sizes[columns] == b.sizes[rows], "its matrices do not fit each other")?;
     let part = |start: usize| {
         let len = EXACT.min(b.sizes[rows] - start);
-        node.cast(node.matmul(node.narrow(a, columns, start, len)?, node.narrow(b, rows, start, len)?, None)?, I64)
+        node.cast(
+            node.matmul(
+                node.narrow(a, columns, start, len)?,
+                node.narrow(b, rows, start, len)?,
+                None,
+            )?,
+            I64,
+        )
     };
-    node.cast((EXACT..b.sizes[rows]).step_by(EXACT).try_fold(part(0)?, |sum, start| node.add(sum, part(start)?))?, I32)
+    node.cast(
+        (EXACT..b.sizes[rows])
+            .step_by(EXACT)
+            .try_fold(part(0)?, |sum, start| node.add(sum, part(start)?))?,
+        I32,
+    )
 }
 
 pub fn conv_integer(node: &Node<'_, '_>) -> Outcome<Value> {
-    let sums = windows::convolve(node, node.cast(steps(node, 0, 1)?, F64)?, node.cast(steps(node, 1, 0)?, F64)?, None)?;
+    let sums = windows::convolve(
+        node,
+        node.cast(steps(node, 0, 1)?, F64)?,
+        node.cast(steps(node, 1, 0)?, F64)?,
+        None,
+    )?;
     node.cast(node.unary(Unary::Round, sums)?, I32)
 }

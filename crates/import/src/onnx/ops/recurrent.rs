@@ -29,11 +29,23 @@ struct Layer<'n, 'a> {
     resets_after: bool,
 }
 
-fn activations(node: &Node<'_, '_>, defaults: &[&str], directions: usize) -> Outcome<Vec<Activation>> {
-    let names = node.texts("activations")?.unwrap_or_else(|| defaults.repeat(directions).into_iter().map(str::to_owned).collect());
+fn activations(
+    node: &Node<'_, '_>,
+    defaults: &[&str],
+    directions: usize,
+) -> Outcome<Vec<Activation>> {
+    let names = node
+        .texts("activations")?
+        .unwrap_or_else(|| defaults.repeat(directions).into_iter().map(str::to_owned).collect());
     // The default of a plain RNN has two, whatever its directions.
-    need(names.len() == defaults.len() * directions || defaults.len() == 1 && names.len() == 2, "it has the wrong number of activations")?;
-    let (mut alphas, mut betas) = (node.floats("activation_alpha")?.unwrap_or_default().into_iter(), node.floats("activation_beta")?.unwrap_or_default().into_iter());
+    need(
+        names.len() == defaults.len() * directions || defaults.len() == 1 && names.len() == 2,
+        "it has the wrong number of activations",
+    )?;
+    let (mut alphas, mut betas) = (
+        node.floats("activation_alpha")?.unwrap_or_default().into_iter(),
+        node.floats("activation_beta")?.unwrap_or_default().into_iter(),
+    );
     let activation = |name: String| {
         let name = name.to_lowercase();
         let (alpha, beta) = match &*name {
@@ -44,7 +56,10 @@ fn activations(node: &Node<'_, '_>, defaults: &[&str], directions: usize) -> Out
             _ => (None, None),
         };
         // Only an activation that has a parameter takes one from the list.
-        let (alpha, beta) = (alpha.map_or(0.0, |own| alphas.next().unwrap_or(own)), beta.map_or(0.0, |own| betas.next().unwrap_or(own)));
+        let (alpha, beta) = (
+            alpha.map_or(0.0, |own| alphas.next().unwrap_or(own)),
+            beta.map_or(0.0, |own| betas.next().unwrap_or(own)),
+        );
         Activation { name, alpha: alpha.into(), beta: beta.into() }
     };
     Ok(names.into_iter().map(activation).collect())
@@ -96,14 +111,29 @@ impl Layer<'_, '_> {
             Cell::Gru => &[1, 0, 2],
             _ => &[0],
         };
-        let reordered = |own| node.concat(&order.iter().map(|&gate| self.gate(own, 0, gate)).collect::<Outcome<Vec<_>>>()?, 0);
+        let reordered = |own| {
+            node.concat(
+                &order.iter().map(|&gate| self.gate(own, 0, gate)).collect::<Outcome<Vec<_>>>()?,
+                0,
+            )
+        };
         let (mut outer, mut inner) = (self.biases[1], node.graph().zeros(x.dtype, hidden)?);
         if cell == Cell::Gru {
-            (outer, inner) = (node.concat(&[node.narrow(outer, 0, 0, 2 * hidden)?, inner], 0)?, self.gate(outer, 0, 2)?);
+            (outer, inner) = (
+                node.concat(&[node.narrow(outer, 0, 0, 2 * hidden)?, inner], 0)?,
+                self.gate(outer, 0, 2)?,
+            );
         }
-        let sums = node.matmul(x, node.transpose(reordered(self.weights[0])?)?, Some(reordered(node.add(self.biases[0], outer)?)?))?;
+        let sums = node.matmul(
+            x,
+            node.transpose(reordered(self.weights[0])?)?,
+            Some(reordered(node.add(self.biases[0], outer)?)?),
+        )?;
         node.graph().rename_origin(cell.name());
-        node.op(Op::Rnn { cell, cell_clip: Omissible(None) }, &[sums, reordered(self.weights[1])?, inner, node.concat(start, 1)?])
+        node.op(
+            Op::Rnn { cell, cell_clip: Omissible(None) },
+            &[sums, reordered(self.weights[1])?, inner, node.concat(start, 1)?],
+        )
     }
 
     /// The next states, from the input's share of each gate.
@@ -117,14 +147,21 @@ impl Layer<'_, '_> {
                 let (update, reset) = (self.activate(0, gate(0)?)?, self.activate(0, gate(1)?)?);
                 let kept = match self.resets_after {
                     true => node.mul(reset, self.gate(recurrent, 1, 2)?)?,
-                    false => node.matmul(node.mul(reset, h)?, node.transpose(self.gate(self.weights[1], 0, 2)?)?, Some(self.gate(self.biases[1], 0, 2)?))?,
+                    false => node.matmul(
+                        node.mul(reset, h)?,
+                        node.transpose(self.gate(self.weights[1], 0, 2)?)?,
+                        Some(self.gate(self.biases[1], 0, 2)?),
+                    )?,
                 };
                 let new = self.activate(1, node.add(self.gate(given, 1, 2)?, kept)?)?;
                 Ok(vec![node.add(new, node.mul(update, node.sub(h, new)?)?)?])
             }
             Cell::Lstm => {
                 let opened = |at, memory| match self.peepholes {
-                    Some(all) => self.activate(0, node.add(gate(at)?, node.mul(self.gate(all, 0, at)?, memory)?)?),
+                    Some(all) => self.activate(
+                        0,
+                        node.add(gate(at)?, node.mul(self.gate(all, 0, at)?, memory)?)?,
+                    ),
                     None => self.activate(0, gate(at)?),
                 };
                 let added = node.mul(opened(0, states[1])?, self.activate(1, gate(3)?)?)?;
@@ -152,19 +189,43 @@ impl Layer<'_, '_> {
 
 fn recurrent(node: &Node<'_, '_>, cell: Cell, defaults: &[&str]) -> Outcome<Vec<Value>> {
     let direction = node.choice("direction", &["forward", "reverse", "bidirectional"])?;
-    let (directions, is_batch_first) = (1 + usize::from(direction == "bidirectional"), node.flag("layout", false)?);
+    let (directions, is_batch_first) =
+        (1 + usize::from(direction == "bidirectional"), node.flag("layout", false)?);
     let x = node.permute(node.input(0)?, if is_batch_first { &[0, 1, 2] } else { &[1, 0, 2] })?;
     let ((_, [stated, rows, hidden]), [batch, steps]) = (node.ranked(2)?, [x.sizes[0], x.sizes[1]]);
-    let fits = stated == directions && rows / cell.gates() == hidden && rows > 0 && node.int("hidden_size")?.is_none_or(|own| own == hidden as i64);
+    let fits = stated == directions
+        && rows / cell.gates() == hidden
+        && rows > 0
+        && node.int("hidden_size")?.is_none_or(|own| own == hidden as i64);
     need(fits && steps > 0, "its weights do not fit its attributes, or it has no steps")?;
-    let (activations, clip) = (activations(node, defaults, directions)?, node.optional_float("clip")?);
-    let is_whole = |lens: &Value| node.number(*lens) == Some(steps as f64) || node.elements::<i64>(*lens).is_ok_and(|own| own.is_some_and(|own| own.iter().all(|&len| len == steps as i64)));
-    let lens = node.optional(4).filter(|lens| !is_whole(lens)).map(|lens| node.reshape(node.cast(lens, I64)?, &[batch, 1, 1])).transpose()?;
+    let (activations, clip) =
+        (activations(node, defaults, directions)?, node.optional_float("clip")?);
+    let is_whole = |lens: &Value| {
+        node.number(*lens) == Some(steps as f64)
+            || node
+                .elements::<i64>(*lens)
+                .is_ok_and(|own| own.is_some_and(|own| own.iter().all(|&len| len == steps as i64)))
+    };
+    let lens = node
+        .optional(4)
+        .filter(|lens| !is_whole(lens))
+        .map(|lens| node.reshape(node.cast(lens, I64)?, &[batch, 1, 1]))
+        .transpose()?;
     let (mut outputs, mut ends) = (Vec::new(), Vec::new());
     for at in 0..directions {
-        let own = |index, axis| node.optional(index).map(|all| need(all.sizes.len() > axis, "an input has too few axes").and_then(|()| node.item(all, axis, at))).transpose();
+        let own = |index, axis| {
+            node.optional(index)
+                .map(|all| {
+                    need(all.sizes.len() > axis, "an input has too few axes")
+                        .and_then(|()| node.item(all, axis, at))
+                })
+                .transpose()
+        };
         let weight = |index| node.ranked::<3>(index).and_then(|(all, _)| node.item(all, 0, at));
-        let bias = own(3, 0)?.map_or_else(|| node.graph().zeros(x.dtype, 2 * rows), |own| node.reshape(own, &[2 * rows]))?;
+        let bias = own(3, 0)?.map_or_else(
+            || node.graph().zeros(x.dtype, 2 * rows),
+            |own| node.reshape(own, &[2 * rows]),
+        )?;
         let layer = Layer {
             node,
             cell,
@@ -176,26 +237,48 @@ fn recurrent(node: &Node<'_, '_>, cell: Cell, defaults: &[&str]) -> Outcome<Vec<
             clip,
             resets_after: cell == Cell::Gru && node.flag("linear_before_reset", false)?,
         };
-        let start = |state| own(5 + state, is_batch_first.into())?.map_or_else(|| node.full(x.dtype, 0.0, &[batch, hidden]), |own| node.reshape(own, &[batch, hidden]));
+        let start = |state| {
+            own(5 + state, is_batch_first.into())?.map_or_else(
+                || node.full(x.dtype, 0.0, &[batch, hidden]),
+                |own| node.reshape(own, &[batch, hidden]),
+            )
+        };
         let in_order = |x| match lens {
             _ if direction != "reverse" && at == 0 => Ok(x),
             Some(lens) => node.reverse_sequences(x, lens, 1, 0),
             None => node.reverse(x, 1),
         };
-        let states = layer.run(in_order(x)?, (0..cell.states()).map(start).collect::<Outcome<_>>()?)?;
+        let states =
+            layer.run(in_order(x)?, (0..cell.states()).map(start).collect::<Outcome<_>>()?)?;
         let output = in_order(node.narrow(states, 2, 0, hidden)?)?;
         let Some(lens) = lens else {
             outputs.push(output);
             ends.push(node.item(states, 1, steps - 1)?);
             continue;
         };
-        outputs.push(node.select(node.lt(node.positions(&output.sizes, 1)?, lens)?, output, 0.0)?);
-        let last = node.broadcast(node.max(node.sub(lens, 1.0)?, 0.0)?, &states.sizes.with(1, 1))?;
-        ends.push(node.item(node.select(node.gt(lens, 0.0)?, node.op(Op::Gather { axis: 1 }, &[states, last])?, 0.0)?, 1, 0)?);
+        outputs.push(node.select(
+            node.lt(node.positions(&output.sizes, 1)?, lens)?,
+            output,
+            0.0,
+        )?);
+        let last =
+            node.broadcast(node.max(node.sub(lens, 1.0)?, 0.0)?, &states.sizes.with(1, 1))?;
+        ends.push(node.item(
+            node.select(
+                node.gt(lens, 0.0)?,
+                node.op(Op::Gather { axis: 1 }, &[states, last])?,
+                0.0,
+            )?,
+            1,
+            0,
+        )?);
     }
     let (output, ends) = (node.stack(&outputs, 2)?, node.stack(&ends, is_batch_first.into())?);
     let output = if is_batch_first { Ok(output) } else { node.permute(output, &[1, 2, 0, 3]) };
-    [output].into_iter().chain((0..cell.states()).map(|state| node.narrow(ends, 2, state * hidden, hidden))).collect()
+    [output]
+        .into_iter()
+        .chain((0..cell.states()).map(|state| node.narrow(ends, 2, state * hidden, hidden)))
+        .collect()
 }
 
 pub fn rnn(node: &Node<'_, '_>) -> Outcome<Vec<Value>> {

@@ -11,8 +11,13 @@ use crate::onnx::builder::{Builder, Expression};
 use crate::onnx::node::{Node, required, size};
 
 /// `reduce` keeps its axes. They are an input from the opset `since`.
-pub fn along_axes(node: &Node<'_, '_>, since: i64, reduce: fn(&Builder, Value, &[usize]) -> Outcome<Value>) -> Outcome<Value> {
-    let (x, keeps, skips) = (node.input(0)?, node.flag("keepdims", true)?, node.flag("noop_with_empty_axes", false)?);
+pub fn along_axes(
+    node: &Node<'_, '_>,
+    since: i64,
+    reduce: fn(&Builder, Value, &[usize]) -> Outcome<Value>,
+) -> Outcome<Value> {
+    let (x, keeps, skips) =
+        (node.input(0)?, node.flag("keepdims", true)?, node.flag("noop_with_empty_axes", false)?);
     let rank = x.sizes.len();
     let mut along = match node.moved("axes", since, 1)?.unwrap_or_default() {
         listed if listed.is_empty() && !skips => Axes::in_order(rank),
@@ -24,7 +29,11 @@ pub fn along_axes(node: &Node<'_, '_>, since: i64, reduce: fn(&Builder, Value, &
 }
 
 /// Integers go through `f64`, and lose their fraction.
-fn in_floats(graph: &Builder, x: Value, compute: impl FnOnce(Value) -> Outcome<Value>) -> Outcome<Value> {
+fn in_floats(
+    graph: &Builder,
+    x: Value,
+    compute: impl FnOnce(Value) -> Outcome<Value>,
+) -> Outcome<Value> {
     graph.cast(compute(if x.dtype.is_float() { x } else { graph.cast(x, F64)? })?, x.dtype)
 }
 
@@ -41,7 +50,9 @@ pub fn l1(graph: &Builder, x: Value, along: &[usize]) -> Outcome<Value> {
 }
 
 pub fn l2(graph: &Builder, x: Value, along: &[usize]) -> Outcome<Value> {
-    in_floats(graph, x, |x| graph.unary(Unary::Sqrt, graph.sum(graph.unary(Unary::Square, x)?, along)?))
+    in_floats(graph, x, |x| {
+        graph.unary(Unary::Sqrt, graph.sum(graph.unary(Unary::Square, x)?, along)?)
+    })
 }
 
 pub fn log_sum(graph: &Builder, x: Value, along: &[usize]) -> Outcome<Value> {
@@ -51,7 +62,8 @@ pub fn log_sum(graph: &Builder, x: Value, along: &[usize]) -> Outcome<Value> {
 pub fn log_sum_exp(graph: &Builder, x: Value, along: &[usize]) -> Outcome<Value> {
     in_floats(graph, x, |x| {
         let most = graph.reduce(Reduction::Max, x, along)?;
-        let shift = graph.select(graph.lt(graph.unary(Unary::Abs, most)?, f64::INFINITY)?, most, 0.0)?;
+        let shift =
+            graph.select(graph.lt(graph.unary(Unary::Abs, most)?, f64::INFINITY)?, most, 0.0)?;
         graph.add(log_sum(graph, graph.unary(Unary::Exp, graph.sub(x, shift)?)?, along)?, shift)
     })
 }
@@ -64,23 +76,38 @@ pub fn position(node: &Node<'_, '_>, reduction: Reduction) -> Outcome<Value> {
         true => node.sub(x.sizes[axis] as f64 - 1.0, first(node.reverse(x, axis)?)?)?,
         false => first(x)?,
     };
-    if node.flag("keepdims", true)? { Ok(found) } else { node.reshape(found, &x.sizes.without(axis)) }
+    if node.flag("keepdims", true)? {
+        Ok(found)
+    } else {
+        node.reshape(found, &x.sizes.without(axis))
+    }
 }
 
 /// Before opset 13, the axis and all after it count as one.
-fn along_one_axis(node: &Node<'_, '_>, opset: i64, compute: impl FnOnce(Value, usize) -> Outcome<Value>) -> Outcome<Value> {
+fn along_one_axis(
+    node: &Node<'_, '_>,
+    opset: i64,
+    compute: impl FnOnce(Value, usize) -> Outcome<Value>,
+) -> Outcome<Value> {
     let x = node.input(0)?;
     let axis = node.axis(if opset < 13 { 1 } else { -1 }, x.sizes.len())?;
     if opset >= 13 || axis + 1 == x.sizes.len() {
         return compute(x, axis);
     }
-    node.reshape(compute(node.reshape(x, &[count(&x.sizes[..axis]), count(&x.sizes[axis..])])?, 1)?, &x.sizes)
+    node.reshape(
+        compute(node.reshape(x, &[count(&x.sizes[..axis]), count(&x.sizes[axis..])])?, 1)?,
+        &x.sizes,
+    )
 }
 
 pub fn softmax_of_opset(node: &Node<'_, '_>, log: bool, opset: i64) -> Outcome<Value> {
     along_one_axis(node, opset, |x, axis| {
         let result = node.op(Op::Softmax { log, axis }, &[x])?;
-        Ok(if !log && axis + 1 == x.sizes.len() { node.made(result, Expression::Softmax(x)) } else { result })
+        Ok(if !log && axis + 1 == x.sizes.len() {
+            node.made(result, Expression::Softmax(x))
+        } else {
+            result
+        })
     })
 }
 
@@ -97,21 +124,30 @@ pub fn hardmax(node: &Node<'_, '_>) -> Outcome<Value> {
 
 pub fn cumulative(node: &Node<'_, '_>, multiplies: bool) -> Outcome<Value> {
     let (x, reversed) = (node.input(0)?, node.flag("reverse", false)?);
-    let (axis, mut margins) = (resolve(node.scalar::<i64>(1)?, x.sizes.len())?, vec![[0; 2]; x.sizes.len()]);
+    let (axis, mut margins) =
+        (resolve(node.scalar::<i64>(1)?, x.sizes.len())?, vec![[0; 2]; x.sizes.len()]);
     if node.flag("exclusive", false)? && x.sizes[axis] > 0 {
         margins[axis] = if reversed { [-1, 1] } else { [1, -1] };
     }
     let running = if multiplies { Running::Product } else { Running::Sum };
-    node.widely(node.pad(x, margins, multiplies.into())?, |x| node.op(Op::Scan { running, reversed, axis }, &[x]))
+    node.widely(node.pad(x, margins, multiplies.into())?, |x| {
+        node.op(Op::Scan { running, reversed, axis }, &[x])
+    })
 }
 
 pub fn top_k(node: &Node<'_, '_>) -> Outcome<Vec<Value>> {
     // Sorted is one of the orders that `sorted = 0` allows.
     node.allow(&["sorted"]);
     let x = node.input(0)?;
-    let (axis, keep) = (node.axis(-1, x.sizes.len())?, size(if node.opset < 10 { required("k", node.int("k")?)? } else { node.scalar(1)? })?);
+    let (axis, keep) = (
+        node.axis(-1, x.sizes.len())?,
+        size(if node.opset < 10 { required("k", node.int("k")?)? } else { node.scalar(1)? })?,
+    );
     need(keep <= x.sizes[axis], "it keeps more than there are")?;
-    let order = node.op(Op::ArgSort { axis, descending: node.flag("largest", true)?, keep }, &[node.wide(x)?])?;
+    let order = node.op(
+        Op::ArgSort { axis, descending: node.flag("largest", true)?, keep },
+        &[node.wide(x)?],
+    )?;
     let first = node.narrow(order, axis, 0, keep)?;
     Ok(vec![node.op(Op::Gather { axis }, &[x, first])?, first])
 }

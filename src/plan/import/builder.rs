@@ -1,67 +1,27 @@
-//! What `shapewise-import` builds graphs with, and how it and the command treat files. Nothing here is stable.
+//! Building a graph from another format's.
 
 use std::collections::HashMap;
-use std::path::Path;
 
-use super::DynPlan;
-use super::program::Target;
-use super::weights::Budget;
-pub use crate::graph::file::attribute::Omissible;
-pub use crate::graph::ir::{Op, Requirement, TfliteOp};
+use super::{Axes, Op, Step, Tensors, Value, op_error};
 use crate::graph::trace::capture;
 use crate::graph::{Builder, Origin, Quantization, Source, TensorType, passes};
 use crate::io::bytes::{Endian, read_into};
-pub use crate::io::formats::failed_download;
-pub use crate::kernels::tflite as kernels;
-pub use crate::ops::resize::resample::Kind;
+use crate::plan::DynPlan;
+use crate::plan::program::Target;
+use crate::plan::weights::Budget;
 use crate::simd::Level;
-pub use crate::tensor::Axes;
 use crate::tensor::{Array, Layout, RawTensor, Scalar, trace, without_recycling};
-use crate::{Bundle, DType, DynTensor, Element, Error, Result};
-
-/// A value of the graph that is being built.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Value {
-    id: usize,
-    pub dtype: DType,
-    pub sizes: Axes,
-}
-
-/// Tensors of any types.
-#[derive(Clone)]
-pub struct Tensors(Vec<RawTensor>);
-
-impl Tensors {
-    pub fn of(bundle: impl Bundle) -> Self {
-        Self(bundle.leaves())
-    }
-
-    pub fn get<E: Element>(&self, index: usize) -> Result<DynTensor<E>> {
-        match self.0[index].dtype() {
-            own if own == E::DTYPE => Ok(DynTensor::from_raw(self.0[index].clone())),
-            own => Err(op_error(format!("an input holds {own}, and not {}", E::DTYPE))),
-        }
-    }
-}
-
-impl std::fmt::Debug for Tensors {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_list().entries(self.0.iter().map(RawTensor::sizes)).finish()
-    }
-}
-
-/// Has cargo watch the file at `path`, if this is a build script.
-pub fn watch(path: &Path) {
-    crate::io::build_inputs::note(path);
-}
+use crate::{DType, Element, Result};
 
 /// A graph that is checked as it grows. What depends only on constants is computed at once.
 pub struct GraphBuilder {
-    builder: Builder,
+    pub(super) builder: Builder,
     origin: Origin,
     budget: Budget,
     /// What the model calls its weights, by the numbers of their data.
-    names: HashMap<usize, String>,
+    pub(super) names: HashMap<usize, String>,
+    /// What each constant that was computed came from.
+    pub(super) folded: HashMap<usize, Step>,
 }
 
 impl std::fmt::Debug for GraphBuilder {
@@ -76,8 +36,8 @@ impl GraphBuilder {
 
     /// Its constants may take `limit` bytes, and so may its plan.
     pub fn new(limit: usize) -> Self {
-        let (builder, origin, names) = Default::default();
-Self { builder, origin, budget: Budget::new(limit), names }
+        let (builder, origin, names, folded) = Default::default();
+        Self { builder, origin, budget: Budget::new(limit), names, folded }
     }
 
     /// Names the model's op that the next nodes stand for, and its path.
@@ -119,7 +79,7 @@ Self { builder, origin, budget: Budget::new(limit), names }
         }
     }
 
-    fn value(&self, id: usize) -> Result<Value> {
+    pub(super) fn value(&self, id: usize) -> Result<Value> {
         let ty @ TensorType { dtype, sizes } = self.builder.graph.ty(id);
         self.budget.check(ty.bytes()).map(|()| Value { id, dtype, sizes })
     }
@@ -156,7 +116,7 @@ Self { builder, origin, budget: Budget::new(limit), names }
         self.builder.graph.states[state].next = next.id;
     }
 
-    fn add_constant(&mut self, array: &Array) -> Result<Value> {
+    pub(super) fn add_constant(&mut self, array: &Array) -> Result<Value> {
         self.builder.constant(array).and_then(|id| self.value(id))
     }
 
@@ -201,14 +161,6 @@ Self { builder, origin, budget: Budget::new(limit), names }
         trace::fold(|| RawTensor::from(array).cast(E::DTYPE)?.array.to_vec()).map(Some)
     }
 
-    /// The one number of which the constant `value` is made, if an `f64` holds it.
-    pub fn number(&self, value: Value) -> Option<f64> {
-        let array = self.builder.graph.constant(value.id).filter(|own| own.len() > 0 && own.layout.is_repeated())?;
-        let one = RawTensor::from(array.view(array.layout.distinct()));
-        let number: f64 = *trace::fold(|| one.cast(DType::F64)?.array.to_vec()).ok()?.first()?;
-        (value.dtype.is_float() || number.abs() < 2_f64.powi(53)).then_some(number)
-    }
-
     /// The op that computes `value`, with its operands.
     pub fn producer(&self, value: Value) -> Option<(&Op, Vec<Value>)> {
         let node = self.builder.graph.producer(value.id)?;
@@ -241,36 +193,66 @@ Self { builder, origin, budget: Budget::new(limit), names }
             constants.iter().map(|own| TensorType::of(own).bytes()).fold(0, usize::saturating_add);
         self.spend(if view.is_some() { Self::NODE_BYTES } else { ty.bytes().max(read) })?;
         let array = without_recycling(|| trace::fold(|| op.eval(&constants)))?.remove(0);
-        without_recycling(|| self.add_constant(&array))
+        let known = self.builder.graph.values.len();
+        let value = without_recycling(|| self.add_constant(&array))?;
+        if value.id >= known {
+            self.spend(size_of::<Step>() + size_of_val(operands))?;
+            self.folded
+                .insert(value.id, Step::new(op, operands.to_vec(), vec![value], &self.origin));
+        }
+        Ok(value)
     }
 
     /// All outputs of an `op` that is not worth computing now.
     pub fn apply_all(&mut self, op: Op, operands: &[Value]) -> Result<Vec<Value>> {
         self.spend(Self::NODE_BYTES + size_of_val(operands))?;
-        let outputs = self.builder.node(op, &Vec::from_iter(operands.iter().map(|own| own.id)), &self.origin)?;
+        let outputs = self.builder.node(
+            op,
+            &Vec::from_iter(operands.iter().map(|own| own.id)),
+            &self.origin,
+        )?;
         outputs.iter().map(|&id| self.value(id)).collect()
     }
 
     /// Adds what `function` does to `operands`. It can read those that are constants, and gets zeros for the others.
-    pub fn trace(&mut self, operands: &[Value], function: &dyn Fn(&Tensors) -> Result<Tensors>) -> Result<Vec<Value>> {
+    pub fn trace(
+        &mut self,
+        operands: &[Value],
+        function: &dyn Fn(&Tensors) -> Result<Tensors>,
+    ) -> Result<Vec<Value>> {
         let known = Vec::from_iter(operands.iter().map(|own| self.builder.graph.constant(own.id)));
         let open = Vec::from_iter(operands.iter().filter(|&&own| !self.is_constant(own)));
-        let zeros = open.iter().map(|own| Array::repeat(own.dtype, Scalar::Int(0), own.sizes).map(RawTensor::from));
+        let zeros = open
+            .iter()
+            .map(|own| Array::repeat(own.dtype, Scalar::Int(0), own.sizes).map(RawTensor::from));
         let mut failure = Ok(());
         let traced = capture(zeros.collect::<Result<_>>()?, &mut |inputs| {
             let mut inputs = inputs.into_iter();
-            let all = known.iter().filter_map(|own| own.clone().map(RawTensor::from).or_else(|| inputs.next()));
-            function(&Tensors(all.collect())).map(|own| own.0).map_err(|error| failure = Err(error)).unwrap_or_default()
+            let all = known
+                .iter()
+                .filter_map(|own| own.clone().map(RawTensor::from).or_else(|| inputs.next()));
+            function(&Tensors(all.collect()))
+                .map(|own| own.0)
+                .map_err(|error| failure = Err(error))
+                .unwrap_or_default()
         });
         let (graph, _) = failure.and(traced)?;
         if !graph.states.is_empty() {
-            return Err(op_error("it keeps a `State`; pair an input and an output instead".to_owned()));
+            return Err(op_error(
+                "it keeps a `State`; pair an input and an output instead".to_owned(),
+            ));
         }
-        let mut values: HashMap<_, _> = graph.inputs.iter().map(|port| port.value).zip(open.into_iter().copied()).collect();
-        let get = |own: &mut Self, values: &HashMap<_, _>, id| graph.constant(id).map_or_else(|| Ok(values[&id]), |array| own.add_constant(&array));
+        let mut values: HashMap<_, _> =
+            graph.inputs.iter().map(|port| port.value).zip(open.into_iter().copied()).collect();
+        let get = |own: &mut Self, values: &HashMap<_, _>, id| {
+            graph.constant(id).map_or_else(|| Ok(values[&id]), |array| own.add_constant(&array))
+        };
         for node in &graph.nodes {
-            let inputs: Vec<_> = node.inputs.iter().map(|&id| get(self, &values, id)).collect::<Result<_>>()?;
-            values.extend(node.outputs.iter().copied().zip(self.apply_all(node.op.clone(), &inputs)?));
+            let inputs: Vec<_> =
+                node.inputs.iter().map(|&id| get(self, &values, id)).collect::<Result<_>>()?;
+            values.extend(
+                node.outputs.iter().copied().zip(self.apply_all(node.op.clone(), &inputs)?),
+            );
         }
         graph.outputs.iter().map(|port| get(self, &values, port.value)).collect()
     }
@@ -282,25 +264,4 @@ Self { builder, origin, budget: Budget::new(limit), names }
         let simple = without_recycling(|| passes::simplify(&passes::prune(graph)?))?;
         DynPlan::new(simple, Target::Host(Level::best()), 1, budget)
     }
-}
-
-/// The error for an op that a user supplies.
-pub fn op_error(reason: String) -> Error {
-    Error::op("with_op", &[], reason)
-}
-
-/// The error for a file that does not hold what it should.
-pub fn format_error(path: &Path, reason: impl Into<String>) -> Error {
-    Error::format(path, reason)
-}
-
-/// The error for a file that could not be read.
-pub fn io_error(path: &Path, source: std::io::Error) -> Error {
-    Error::io(path)(source)
-}
-
-/// Replaces a file all at once, or not at all.
-pub fn replace_file(path: &Path, contents: &[u8]) -> Result<()> {
-    crate::io::atomic::replace(path, |file| std::io::Write::write_all(file, contents))
-        .map_err(Error::io(path))
 }
