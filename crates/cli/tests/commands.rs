@@ -28,6 +28,21 @@ impl Desk {
         desk
     }
 
+    /// With the ONNX model under `key` as `model.onnx`.
+    fn with_onnx(key: &str) -> Self {
+        let cases = concat!(env!("CARGO_MANIFEST_DIR"), "/../import/tests/fixtures/onnx.npz");
+        let desk = Self {
+            folder: tempfile::tempdir().unwrap(),
+            cases: StateDict::load_npz(cases).unwrap(),
+        };
+        fs::write(desk.path("model.onnx"), desk.array::<u8>(key).to_vec()).unwrap();
+        desk
+    }
+
+    fn output<E: Element>(&self, key: &str) -> DynTensor<E> {
+        StateDict::load_npz(self.path("out.npz")).unwrap().get(key).unwrap()
+    }
+
     fn use_model(&self, case: &str) {
         let key =
             if case.starts_with("refused/") { case.to_owned() } else { format!("{case}/model") };
@@ -83,7 +98,7 @@ const HOSTILE: &str = "every_step i8 by micro";
 fn each_command_has_help_with_examples() {
     let desk = Desk::with(DELAY);
     assert!(desk.call("--help", 0).contains("Examples:"));
-    for command in ["inspect", "run", "bench", "quantize", "emit"] {
+    for command in ["inspect", "run", "bench", "quantize", "emit", "import", "export"] {
         assert!(
             desk.call(&format!("{command} --help"), 0)
                 .contains(&format!("\n  shapewise {command} "))
@@ -237,4 +252,80 @@ fn emitting_again_keeps_what_the_user_wrote() {
     fs::write(desk.path("mine/src/lib.rs"), "// mine").unwrap();
     desk.refuses("emit model.tflite --to mine", r#"["src/lib.rs"] would be lost"#);
     assert!(desk.text("mine/src/lib.rs") == "// mine" && !desk.path("mine/Cargo.toml").exists());
+}
+
+const RUN_ONNX: &str = "run model.onnx --inputs in.npz --outputs out.npz";
+
+#[test]
+fn an_onnx_model_takes_its_sizes_from_the_arrays_or_the_options() {
+    let desk = Desk::with_onnx("whole/open");
+    desk.refuses("inspect model.onnx", "give those of `x: f32[batch, steps, 4]`");
+    assert!(
+        desk.call("inspect model.onnx --size steps=5", 0)
+            .contains(r#"depends on the values of ["k"]"#)
+    );
+    assert_eq!(
+        desk.json("inspect model.onnx --shape x=3,5,4 --constant k=2 --json")["outputs"][0]["shape"],
+        json!([3, 2, 4])
+    );
+    let steps = |counts: [i64; 2]| {
+        let mut archive = StateDict::new();
+        archive.insert("x", Tensor::<s![2, 1, 6, 4]>::ones());
+        archive.insert("k", Tensor::from(counts).unsqueeze::<1>());
+        archive.save_npz(desk.path("in.npz")).unwrap();
+        format!("{RUN_ONNX} --steps")
+    };
+    desk.call(&steps([3, 3]), 0);
+    assert_eq!(desk.output::<f32>("y").sizes(), [2, 1, 3, 4]);
+    desk.refuses(&steps([3, 4]), "all its entries must be equal");
+    Desk::with(DELAY).refuses("inspect model.tflite --size batch=2", "are for ONNX models");
+}
+
+#[test]
+fn an_onnx_model_keeps_its_state_and_its_halves() {
+    let desk = Desk::with_onnx("whole/counter");
+    desk.save("in.npz", &[("x", Tensor::<s![3, 1, 2]>::ones().as_dyn())]);
+    desk.call(&format!("{RUN_ONNX} --steps --state total=next"), 0);
+    assert_eq!(desk.output::<f32>("y").to_vec(), [-1.0, -1.0, -2.0, -2.0, -3.0, -3.0]);
+
+    let desk = Desk::with_onnx("whole/halves");
+    desk.save("in.npz", &[("x", Tensor::<s![3]>::ones().cast::<shapewise::f16>().as_dyn())]);
+    desk.call(RUN_ONNX, 0);
+    assert_eq!(
+        StateDict::load_npz(desk.path("out.npz")).unwrap().dtype("y"),
+        Some(shapewise::DType::F16)
+    );
+    assert_eq!(desk.output::<f32>("y").to_vec(), [1.0, 2.0, -2.0]);
+}
+
+#[test]
+fn import_writes_a_crate_and_keeps_what_its_user_has_changed() {
+    let desk = Desk::with_onnx("blocks/model");
+    desk.call("import model.onnx --to net", 0);
+    assert!(desk.text("net/src/lib.rs").contains("dims!(pub Batch);"));
+    assert!(
+        StateDict::load(desk.path("net/model.safetensors"))
+            .unwrap()
+            .dtype("stage1.0.gate.weight")
+            .is_some()
+    );
+    fs::write(desk.path("net/src/lib.rs"), "mine").unwrap();
+    desk.refuses("import model.onnx --to net --size batch=2", "would be lost");
+    assert_eq!(desk.text("net/src/lib.rs"), "mine");
+}
+
+#[test]
+fn an_onnx_model_can_be_quantized_and_exported() {
+    let desk = Desk::with_onnx("blocks/model");
+    desk.save("in.npz", &[("images", &desk.array::<f32>("blocks/input_0").squeeze(1).unwrap())]);
+    desk.call("quantize model.onnx --samples in.npz --to int8.plan", 0);
+    desk.call("export int8.plan --to int8.onnx", 0);
+    assert!(
+        desk.json("inspect int8.onnx --json")["steps"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|step| step["dtype"] == "i8")
+    );
+    desk.refuses("export model.onnx --to model.onnx", "would be lost");
 }

@@ -1,5 +1,7 @@
 //! Imports models into [shapewise](https://docs.rs/shapewise), as plans that run on a host or are emitted as `no_std` Rust.
 //!
+//! It reads [`onnx`] and [`tflite`] files, writes them as typed [`rust`], and writes plans as ONNX.
+//!
 //! A quantized [TensorFlow Lite](tflite) model gives TFLite Micro's results to the bit. This is a whole build script:
 //!
 //! ```no_run
@@ -21,4 +23,8 @@ pub use error::{Error, Missing, Port, Result, Unsupported};
 /// Makes the manual's examples doctests.
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/tflite.md")]
-struct Manual;
+struct TfliteManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/onnx.md")]
+struct OnnxManual;

@@ -82,8 +82,8 @@ impl Lifter<'_> {
         )?)
     }
 
-    /// The indices at `at`, without the ops that let them count from the end. A typed op refuses those that do.
-    pub fn indices(&self, at: usize) -> usize {
+    /// The indices at `at`, without the ops that let them count from the end. An `Embedding` refuses those that do.
+    fn indices(&self, at: usize) -> usize {
         let (net, source) = (self.net, self.net.source(at));
         let is_wrapped = matches!((net.op(source), &*net.nodes[source].inputs), (Some(Op::Select {}), &[mask, wrapped, plain])
             if matches!(net.op(mask), Some(Op::Compare { comparison: Comparison::Lt })) && net.nodes[mask].inputs[0] == plain

@@ -116,8 +116,13 @@ impl Lifter<'_> {
             AtMost => ("{0}.clamp_max({1})", None),
             Pow => ("{0}.pow({1})", None),
             Leak if net.number(node.inputs[1]).is_some_and(f64::is_finite) => {
-                let (x, slope) = (self.exact(node.inputs[0])?, numbers[1].as_deref().unwrap_or_default());
-                return Ok(self.pointwise(format!("$0.leaky_relu({})", slope.trim_end_matches("_f32")), &[x], &node.ty));
+                let (x, slope) =
+                    (self.exact(node.inputs[0])?, numbers[1].as_deref().unwrap_or_default());
+                return Ok(self.pointwise(
+                    format!("$0.leaky_relu({})", slope.trim_end_matches("_f32")),
+                    &[x],
+                    &node.ty,
+                ));
             }
             Leak => ("{0}.prelu({1})", None),
             LogAddExp => ("{0}.log_add_exp({1})", None),
@@ -435,13 +440,7 @@ impl Lifter<'_> {
                 )
             }
             ref other => {
-                let (call, mut inputs) = (self.dynamic_call(at, other)?, Vec::new());
-                for (place, &input) in node.inputs.iter().enumerate() {
-                    let is_indices =
-                        place == 1 && matches!(other, Op::IndexSelect { .. } | Op::Gather { .. });
-                    let own = self.loose(if is_indices { self.indices(input) } else { input })?;
-                    inputs.push(self.reshaped(own, &net.nodes[input].ty.dims));
-                }
+                let (call, inputs) = (self.dynamic_call(at, other)?, self.operands(at)?);
                 return Ok(self.dynamic(&call, &inputs, &node.ty));
             }
         };

@@ -9,7 +9,7 @@ pub struct Cases(pub StateDict);
 /// Evaluates `$code` with `$name` as the type of `$dtype`.
 macro_rules! with_type {
     ($dtype:expr, |$name:ident| $code:expr) => {
-        with_type!($dtype, $name, $code, F32 f32, I8 i8, U8 u8, I16 i16, I32 i32, I64 i64, Bool bool)
+        with_type!($dtype, $name, $code, F32 f32, F64 f64, I8 i8, U8 u8, I16 i16, I32 i32, I64 i64, Bool bool)
     };
     ($dtype:expr, $name:ident, $code:expr, $($variant:ident $type:ty),*) => {
         match $dtype {
@@ -60,13 +60,24 @@ pub fn run(plan: &mut DynPlan, inputs: &[Box<dyn Elements>]) -> shapewise::Resul
 }
 
 impl Cases {
-    /// `TFLITE_CASES` names another archive of the generator's.
-    pub fn load() -> Self {
-        let committed = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/tflite.npz");
-        Self(
-            StateDict::load_npz(std::env::var_os("TFLITE_CASES").unwrap_or(committed.into()))
-                .unwrap(),
-        )
+    /// `TFLITE_CASES` or `ONNX_CASES` names another archive of the generator's.
+    fn of(format: &str) -> Self {
+        let committed = format!("{}/tests/fixtures/{format}.npz", env!("CARGO_MANIFEST_DIR"));
+        let other = std::env::var_os(format!("{}_CASES", format.to_uppercase()));
+        Self(StateDict::load_npz(other.unwrap_or(committed.into())).unwrap())
+    }
+
+    pub fn tflite() -> Self {
+        Self::of("tflite")
+    }
+
+    pub fn onnx() -> Self {
+        Self::of("onnx")
+    }
+
+    /// An ONNX model that has no reference.
+    pub fn whole(&self, name: &str) -> Vec<u8> {
+        self.0.get::<u8>(&format!("whole/{name}")).unwrap().to_vec()
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
@@ -99,12 +110,16 @@ impl Cases {
                 return Some(format!("{info} should be {dtype}{:?}", &all.sizes()[1..]));
             }
         }
-        let is_exact = name.contains("quantize ") || plan.graph_text().contains("tflite(");
+        let is_exact = name.contains("quantize ")
+            || name.starts_with("Cast")
+            || name.starts_with("Mod")
+            || plan.graph_text().contains("tflite(");
         for step in 0..inputs[0].1.sizes()[0] {
-            let given = inputs.iter().map(|(dtype, all)| {
-                with_type!(*dtype, |E| Box::new(
-                    all.clone().select(0, step).unwrap().cast::<E>().unwrap().to_vec()
-                ) as Box<dyn Elements>)
+            let given = inputs.iter().enumerate().map(|(index, (dtype, _))| {
+                with_type!(*dtype, |E| {
+                    let all = self.0.get::<E>(&format!("{name}/input_{index}")).unwrap();
+                    Box::new(all.select(0, step).unwrap().to_vec()) as Box<dyn Elements>
+                })
             });
             let found = match run(plan, &given.collect::<Vec<_>>()) {
                 Ok(found) => found,
@@ -115,7 +130,12 @@ impl Cases {
                 let largest = expected.iter().fold(0.0, |most, own| own.abs().max(most));
                 let tolerance =
                     if *dtype == DType::F32 && !is_exact { 1e-5 * largest } else { 0.0 };
-                let is_close = |at: &usize| (found[*at] - expected[*at]).abs() <= tolerance;
+                // ONNX leaves the rounding inside a quantized layer open, so results may be two steps apart.
+                let tolerance =
+                    if name.starts_with("int8 ") { 2.0 * largest / 127.0 } else { tolerance };
+                let is_close = |at: &usize| {
+                    found[*at] == expected[*at] || (found[*at] - expected[*at]).abs() <= tolerance
+                };
                 let wrong: Vec<_> = (0..found.len()).filter(|at| !is_close(at)).collect();
                 if let Some(&at) = wrong.first() {
                     return Some(format!(

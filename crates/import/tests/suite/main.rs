@@ -2,6 +2,17 @@
 
 mod cases;
 mod damage;
-mod interface;
-mod references;
-mod refusals;
+
+mod onnx {
+    mod export;
+    mod interface;
+    mod references;
+    mod refusals;
+    mod source;
+}
+
+mod tflite {
+    mod interface;
+    mod references;
+    mod refusals;
+}

@@ -120,17 +120,36 @@ impl Exporter {
     }
 
     /// ONNX's output padding is less than the stride, so a larger one is added afterwards.
-    fn conv_transpose(&self, inputs: &[Name], value: Value, windows: &[WindowSizes], groups: usize) -> Name {
+    fn conv_transpose(
+        &self,
+        inputs: &[Name],
+        value: Value,
+        windows: &[WindowSizes],
+        groups: usize,
+    ) -> Name {
         let (given, groups) = (paddings(windows, &value.sizes[2..]), ("group", Int(groups as i64)));
         if windows.iter().all(|own| own.output_padding < own.stride) {
             let extra = ("output_padding", ints(windows.iter().map(|own| own.output_padding)));
             return self.with("ConvTranspose", inputs, &sliding(windows, &given, [groups, extra]));
         }
-        let whole = self.with("ConvTranspose", &inputs[..2], &sliding(windows, &vec![[0; 2]; windows.len()], [groups]));
-        let sides = windows.iter().zip(given).map(|(own, [before, after])| [-(before as isize), own.output_padding as isize - after as isize]);
-        let result = self.pad(whole, &Vec::from_iter([[0; 2]; 2].into_iter().chain(sides)), "constant", None);
+        let whole = self.with(
+            "ConvTranspose",
+            &inputs[..2],
+            &sliding(windows, &vec![[0; 2]; windows.len()], [groups]),
+        );
+        let sides = windows.iter().zip(given).map(|(own, [before, after])| {
+            [-(before as isize), own.output_padding as isize - after as isize]
+        });
+        let result = self.pad(
+            whole,
+            &Vec::from_iter([[0; 2]; 2].into_iter().chain(sides)),
+            "constant",
+            None,
+        );
         let spatial = self.list(&Vec::from_iter(1..=windows.len()));
-        inputs.get(2).map_or(result, |&bias| self.op("Add", &[result, self.op("Unsqueeze", &[bias, spatial])]))
+        inputs.get(2).map_or(result, |&bias| {
+            self.op("Add", &[result, self.op("Unsqueeze", &[bias, spatial])])
+        })
     }
 
     fn adaptive_max_pool(&self, x: Name, value: Value, result: Value) -> Outcome<Vec<Name>> {
@@ -269,7 +288,9 @@ impl Exporter {
                 inputs,
                 &sliding(windows, &paddings(windows, spatial), [("group", Int(groups as i64))]),
             ),
-            Op::ConvTranspose { ref windows, groups } => self.conv_transpose(inputs, value, windows, groups),
+            Op::ConvTranspose { ref windows, groups } => {
+                self.conv_transpose(inputs, value, windows, groups)
+            }
             Op::Unfold { ref windows } => self.unfold(x, value, windows, result),
             Op::Fold { ref windows, sizes } => {
                 let kernel = Vec::from_iter(windows.iter().map(|own| own.kernel));
@@ -313,6 +334,35 @@ impl Exporter {
                 )
             }
             Op::Resample { .. } => self.resample(step, x)?,
+            // ONNX rounds before it reflects, and so breaks ties the other way.
+            Op::GridSample {
+                filter: Filter::Nearest,
+                padding: GridPadding::Reflection,
+                align_corners,
+            } => {
+                let [one, four] = [self.number(value.dtype, 1.0)?, self.number(value.dtype, 4.0)?];
+                let shifted = self.op("Sub", &[inputs[1], one]);
+                let within = self.op(
+                    "Sub",
+                    &[
+                        shifted,
+                        self.op(
+                            "Mul",
+                            &[self.op("Round", &[self.op("Div", &[shifted, four])]), four],
+                        ),
+                    ],
+                );
+                let settings = [
+                    ("mode", Text("nearest")),
+                    ("padding_mode", Text("border")),
+                    ("align_corners", Int(align_corners.into())),
+                ];
+                self.with(
+                    "GridSample",
+                    &[x, self.op("Sub", &[one, self.op("Abs", &[within])])],
+                    &settings,
+                )
+            }
             Op::GridSample { filter, padding, align_corners } => {
                 let mode = match filter {
                     Filter::Nearest => "nearest",

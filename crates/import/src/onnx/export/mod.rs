@@ -339,7 +339,9 @@ fn export(plan: &DynPlan, path: &Path) -> Result<Vec<u8>> {
     }
     for (name, value) in &outputs {
         // An output has a node of its own, and so can take the plan's name for it.
-        let is_own = |own_name: &Name| !ports.contains(own_name) && !own.graph.is_constant(*value) && !value.sizes.contains(&0);
+        let is_own = |own_name: &Name| {
+            !ports.contains(own_name) && !own.graph.is_constant(*value) && !value.sizes.contains(&0)
+        };
         let outcome = own
             .get(*value)
             .map(|name| if is_own(&name) { name } else { own.op("Identity", &[name]) });

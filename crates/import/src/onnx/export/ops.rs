@@ -55,19 +55,25 @@ impl Exporter {
         mode: Surround,
         fill: f64,
     ) -> Outcome<Name> {
-        let [grown, cropped] = [isize::max, isize::min].map(|keep| Vec::from_iter(margins.iter().map(|own| own.map(|side| keep(side, 0)))));
+        let [grown, cropped] = [isize::max, isize::min]
+            .map(|keep| Vec::from_iter(margins.iter().map(|own| own.map(|side| keep(side, 0)))));
         let crop = |x| if grown == margins { x } else { self.pad(x, &cropped, "constant", None) };
         // ONNX Runtime does not wrap around more than once.
         let wrap = |x, (axis, &[before, after]): (usize, &[isize; 2])| {
             let kept = value.sizes[axis] as isize + cropped[axis][0] + cropped[axis][1];
-            let sources = Vec::from_iter((-before..kept + after).map(|at| at.rem_euclid(kept) as usize));
+            let sources =
+                Vec::from_iter((-before..kept + after).map(|at| at.rem_euclid(kept) as usize));
             self.along("Gather", &[x, self.list(&sources)], axis)
         };
         Ok(match mode {
-            Surround::Fill => self.pad(x, margins, "constant", Some(self.number(value.dtype, fill)?)),
+            Surround::Fill => {
+                self.pad(x, margins, "constant", Some(self.number(value.dtype, fill)?))
+            }
             Surround::Reflect => crop(self.pad(x, &grown, "reflect", None)),
             Surround::Replicate => crop(self.pad(x, &grown, "edge", None)),
-            Surround::Circular => grown.iter().enumerate().filter(|(_, own)| **own != [0; 2]).fold(crop(x), wrap),
+            Surround::Circular => {
+                grown.iter().enumerate().filter(|(_, own)| **own != [0; 2]).fold(crop(x), wrap)
+            }
         })
     }
 
@@ -110,7 +116,9 @@ impl Exporter {
             Metric::Nonzero => over_rows("ReduceSum", self.op("Sign", &[gaps])),
             Metric::Manhattan => over_rows("ReduceSum", gaps),
             Metric::Euclidean => over_rows("ReduceL2", gaps),
-            Metric::Largest => self.op("Max", &[over_rows("ReduceMax", gaps), self.number(dtype, 0.0)?]),
+            Metric::Largest => {
+                self.op("Max", &[over_rows("ReduceMax", gaps), self.number(dtype, 0.0)?])
+            }
             Metric::LogSumExp => over_rows("ReduceLogSumExp", self.op("Add", &[a, b])),
             Metric::Power => self.op(
                 "Pow",
@@ -160,7 +168,11 @@ impl Exporter {
         }
         // Runtimes differ on empty tensors, and refuse many.
         if result.sizes.contains(&0) {
-            return step.outputs.iter().map(|own| Ok(self.constant(super::Type::of(own.dtype)?, &own.sizes, Vec::new()))).collect();
+            return step
+                .outputs
+                .iter()
+                .map(|own| Ok(self.constant(super::Type::of(own.dtype)?, &own.sizes, Vec::new())))
+                .collect();
         }
         let is_elementwise =
             matches!(step.op, Op::Binary { .. } | Op::Compare { .. } | Op::Select {});

@@ -1,7 +1,7 @@
 //! Resizing and sampling images.
 
 use shapewise::plan::import::{Kind, Op, Value};
-use shapewise::runtime::{Filter, GridPadding};
+use shapewise::runtime::{Filter, GridPadding, Unary};
 
 use super::layout::listed_or_all;
 use crate::error::{Outcome, need};
@@ -291,11 +291,21 @@ pub fn grid_sample(node: &Node<'_, '_>) -> Outcome<Value> {
         "border" => GridPadding::Border,
         _ => GridPadding::Reflection,
     };
-    let x = node.input(0)?;
-    node.op(
-        Op::GridSample { filter, padding, align_corners: node.flag("align_corners", false)? },
-        &[x, node.cast(node.input(1)?, x.dtype)?],
-    )
+    let (x, align_corners) = (node.at_least(0, 3)?, node.flag("align_corners", false)?);
+    let mut grid = node.cast(node.input(1)?, x.dtype)?;
+    // ONNX rounds before it reflects, and so breaks ties the other way.
+    if (filter, padding) == (Filter::Nearest, GridPadding::Reflection) {
+        let last = x.sizes.len() - 1;
+        let sizes = node.cast(node.list(last - 1, |at| x.sizes[last - at] as f64)?, x.dtype)?;
+        let (span, start) =
+            if align_corners { (node.max(node.sub(sizes, 1.0)?, 1.0)?, 0.0) } else { (sizes, 1.0) };
+        let pixels = node.unary(
+            Unary::Round,
+            node.div(node.sub(node.mul(node.add(grid, 1.0)?, span)?, start)?, 2.0)?,
+        )?;
+        grid = node.sub(node.div(node.add(node.mul(pixels, 2.0)?, start)?, span)?, 1.0)?;
+    }
+    node.op(Op::GridSample { filter, padding, align_corners }, &[x, grid])
 }
 
 pub fn affine_grid(node: &Node<'_, '_>) -> Outcome<Value> {

@@ -291,8 +291,11 @@ pub fn max_pool(node: &Node<'_, '_>) -> Outcome<Vec<Value>> {
     let x = if given.dtype.is_float() { given } else { node.cast(given, F32)? };
     let mut pool = Pool::new(node, x)?;
     // Much padding after an axis is ceil mode in other words.
-    for (window, _) in pool.0.iter_mut().filter(|(window, _)| padding(window)[1] > window.kernel / 2) {
-        *window = window.with_uneven_padding(padding(window)[0], window.kernel / 2).with_ceil_mode(true);
+    for (window, _) in
+        pool.0.iter_mut().filter(|(window, _)| padding(window)[1] > window.kernel / 2)
+    {
+        *window =
+            window.with_uneven_padding(padding(window)[0], window.kernel / 2).with_ceil_mode(true);
     }
     if !node.wants(1) {
         let (x, windows) = pool

@@ -11,7 +11,7 @@ fn load(cases: &Cases, name: &str) -> DynPlan {
 
 #[test]
 fn ports_keep_their_names_and_scales() {
-    let cases = Cases::load();
+    let cases = Cases::tflite();
     let names = |name| Vec::from_iter(load(&cases, name).outputs().map(|own| own.name.to_owned()));
     assert_eq!(names("as_saved no names i8 by micro"), ["output_0", "output_1"]);
     assert_eq!(names("as_saved equal names i8 by micro"), ["x", "x_1"]);
@@ -30,7 +30,7 @@ fn ports_keep_their_names_and_scales() {
 
 #[test]
 fn a_reset_starts_the_stream_again() {
-    let (cases, name) = (Cases::load(), "delay i8 by micro");
+    let (cases, name) = (Cases::tflite(), "delay i8 by micro");
     let mut plan = load(&cases, name);
     assert_eq!(
         Vec::from_iter(plan.states().map(|own| own.to_string())),
@@ -45,7 +45,7 @@ fn a_reset_starts_the_stream_again() {
 
 #[test]
 fn layers_take_one_step_and_keep_their_bytes() {
-    let cases = Cases::load();
+    let cases = Cases::tflite();
     let steps = |name| {
         Vec::from_iter(
             load(&cases, name).portable().unwrap().summary().steps.into_iter().map(|own| own.name),

@@ -9,7 +9,7 @@ use shapewise_import::tflite;
 use crate::cases::Cases;
 
 fn check_all(change: impl Fn(DynPlan) -> DynPlan) {
-    let cases = Cases::load();
+    let cases = Cases::tflite();
     let fault = |name: &str| {
         let fault = match tflite::from_bytes(&cases.file(name)) {
             Ok(plan) => cases.difference(name, &mut change(plan))?,
@@ -40,7 +40,7 @@ fn so_do_its_plan_file_and_its_portable_steps() {
 
 #[test]
 fn only_a_float_convolution_with_computed_weights_cannot_be_emitted() {
-    let cases = Cases::load();
+    let cases = Cases::tflite();
     let is_eager = |name: &&str| {
         tflite::from_bytes(&cases.file(name))
             .unwrap()

@@ -6,7 +6,7 @@ use crate::cases::Cases;
 
 #[test]
 fn one_error_lists_all_that_is_unsupported() {
-    let error = tflite::from_bytes(&Cases::load().refused("several")).unwrap_err();
+    let error = tflite::from_bytes(&Cases::tflite().refused("several")).unwrap_err();
     assert_eq!(
         error.to_string(),
         r#"<bytes>: the model cannot be imported, because of
@@ -25,7 +25,7 @@ fn one_error_lists_all_that_is_unsupported() {
 
 #[test]
 fn nothing_is_dropped_or_guessed() {
-    let cases = Cases::load();
+    let cases = Cases::tflite();
     for (name, reason) in [
         ("newer_option", "it has an option that is not known"),
         ("fused_tanh", "its fused activation is not a kind of relu"),
@@ -45,7 +45,7 @@ fn nothing_is_dropped_or_guessed() {
 
 #[test]
 fn other_formats_are_named() {
-    let model = Cases::load().file("dense i8 by micro");
+    let model = Cases::tflite().file("dense i8 by micro");
     let array = format!(
         "// Generated.\nalignas(8) const uint8_t model[] = {{{}}};",
         Vec::from_iter(model.iter().map(|byte| format!("{byte:#04x}"))).join(", ")
@@ -69,7 +69,8 @@ fn other_formats_are_named() {
 
 #[test]
 fn a_file_or_a_plan_over_the_limit_is_refused() {
-    let (folder, file) = (tempfile::tempdir().unwrap(), Cases::load().file("network i8 by micro"));
+    let (folder, file) =
+        (tempfile::tempdir().unwrap(), Cases::tflite().file("network i8 by micro"));
     let path = folder.path().join("model.tflite");
     assert!(tflite::load(&path).unwrap_err().to_string().contains("model.tflite"));
     std::fs::write(&path, &file).unwrap();
@@ -81,7 +82,7 @@ fn a_file_or_a_plan_over_the_limit_is_refused() {
 
 #[test]
 fn a_run_refuses_what_has_no_result() {
-    let cases = Cases::load();
+    let cases = Cases::tflite();
     let mut plan = tflite::from_bytes(&cases.refused("division")).unwrap();
     let mut divide = |a: [i8; 2], b: [i8; 2]| {
         Ok::<_, shapewise::Error>(

@@ -1,0 +1,80 @@
+//! Models as typed Rust. `rust_sources.py` also builds and trains what is written for larger ones.
+
+use std::collections::BTreeSet;
+
+use shapewise::prelude::*;
+use shapewise_import::{onnx, rust};
+
+use crate::cases::Cases;
+
+/// What is written for the case `blocks`.
+#[path = "../../fixtures/blocks.rs"]
+#[allow(unreachable_pub, reason = "it is written as a library")]
+mod blocks;
+
+fn source(file: Vec<u8>) -> shapewise_import::Result<rust::Source> {
+    rust::from_onnx(&onnx::Model::from_bytes(file)?)
+}
+
+#[test]
+fn the_committed_source_is_what_is_written() {
+    // rustfmt changes only these.
+    let tokens = |code: &str| code.replace(|own: char| own.is_whitespace() || own == ',', "");
+    let written = source(Cases::onnx().file("blocks")).unwrap().code;
+    assert_eq!(
+        tokens(&written.replace("_bytes_", "blocks.onnx")),
+        tokens(include_str!("../../fixtures/blocks.rs")),
+        "{written}"
+    );
+}
+
+#[test]
+fn it_gives_the_references_outputs_for_any_batch_and_trains() {
+    let cases = Cases::onnx();
+    let model =
+        blocks::Model::from_state_dict(source(cases.file("blocks")).unwrap().weights).unwrap();
+    let [x, y] = ["input", "output"]
+        .map(|kind| cases.0.get::<f32>(&format!("blocks/{kind}_0")).unwrap().squeeze(1).unwrap());
+    assert_close!(
+        model.forward(x.clone().typed::<s![blocks::Batch, 2, 8, 8]>().unwrap()),
+        y.typed::<s![Dyn, 3]>().unwrap()
+    );
+    let mut trainer = Trainer::new(model, Sgd::new(0.01), ChaCha12Rng::seed_from_u64(0));
+    let loss = |model: &blocks::Model| {
+        model.forward(x.clone().typed::<s![blocks::Batch, 2, 8, 8]>().unwrap()).square().mean()
+    };
+    assert!(trainer.step(loss).loss > trainer.step(loss).loss);
+}
+
+#[test]
+fn names_from_the_file_never_become_code() {
+    let mut file = Cases::onnx().file("blocks");
+    for (name, other) in [(&b"batch"[..], &b"\n}?0;"[..]), (b"stage", b"\"*/$0")] {
+        while let Some(at) = file.windows(5).position(|own| own == name) {
+            file[at..at + 5].copy_from_slice(other);
+        }
+    }
+    let code = source(file).unwrap().code;
+    assert!(
+        code.contains("dims!(pub Size0);") && !code.contains(['$', '?']) && !code.contains("*/"),
+        "{code}"
+    );
+}
+
+#[test]
+fn each_case_is_written_or_refused_by_name() {
+    let cases = Cases::onnx();
+    let refusals = Vec::from_iter(
+        cases.names().filter_map(|name| Some((name, source(cases.file(name)).err()?.to_string()))),
+    );
+    assert!(
+        refusals
+            .iter()
+            .all(|(_, error)| error.contains("it cannot be written as Rust, because of\n  ")),
+        "{refusals:#?}"
+    );
+    let kinds = BTreeSet::from_iter(
+        refusals.iter().map(|(_, error)| error.split(['\n', '(']).nth(1).unwrap().trim()),
+    );
+    assert_eq!(kinds, BTreeSet::from(["check", "max_pool_with_indices", "quantize", "rnn"]));
+}
