@@ -139,8 +139,10 @@ fn broadcasting_is_by_type_and_never_repeats_a_name() {
     );
     assert_close!(scaled(Tensor::from([[4.0]]), &Param::new(Tensor::from([2.0]))), [[0.0]]);
 
-    let (x, one): (Tensor<s![Batch, 3]>, Tensor<s![Batch, 1]>) =
-        (counting::<s![2, 3]>().fit(), counting::<s![1, 1]>().fit());
+    let (x, one) = (
+        counting::<s![2, 3]>().fit::<s![Batch, 3]>(),
+        counting::<s![1, 1]>().fit::<s![Batch, 1]>(),
+    );
     is::<s![4, Batch, 3]>(x.broadcast_add(&counting::<s![4, 1, 1]>()), &[4, 2, 3]);
     is::<s![Batch, 3]>(one.clone().fit::<s![Dyn, Dyn]>().broadcast_add(&x), &[2, 3]);
     assert_panics(|| x.broadcast_add(&one), "broadcast_add of [2, 3] and [1, 1]");

@@ -105,7 +105,7 @@ fn run_time_sizes_are_checked_and_may_be_empty() {
         || rearrange!(x, "a (b c) -> a b c", b = 4),
         "rearrange of [2, 6]: \"a (b c) -> a b c\": the 6 items on axis 1 do not split into 4",
     );
-    assert_panics(|| rearrange!(x, "a (b c) -> a b c", b = 0 * x.len()), "into 0 equal parts");
+    assert_panics(|| rearrange!(x, "a (b c) -> a b c", b = x.len() - 12), "into 0 equal parts");
     assert_panics(|| rearrange!(x, "1 b -> b"), "axis 0 must have size 1");
     assert_panics(
         || einsum!("ij,jk", x, x),

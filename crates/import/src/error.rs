@@ -65,7 +65,10 @@ impl Display for Missing {
         let Self { op, reason, count, node } = self;
         let nodes =
             if *count == 1 { "1 node:".to_owned() } else { format!("{count} nodes, such as") };
-        write!(f, "{} ({nodes} {node:?}): {reason}", op.escape_debug())
+        match node.is_empty() {
+            true => write!(f, "{}: {reason}", op.escape_debug()),
+            false => write!(f, "{} ({nodes} {node:?}): {reason}", op.escape_debug()),
+        }
     }
 }
 

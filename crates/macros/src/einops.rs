@@ -90,7 +90,10 @@ impl Call {
         let value = fixed_size(input)
             .map_or_else(|| input.parse::<Expr>().map(|value| quote!(#value)), Ok)?;
         let message = match self.axes.iter_mut().find(|own| name == own.name) {
-            Some(Axis { value: own @ None, .. }) => return Ok(*own = Some(value)),
+            Some(Axis { value: own @ None, .. }) => {
+                *own = Some(value);
+                return Ok(());
+            }
             Some(_) => format!("the size of `{name}` is given twice"),
             None => format!("the pattern has no axis `{name}`"),
         };

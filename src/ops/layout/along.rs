@@ -20,6 +20,10 @@ pub struct Along<'a, S: Shape, E: Element, A> {
     axis: PhantomData<A>,
 }
 
+/// Values, and where they were.
+type WithIndices<S, E> = (Tensor<S, E>, Tensor<S, i64>);
+type Chunks<S, E, const COUNT: usize> = [Tensor<S, E>; COUNT];
+
 impl<S: Shape, E: Element> Tensor<S, E> {
     /// Chooses the axis that has the name of the dim `D`, for the next op.
     ///
@@ -79,13 +83,13 @@ where
         cumsum = cumsum [] [] () -> Tensor<S, E> where [E: Ordered];
         sort = sort [] [] (order: SortOrder) -> (Tensor<S, E>, Tensor<S, i64>) where [E: Ordered];
         argsort = argsort [] [] (order: SortOrder) -> Tensor<S, i64> where [E: Ordered];
-        topk = topk [const K: usize] [K] () -> (Tensor<S::With<Const<K>>, E>, Tensor<S::With<Const<K>>, i64>) where [E: Ordered];
+        topk = topk [const K: usize] [K] () -> WithIndices<S::With<Const<K>>, E> where [E: Ordered];
         flip = flip [] [] () -> Tensor<S, E> where [];
         roll = roll [] [] (shift: isize) -> Tensor<S, E> where [];
         select = select [] [] (index: usize) -> Tensor<S::Without, E> where [];
         select_last = select_last [] [] () -> Tensor<S::Without, E> where [];
         unbind = unbind [] [] () -> Vec<Tensor<S::Without, E>> where [];
-        chunk = chunk [const COUNT: usize] [COUNT] () -> [Tensor<S::With<<Named<N, Z> as Chunk<COUNT>>::Out>, E>; COUNT] where [Named<N, Z>: Chunk<COUNT>];
+        chunk = chunk [const COUNT: usize] [COUNT] () -> Chunks<S::With<<Named<N, Z> as Chunk<COUNT>>::Out>, E, COUNT> where [Named<N, Z>: Chunk<COUNT>];
         move_to = move_axis [const TO: isize] [TO] () -> Tensor<<S as MoveAxis<AXIS, TO>>::Out, E> where [S: MoveAxis<AXIS, TO>];
         gather = gather [T: Shape] [] (indices: &Tensor<T, i64>) -> Tensor<T, E> where [S: shape::Gather<AXIS, T>];
         pick = pick [T: Shape] [] (indices: &Tensor<T, i64>) -> Tensor<T, E> where [S::Without: shape::Addresses<T>];

@@ -239,9 +239,6 @@ impl Lowering<'_> {
         else {
             return Ok(None);
         };
-        if !conv.is_depthwise() && self.values::<i8>(&operands[1])?.contains(&i8::MIN) {
-            return Ok(None);
-        }
         let limits = [output.low as i8, output.high as i8];
         Ok(Some(Requantization {
             bias: [self.values(&operands[2])?, vec![0; MAX_INTEGERS]].concat(),

@@ -314,7 +314,7 @@ impl<'a> Converter<'a> {
             .or_else(|| self.model.ops.get(&*text(key[1])).filter(|_| !key[0].is_empty()));
         let (function, builtin) = (self.functions.get(&key), ops::find(op));
         if custom.is_none() && function.is_none() && builtin.is_none() {
-            return unsupported(ops::refusal(op));
+            return unsupported("this op is not supported");
         }
         let opset = scope.function.opsets.get(key[0]).copied();
         let node = Node::new(self, proto, scope, opset.unwrap_or(0))?;

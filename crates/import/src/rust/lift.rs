@@ -27,7 +27,7 @@ pub enum Stored {
 }
 
 pub struct Lifter<'n> {
-    pub net: &'n Net,
+    pub net: &'n Net<'n>,
     pub statements: Vec<Statement>,
     /// For each node, a statement with its elements in their order, though perhaps in another shape.
     pub lifted: HashMap<usize, usize>,
@@ -52,7 +52,7 @@ fn plain(name: &str) -> String {
 }
 
 impl<'n> Lifter<'n> {
-    pub fn new(net: &'n Net) -> Self {
+    pub fn new(net: &'n Net<'n>) -> Self {
         let (statements, lifted, constants, reshapes, weights, keys, path) = Default::default();
         let paths = net.nodes.iter().filter_map(|own| Some(plain(&own.step.as_ref()?.path)));
         let parents = paths
@@ -167,8 +167,25 @@ impl<'n> Lifter<'n> {
                 let is_own = |name: &str| {
                     !name.starts_with("val_") && !name.contains("::") && !name.starts_with('/')
                 };
-                let is_parameter =
-                    dtype.is_float() && graph.name_of(node.value).is_some_and(is_own);
+                // Rows of a table, such as that of positions, are learnt as the table was.
+                let sources = std::iter::successors(Some(node.value), |&own| {
+                    graph
+                        .step(own)
+                        .filter(|own| {
+                            matches!(
+                                own.op,
+                                Op::IndexSelect { .. }
+                                    | Op::Narrow { .. }
+                                    | Op::Reshape { .. }
+                                    | Op::Broadcast { .. }
+                            )
+                        })
+                        .map(|own| own.inputs[0])
+                });
+                let weight = sources
+                    .into_iter()
+                    .find(|&own| dtype.is_float() && graph.name_of(own).is_some_and(is_own));
+                let is_parameter = weight.is_some();
                 let (kind, code) =
                     if is_parameter { ("Param", "#.clone()") } else { ("Buffer", "#.get()") };
                 let sizes = Vec::from_iter(ty.dims.iter().map(|own| own.factor));
@@ -186,7 +203,7 @@ impl<'n> Lifter<'n> {
                 self.give_field(
                     own,
                     field,
-                    is_parameter.then_some(node.value),
+                    weight,
                     vec![("", Stored::Part { value: node.value, part, sizes })],
                 );
                 own

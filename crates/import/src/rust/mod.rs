@@ -13,6 +13,7 @@
 mod layers;
 mod lift;
 mod modules;
+mod open_sizes;
 mod ops;
 mod sizes;
 mod structs;
@@ -47,35 +48,14 @@ pub struct Source {
 /// As for [`Model::compile`](onnx::Model::compile). Also if the model is quantized or has state, has ops that no typed op stands for, or if a
 /// size other than the batch changes what it computes.
 pub fn from_onnx(model: &onnx::Model) -> Result<Source> {
-    let (open, classes) = (model.open_sizes(), model.classes());
-    let attempt = |names: &[String]| {
-        let probed = |probe: usize| {
-            let sized = names
-                .iter()
-                .zip(sizes::PROBES[probe])
-                .fold(model.clone(), |model, (name, size)| model.with_size(name, size));
-            sized.graph()
-        };
-        let second = (!names.is_empty()).then(|| probed(1)).transpose()?;
-        write(probed(0)?, second, names, &classes, model.path())
-    };
-    if open.len() > sizes::PROBES[0].len() {
-        return Err(format_error(
-            model.path(),
-            format!(
-                "of its open sizes {open:?}, at most {} can become named dims",
-                sizes::PROBES[0].len()
-            ),
-        )
-        .into());
-    }
-    attempt(&open).or_else(|error| {
+    let open = model.open_sizes();
+    open_sizes::source(model, &open).or_else(|error| {
         let (fixed, rest): (Vec<_>, Vec<_>) =
-            open.iter().cloned().partition(|name| model.is_batch(name));
+            open.into_iter().partition(|name| model.is_batch(name));
         if fixed.is_empty() {
             Err(error)
         } else {
-            attempt(&rest).map(|source| Source { fixed, ..source })
+            open_sizes::source(model, &rest).map(|source| Source { fixed, ..source })
         }
     })
 }
@@ -85,13 +65,13 @@ pub fn from_onnx(model: &onnx::Model) -> Result<Source> {
 /// # Errors
 /// As for [`tflite::load`]. Also if the model is quantized or has state, or has ops that no typed op stands for.
 pub fn from_tflite(path: impl AsRef<Path>) -> Result<Source> {
-    write(tflite::graph(path.as_ref())?, None, &[], &HashMap::new(), path.as_ref())
+    write(&tflite::graph(path.as_ref())?, None, &[], &HashMap::new(), path.as_ref())
 }
 
-/// The two graphs are of one model, with other sizes for the `names`.
+/// The `second` graph is of the same model, with other sizes for the `names`, which come with it.
 fn write(
-    first: GraphBuilder,
-    second: Option<GraphBuilder>,
+    first: &GraphBuilder,
+    second: Option<(&GraphBuilder, sizes::Probe)>,
     names: &[String],
     classes: &HashMap<String, String>,
     path: &Path,
@@ -103,9 +83,7 @@ fn write(
         return Err(refuse("it has state; an ONNX model's can stay inputs and outputs".to_owned()));
     }
     let net = Net::new(first, second, names).map_err(|fault| match fault {
-        Fault::Unsupported(reason) => {
-            refuse(format!("{reason}; give a number for some of the sizes {names:?}"))
-        }
+        Fault::Unsupported(reason) => refuse(reason),
         other => other.in_file(path, usize::MAX),
     })?;
     let (mut lifter, mut faults) = (Lifter::new(&net), Faults::default());

@@ -194,9 +194,9 @@ impl Lifter<'_> {
             unreachable!("the graphs have the same ops")
         };
         let from_end = whole.value.sizes[axis] - start;
-        let start = match Dim::fitting([start, other]) {
+        let start = match Dim::fitting([start, other], net.probe) {
             Some(start) => text::size(start),
-            None if Dim::fitting([start + from_end, other + from_end])
+            None if Dim::fitting([start + from_end, other + from_end], net.probe)
                 == Some(whole.ty.dims[axis]) =>
             {
                 format!("{} - {from_end}", text::size(whole.ty.dims[axis]))

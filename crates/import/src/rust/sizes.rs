@@ -8,8 +8,9 @@ use shapewise::plan::import::{GraphBuilder, Op, Step, Value};
 use crate::error::{Outcome, need, unsupported};
 use crate::graph::count;
 
-/// Primes, so that no two products of them are equal, nor any a usual size.
-pub const PROBES: [[usize; 4]; 2] = [[7, 11, 13, 17], [19, 23, 29, 31]];
+/// A value for each open size. They are primes, so that no two products of them are equal, nor any a usual size.
+pub type Probe = [usize; 4];
+pub const FIRST: Probe = [7, 11, 13, 17];
 
 /// A number times the open sizes that `names` has a bit for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -39,16 +40,16 @@ impl Dim {
         })
     }
 
-    fn at(self, probe: usize) -> usize {
+    fn at(self, probe: Probe) -> usize {
         (0..4)
             .filter(|bit| self.names & 1 << bit != 0)
-            .fold(self.factor, |size, bit| size.saturating_mul(PROBES[probe][bit]))
+            .fold(self.factor, |size, bit| size.saturating_mul(probe[bit]))
     }
 
-    /// The one that has these two sizes.
-    pub fn fitting([first, second]: [usize; 2]) -> Option<Self> {
-        let with = |names| Self { factor: first / Self { factor: 1, names }.at(0), names };
-        (0..16).map(with).find(|own| [own.at(0), own.at(1)] == [first, second])
+    /// The one that has these sizes, for the first probe and for `other`.
+    pub fn fitting([first, second]: [usize; 2], other: Probe) -> Option<Self> {
+        let with = |names| Self { factor: first / Self { factor: 1, names }.at(FIRST), names };
+        (0..16).map(with).find(|own| [own.at(FIRST), own.at(other)] == [first, second])
     }
 }
 
@@ -85,15 +86,17 @@ pub struct Node {
 }
 
 /// What the outputs depend on, each node after its inputs.
-pub struct Net {
-    pub graph: GraphBuilder,
+pub struct Net<'g> {
+    pub graph: &'g GraphBuilder,
+    /// The open sizes in the second graph.
+    pub probe: Probe,
     pub names: Vec<String>,
     pub nodes: Vec<Node>,
     pub inputs: Vec<(String, usize)>,
     pub outputs: Vec<(String, usize)>,
 }
 
-fn constant(graphs: [&GraphBuilder; 2], values: [Value; 2]) -> Outcome<Option<Leaf>> {
+fn constant(graphs: [&GraphBuilder; 2], values: [Value; 2], probe: Probe) -> Outcome<Option<Leaf>> {
     let (Some(first), Some(second)) =
         (graphs[0].distinct_sizes(values[0]), graphs[1].distinct_sizes(values[1]))
     else {
@@ -120,7 +123,7 @@ fn constant(graphs: [&GraphBuilder; 2], values: [Value; 2]) -> Outcome<Option<Le
         {
             Some(Leaf::Number(a))
         }
-        (Some(a), Some(b)) if a != b => Dim::fitting([a as usize, b as usize])
+        (Some(a), Some(b)) if a != b => Dim::fitting([a as usize, b as usize], probe)
             .filter(|_| a >= 0.0 && a.fract() == 0.0)
             .map(Leaf::Size),
         _ if bytes.iter().all(counts) && count(&first) > 1 => Some(Leaf::Positions),
@@ -128,13 +131,14 @@ fn constant(graphs: [&GraphBuilder; 2], values: [Value; 2]) -> Outcome<Option<Le
     })
 }
 
-impl Net {
+impl<'g> Net<'g> {
     pub fn new(
-        graph: GraphBuilder,
-        second: Option<GraphBuilder>,
+        graph: &'g GraphBuilder,
+        second: Option<(&GraphBuilder, Probe)>,
         names: &[String],
     ) -> Outcome<Self> {
-        let graphs = [&graph, second.as_ref().unwrap_or(&graph)];
+        let (second, probe) = second.unwrap_or((graph, FIRST));
+        let graphs = [graph, second];
         let [inputs, outputs] = [GraphBuilder::inputs, GraphBuilder::outputs]
             .map(|ports| Vec::from_iter(ports(graphs[0]).into_iter().zip(ports(graphs[1]))));
         let mut waiting = Vec::from_iter(
@@ -147,7 +151,7 @@ impl Net {
                 continue;
             }
             let steps = [0, 1].map(|at| graphs[at].step(values[at]));
-            let leaf = constant(graphs, values)?.or(steps
+            let leaf = constant(graphs, values, probe)?.or(steps
                 .iter()
                 .all(Option::is_none)
                 .then_some(Leaf::Input)
@@ -173,7 +177,7 @@ impl Net {
                 .sizes
                 .iter()
                 .zip(&*values[1].sizes)
-                .map(|(&a, &b)| Dim::fitting([a, b]))
+                .map(|(&a, &b)| Dim::fitting([a, b], probe))
                 .collect()
             else {
                 return unsupported("one of its sizes is not a multiple of the open ones");
@@ -200,7 +204,7 @@ impl Net {
         });
         // An output counts as its own reader.
         outputs.iter().for_each(|&(_, at)| nodes[at].readers.push(at));
-        Ok(Self { graph, names: names.to_vec(), nodes, inputs, outputs })
+        Ok(Self { graph, probe, names: names.to_vec(), nodes, inputs, outputs })
     }
 
     pub fn op(&self, at: usize) -> Option<&Op> {

@@ -133,7 +133,7 @@ fn as_list(module: &Module) -> Option<(Field, Option<String>)> {
         shift(&own.ty)
     };
     let ty = format!("({})", text::list(all.iter().map(&mut shifted)));
-    (module.inputs.len() == 1 && all.len() <= 8).then(|| (Field { ty, ..list }, None))
+    (module.inputs.len() == 1 && all.len() <= 8).then_some((Field { ty, ..list }, None))
 }
 
 fn type_name(
@@ -307,7 +307,7 @@ pub fn define(modules: Vec<Module>, classes: &HashMap<String, String>) -> Vec<St
                     (own.ty, own.sizes, own.bounds, strides);
                 statement.code = code.unwrap_or(statement.code.clone());
             }
-            if let Some((field, code)) = as_list(&module).filter(|_| place + 1 < count) {
+            if let Some((field, code)) = (place + 1 < count).then(|| as_list(&module)).flatten() {
                 held.insert(place, (field, code, strides(&module)));
                 continue;
             }

@@ -347,7 +347,7 @@ fn quoted(text: &str) -> String {
     )
 }
 
-pub fn library(title: &str, net: &Net, structs: &[Struct]) -> String {
+pub fn library(title: &str, net: &Net<'_>, structs: &[Struct]) -> String {
     let mut dims = Vec::<String>::new();
     for name in &net.names {
         let own = camel_case(name, "Size");

@@ -1,6 +1,6 @@
 //! Kernels on int8 tensors, in which a byte `q` stands for `(q - zero_point) * scale`.
 //!
-//! They use only integers, and give the same bits on every CPU. Weights are from -127 to 127.
+//! They use only integers, and give the same bits on every CPU.
 
 pub mod depthwise;
 pub mod gemm;

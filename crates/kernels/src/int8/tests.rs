@@ -111,7 +111,7 @@ fn linear_layers_match_plain_loops() {
     for_all(60, |case| {
         let (level, rows, depth, width) =
             (case.level, case.size(0, 19).max(4) - 3, case.size(1, 70), case.size(1, 35));
-        let (x, w) = (bytes(case, rows * depth, -128), bytes(case, depth * width, -127));
+        let (x, w) = (bytes(case, rows * depth, -128), bytes(case, depth * width, -128));
         let sum = |at: usize| {
             (0..depth)
                 .map(|term| {
@@ -147,7 +147,7 @@ fn convolutions_match_plain_loops() {
         let (channels, columns, depth) = (groups * size, groups * width, geometry.taps() * size);
         let (data, w) = (
             bytes(case, batch * geometry.input_pixels() * channels, -128),
-            bytes(case, depth * columns, -127),
+            bytes(case, depth * columns, -128),
         );
         let from_padding = |at: usize| {
             (0..depth)
@@ -200,7 +200,7 @@ fn depthwise_convolutions_match_plain_loops() {
         );
         let (data, w) = (
             bytes(case, batch * geometry.input_pixels() * channels, -128),
-            bytes(case, geometry.taps() * channels, -127),
+            bytes(case, geometry.taps() * channels, -128),
         );
         let mut sums = vec![0; batch * geometry.output_pixels() * channels];
         for (output, tap, input) in plain_taps(&geometry, batch) {

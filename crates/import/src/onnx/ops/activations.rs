@@ -4,7 +4,7 @@ use shapewise::DType::Bool;
 use shapewise::plan::import::Value;
 use shapewise::runtime::{Binary, Unary};
 
-use crate::error::{Outcome, need};
+use crate::error::{Outcome, need, unsupported};
 use crate::onnx::builder::{Builder, Operand};
 use crate::onnx::node::Node;
 
@@ -105,10 +105,10 @@ pub fn hard_sigmoid(node: &Node<'_, '_>) -> Outcome<Value> {
     node.hard_sigmoid(node.input(0)?, node.float("alpha", 0.2)?, node.float("beta", 0.5)?)
 }
 
-pub fn swish(node: &Node<'_, '_>) -> Outcome<Value> {
+pub fn swish(node: &Node<'_, '_>, alpha: f32) -> Outcome<Value> {
     let x = node.input(0)?;
     node.recognized(
-        node.mul(x, node.unary(Unary::Sigmoid, node.scaled(x, node.float("alpha", 1.0)?)?)?)?,
+        node.mul(x, node.unary(Unary::Sigmoid, node.scaled(x, node.float("alpha", alpha)?)?)?)?,
     )
 }
 
@@ -144,4 +144,25 @@ pub fn dropout(node: &Node<'_, '_>) -> Outcome<Vec<Value>> {
         "training mode is not supported; export the model after `eval()`",
     )?;
     Ok(vec![x, node.full(if node.opset < 10 { x.dtype } else { Bool }, 1.0, &x.sizes)?])
+}
+
+pub fn with_bias(node: &Node<'_, '_>, function: Unary) -> Outcome<Value> {
+    let x = node.input(0)?;
+    node.unary(function, node.optional(1).map_or(Ok(x), |bias| node.add(x, bias))?)
+}
+
+/// A layer that ONNX Runtime has joined with its activation.
+pub fn fused(node: &Node<'_, '_>, layer: fn(&Node<'_, '_>) -> Outcome<Value>) -> Outcome<Value> {
+    let (x, name) = (layer(node)?, node.text("activation")?.unwrap_or_default());
+    let settings =
+        Vec::from_iter(node.floats("activation_params")?.into_iter().flatten().map(f64::from));
+    match (&*name, &*settings) {
+        ("Relu", []) => node.unary(Unary::Relu, x),
+        ("Sigmoid", []) => node.unary(Unary::Sigmoid, x),
+        ("Tanh", []) => node.unary(Unary::Tanh, x),
+        ("LeakyRelu", &[slope]) => node.leak(x, slope),
+        ("Clip", &[low, high]) => node.clip(x, Some(low.into()), Some(high.into())),
+        ("HardSigmoid", &[alpha, beta]) => node.hard_sigmoid(x, alpha, beta),
+        _ => unsupported(format!("the activation {name:?} is not supported")),
+    }
 }

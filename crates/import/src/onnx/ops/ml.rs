@@ -10,7 +10,7 @@ use crate::error::{Outcome, need};
 use crate::graph::count;
 use crate::onnx::node::{Node, required};
 
-fn list(node: &Node<'_, '_>, name: &str) -> Outcome<Option<Value>> {
+pub fn list(node: &Node<'_, '_>, name: &str) -> Outcome<Option<Value>> {
     node.floats(name)?
         .filter(|own| !own.is_empty())
         .map(|own| node.list(own.len(), |at| own[at]))
@@ -18,7 +18,7 @@ fn list(node: &Node<'_, '_>, name: &str) -> Outcome<Option<Value>> {
 }
 
 /// The first input as `f32` rows.
-fn rows(node: &Node<'_, '_>) -> Outcome<Value> {
+pub fn rows(node: &Node<'_, '_>) -> Outcome<Value> {
     let x = node.cast(node.at_least(0, 1)?, F32)?;
     need(x.sizes.len() <= 2, "it takes rows of features")?;
     if x.sizes.len() == 1 { node.unsqueeze(x, 0) } else { Ok(x) }
@@ -57,7 +57,7 @@ fn linear(node: &Node<'_, '_>, outputs: usize) -> Outcome<Value> {
     node.matmul(x, node.transpose(weight)?, list(node, "intercepts")?)
 }
 
-fn transformed(node: &Node<'_, '_>, scores: Value) -> Outcome<Value> {
+pub fn transformed(node: &Node<'_, '_>, scores: Value) -> Outcome<Value> {
     match node.choice("post_transform", &["NONE", "SOFTMAX", "LOGISTIC"])? {
         "NONE" => Ok(scores),
         "SOFTMAX" => node.op(Op::Softmax { log: false, axis: 1 }, &[scores]),
@@ -82,4 +82,10 @@ pub fn linear_classifier(node: &Node<'_, '_>) -> Outcome<Vec<Value>> {
         node.take(node.list(labels.len(), |at| labels[at])?, 0, best)?,
         transformed(node, scores)?,
     ])
+}
+
+/// A plan returns no maps, so the chances stay a tensor, with a column for each label.
+pub fn zip_map(node: &Node<'_, '_>) -> Outcome<Value> {
+    node.allow(&["classlabels_int64s", "classlabels_strings"]);
+    node.input(0)
 }

@@ -16,6 +16,7 @@ pub mod quantized;
 mod recurrent;
 mod reduce;
 mod resize;
+mod trees;
 mod windows;
 
 use std::collections::HashMap;
@@ -236,7 +237,7 @@ const ALL: &[Entry] = table! {
     "Squeeze" layout::squeeze;
     "Sub" arithmetic::binary(Binary::Sub);
     "Sum" arithmetic::variadic(Binary::Add);
-    "Swish" activations::swish;
+    "Swish" activations::swish(1.0);
     "Tan" arithmetic::unary(Unary::Tan);
     "Tanh" arithmetic::unary(Unary::Tanh);
     "TensorScatter" indexing::tensor_scatter;
@@ -256,8 +257,14 @@ const ALL: &[Entry] = table! {
     "ai.onnx.ml.LinearRegressor" ml::linear_regressor;
     "ai.onnx.ml.Normalizer" ml::normalize: "not `MAX`";
     "ai.onnx.ml.Scaler" ml::scale;
+    "ai.onnx.ml.TreeEnsembleClassifier" trees::classifier: "integer labels, and `f32` thresholds";
+    "ai.onnx.ml.TreeEnsembleRegressor" trees::regressor: "`f32` thresholds";
+    "ai.onnx.ml.ZipMap" ml::zip_map: "gives a tensor, with a column for each label";
 
+    "com.microsoft.BiasGelu" activations::with_bias(Unary::Gelu);
     "com.microsoft.DequantizeLinear" quantized::dequantize_linear;
+    "com.microsoft.FastGelu" activations::with_bias(Unary::GeluTanh);
+    "com.microsoft.FusedConv" activations::fused(windows::conv);
     "com.microsoft.Gelu" arithmetic::unary(Unary::Gelu);
     "com.microsoft.QGemm" quantized::gemm;
     "com.microsoft.QLinearAdd" quantized::binary(Binary::Add);
@@ -269,22 +276,13 @@ const ALL: &[Entry] = table! {
     "com.microsoft.QLinearSigmoid" quantized::unary(|node| arithmetic::unary(node, Unary::Sigmoid));
     "com.microsoft.QLinearSoftmax" quantized::unary(quantized::softmax);
     "com.microsoft.QuantizeLinear" quantized::quantize_linear;
+    "com.microsoft.QuickGelu" activations::swish(1.702);
 };
 
 pub fn find(op: &str) -> Option<&'static Entry> {
     static BY_NAME: LazyLock<HashMap<&str, &Entry>> =
         LazyLock::new(|| ALL.iter().map(|own| (own.name, own)).collect());
     BY_NAME.get(op).copied()
-}
-
-/// Why there is no such op.
-pub fn refusal(op: &str) -> &'static str {
-    match op {
-        "ai.onnx.ml.ZipMap" => {
-            "a plan returns tensors, and not maps; convert the model with `options={\"zipmap\": False}`"
-        }
-        _ => "this op is not supported",
-    }
 }
 
 /// What a summary calls the steps of the op `name`: `max_pool` for `MaxPool`.

@@ -94,19 +94,18 @@ impl Builder {
         if !self.is_constant(floats) {
             return Ok(self.rounded_to(floats, scale)?.unwrap_or(floats));
         }
-        let largest = self.reduce(
-            Reduction::Max,
-            self.unary(Unary::Abs, steps)?,
-            &Axes::in_order(steps.sizes.len()),
-        )?;
+        let fits = |reduction| {
+            let extreme = self.reduce(reduction, steps, &Axes::in_order(steps.sizes.len()))?;
+            Outcome::Ok(self.number(extreme).is_some_and(|own| (-128.0..=127.0).contains(&own)))
+        };
         let are_usable = self
             .elements::<f64>(scale.scale)?
             .is_some_and(|all| all.iter().all(|own| (1e-30..1e30).contains(own)));
-        // The kernels cannot negate -128.
         if floats.dtype == F32
             && floats.sizes.len() >= 2
             && are_usable
-            && self.number(largest).is_some_and(|own| (0.0..=127.0).contains(&own))
+            && fits(Reduction::Min)?
+            && fits(Reduction::Max)?
         {
             let ones = vec![1; steps.sizes.len() - scale.scale.sizes.len()];
             let scales = self.reshape(scale.scale, &[&ones, &*scale.scale.sizes].concat())?;

@@ -59,5 +59,5 @@ fn both_quantized_forms_run_as_int8_steps() {
             .filter(|own| own.multiply_adds > 0 || own.name.contains("pool"));
         assert_eq!(Vec::from_iter(layers.map(|own| own.dtype)), [DType::I8; 4], "{name}");
     }
-    assert_eq!(names.len(), 4);
+    assert_eq!(names.len(), 5);
 }

@@ -73,8 +73,28 @@ fn each_case_is_written_or_refused_by_name() {
             .all(|(_, error)| error.contains("it cannot be written as Rust, because of\n  ")),
         "{refusals:#?}"
     );
-    let kinds = BTreeSet::from_iter(
-        refusals.iter().map(|(_, error)| error.split(['\n', '(']).nth(1).unwrap().trim()),
-    );
+    let kinds =
+        BTreeSet::from_iter(refusals.iter().map(|(_, error)| {
+            error.lines().nth(1).unwrap().trim().split([':', ' ']).next().unwrap()
+        }));
     assert_eq!(kinds, BTreeSet::from(["check", "max_pool_with_indices", "quantize", "rnn"]));
+}
+
+#[test]
+fn a_size_stays_open_only_if_one_source_is_right_for_all_its_values() {
+    let cases = Cases::onnx();
+    for name in ["first 100", "last 500", "at most 64"] {
+        let error = source(cases.whole(name)).unwrap_err().to_string();
+        assert!(
+            error.contains(r#"It computes something else where "steps" is"#),
+            "{name}: {error}"
+        );
+        assert!(
+            rust::from_onnx(
+                &onnx::Model::from_bytes(cases.whole(name)).unwrap().with_size("steps", 150)
+            )
+            .is_ok()
+        );
+    }
+    assert!(source(cases.whole("identity")).unwrap().code.contains("Tensor<s![Batch, Steps]>"));
 }

@@ -144,17 +144,15 @@ impl Microkernel for Neon {
                     (Self::load(token, &turn[row]).0, Self::load(token, &weights[index]).0);
                 *part = neon!(token, {
                     let (x, weights) = (vreinterpretq_s8_s32(x), vreinterpretq_s8_s32(weights));
-                    // Two products fit in a half, as no weight is -128.
-                    vpadalq_s16(
-                        *part,
-                        vmlal_high_s8(vmull_s8(vget_low_s8(x), vget_low_s8(weights)), x, weights),
-                    )
+                    // Two products can add up to 32,768, which a half holds only as its negative.
+                    let first = vmlsl_s8(vdupq_n_s16(0), vget_low_s8(x), vget_low_s8(weights));
+                    vpadalq_s16(*part, vmlsl_high_s8(first, x, weights))
                 });
             });
         }
         let mut accumulators = [self; ROWS];
         unrolled!(ROWS, |row| accumulators[row] =
-            self.add(Self(neon!(token, vpaddq_s32(parts[row][0], parts[row][1])), token)));
+            Self(neon!(token, vsubq_s32(self.0, vpaddq_s32(parts[row][0], parts[row][1]))), token));
         accumulators
     }
 }
