@@ -1,4 +1,5 @@
 //! The widths of attention's heads.
+#![cfg_attr(not(feature = "std"), allow(dead_code, reason = "tensors are the only user"))]
 
 use super::number::{HasClass, No};
 use super::split::{IntoHeads, Split};

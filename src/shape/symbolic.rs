@@ -38,6 +38,7 @@ where
 }
 
 /// A dim in which every division leaves no remainder.
+#[cfg_attr(not(feature = "std"), allow(dead_code, reason = "layers are the only user"))]
 pub trait Exact {}
 impl<const N: usize> Exact for Const<N> {}
 impl<const T: usize, const R: usize> Exact for Wide<T, R> {}

@@ -76,9 +76,8 @@ pub fn look_up((x, rows, flag, _): Question) -> Answer {
 /// The steps that sort, scan, scatter and measure, and complex numbers.
 pub fn rank(x: Tensor<s![3, 4]>) -> Tensor<s![3, 3]> {
     let (sorted, order) = x.sort::<1>(SortOrder::Descending);
-    let spread = x
-        .scatter::<1>(&order, sorted.cumsum::<1>())
-        .scatter_add::<1>(&order.flip::<0>(), &x);
+    let spread =
+        x.scatter::<1>(&order, sorted.cumsum::<1>()).scatter_add::<1>(&order.flip::<0>(), &x);
     let z = spread.complex(x.gt(0.0).choose(&x, order.cumsum::<0>().cast::<f32>()));
     (&z * z.conj().roll::<1>(1)).imag().cdist(&x, 3.0)
 }
