@@ -1,4 +1,4 @@
-// The first line of the error must state: Time Batch
+// The first line of the error must state: `Time` `Batch`
 use shapewise::prelude::*;
 
 dims!(Batch, Time);
