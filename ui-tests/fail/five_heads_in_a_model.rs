@@ -1,4 +1,4 @@
-// The first line of the error must state: 64 5
+// The first line of the error must state: `Block<64 5>`
 use shapewise::prelude::*;
 
 #[derive(Module)]
