@@ -42,6 +42,11 @@ pub fn resolve(axis: impl Into<i64>, rank: usize) -> Outcome<usize> {
         .map(|()| axis.rem_euclid(rank) as usize)
 }
 
+/// The margins of images, from those of their spatial axes.
+pub fn with_batch(margins: impl Iterator<Item = [isize; 2]>) -> Vec<[isize; 2]> {
+    [[0; 2]; 2].into_iter().chain(margins).collect()
+}
+
 /// The sizes that all `shapes` broadcast to, if they do.
 pub fn common_sizes<'a>(shapes: impl Iterator<Item = &'a [usize]>) -> Vec<usize> {
     let mut all = Vec::new();

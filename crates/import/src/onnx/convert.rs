@@ -14,7 +14,7 @@ use super::builder::Builder;
 use super::node::Node;
 use super::protobuf::Message;
 use super::schema::{
-    attribute, function, graph, look_up, model, node, opset, tensor, text, value_info,
+    attribute, function, graph, look_up, model, node, opset, port_names, tensor, text,
 };
 use super::{custom, ops};
 use crate::error::{Fault, Faults, Outcome, damaged, need, unsupported};
@@ -223,17 +223,11 @@ impl<'a> Converter<'a> {
         let (function, depth) = (Rc::clone(&outer.function), outer.depth + 1);
         let mut scope = Scope { tensors: HashMap::new(), outer: Some(outer), function, depth };
         self.initializers(proto, &mut scope)?;
-        let names = |field| {
-            proto
-                .messages(field)
-                .map(|own| Ok(own?.string(value_info::NAME)))
-                .collect::<Outcome<Vec<_>>>()
-        };
-        let own = names(graph::INPUTS)?;
+        let own = port_names(proto, graph::INPUTS)?;
         need(own.len() == inputs.len(), "its subgraph takes another number of inputs")?;
         scope.tensors.extend(own.into_iter().zip(inputs.iter().copied().map(Ok)));
         self.nodes(proto, graph::NODES, &mut scope)?;
-        names(graph::OUTPUTS)?.into_iter().map(|name| scope.get(name)).collect()
+        port_names(proto, graph::OUTPUTS)?.into_iter().map(|name| scope.get(name)).collect()
     }
 
     fn call(&self, proto: Message<'a>, node: &Node<'_, 'a>) -> Outcome<Vec<Tensor>> {

@@ -8,7 +8,7 @@ use shapewise::plan::import::{Axes, GraphBuilder};
 use super::Model;
 use super::convert::{Converter, Function, Scope, Tensor};
 use super::protobuf::Message;
-use super::schema::{Declaration, Size, graph, model, value_info, widened};
+use super::schema::{Declaration, Size, graph, model, port_names, widened};
 use crate::error::{Fault, Outcome, damaged, need};
 use crate::graph::axes;
 use crate::{Error, Port, Result, Unsupported};
@@ -233,13 +233,7 @@ impl<'a> Converter<'a> {
         let (mut scope, proto) =
             (Scope::new(Function::new(proto, model::OPSETS)?, 0), proto.message(model::GRAPH)?);
         self.initializers(proto, &mut scope)?;
-        let names = |field| {
-            proto
-                .messages(field)
-                .map(|own| Ok(own?.string(value_info::NAME)))
-                .collect::<Outcome<Vec<_>>>()
-        };
-        let (mut inputs, mut states) = (names(graph::INPUTS)?, HashMap::new());
+        let (mut inputs, mut states) = (port_names(proto, graph::INPUTS)?, HashMap::new());
         inputs.retain(|name| !scope.tensors.contains_key(name));
         for (index, (name, own)) in inputs.into_iter().zip(&self.model.inputs).enumerate() {
             let tensor = match axes(&sizes[index])
@@ -261,7 +255,7 @@ impl<'a> Converter<'a> {
         }
         self.nodes(proto, graph::NODES, &mut scope)?;
         let mut listed = HashSet::new();
-        for (name, own) in names(graph::OUTPUTS)?
+        for (name, own) in port_names(proto, graph::OUTPUTS)?
             .into_iter()
             .zip(&self.model.outputs)
             .filter(|(name, _)| listed.insert(*name))

@@ -41,6 +41,11 @@ pub fn text(bytes: &[u8]) -> Cow<'_, str> {
     String::from_utf8_lossy(bytes)
 }
 
+/// The names of a graph's inputs, or of its outputs.
+pub fn port_names(graph: Message<'_>, field: u64) -> Outcome<Vec<&[u8]>> {
+    graph.messages(field).map(|own| Ok(own?.string(value_info::NAME))).collect()
+}
+
 /// The value of `key` in a repeated field of entries.
 pub fn look_up<'a>(message: Message<'a>, field: u64, key: &str) -> Option<&'a [u8]> {
     let mut entries = message.messages(field).flatten();

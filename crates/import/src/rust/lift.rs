@@ -118,10 +118,7 @@ impl<'n> Lifter<'n> {
             .filter(is_free)
             .or(own_path.filter(is_free))
             .unwrap_or_else(|| plain(&format!("{}.{}", self.path, field.key)));
-        let key = (1..)
-            .map(|at| if at == 1 { key.clone() } else { format!("{key}_{at}") })
-            .find(is_free)
-            .expect("one is free");
+        let key = text::free(&key, |own| !is_free(own));
         self.keys.insert(key.clone());
         self.weights.insert(
             key.clone(),

@@ -150,7 +150,7 @@ pub fn literal(number: f64, dtype: DType) -> String {
 }
 
 /// The first of `stem`, `stem_2` and so on that is not taken.
-fn free(stem: &str, is_taken: impl Fn(&String) -> bool) -> String {
+pub fn free(stem: &str, is_taken: impl Fn(&String) -> bool) -> String {
     (1..)
         .map(|at| if at == 1 { stem.to_owned() } else { format!("{stem}_{at}") })
         .find(|own| !is_taken(own))

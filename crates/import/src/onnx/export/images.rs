@@ -8,7 +8,7 @@ use shapewise::shape::WindowSizes;
 use super::Attribute::{self, Int, Text};
 use super::{Exporter, Name, ints};
 use crate::error::{Outcome, unsupported};
-use crate::graph::count;
+use crate::graph::{count, with_batch};
 
 type Attributes = Vec<(&'static str, Attribute<'static>)>;
 
@@ -55,10 +55,7 @@ fn rounded_up(windows: &[WindowSizes], x: Value, result: Value) -> Vec<[usize; 2
 }
 
 fn margins(paddings: &[[usize; 2]]) -> Vec<[isize; 2]> {
-    [[0; 2]; 2]
-        .into_iter()
-        .chain(paddings.iter().map(|own| own.map(|side| side as isize)))
-        .collect()
+    with_batch(paddings.iter().map(|own| own.map(|side| side as isize)))
 }
 
 impl Exporter {
@@ -140,12 +137,7 @@ impl Exporter {
         let sides = windows.iter().zip(given).map(|(own, [before, after])| {
             [-(before as isize), own.output_padding as isize - after as isize]
         });
-        let result = self.pad(
-            whole,
-            &Vec::from_iter([[0; 2]; 2].into_iter().chain(sides)),
-            "constant",
-            None,
-        );
+        let result = self.pad(whole, &with_batch(sides), "constant", None);
         let spatial = self.list(&Vec::from_iter(1..=windows.len()));
         inputs.get(2).map_or(result, |&bias| {
             self.op("Add", &[result, self.op("Unsqueeze", &[bias, spatial])])

@@ -57,12 +57,22 @@ fn linear(node: &Node<'_, '_>, outputs: usize) -> Outcome<Value> {
     node.matmul(x, node.transpose(weight)?, list(node, "intercepts")?)
 }
 
-pub fn transformed(node: &Node<'_, '_>, scores: Value) -> Outcome<Value> {
+fn transformed(node: &Node<'_, '_>, scores: Value) -> Outcome<Value> {
     match node.choice("post_transform", &["NONE", "SOFTMAX", "LOGISTIC"])? {
         "NONE" => Ok(scores),
         "SOFTMAX" => node.op(Op::Softmax { log: false, axis: 1 }, &[scores]),
         _ => node.unary(Unary::Sigmoid, scores),
     }
+}
+
+/// A classifier's outputs: the label of each row's best score, and the transformed scores.
+pub fn classified(node: &Node<'_, '_>, labels: &[i64], scores: Value) -> Outcome<Vec<Value>> {
+    let best =
+        node.item(node.op(Op::ArgReduce { reduction: Reduction::Max, axis: 1 }, &[scores])?, 1, 0)?;
+    Ok(vec![
+        node.take(node.list(labels.len(), |at| labels[at])?, 0, best)?,
+        transformed(node, scores)?,
+    ])
 }
 
 pub fn linear_regressor(node: &Node<'_, '_>) -> Outcome<Value> {
@@ -75,13 +85,7 @@ pub fn linear_classifier(node: &Node<'_, '_>) -> Outcome<Vec<Value>> {
     node.allow(&["multi_class"]);
     let labels = required("classlabels_ints", node.ints("classlabels_ints")?)?;
     need(labels.len() > 1, "it needs two classes or more")?;
-    let scores = linear(node, labels.len())?;
-    let best =
-        node.item(node.op(Op::ArgReduce { reduction: Reduction::Max, axis: 1 }, &[scores])?, 1, 0)?;
-    Ok(vec![
-        node.take(node.list(labels.len(), |at| labels[at])?, 0, best)?,
-        transformed(node, scores)?,
-    ])
+    classified(node, &labels, linear(node, labels.len())?)
 }
 
 /// A plan returns no maps, so the chances stay a tensor, with a column for each label.

@@ -4,9 +4,8 @@ use std::collections::HashMap;
 
 use shapewise::DType::I64;
 use shapewise::plan::import::{Op, Value};
-use shapewise::runtime::Reduction;
 
-use super::ml::{list, rows, transformed};
+use super::ml::{classified, list, rows};
 use crate::error::{Outcome, need, unsupported};
 use crate::graph::count;
 use crate::onnx::node::{Node, required};
@@ -172,10 +171,5 @@ pub fn classifier(node: &Node<'_, '_>) -> Outcome<Vec<Value>> {
         )?;
         scores = node.concat(&[node.sub(f64::from(are_chances), scores)?, scores], 1)?;
     }
-    let best =
-        node.item(node.op(Op::ArgReduce { reduction: Reduction::Max, axis: 1 }, &[scores])?, 1, 0)?;
-    Ok(vec![
-        node.take(node.list(labels.len(), |at| labels[at])?, 0, best)?,
-        transformed(node, scores)?,
-    ])
+    classified(node, &labels, scores)
 }

@@ -6,7 +6,7 @@ use shapewise::runtime::{Divisor, Reduction, Surround, Unary};
 use shapewise::shape::WindowSizes;
 
 use crate::error::{Outcome, need, unsupported};
-use crate::graph::{axes, count};
+use crate::graph::{axes, count, with_batch};
 use crate::onnx::node::{Node, required, sizes};
 
 /// No real window comes near it, and sums and products of two such numbers cannot overflow.
@@ -83,10 +83,6 @@ fn kernel_of(node: &Node<'_, '_>, weight: Value) -> Outcome<Vec<usize>> {
         "its kernel is not its weight's",
     )
     .map(|()| own)
-}
-
-fn with_batch(margins: impl Iterator<Item = [isize; 2]>) -> Vec<[isize; 2]> {
-    [[0; 2]; 2].into_iter().chain(margins).collect()
 }
 
 pub fn convolve(
