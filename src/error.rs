@@ -68,6 +68,18 @@ pub enum Error {
         /// The size that was given.
         found: usize,
     },
+    /// A [bounded](crate::plan::Plan::bounded) plan was given an input that is too short or too long.
+    #[non_exhaustive]
+    InputLength {
+        /// Which input, counted from 0.
+        input: usize,
+        /// The least length that the plan takes.
+        least: usize,
+        /// Its bound.
+        most: usize,
+        /// The length that was given.
+        found: usize,
+    },
     /// An index is out of range in a plan.
     Index(IndexError),
     /// In a plan, an op was given a value that it does not take.
@@ -195,6 +207,12 @@ impl Display for Error {
             }
             Self::InputSize { input, axis: None, expected, found } => {
                 write!(f, "the plan's input {input} must have {expected} elements, not {found}")
+            }
+            Self::InputLength { input, least, most, found } => {
+                write!(
+                    f,
+                    "the plan's input {input} must have a length from {least} to {most}, not {found}"
+                )
             }
             Self::Index(error) => error.fmt(f),
             Self::Value { op, reason } => write!(f, "{op}: {reason}"),

@@ -1,6 +1,6 @@
 //! Tensors and neural networks whose shapes the compiler checks.
 //!
-//! Start with `Tensor`, then the `nn`, `train` and `plan` modules. `use shapewise::prelude::*` brings in
+//! Start with `Tensor`, then the `nn`, `signal`, `train` and `plan` modules. `use shapewise::prelude::*` brings in
 //! what most programs need.
 //!
 //! # Features
@@ -51,6 +51,8 @@ pub use macros::*;
 /// | `ARENA_BYTES`, `WEIGHT_BYTES` | the sizes of the arena and of the weights |
 /// | `Input`, `Output` | the types of those arrays; with several, `Input0`, `Input1` and so on |
 /// | `INPUT_SCALE`, `INPUT_ZERO_POINT` | for each quantized input and output of an imported model; with several, `OUTPUT_0_SCALE` and so on |
+/// | `OUTPUT_DELAY` | for each output of a stream, its delay |
+/// | `MIN_LENGTH`, `MAX_LENGTH`, `output_length(length)` | for a bounded plan, whose `run` takes a `length` after arrays of the longest size |
 /// | `State`, `STATE_BYTES` | if the model has state: that of one stream, which `run` takes after the arena |
 ///
 /// If the model looks up or unpools by indices that depend on its input, `run` returns a `Result` with an [`IndexError`].
@@ -88,6 +90,8 @@ mod ops;
 pub mod plan;
 #[cfg(feature = "std")]
 pub mod prelude;
+#[cfg(feature = "std")]
+pub mod signal;
 #[cfg(feature = "std")]
 mod table;
 #[cfg(feature = "std")]
@@ -145,4 +149,10 @@ mod manual {
     struct Firmware;
     #[doc = include_str!("../docs/quantization.md")]
     struct Quantization;
+    #[doc = include_str!("../docs/audio.md")]
+    struct Audio;
+    #[doc = include_str!("../docs/streaming.md")]
+    struct Streaming;
+    #[doc = include_str!("../docs/decoding.md")]
+    struct Decoding;
 }

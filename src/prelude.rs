@@ -24,16 +24,16 @@ pub use crate::nn::{
     GlobalMaxPool, GlobalMaxPool1d, GlobalMaxPool2d, GlobalMaxPool3d, Glu, GridSample, GroupNorm,
     GroupedQueryAttention, Gru, GruCell, GumbelSoftmax, Hardshrink, Hardsigmoid, Hardswish,
     Hardtanh, Identity, Init, Initializer, InstanceNorm, InstanceNorm1d, InstanceNorm2d,
-    InstanceNorm3d, LayerNorm, LayerNormOver, LeakyRelu, Leniency, Linear, LocalResponseNorm,
-    LogSigmoid, LogSoftmax, LpPool, LpPool1d, LpPool2d, LpPool3d, Lstm, LstmCell, MaxPool,
-    MaxPool1d, MaxPool2d, MaxPool3d, MaxUnpool, MaxUnpool1d, MaxUnpool2d, MaxUnpool3d, Mish, Mode,
-    Module, ModuleExt, MultiheadAttention, NoAffine, NoBias, NoRunningStats, Pad, Pad1d, Pad2d,
-    Pad3d, Param, PixelShuffle, PixelUnshuffle, Prelu, ProjectedLstm, Relu, Relu6, Residual,
-    RmsNorm, RmsNormOver, Rnn, RnnCell, Rotary, Rrelu, Same, Selu, Sequential, Sigmoid, Silu,
-    Softmax, Softplus, Softshrink, Softsign, State, Tanh, Tanhshrink, TransformerDecoderLayer,
-    TransformerEncoderLayer, Unflatten, Unfold, Upsample, Upsample1d, Upsample2d, Upsample3d,
-    WithAffine, WithBiasKv, WithIndices, WithRunningStats, WithZeroAttention, cross_entropy,
-    cross_entropy_last, loss,
+    InstanceNorm3d, KvCache, LayerNorm, LayerNormOver, LeakyRelu, Leniency, Linear,
+    LocalResponseNorm, LogSigmoid, LogSoftmax, LpPool, LpPool1d, LpPool2d, LpPool3d, Lstm,
+    LstmCell, MaxPool, MaxPool1d, MaxPool2d, MaxPool3d, MaxUnpool, MaxUnpool1d, MaxUnpool2d,
+    MaxUnpool3d, Mish, Mode, Module, ModuleExt, MultiheadAttention, NoAffine, NoBias,
+    NoRunningStats, Pad, Pad1d, Pad2d, Pad3d, Param, PixelShuffle, PixelUnshuffle, Prelu,
+    ProjectedLstm, Relu, Relu6, Residual, RmsNorm, RmsNormOver, Rnn, RnnCell, Rotary, Rrelu, Same,
+    Selu, Sequential, Sigmoid, Silu, Softmax, Softplus, Softshrink, Softsign, State, Tanh,
+    Tanhshrink, TransformerDecoderLayer, TransformerEncoderLayer, Unflatten, Unfold, Upsample,
+    Upsample1d, Upsample2d, Upsample3d, WithAffine, WithBiasKv, WithIndices, WithRunningStats,
+    WithZeroAttention, cross_entropy, cross_entropy_last, loss,
 };
 pub use crate::plan::{DynPlan, Plan};
 pub use crate::shape::{
@@ -41,6 +41,7 @@ pub use crate::shape::{
     Scale, Shrink, Shrunk, Slid, Slide, Stride, Strided, TransposedWindow, UnevenWindow, Window,
     WindowSizes,
 };
+pub use crate::signal::{LogMelSpectrogram, MelSpectrogram, Mfcc, Spectrogram, Stft};
 pub use crate::train::{
     Adam, AdamW, Checkpoint, Curve, Dataset, Group, Optimizer, ReduceOnPlateau, RmsProp, Schedule,
     Sgd, Trainer,

@@ -7,6 +7,7 @@ pub mod ir;
 pub mod layers;
 pub mod passes;
 pub mod quantize;
+pub mod time;
 pub mod trace;
 
 pub use ir::{

@@ -20,7 +20,22 @@ pub fn numbered(name: &str, index: usize, count: usize) -> String {
 
 /// Runs `forward` on `inputs`. It returns the graph of what it did, and the identity of each of its states.
 pub fn capture(inputs: Vec<RawTensor>, forward: Forward<'_>) -> Result<(Graph, Vec<u64>)> {
-    let mut capture = Capture::default();
+    capture_with(Capture::default(), inputs, forward)
+}
+
+/// The same, with windows that are right for other sizes too.
+pub fn capture_for_any_size(
+    inputs: Vec<RawTensor>,
+    forward: Forward<'_>,
+) -> Result<(Graph, Vec<u64>)> {
+    capture_with(Capture { keeps_windows: true, ..Capture::default() }, inputs, forward)
+}
+
+fn capture_with(
+    mut capture: Capture,
+    inputs: Vec<RawTensor>,
+    forward: Forward<'_>,
+) -> Result<(Graph, Vec<u64>)> {
     for (index, input) in inputs.iter().enumerate() {
         capture.builder.input(
             numbered("input", index, inputs.len()),
@@ -111,6 +126,7 @@ fn reachable<'a>(
 struct Capture {
     builder: Builder,
     values: HashMap<NodeId, ValueId>,
+    keeps_windows: bool,
 }
 
 impl Capture {
@@ -128,7 +144,7 @@ impl Capture {
     }
 
     fn add(&mut self, node: &Node, output: TensorType) -> Result<ValueId> {
-        let op = match traced(node) {
+        let mut op = match traced(node) {
             Traced::Source(Source::Input(index)) => {
                 return Ok(self.builder.graph.inputs[index].value);
             }
@@ -150,6 +166,20 @@ impl Capture {
                 Op::Custom { function: CustomFunction { function: Arc::clone(&node.op), output } }
             }
         };
+        if let (
+            Op::Conv { windows, .. } | Op::MaxPool { windows } | Op::AvgPool { windows, .. },
+            Some(trace),
+            true,
+        ) = (&mut op, &node.trace, self.keeps_windows)
+        {
+            for (own, given) in
+                windows.iter_mut().rev().zip(trace.windows(node.id).into_iter().rev())
+            {
+                if (own.kernel, own.stride) == (given.kernel, given.stride) && own.stride > 1 {
+                    *own = given;
+                }
+            }
+        }
         let inputs =
             node.inputs.iter().map(|edge| self.operand(edge)).collect::<Result<Vec<_>>>()?;
         let graph = &self.builder.graph;

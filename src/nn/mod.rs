@@ -58,6 +58,7 @@ pub use layers::sequence::cell_kind::{
 };
 pub use layers::sequence::gated::GatedFeedForward;
 pub use layers::sequence::grouped_attention::GroupedQueryAttention;
+pub use layers::sequence::kv_cache::KvCache;
 pub use layers::sequence::recurrent::{Gru, LayerState, Lstm, ProjectedLstm, Recurrent, Rnn};
 pub use layers::sequence::recurrent_cell::{CellState, GruCell, LstmCell, RecurrentCell, RnnCell};
 pub use layers::sequence::rotary::Rotary;

@@ -18,6 +18,7 @@ pub(crate) mod pool;
 pub(crate) mod reduce;
 pub(crate) mod resize;
 pub(crate) mod sequence;
+pub(crate) mod signal;
 
 pub use crate::autograd::{AnyTensor, Bundle, CustomOp, Gradients, check_gradients};
 pub use create::elements::Elements;

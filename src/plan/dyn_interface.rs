@@ -21,6 +21,11 @@ pub struct TensorInfo<'a> {
     /// For a quantized input or output of an imported model, `(scale, zero_point)`: an integer stands for
     /// `(integer - zero_point) * scale`.
     pub quantization: Option<(f32, i32)>,
+    /// In a [bounded](super::Plan::bounded) plan, the axes that follow each run's length. Their sizes here are the greatest, apart
+    /// from those of a run's [`Outputs`].
+    pub length_axes: &'a [usize],
+    /// For an output of a [stream](super::Plan::streaming), how many zeros come before the first item of the whole signal's output.
+    pub delay: Option<usize>,
 }
 
 impl Display for TensorInfo<'_> {
@@ -38,12 +43,27 @@ pub struct Input<'a> {
 
 impl Input<'_> {
     /// Checks what a typed plan knows from its types: the element type, and the number of axes.
-    pub(super) fn check(&self, op: &'static str, name: &str, ty: TensorType) -> Result<()> {
+    pub(super) fn check(
+        &self,
+        op: &'static str,
+        name: &str,
+        ty: TensorType,
+        length_axis: Option<usize>,
+    ) -> Result<()> {
+        let fits = |own: TensorType| match length_axis {
+            Some(axis) => {
+                own.sizes.len() == ty.sizes.len()
+                    && own.with_sizes(own.sizes.with(axis, ty.sizes[axis])) == ty
+            }
+            None => own == ty,
+        };
         let given = match self.leaf {
-            Leaf::Tensor(tensor) if TensorType::of(&tensor.array) != ty => {
+            Leaf::Tensor(tensor) if !fits(TensorType::of(&tensor.array)) => {
                 TensorType::of(&tensor.array).to_string()
             }
-            Leaf::Bytes(bytes) if (self.dtype, bytes.len()) != (ty.dtype, ty.bytes()) => {
+            Leaf::Bytes(bytes)
+                if self.dtype != ty.dtype || bytes.len() != ty.bytes() && length_axis.is_none() =>
+            {
                 format!("{} elements of {}", bytes.len() / self.dtype.size(), self.dtype)
             }
             _ => return Ok(()),
@@ -132,9 +152,10 @@ impl<'a> Outputs<'a> {
     /// Each output, in the model's order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = DynView<'a>> + use<'a> {
         let plan = self.0;
-        plan.outputs()
-            .enumerate()
-            .map(|(index, info)| DynView { info, bytes: plan.executor.output(index).1 })
+        plan.outputs().enumerate().map(|(index, info)| {
+            let (sizes, bytes) = plan.executor.output(index);
+            DynView { info: TensorInfo { sizes, ..info }, bytes }
+        })
     }
 }
 

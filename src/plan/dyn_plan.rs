@@ -142,9 +142,21 @@ impl DynPlan {
         })
     }
 
-    fn infos<'a>(&'a self, ports: &'a [Port]) -> impl ExactSizeIterator<Item = TensorInfo<'a>> {
-        ports.iter().map(|port| TensorInfo {
+    /// `side` is 0 for the inputs, and 1 for the outputs.
+    fn infos<'a>(
+        &'a self,
+        ports: &'a [Port],
+        side: usize,
+    ) -> impl ExactSizeIterator<Item = TensorInfo<'a>> {
+        ports.iter().enumerate().map(move |(index, port)| TensorInfo {
             quantization: port.quantization,
+            length_axes: self
+                .executor
+                .program
+                .lengths
+                .as_ref()
+                .map_or(&[], |own| &own.axes[side][index]),
+            delay: port.delay,
             ..self.info(&port.name, port.value)
         })
     }
@@ -159,17 +171,24 @@ impl DynPlan {
 
     fn info<'a>(&'a self, name: &'a str, value: usize) -> TensorInfo<'a> {
         let ty = &self.graph.skeleton.values[value].ty;
-        TensorInfo { name, dtype: ty.dtype, sizes: &ty.sizes, quantization: None }
+        TensorInfo {
+            name,
+            dtype: ty.dtype,
+            sizes: &ty.sizes,
+            quantization: None,
+            length_axes: &[],
+            delay: None,
+        }
     }
 
     /// The name and type of each input.
     pub fn inputs(&self) -> impl ExactSizeIterator<Item = TensorInfo<'_>> {
-        self.infos(&self.graph.skeleton.inputs)
+        self.infos(&self.graph.skeleton.inputs, 0)
     }
 
     /// The name and type of each output.
     pub fn outputs(&self) -> impl ExactSizeIterator<Item = TensorInfo<'_>> {
-        self.infos(&self.graph.skeleton.outputs)
+        self.infos(&self.graph.skeleton.outputs, 1)
     }
 
     /// The name and type of each [state](crate::nn::State), in the order in which `forward` first uses them.
@@ -262,7 +281,7 @@ impl DynPlan {
     /// If there is none, or `values` are of another type.
     pub fn set_state<'a>(&mut self, name: &str, values: impl Into<Input<'a>>) -> Result<()> {
         let (index, values) = (self.state_index("set_state", name)?, values.into());
-        values.check("set_state", name, self.executor.program.states[index].ty())?;
+        values.check("set_state", name, self.executor.program.states[index].ty(), None)?;
         self.executor.set_state(index, name, values.leaf)
     }
 
@@ -288,7 +307,9 @@ impl DynPlan {
 
     /// The steps with their shapes and multiply-adds, and the memory that the plan needs.
     pub fn summary(&self) -> PlanSummary {
-        let summary = PlanSummary::of(&self.executor.program);
+        let delays =
+            self.outputs().filter_map(|own| Some((own.name.to_owned(), own.delay?))).collect();
+        let summary = PlanSummary { delays, ..PlanSummary::of(&self.executor.program) };
         let Some(report) = self.reference.as_ref().map(|own| &own.report) else { return summary };
         PlanSummary { raised: report.raised.clone(), outliers: report.outliers.clone(), ..summary }
     }
@@ -338,7 +359,12 @@ pub(super) fn match_inputs(
             let names: Vec<_> = graph.inputs.iter().map(|own| &own.name).take(20).collect();
             return refuse(format!("the plan has no input {name:?}; it has {names:?}"));
         };
-        input.check("run", name, graph.ty(graph.inputs[index].value))?;
+        input.check(
+            "run",
+            name,
+            graph.ty(graph.inputs[index].value),
+            graph.inputs[index].length_axis,
+        )?;
         if std::mem::replace(&mut places[index], place) != usize::MAX {
             return refuse(format!("the input {name:?} is given twice"));
         }

@@ -47,6 +47,7 @@ pub(super) mod sealed {
     pub struct Expected {
         pub dtype: crate::DType,
         pub sizes: &'static [Option<usize>],
+        pub names: &'static [Option<&'static str>],
         pub accepts: fn(&[usize]) -> bool,
     }
 
@@ -72,7 +73,7 @@ impl<S: Shape, E: Element + PlanElement> Tensors for Tensor<S, E> {
 
     fn push_types(types: &mut Vec<Expected>) {
         let accepts = |sizes: &[usize]| S::from_sizes(sizes).is_some();
-        types.push(Expected { dtype: E::DTYPE, sizes: S::SIZES, accepts });
+        types.push(Expected { dtype: E::DTYPE, sizes: S::SIZES, names: S::NAMES, accepts });
     }
 }
 

@@ -20,9 +20,11 @@ mod run;
 mod summary;
 #[cfg(test)]
 mod testing;
+mod time;
 mod typed;
 mod weights;
 
+pub use crate::graph::quantize::WeightFormat;
 #[doc(inline)]
 pub use crate::runtime::PlanElement;
 pub use dyn_interface::{DynView, Input, Outputs, TensorInfo};
@@ -32,4 +34,5 @@ pub use quantize::{
     Accuracy, OutputAccuracy, Progress, QuantizeOptions, StepAccuracy, TensorAccuracy, in_f32,
 };
 pub use summary::{BufferSummary, PlanSummary, Raised, StepSummary};
+pub use time::TimeAxis;
 pub use typed::Plan;

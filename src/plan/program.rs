@@ -5,8 +5,11 @@ use std::sync::Arc;
 
 use super::weights::Bytes;
 use crate::DType;
+use crate::graph::quantize::WeightFormat;
 use crate::graph::quantize::params::QuantType;
+use crate::graph::time::Extent;
 use crate::graph::{Op, TensorType};
+use crate::runtime::Prefix;
 use crate::runtime::call::{Argument, Call, Failure, Slot};
 use crate::simd::Level;
 use crate::tensor::{Array, Axes};
@@ -24,6 +27,16 @@ pub struct Program {
     pub integer_level: Level,
     /// Whether it has quantized tensors, which have no room for a NaN or an infinity.
     pub is_quantized: bool,
+    pub lengths: Option<Lengths>,
+}
+
+/// What depends on the length that each run is given.
+pub struct Lengths {
+    /// The least and the greatest.
+    pub range: [usize; 2],
+    /// The axes that follow it, of each input and of each output. An input has at most one.
+    pub axes: [Vec<Axes>; 2],
+    pub outputs: Vec<Vec<Extent>>,
 }
 
 /// What a program is for.
@@ -87,6 +100,8 @@ pub struct Step {
     /// An elementwise step that works in place on this one's output, while that is still in the cache.
     pub epilogue: Option<Box<Step>>,
     pub about: About,
+    /// If a short run needs only a part of its output.
+    pub prefix: Option<Prefix>,
 }
 
 pub enum Work {
@@ -105,7 +120,7 @@ pub struct About {
     pub name: String,
     pub inputs: Vec<Axes>,
     pub multiply_adds: usize,
-    pub has_int8_weights: bool,
+    pub weights: Option<WeightFormat>,
     pub role: Role,
 }
 
@@ -117,6 +132,8 @@ pub enum Role {
     Elementwise,
     /// It copies the whole of this buffer, as it lies, to a state.
     Update(usize),
+    /// It changes only items of a cache that do not count yet.
+    Append,
     #[default]
     Other,
 }
@@ -139,7 +156,12 @@ impl Step {
 
     /// About how long it takes, in copies of one element.
     pub fn cost(&self) -> usize {
-        let costs = self.parts().filter_map(Self::call).map(|call| (call.cost)(self.ty.len()));
+        self.cost_of(self.ty.len())
+    }
+
+    /// The same for `len` elements of its output.
+    pub fn cost_of(&self, len: usize) -> usize {
+        let costs = self.parts().filter_map(Self::call).map(|call| (call.cost)(len));
         costs.fold(0, usize::saturating_add)
     }
 }

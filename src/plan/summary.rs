@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 use std::fmt::{self, Display};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
 
+use super::WeightFormat;
 use super::memory::live_bytes;
 use super::program::{Program, Step};
 use crate::DType;
@@ -32,6 +33,10 @@ pub struct PlanSummary {
     pub scratch_bytes: usize,
     /// The size of the weights and other constants, as packed for this CPU.
     pub weight_bytes: usize,
+    /// For a [stream](super::Plan::streaming), each output's name and [delay](super::TensorInfo::delay).
+    pub delays: Vec<(String, usize)>,
+    /// For a [bounded](super::Plan::bounded) plan, the lengths that a run can have. The steps are shown at the longest.
+    pub lengths: Option<RangeInclusive<usize>>,
     /// What [`quantize`](super::Plan::quantize) gave more than 8 bits to meet its tolerance. Plan files do not keep this list.
     pub raised: Vec<Raised>,
     /// The calibration samples that were so much larger than the rest that they saturate, counted through the batches.
@@ -78,8 +83,10 @@ pub struct StepSummary {
     pub output: Vec<usize>,
     /// The element type of its output.
     pub dtype: DType,
-    /// Whether it has weights that were [quantized](super::Plan::quantize).
+    /// Whether it has weights that were [quantized](super::Plan::quantize) to int8.
     pub has_int8_weights: bool,
+    /// How its weights are stored, unless that is `f32`.
+    pub weight_format: Option<WeightFormat>,
     /// The multiply-adds of a convolution or product as plain sums, padding included; else 0.
     pub multiply_adds: usize,
     /// Whether its op has no planned step. It then allocates, and the plan cannot be emitted.
@@ -97,7 +104,8 @@ impl StepSummary {
             plan_inputs: Vec::new(),
             output: step.ty.sizes.to_vec(),
             dtype: step.ty.dtype,
-            has_int8_weights: step.about.has_int8_weights,
+            has_int8_weights: step.about.weights == Some(WeightFormat::Int8),
+            weight_format: step.about.weights,
             multiply_adds: step.about.multiply_adds,
             is_eager: step.call().is_none(),
             time: None,
@@ -145,6 +153,8 @@ impl PlanSummary {
             state_bytes: program.state_bytes(),
             scratch_bytes: program.scratch_bytes(),
             weight_bytes: program.constants.iter().map(|bytes| bytes.len()).sum(),
+            delays: Vec::new(),
+            lengths: program.lengths.as_ref().map(|own| own.range[0]..=own.range[1]),
             raised: Vec::new(),
             outliers: Vec::new(),
         }
@@ -165,12 +175,10 @@ impl PlanSummary {
 }
 
 /// What a step computes in.
-pub(super) fn type_of(dtype: DType, has_int8_weights: bool) -> String {
-    if has_int8_weights && dtype != DType::I8 {
-        format!("{dtype}, i8 weights")
-    } else {
-        dtype.to_string()
-    }
+pub(super) fn type_of(dtype: DType, weights: Option<WeightFormat>) -> String {
+    weights
+        .filter(|_| dtype != DType::I8)
+        .map_or(dtype.to_string(), |format| format!("{dtype}, {format} weights"))
 }
 
 pub(super) fn percent(share: f64) -> String {
@@ -208,7 +216,7 @@ impl Display for PlanSummary {
                 name,
                 step.input_shapes(),
                 format!("{:?}", step.output),
-                type_of(step.dtype, step.has_int8_weights),
+                type_of(step.dtype, step.weight_format),
                 work,
                 micros(step.time),
             ]);
@@ -231,6 +239,12 @@ impl Display for PlanSummary {
         }
         if self.scratch_bytes > 0 {
             write!(f, "; scratch: {} bytes", grouped(self.scratch_bytes))?;
+        }
+        for (name, delay) in &self.delays {
+            write!(f, "\ndelay of {name:?}: {}", grouped(*delay))?;
+        }
+        if let Some(lengths) = &self.lengths {
+            write!(f, "\nlengths: {} to {}", grouped(*lengths.start()), grouped(*lengths.end()))?;
         }
         for Raised { name, dtype, narrower, error } in &self.raised {
             write!(

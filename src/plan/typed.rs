@@ -250,7 +250,14 @@ fn check_types(
             expected.len()
         ));
     }
-    for (Expected { dtype, sizes, accepts }, own) in expected.into_iter().zip(found) {
+    for (Expected { dtype, sizes, accepts, .. }, own) in expected.into_iter().zip(found) {
+        let is_static = |&axis: &usize| sizes.get(axis).is_some_and(Option::is_some);
+        if let Some(axis) = own.length_axes.iter().copied().find(is_static) {
+            return refuse(format!(
+                "axis {axis} of the {kind} {:?} follows each run's length, and so must be `Dyn`",
+                own.name
+            ));
+        }
         if own.dtype != dtype || !accepts(own.sizes) {
             let sizes: Vec<_> = sizes
                 .iter()

@@ -90,6 +90,10 @@ roles! {
     Samples, BatchesAgree: "one input is a batch of {A}, but another a batch of {B}";
     States, StatesAgree: "this state has size {A} where the layer needs {B}",
         "a layer's state is [layers × directions, batch, hidden], and a cell's [batch, hidden]; `zero_state` makes one";
+    Frequencies, BinsAgree: "this spectrum has {A} bins, but a transform of that length has {B}",
+        "`N` real samples have `N / 2 + 1` bins, and a spectrogram is `[.., bins, frames]`";
+    Cached, CacheAgrees: "this cache has size {A} where its keys have {B}",
+        "a cache is `[batch, heads of keys, steps, width of a head]`";
     Squeezed, SizeIsOne: "cannot squeeze an axis of size {A}: only one of size {B}";
 }
 

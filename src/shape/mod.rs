@@ -12,6 +12,7 @@
 //! | slide any other window | `H: Slide<Window<5>>` | [`Slid<H, Window<5>>`](Slid) |
 //! | upsample, also by a transposed convolution | `H: Resize<Scale<2>>` | [`Resized<H, Scale<2>>`](Resized) |
 //! | pad | `H: Lengthen<Margin<1>>` | [`Lengthened<H, Margin<1>>`](Lengthened) |
+//! | take a spectrum | `N: OneSided` | [`Bins<N>`](Bins) |
 //! | work along an axis, or several | `S: HasAxis<-1>`, `S: HasAxes<axes![0, 2]>` | `S::Without` |
 //! | add or multiply sizes | `A: Plus<B>`, `A: Times<B>` | `A::Out` |
 //! | split or merge axes with `rearrange!` | none | `s![{D} / {H}]` |
@@ -66,6 +67,7 @@ mod resize;
 mod resize_input;
 mod sequence;
 mod shrink;
+mod spectrum;
 mod split;
 pub(crate) mod suffix;
 pub(crate) mod symbolic;
@@ -107,10 +109,13 @@ pub use resize_input::{
     ResizeInput,
 };
 pub use sequence::{
-    Attends, AttentionInput, Heads, KeysOf, MemoryInput, PerDirection, SequenceInput, StateShape,
-    StepInput,
+    Attends, AttentionInput, CacheOf, Heads, KeysOf, MemoryInput, PerDirection, SequenceInput,
+    StateShape, StepInput,
 };
 pub use shrink::{Shrink, Shrunk};
+pub use spectrum::{
+    Bins, Centered, Framed, Framing, OneSided, SignalInput, SpectrumOf, Trailing, Uncentered,
+};
 pub use transposed::TransposedWindow;
 pub use tuple::{MAX_RANK, Shape, StaticShape};
 pub use window::{

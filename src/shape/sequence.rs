@@ -1,7 +1,7 @@
 //! What recurrent layers and attention ask of their inputs' shapes.
 
 use super::layer::{Known, RankOf};
-use super::meet::{Features, Keys, Samples, States, Widths};
+use super::meet::{Cached, Features, Keys, Samples, States, Widths};
 use super::split::{IntoHeads, Split};
 use super::{Const, Dim, HasAxis, Meet, SameShape, Shape, Times, assert};
 
@@ -63,6 +63,18 @@ impl<D: Split<HEADS, IntoHeads>, const HEADS: usize> Heads<HEADS> for D {}
 pub trait MemoryInput<B, const I: usize>: SequenceInput<I> {}
 
 impl<S: SequenceInput<I, Batch: Meet<B, Samples>>, B, const I: usize> MemoryInput<B, I> for S {}
+
+/// The shape of a cache, `[batch, heads, steps, width]`, for keys of that `Batch`, `Heads` and `Width`.
+pub trait CacheOf<Batch, Heads, Width>: Shape {}
+
+impl<S: Shape, B, H, T, W, Batch, Heads, Width> CacheOf<Batch, Heads, Width> for S
+where
+    Const<4>: RankOf<S, Checked = (B, H, T, W)>,
+    B: Meet<Batch, Cached>,
+    H: Meet<Heads, Cached>,
+    W: Meet<Width, Cached>,
+{
+}
 
 /// A number of keys for which there are `Values`.
 pub trait KeysOf<Values>: Dim {}

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::record::next_id;
 use super::{Array, Axes, Backward, Call, Function, RawTensor, Traced};
+use crate::shape::WindowSizes;
 use crate::simd::Level;
 use crate::{Error, Result};
 
@@ -18,11 +19,28 @@ pub struct Trace {
     fault: OnceLock<(&'static str, &'static str)>,
     /// The ids of the nodes of each region that must stay in `f32`, in order and apart.
     float_regions: Mutex<Vec<Range<u64>>>,
+    /// The windows of each op as it was given them, after the id that came before its own.
+    windows: Mutex<Vec<(u64, Vec<WindowSizes>)>>,
 }
 
 impl Trace {
     pub fn poison(&self, op: &'static str, reason: &'static str) {
         self.fault.get_or_init(|| (op, reason));
+    }
+
+    /// An op keeps only what its windows come to at this size, which hides "same" padding and ceil mode.
+    pub fn note_windows(&self, windows: &[WindowSizes]) {
+        let mut all = self.windows.lock().unwrap_or_else(PoisonError::into_inner);
+        all.push((next_id(), windows.to_vec()));
+    }
+
+    /// The last that were noted before that `node`.
+    pub fn windows(&self, node: u64) -> Vec<WindowSizes> {
+        let all = self.windows.lock().unwrap_or_else(PoisonError::into_inner);
+        all[..all.partition_point(|own| own.0 < node)]
+            .last()
+            .map(|own| own.1.clone())
+            .unwrap_or_default()
     }
 
     pub fn is_float(&self, node: u64) -> bool {

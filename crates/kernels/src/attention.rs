@@ -3,6 +3,7 @@
 use shapewise_macros::precompiled;
 
 use crate::gemm::epilogue::Epilogue;
+use crate::gemm::gemv::{combine_rows, dot_rows};
 use crate::gemm::packing::{Matrix, Panels, pack};
 use crate::gemm::{Block, Gemm, multiply};
 use crate::reduce::softmax::softmax;
@@ -10,6 +11,8 @@ use crate::simd::{Level, Real, Vector, dispatch};
 
 /// Queries at a time: a whole number of tiles, whose scores stay in the cache.
 const BAND: usize = 24;
+/// For so few queries, packing the keys and values would take longer than reading them for each.
+const FEW: usize = 4;
 
 /// It has at least one query and one key.
 #[derive(Clone, Copy, Debug)]
@@ -76,6 +79,22 @@ impl<E: Real> Head<'_, E> {
 
     /// Writes a row for each query.
     pub fn attend(&self, level: Level, mut scratch: &mut [E], out: &mut [E]) {
+        let lie_by_rows =
+            [self.queries, self.keys, self.values].iter().all(|own| own.column_step == 1);
+        if self.queries.rows <= FEW && lie_by_rows {
+            let (scores, weights) = scratch[..2 * self.keys.rows].split_at_mut(self.keys.rows);
+            for (query, out) in out.chunks_exact_mut(self.values.columns).enumerate() {
+                dot_rows(
+                    level,
+                    self.keys,
+                    &self.queries.data[query * self.queries.row_step..][..self.keys.columns],
+                    scores,
+                );
+                self.weigh(level, query, scores, weights);
+                combine_rows(level, weights, self.values, Epilogue::NONE, out);
+            }
+            return;
+        }
         let keys = packed(level, self.keys.transposed(), &mut scratch);
         let values = packed(level, self.values, &mut scratch);
         for (first, out) in (0..).step_by(BAND).zip(out.chunks_mut(BAND * values.columns)) {
@@ -125,8 +144,9 @@ mod tests {
 
     #[test]
     fn matches_plain_loops() {
-        for_all(30, |case| {
-            let [queries, keys, depth, width] = [60, 40, 20, 20].map(|most| case.size(1, most));
+        for_all(50, |case| {
+            let [queries, keys, depth, width] =
+                [[5, 60][case.size(0, 1)], 40, 20, 20].map(|most| case.size(1, most));
             let [q, k, v] =
                 [queries * depth, keys * depth, keys * width].map(|len| case.values(len));
             let bias_len = case.size(0, 1) * queries * keys;
@@ -137,7 +157,10 @@ mod tests {
                 .collect();
             let head = Head {
                 queries: Matrix::row_major(&q, queries, depth),
-                keys: Matrix::row_major(&k, depth, keys).transposed(),
+                keys: [
+                    Matrix::row_major(&k, keys, depth),
+                    Matrix::row_major(&k, depth, keys).transposed(),
+                ][case.size(0, 1)],
                 values: Matrix::row_major(&v, keys, width),
                 bias: [
                     Matrix::row_major(&bias, queries, keys),

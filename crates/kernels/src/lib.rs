@@ -33,6 +33,8 @@ pub mod resize;
 #[doc(hidden)]
 pub mod rnn;
 #[doc(hidden)]
+pub mod signal;
+#[doc(hidden)]
 pub mod simd;
 #[forbid(unsafe_code)]
 #[doc(hidden)]

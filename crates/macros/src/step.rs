@@ -33,20 +33,22 @@ fn method<'a>(block: &'a ItemImpl, name: &str) -> Option<&'a ImplItemFn> {
 
 pub fn expand(options: TokenStream, block: &ItemImpl) -> Result<TokenStream> {
     let (mut unit, mut rounds, mut cost) = (quote!(None), quote!(None), quote!(len));
-    let (mut in_place, mut source) = (false, quote!(Some(Box::new(self.clone()))));
+    let (mut in_place, mut source, mut grain) = (false, quote!(Some(Box::new(self.clone()))), None);
     let parser = syn::meta::parser(|meta| {
         let value = || meta.value()?.parse::<Expr>().map(|value| quote!(#value));
         match meta.path.require_ident()?.to_string().as_str() {
             "unit" => unit = value().map(|value| quote!(Some(#value)))?,
+            "grain" => grain = value().map(|value| Some(quote!(Some(#value))))?,
             "block" => rounds = value().map(|value| quote!(Some(#value)))?,
             "cost" => cost = value()?,
             "in_place" => in_place = true,
             "host_only" => source = quote!(None),
-            _ => return Err(meta.error("expected unit, block, cost, in_place or host_only")),
+            _ => return Err(meta.error("expected unit, grain, block, cost, in_place or host_only")),
         }
         Ok(())
     });
     parser.parse2(options)?;
+    let grain = grain.unwrap_or_else(|| unit.clone());
 
     let run = method(block, "run").ok_or_else(|| Error::new_spanned(block, "a step has `run`"))?;
     let (mut parameters, mut pushes, mut given) = (Vec::new(), Vec::new(), Vec::new());
@@ -105,6 +107,7 @@ pub fn expand(options: TokenStream, block: &ItemImpl) -> Result<TokenStream> {
                 where
                     #(#types: 'static,)* #(#elements: Plain,)* #output: Plain,
                 {
+                    #[allow(unused_mut)]
                     let mut arguments = Vec::new();
                     #(#pushes;)*
                     call::Call {
@@ -114,6 +117,7 @@ pub fn expand(options: TokenStream, block: &ItemImpl) -> Result<TokenStream> {
                         is_variadic: #is_variadic,
                         output: <#output as Plain>::TYPE,
                         unit: #unit,
+                        grain: #grain,
                         block: #rounds,
                         in_place: #in_place,
                         scratch_bytes: #scratch,

@@ -5,9 +5,9 @@ use crate::graph::ir::{CustomFunction, Requirement};
 use crate::kernels::elementwise::functions::{binary_functions, unary_functions};
 use crate::ops::resize::resample::Kind;
 use crate::runtime::{
-    Arithmetic, Binary, Cell, Comparison, Divisor, Filter, GateScale, GridPadding, LstmScales,
-    Metric, Multiplier, Operation, OutputStage, Positions, Ramp, Reduction, Running, Surround,
-    Unary,
+    Arithmetic, Binary, Cell, Comparison, Divisor, Filter, GateScale, GridPadding, Length,
+    LstmScales, Metric, Multiplier, Operation, OutputStage, Positions, Ramp, Reduction, Running,
+    Signal, Smoothing, Surround, Transform, Unary,
 };
 use crate::shape::{MAX_RANK, WindowSizes};
 use crate::tensor::Axes;
@@ -122,11 +122,11 @@ macro_rules! numbers {
         }
     )*};
 }
-numbers!(usize, isize, i8, u8, i16, i32, bool, f32, f64);
+numbers!(usize, isize, i8, u8, i16, i32, u32, bool, f32, f64);
 
 /// `{name=value ..}`, with every field.
 macro_rules! structs {
-    ($($type:ident { $($field:ident)* } $(if $holds:expr)?;)*) => {$(
+    ($($type:ident { $($field:ident)* } $(if $holds:expr, $fault:literal)?;)*) => {$(
         impl Attribute for $type {
             fn text(&self) -> String {
                 format!("{{{}}}", [$(self.$field.field(stringify!($field))),*].concat().trim_start())
@@ -136,7 +136,7 @@ macro_rules! structs {
                 cursor.expect("{")?;
                 $(let $field = cursor.field(stringify!($field))?;)*
                 $(if !$holds {
-                    return Err("a shift is over 31".to_owned());
+                    return Err($fault.to_owned());
                 })?
                 cursor.expect("}").map(|()| Self { $($field),* })
             }
@@ -145,8 +145,10 @@ macro_rules! structs {
 }
 
 structs! {
-    Multiplier { mantissa left right } if u8::max(left, right) < 32;
-    GateScale { factor shift } if (..32).contains(&shift);
+    Multiplier { mantissa left right } if u8::max(left, right) < 32, "a shift is over 31";
+    GateScale { factor shift } if (..32).contains(&shift), "a shift is over 31";
+    Smoothing { factors floor bits extra_bits clamps };
+    Length { offset divisor factor extra } if divisor > 0, "a divisor is 0";
     OutputStage { zero_point low high };
     Ramp { zero_point negative positive output };
     Arithmetic { operation zero_points first second result output };
@@ -178,7 +180,7 @@ words! {
     Comparison { Eq "eq", Ne "ne", Lt "lt", Le "le", Gt "gt", Ge "ge" }
     Requirement {
         BceInput "bce_input", BceTarget "bce_target", Variance "variance", PoolSamples "pool_samples",
-        Divisor "divisor", Radicand "radicand",
+        Divisor "divisor", Radicand "radicand", WithinLength "within_length",
     }
     Operation {
         Add "add", Sub "sub", SquaredDifference "squared_difference", Mul "mul", Div "div", Prelu "prelu", Maximum "maximum",
@@ -194,6 +196,7 @@ words! {
     Kind { Nearest "nearest", NearestExact "nearest_exact", Linear "linear", Cubic "cubic", Area "area" }
     Filter { Nearest "nearest", Linear "linear", Cubic "cubic" }
     GridPadding { Zeros "zeros", Border "border", Reflection "reflection" }
+    Transform { Forward "forward", Inverse "inverse", Real "real", InverseReal "inverse_real" }
     Cell { Tanh "tanh", Relu "relu", Gru "gru", Lstm "lstm" }
 }
 
@@ -317,6 +320,44 @@ impl Attribute for WindowSizes {
         fields!(stride padding dilation ceil_mode output_padding);
         cursor.expect("}").map(|()| window)
     }
+}
+
+/// Its name, and then its settings.
+macro_rules! signals {
+    ($($word:literal $variant:ident { $($field:tt: $name:ident)* })*) => {
+        #[cfg(test)]
+        pub const SIGNALS: &[&str] = &[$($word),*];
+
+        #[allow(clippy::init_numbered_fields, reason = "one pattern serves each kind of variant")]
+        impl Attribute for Signal {
+            fn text(&self) -> String {
+                match self {
+                    $(Self::$variant { $($field: $name),* } => [$word.to_owned(), $($name.field(stringify!($name))),*].concat(),)*
+                }
+            }
+
+            fn parse(cursor: &mut Cursor<'_>) -> Parsed<Self> {
+                match cursor.word() {
+                    $($word => Ok(Self::$variant { $($field: cursor.field(stringify!($name))?),* }),)*
+                    other => Err(format!("there is no signal op {other:?}")),
+                }
+            }
+        }
+    };
+}
+
+signals! {
+    "window" Window { shift: shift }
+    "headroom" Headroom { skips: skips }
+    "shift_left" ShiftLeft {}
+    "rfft" Rfft {}
+    "energy" Energy { start: start end: end }
+    "filter_bank" FilterBank {}
+    "square_root" SquareRoot {}
+    "noise_estimate" NoiseEstimate { 0: smoothing }
+    "spectral_subtraction" SpectralSubtraction { 0: smoothing }
+    "pcan" Pcan { shift: shift }
+    "log" Log { shift: shift scale: scale }
 }
 
 impl Attribute for CustomFunction {

@@ -46,14 +46,22 @@ pub fn write(graph: &Graph, data: Data<'_>, to: &mut dyn Write) -> io::Result<()
             "the graph is over the limit of {LONGEST_TEXT} bytes"
         )));
     }
-    let bytes: u64 = graph.data.iter().map(|own| TensorType::of(own).bytes() as u64).sum();
+    let nibbles = graph.nibbles();
+    let stored = |(own, &is_nibbles): (&Array, &bool)| if is_nibbles { own.len().div_ceil(2) } else { TensorType::of(own).bytes() } as u64;
+    let bytes: u64 = graph.data.iter().zip(&nibbles).map(stored).sum();
     let lengths =
         [text.len() as u64, HEADER + text.len() as u64 + bytes + CHECKSUM].map(u64::to_le_bytes);
     [MAGIC, &VERSION.to_le_bytes()[..], lengths.as_flattened(), text.as_bytes()]
         .iter()
         .try_for_each(|part| to.write_all(part))?;
-    for index in 0..graph.data.len() {
-        write_array(&data(index).map_err(io::Error::other)?, &mut to, Endian::Little)?;
+    for (index, is_nibbles) in nibbles.into_iter().enumerate() {
+        let array = data(index).map_err(io::Error::other)?;
+        if is_nibbles {
+            let pair = |pair: &[u8]| pair[0] & 15 | pair.get(1).map_or(0, |high| high << 4);
+            to.write_all(&Vec::from_iter(array.bytes().chunks(2).map(pair)))?;
+        } else {
+            write_array(&array, &mut to, Endian::Little)?;
+        }
     }
     let checksum = to.crc().sum();
     to.write_all(&checksum.to_le_bytes())
@@ -113,14 +121,19 @@ pub fn read(file: &mut (impl Read + Seek), path: &Path, limit: Limit<'_>) -> Res
     file.seek(SeekFrom::Start(HEADER)).map_err(&io)?;
     let (mut file, mut text) = (io::BufReader::new(file), String::new());
     (&mut file).take(text_len).read_to_string(&mut text).map_err(&io)?;
-    let mut data = |dtype: DType, len: usize| {
+    let mut data = |declared: Option<DType>, len: usize| {
+        let (dtype, stored) = declared.map_or((DType::I8, len.div_ceil(2)), |dtype| (dtype, len));
         left = left
-            .checked_sub((len * dtype.size()) as u64)
+            .checked_sub((stored * dtype.size()) as u64)
             .ok_or("the file has less data than that")?;
-        let mut array = Array::row_major(dtype, &[len]).map_err(|error| error.to_string())?;
-        read_into(&mut array, &mut file, Endian::Little)
-            .map_err(|error| error.to_string())
-            .map(|()| array)
+        let mut array = Array::row_major(dtype, &[stored]).map_err(|error| error.to_string())?;
+        read_into(&mut array, &mut file, Endian::Little).map_err(|error| error.to_string())?;
+        let halves = |bytes: &[i8]| {
+            Array::from_vec(Vec::from_iter(
+                (0..len).map(|at| bytes[at / 2] << (4 - at % 2 * 4) >> 4),
+            ))
+        };
+        Ok(if declared.is_some() { array } else { halves(array.dense()) })
     };
     match text::parse(&text, &mut data) {
         Ok(graph) if left == 0 => Ok(graph),

@@ -8,7 +8,9 @@ use crate::runtime::Binary;
 use crate::tensor::Array;
 
 fn parsed(text: &str) -> Result<Graph, String> {
-    parse(text, &mut |dtype, len| Ok(Array::row_major(dtype, &[len]).unwrap().zeroed()))
+    parse(text, &mut |dtype, len| {
+        Ok(Array::row_major(dtype.unwrap_or(crate::DType::I8), &[len]).unwrap().zeroed())
+    })
 }
 
 const GRAPH: &str = r#"data #0: i8[6]
@@ -68,6 +70,16 @@ fn each_op_is_in_a_committed_file_and_in_the_manual() {
         );
         assert!(
             include_str!("../../../docs/plan-files.md").contains(&format!("`{name}`")),
+            "{name}"
+        );
+    }
+    for &name in super::attribute::SIGNALS {
+        assert!(
+            graphs.iter().any(|graph| graph.to_string().contains(&format!(") op={name} "))),
+            "{name}"
+        );
+        assert!(
+            include_str!("../../../docs/plan-files.md").contains(&format!("`op={name}`")),
             "{name}"
         );
     }

@@ -3,18 +3,35 @@
 
 use std::fmt::{self, Display};
 
-use super::attribute::{Attribute, Cursor, Parsed};
+use super::attribute::{Attribute, Cursor, Omissible, Parsed};
 use crate::DType;
 use crate::graph::{Builder, Graph, Op, Origin, Port, Quantization, Source, TensorType, ValueId};
 use crate::runtime::QuantParams;
 use crate::tensor::{Array, Axes, Layout};
 
 impl Graph {
+    /// For each piece of data, whether a file holds it in four bits.
+    pub(super) fn nibbles(&self) -> Vec<bool> {
+        let mut all = vec![false; self.data.len()];
+        for value in &self.values {
+            if let (Source::Constant { data, .. }, Some(Quantization::Grouped { .. })) =
+                (value.source, value.quant)
+            {
+                all[data] = true;
+            }
+        }
+        all
+    }
+
     fn declaration(&self, id: ValueId) -> String {
         let quant = match self.values[id].quant {
             None => String::new(),
             Some(Quantization::PerTensor(own)) => {
                 format!(" scale={:?} zero_point={}", own.scale, own.zero_point)
+            }
+            Some(Quantization::Half) => " half".to_owned(),
+            Some(Quantization::Grouped { axis, group, scales }) => {
+                format!(" scales=#{scales} axis={axis} group={group}")
             }
             Some(Quantization::PerChannel { axis, scales }) => {
                 format!(" scales=#{scales} axis={axis}")
@@ -26,20 +43,20 @@ impl Graph {
 
 impl Display for Graph {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, data) in self.data.iter().enumerate() {
-            writeln!(f, "data #{index}: {}", TensorType::of(data))?;
+        for (index, (data, is_nibbles)) in self.data.iter().zip(self.nibbles()).enumerate() {
+            writeln!(
+                f,
+                "data #{index}: {}[{}]",
+                if is_nibbles { "i4" } else { data.dtype().name() },
+                data.len()
+            )?;
         }
         for (id, value) in self.values.iter().enumerate() {
             let declared = self.declaration(id);
             match value.source {
                 Source::Input(index) => {
                     let port = &self.inputs[index];
-                    writeln!(
-                        f,
-                        "{declared} = input {}{}",
-                        port.name.text(),
-                        quantization_text(port)
-                    )?
+                    writeln!(f, "{declared} = input {}{}", port.name.text(), port_text(port))?
                 }
                 Source::State(index) => {
                     let state = &self.states[index];
@@ -81,27 +98,33 @@ impl Display for Graph {
             writeln!(f, "next %{} = %{}", state.value, state.next)?;
         }
         self.outputs.iter().try_for_each(|port| {
-            writeln!(f, "output {} = %{}{}", port.name.text(), port.value, quantization_text(port))
+            writeln!(f, "output {} = %{}{}", port.name.text(), port.value, port_text(port))
         })
     }
 }
 
-fn quantization_text(port: &Port) -> String {
-    port.quantization
-        .map(|(scale, zero_point)| scale.field("scale") + &zero_point.field("zero_point"))
-        .unwrap_or_default()
+fn port_text(port: &Port) -> String {
+    let quantization = port
+        .quantization
+        .map(|(scale, zero_point)| scale.field("scale") + &zero_point.field("zero_point"));
+    quantization.unwrap_or_default()
+        + &Omissible(port.length_axis).field("length_axis")
+        + &Omissible(port.delay).field("delay")
 }
 
 /// Reads what may follow the last of `ports`.
-fn port_quantization(cursor: &mut Cursor<'_>, ports: &mut [Port]) -> Parsed<()> {
-    if let Some(port) = ports.last_mut().filter(|_| cursor.take("scale=")) {
+fn port_settings(cursor: &mut Cursor<'_>, ports: &mut [Port]) -> Parsed<()> {
+    let port = ports.last_mut().expect("it has just been added");
+    if cursor.take("scale=") {
         port.quantization = Some((f32::parse(cursor)?, cursor.field("zero_point")?));
     }
+    [Omissible(port.length_axis), Omissible(port.delay)] =
+        [cursor.field("length_axis")?, cursor.field("delay")?];
     Ok(())
 }
 
-/// Gives the next piece of data, of this element type and length.
-pub type Data<'a> = &'a mut dyn FnMut(DType, usize) -> Parsed<Array>;
+/// Gives the next piece of data, of this element type and length. With no type, it is `i8` that is stored in four bits.
+pub type Data<'a> = &'a mut dyn FnMut(Option<DType>, usize) -> Parsed<Array>;
 
 /// The graph that `text` spells, once it is verified.
 pub fn parse(text: &str, data: Data<'_>) -> Parsed<Graph> {
@@ -133,10 +156,15 @@ fn number(cursor: &mut Cursor<'_>, sign: &str, range: std::ops::Range<usize>) ->
     }
 }
 
+fn sizes(cursor: &mut Cursor<'_>) -> Parsed<Axes> {
+    Layout::row_major(Axes::parse(cursor)?)
+        .map(|layout| layout.sizes)
+        .map_err(|error| error.to_string())
+}
+
 fn tensor_type(cursor: &mut Cursor<'_>) -> Parsed<TensorType> {
     cursor.expect(":")?;
-    let (dtype, sizes) = (DType::parse(cursor)?, Axes::parse(cursor)?);
-    Layout::row_major(sizes).map_err(|error| error.to_string()).map(|_| TensorType { dtype, sizes })
+    Ok(TensorType { dtype: DType::parse(cursor)?, sizes: sizes(cursor)? })
 }
 
 impl Parser<'_> {
@@ -147,14 +175,15 @@ impl Parser<'_> {
     fn line(&mut self, cursor: &mut Cursor<'_>) -> Parsed<()> {
         let count = self.builder.graph.data.len();
         if cursor.take("data") {
-            let ty = number(cursor, "#", count..count + 1).and_then(|_| tensor_type(cursor))?;
-            let [len] = *ty.sizes else { return Err("data has one axis".to_owned()) };
-            self.builder.graph.data.push((self.data)(ty.dtype, len)?);
+            number(cursor, "#", count..count + 1).and_then(|_| cursor.expect(":"))?;
+            let dtype = if cursor.take("i4") { None } else { Some(DType::parse(cursor)?) };
+            let [len] = *sizes(cursor)? else { return Err("data has one axis".to_owned()) };
+            self.builder.graph.data.push((self.data)(dtype, len)?);
         } else if cursor.take("output") {
             let name = String::parse(cursor)?;
             let value = cursor.expect("=").and_then(|()| self.value(cursor))?;
             self.builder.output(name, value);
-            port_quantization(cursor, &mut self.builder.graph.outputs)?;
+            port_settings(cursor, &mut self.builder.graph.outputs)?;
         } else if cursor.take("next") {
             let Source::State(state) = self.builder.graph.values[self.value(cursor)?].source else {
                 return Err("only a state has a next value".to_owned());
@@ -175,7 +204,12 @@ impl Parser<'_> {
             let ty = tensor_type(cursor)?;
             let quant = if cursor.take("scales=") {
                 let scales = number(cursor, "#", data.clone())?;
-                Some(Quantization::PerChannel { scales, axis: cursor.field("axis")? })
+                Some(match (cursor.field("axis")?, cursor.field("group")?) {
+                    (axis, Omissible(Some(group))) => Quantization::Grouped { axis, group, scales },
+                    (axis, Omissible(None)) => Quantization::PerChannel { axis, scales },
+                })
+            } else if cursor.take("half") {
+                Some(Quantization::Half)
             } else if cursor.take("scale=") {
                 Some(Quantization::PerTensor(QuantParams {
                     scale: f32::parse(cursor)?,
@@ -190,7 +224,7 @@ impl Parser<'_> {
         match cursor.word() {
             "input" => {
                 self.builder.input(String::parse(cursor)?, ty, quant);
-                port_quantization(cursor, &mut self.builder.graph.inputs)?;
+                port_settings(cursor, &mut self.builder.graph.inputs)?;
             }
             "state" => {
                 let name = String::parse(cursor)?;

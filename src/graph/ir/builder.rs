@@ -41,12 +41,12 @@ impl Builder {
 
     pub fn input(&mut self, name: String, ty: TensorType, quant: Option<Quantization>) -> ValueId {
         let value = self.value(ty, quant, Source::Input(self.graph.inputs.len()));
-        self.graph.inputs.push(Port { name, value, quantization: None });
+        self.graph.inputs.push(Port::new(name, value));
         value
     }
 
     pub fn output(&mut self, name: String, value: ValueId) {
-        self.graph.outputs.push(Port { name, value, quantization: None });
+        self.graph.outputs.push(Port::new(name, value));
     }
 
     /// A state that starts as the constant `initial`. It stays as it is until its `next` is set.

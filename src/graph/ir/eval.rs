@@ -17,7 +17,12 @@ use crate::ops::reduce::sort::ArgSort;
 use crate::ops::reduce::{ArgReduce, Reduce};
 use crate::ops::resize::grid_sample::GridSample;
 use crate::ops::sequence::attention::ScaledDotProduct;
+use crate::ops::sequence::cache::{Append, PartialAttention};
 use crate::ops::sequence::rnn::Rnn;
+use crate::ops::signal::fft::Fourier;
+use crate::ops::signal::filter_bank::FilterBank;
+use crate::ops::signal::frames::{Frames, OverlapAdd};
+use crate::ops::signal::micro::MicroOp;
 use crate::runtime::RnnLayer;
 use crate::tensor::{Array, Call, Few, Function, RawTensor};
 use crate::{Error, Result};
@@ -41,7 +46,13 @@ impl Op {
             Self::ComplexPart { imaginary } => run(&ComplexPart { imaginary })?,
             Self::Complex {} => run(&FromParts)?,
             Self::Check { requirement } => x.clone().requiring(x, requirement)?.array,
-            Self::Quantize { .. } | Self::Dequantize {} | Self::Tflite { .. } => {
+            Self::Quantize { .. }
+            | Self::Dequantize {}
+            | Self::Tflite { .. }
+            | Self::Bounded { .. }
+            | Self::Length { .. }
+            | Self::PadStart { .. }
+            | Self::PadEnd { .. } => {
                 unreachable!("these always have steps")
             }
 
@@ -98,6 +109,13 @@ impl Op {
                 let (steps, hidden) = (sizes[1], sizes[2] / cell.gates());
                 run(&Rnn(RnnLayer { cell, steps, hidden, cell_clip: cell_clip.0.unwrap_or(0.0) }))?
             }
+            Self::PartialAttention { scale, causal } => run(&PartialAttention { scale, causal })?,
+            Self::Append { axis } => run(&Append { axis })?,
+            Self::Fft { transform, len } => run(&Fourier { transform, len })?,
+            Self::Frames { len, hop } => run(&Frames { len, hop })?,
+            Self::OverlapAdd { hop } => run(&OverlapAdd { hop })?,
+            Self::FilterBank { log } => run(&FilterBank { log })?,
+            Self::Signal { op, len } => run(&MicroOp { op, len })?,
             Self::Custom { function: ref custom } => {
                 let output = run(&*custom.function)?;
                 if TensorType::of(&output) != custom.output {

@@ -2,7 +2,7 @@
 
 use super::geometry::{self, image_sizes, phantom};
 use super::{Op, TensorType};
-use crate::DType::{Bool, F32, F64, I8, I16, I32, I64, U8};
+use crate::DType::{BF16, Bool, F16, F32, F64, I8, I16, I32, I64, U8};
 use crate::runtime::{Binary, Reduction, Running};
 use crate::tensor::{Axes, Few, Layout};
 use crate::{Divisor, Error, Result};
@@ -19,7 +19,7 @@ impl Operands<'_> {
         Err(Error::op(self.0.name(), &shapes, reason))
     }
 
-    fn axis(&self, axis: usize) -> Result<usize> {
+    pub fn axis(&self, axis: usize) -> Result<usize> {
         self.need(axis < self.1[0].sizes.len(), "its axis is out of range")?;
         Ok(self.1[0].sizes[axis])
     }
@@ -33,7 +33,7 @@ impl Operands<'_> {
     }
 
     /// All are `f32`, or all `f64`.
-    fn floats(&self) -> Result<()> {
+    pub fn floats(&self) -> Result<()> {
         let first = self.1[0].dtype;
         self.types(matches!(first, F32 | F64) && self.1.iter().all(|own| own.dtype == first))
     }
@@ -104,6 +104,12 @@ impl Op {
             Attention { .. } => 3..=4,
             Rnn { .. } => 4..=4,
             BatchNorm { .. } => 5..=5,
+            PartialAttention { .. } => 5..=6,
+            Fft { .. } | Frames { .. } | Bounded { .. } | Length { .. } => 1..=1,
+            OverlapAdd { .. } => 1..=2,
+            FilterBank { .. } | PadStart { .. } | PadEnd { .. } => 2..=2,
+            Signal { .. } => 1..=3,
+            Append { .. } => 4..=4,
             Tflite { op } => op.arity()..=op.arity(),
             Concat { .. } | Custom { .. } => 1..=usize::MAX,
         }
@@ -178,7 +184,9 @@ impl Op {
                     .map(|()| x.with_dtype(to));
             }
             Self::Dequantize {} => {
-                return check.types(matches!(x.dtype, I8 | I16)).map(|()| x.with_dtype(F32));
+                return check
+                    .types(matches!(x.dtype, I8 | I16 | F16 | BF16))
+                    .map(|()| x.with_dtype(F32));
             }
 
             Self::Reshape { sizes } => phantom(x.sizes)?.reshape(&sizes)?.sizes(),
@@ -330,6 +338,22 @@ impl Op {
             Self::GridSample { .. } => {
                 check.floats().and(self.sampler(x.sizes, other.sizes))?;
                 x.sizes.ending_in(&other.sizes[1..rank - 1])
+            }
+
+            Self::Fft { .. }
+            | Self::Frames { .. }
+            | Self::OverlapAdd { .. }
+            | Self::FilterBank { .. }
+            | Self::Signal { .. } => {
+                return super::signal::output(check);
+            }
+            Self::Bounded { .. }
+            | Self::Length { .. }
+            | Self::PadStart { .. }
+            | Self::PadEnd { .. }
+            | Self::Append { .. }
+            | Self::PartialAttention { .. } => {
+                return super::partial::output(check);
             }
 
             Self::BatchNorm { .. } => {

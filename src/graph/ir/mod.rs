@@ -6,6 +6,8 @@ pub mod geometry;
 mod infer;
 mod op;
 mod origin;
+mod partial;
+pub mod signal;
 mod tflite;
 mod verify;
 
@@ -74,7 +76,7 @@ impl std::fmt::Display for TensorType {
 #[derive(Clone, Copy, Debug)]
 pub struct Value {
     pub ty: TensorType,
-    /// What its `i8` or `i16` elements stand for. Only [`Op::Dequantize`] reads such a value.
+    /// What its elements stand for. Only [`Op::Dequantize`] reads such a value.
     pub quant: Option<Quantization>,
     pub source: Source,
 }
@@ -87,6 +89,15 @@ pub enum Quantization {
         axis: usize,
         scales: usize,
     },
+    /// For a constant matrix of numbers from -8 to 7: that data has a scale for each item along `axis`, and within it for each `group`
+    /// items of the other axis.
+    Grouped {
+        axis: usize,
+        group: usize,
+        scales: usize,
+    },
+    /// For a constant of `f16` or `bf16`.
+    Half,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -123,6 +134,16 @@ pub struct Port {
     pub value: ValueId,
     /// The scale and the zero point that an imported model gives its integers. They are only for its users to read.
     pub quantization: Option<(f32, i32)>,
+    /// For an input, the axis whose length each run gives.
+    pub length_axis: Option<usize>,
+    /// For an output of a stream, the items that come before the whole run's first. It is only for its users to read.
+    pub delay: Option<usize>,
+}
+
+impl Port {
+    pub fn new(name: String, value: ValueId) -> Self {
+        Self { name, value, quantization: None, length_axis: None, delay: None }
+    }
 }
 
 /// A tensor that outlives a run.
@@ -193,6 +214,11 @@ impl Graph {
     /// What outlives a run: the outputs, and the states' next values.
     pub fn results(&self) -> impl Iterator<Item = ValueId> {
         self.outputs.iter().map(|port| port.value).chain(self.states.iter().map(|state| state.next))
+    }
+
+    /// Whether it has tensors that stand for floats.
+    pub fn is_quantized(&self) -> bool {
+        self.values.iter().any(|value| matches!(value.quant, Some(Quantization::PerTensor(_))))
     }
 
     pub fn uses(&self) -> Vec<Uses> {

@@ -8,8 +8,8 @@ use crate::graph::file::attribute::{Attribute, Cursor, Omissible, Parsed};
 use crate::ops::layout::view::View;
 use crate::ops::resize::resample::Kind;
 use crate::runtime::{
-    Binary, Cell, Comparison, Divisor, Filter, GridPadding, Metric, Reduction, Running, Surround,
-    Unary,
+    Binary, Cell, Comparison, Divisor, Filter, GridPadding, Length, Metric, Reduction, Running,
+    Signal, Surround, Transform, Unary,
 };
 use crate::shape::WindowSizes;
 use crate::tensor::{Axes, Function};
@@ -139,6 +139,33 @@ ops! {
     /// last gate; and the states before the first step. It gives the states after each step.
     Rnn "rnn" { cell: Cell, cell_clip: Omissible<f32> }
 
+    /// Its operands are queries, keys, values, as `i64` how many queries and how many keys count, and optionally a bias. The keys and
+    /// values may have fewer heads. The rows of the other queries are unspecified.
+    PartialAttention "partial_attention" { scale: f64, causal: bool }
+
+    /// Of `len` samples on the last axis.
+    Fft "fft" { transform: Transform, len: usize }
+    /// From `[.., samples]` to `[.., frames, len]`.
+    Frames "frames" { len: usize, hop: usize }
+    /// The reverse. With a weight for each sample of a frame, it divides by the sum of those that overlap.
+    OverlapAdd "overlap_add" { hop: usize }
+    /// Of `[.., bins]` and `[filters, bins]`, whose zeros at either end of a filter take no part. With a floor and an offset, it gives
+    /// `ln(max(sum, floor) + offset)`.
+    FilterBank "filter_bank" { log: Option<[f64; 2]> }
+    /// An op of TFLite Micro's audio front end. It gives `len` elements for each frame, which is the last axis.
+    Signal "signal" { op: Signal, len: usize }
+
+    /// Its operand, of which only the first `length` of each `size` items count.
+    Bounded "bounded" { axis: usize, size: usize, length: Length }
+    /// As one `i64`. Its operand is an input that has the length.
+    Length "length" { length: Length }
+    /// Makes padding of the first `start` items, less `advance` times its second operand.
+    PadStart "pad_start" { axis: usize, start: usize, advance: usize, mode: Surround, fill: f64 }
+    /// In each `size` items, keeps as many as its second operand says, and makes padding of the next `count`. The others are unspecified.
+    PadEnd "pad_end" { axis: usize, size: usize, count: usize, mode: Surround, fill: f64 }
+    /// Its operands are a cache, new items, how many items the cache has, and how many of the new count. What follows those is unspecified.
+    Append "append" { axis: usize }
+
     /// Integer arithmetic that rounds as TFLite Micro does.
     Tflite "tflite" { op: TfliteOp }
 
@@ -189,6 +216,7 @@ pub enum Requirement {
     PoolSamples,
     Divisor,
     Radicand,
+    WithinLength,
 }
 
 impl Requirement {
@@ -201,6 +229,7 @@ impl Requirement {
             Self::PoolSamples => ("fractional_max_pool", "the random samples must be from 0 to 1"),
             Self::Divisor => ("div", "an integer divisor is 0"),
             Self::Radicand => ("rsqrt", "a quantized input is negative"),
+            Self::WithinLength => ("index", "an index is past the length of this run"),
         }
     }
 }

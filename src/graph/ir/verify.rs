@@ -76,6 +76,17 @@ impl Graph {
             Quantization::PerTensor(params) => {
                 QuantType { dtype: value.ty.dtype, params }.is_valid()
             }
+            Quantization::Half => matches!((value.source, value.ty.dtype), (Source::Constant { .. }, DType::F16 | DType::BF16)),
+            Quantization::Grouped { axis, group, scales } => {
+                let (Source::Constant { data, .. }, DType::I8, &[_, _], 0 | 1, 1.., Some(scales)) =
+                    (value.source, value.ty.dtype, &*value.ty.sizes, axis, group, self.data.get(scales))
+                else {
+                    return false;
+                };
+                (scales.dtype(), scales.len()) == (DType::F32, value.ty.sizes[axis] * value.ty.sizes[1 - axis].div_ceil(group))
+                    && scales.dense::<f32>().iter().all(|scale| scale.is_finite())
+                    && self.data[data].dense::<i8>().iter().all(|own| (-8..8).contains(own))
+            }
             Quantization::PerChannel { axis, scales } => {
                 self.data.get(scales).is_some_and(|scales| {
                     matches!((value.source, value.ty.dtype), (Source::Constant { .. }, DType::I8))
@@ -99,7 +110,7 @@ impl Graph {
             need(names.insert((kind, name)), || format!("two {kind}s are named {name:?}"))?;
             let is_plain = |own: &Value| {
                 !matches!(own.ty.dtype, DType::F16 | DType::BF16)
-                    && !matches!(own.quant, Some(Quantization::PerChannel { .. }))
+                    && matches!(own.quant, None | Some(Quantization::PerTensor(_)))
             };
             need(self.values.get(value).is_some_and(is_plain), || {
                 format!(
@@ -122,6 +133,13 @@ impl Graph {
                 format!("{:?} has an impossible quantization", port.name)
             })?;
         }
+        let mut bounds = self.inputs.iter().filter_map(|port| {
+            Some(self.ty(port.value).sizes.get(port.length_axis?).copied().unwrap_or(0))
+        });
+        let bound = bounds.next();
+        need(bound != Some(0) && bounds.all(|own| Some(own) == bound), || {
+            "the inputs must have one bound on their length".into()
+        })?;
         for state in &self.states {
             let own = &self.values[state.value];
             let is_alike = |other: ValueId| {

@@ -34,7 +34,7 @@ impl<'a> Rewrite<'a> {
             .inputs
             .iter_mut()
             .zip(&old.inputs)
-            .for_each(|(new, old)| new.quantization = old.quantization);
+            .for_each(|(new, old)| *new = Port { value: new.value, ..old.clone() });
         own
     }
 
@@ -48,6 +48,11 @@ impl<'a> Rewrite<'a> {
         let quant = match self.old.values[value].quant {
             Some(Quantization::PerChannel { axis, scales }) => Some(Quantization::PerChannel {
                 axis,
+                scales: self.builder.data(&self.old.data[scales])?.0,
+            }),
+            Some(Quantization::Grouped { axis, group, scales }) => Some(Quantization::Grouped {
+                axis,
+                group,
                 scales: self.builder.data(&self.old.data[scales])?.0,
             }),
             other => other,
@@ -83,11 +88,7 @@ impl<'a> Rewrite<'a> {
 
     /// Gives the new graph the old one's outputs or, in their place, what stands for some old `values`.
     pub fn set_outputs(&mut self, values: Option<&[ValueId]>) -> Result<()> {
-        let numbered = |(index, &value): (usize, _)| Port {
-            name: index.to_string(),
-            value,
-            quantization: None,
-        };
+        let numbered = |(index, &value): (usize, _)| Port::new(index.to_string(), value);
         for port in values.map_or_else(
             || self.old.outputs.clone(),
             |values| values.iter().enumerate().map(numbered).collect(),

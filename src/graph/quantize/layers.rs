@@ -2,8 +2,8 @@
 
 use std::collections::hash_map::Entry;
 
-use super::Width;
 use super::domain::shifted;
+use super::formats::{StoredWeight, WeightFormat};
 use super::params::{
     LARGEST_BIAS, LEAST_SHARE, MOST_TERMS, MOST_WIDE_TERMS, ONE, QuantType, multiplier_unit,
     saturates,
@@ -12,6 +12,7 @@ use super::pass::Pass;
 use super::ranges::union;
 use super::simulate::Kind;
 use super::weights::{Channels, channels_first};
+use super::{Mode, Width};
 use crate::graph::layers::Layer;
 use crate::graph::{Graph, Node, NodeId, Op, Source, ValueId};
 use crate::kernels::fixed_point::layer::MOST_TAPS;
@@ -38,9 +39,10 @@ struct Types {
 }
 
 impl Pass<'_> {
-    /// The operands of `head`, with that of this number in int8 if it can be.
-    fn with_int8_weight(
+    /// The operands of `head`, with that of this number in that `format` if it can be.
+    fn with_weight_in(
         &mut self,
+        format: WeightFormat,
         head: &Node,
         output: ValueId,
         operand: usize,
@@ -52,42 +54,49 @@ impl Pass<'_> {
         else {
             return Ok(None);
         };
-        if let Entry::Vacant(entry) = self.weights.entry(key) {
+        if let Entry::Vacant(entry) = self.weights.entry((key, format)) {
             entry.insert(
                 Channels::of(&weight, axis)?
-                    .map(|own| own.quantize(own.finest_scales()))
-                    .transpose()?,
+                    .map(|own| own.stored_as(format))
+                    .transpose()?
+                    .flatten(),
             );
         }
-        let Some(weight) = self.weights[&key].clone() else { return Ok(None) };
+        let Some(weight) = self.weights[&(key, format)].clone() else { return Ok(None) };
         let mut inputs = self.rewrite.inputs(head)?.to_vec();
         inputs[operand] = weight.add(&mut self.rewrite.builder, axis)?;
         self.record_weights(head, output, Kind::Weights { weight, operand, axis, bias: None });
         Ok(Some(inputs))
     }
 
-    /// Copies `nodes`, with int8 weights for the first if it can have them.
+    /// Copies `nodes`, with narrower weights for the first if it can have them.
     pub(super) fn weight_only(&mut self, nodes: &[NodeId]) -> Result<bool> {
         let (graph, is_layer) = (self.rewrite.old, self.structure.layers.of(nodes[0]).is_some());
         let (head, output) =
             (&graph.nodes[nodes[0]], graph.nodes[nodes[nodes.len() - 1]].outputs[0]);
-        let (operand, axis) = match head.op {
-            Op::MatMul {} if is_layer => (1, 1),
+        let format =
+            if let Mode::WeightOnly(own) = self.precision.mode { own } else { WeightFormat::Int8 };
+        let ungrouped =
+            if let WeightFormat::Int4 { .. } = format { WeightFormat::Int8 } else { format };
+        // In integers, a table that no layer shares would lose precision and save no time.
+        let is_narrowed = |table| {
+            let is_half = matches!(format, WeightFormat::F16 | WeightFormat::BF16);
+            graph.ty(table).sizes.len() == 2
+                && weight_key(graph, table, 0)
+                    .is_some_and(|key| is_half || self.tied.contains(&key))
+        };
+        let (format, operand, axis) = match head.op {
+            Op::MatMul {} if is_layer => (format, 1, 1),
             Op::Conv { .. }
                 if is_layer && !head.op.conv(&graph.types(&head.inputs))?.is_depthwise() =>
             {
-                (1, 0)
+                (ungrouped, 1, 0)
             }
-            Op::Rnn { .. } => (1, 0),
-            Op::IndexSelect { axis: 0 }
-                if weight_key(graph, head.inputs[0], 0)
-                    .is_some_and(|key| self.tied.contains(&key)) =>
-            {
-                (0, 0)
-            }
+            Op::Rnn { .. } => (ungrouped, 1, 0),
+            Op::IndexSelect { axis: 0 } if is_narrowed(head.inputs[0]) => (format, 0, 0),
             _ => return self.copy(nodes),
         };
-        let Some(inputs) = self.with_int8_weight(head, output, operand, axis)? else {
+        let Some(inputs) = self.with_weight_in(format, head, output, operand, axis)? else {
             return self.copy(nodes);
         };
         self.rewrite.copy_with(head, &inputs)?;
@@ -109,7 +118,9 @@ impl Pass<'_> {
         else {
             return Ok(false);
         };
-        let Some(mut inputs) = self.with_int8_weight(node, output, 1, 0)? else { return Ok(false) };
+        let Some(mut inputs) = self.with_weight_in(WeightFormat::Int8, node, output, 1, 0)? else {
+            return Ok(false);
+        };
         (inputs[0], inputs[3]) = (self.rounded(sums, input)?, self.rounded(start, states)?);
         self.rewrite.copy_with(node, &inputs)?;
         self.round_output(output, states).map(|()| true)
@@ -296,7 +307,7 @@ impl Pass<'_> {
         };
         let residual =
             layer.residual.zip(residual).map(|(value, ty)| self.rounded(value, ty)).transpose()?;
-        let builder = &mut self.rewrite.builder;
+        let (builder, weight) = (&mut self.rewrite.builder, StoredWeight::Int8(weight));
         let inputs = [x, weight.add(builder, axis)?, builder.constant(&stored)?];
         let mut value = builder.node(head.op.clone(), &inputs, &head.origin)?[0];
         // The pool comes last, where it works on integers.

@@ -6,6 +6,7 @@
 
 mod domain;
 pub mod equalize;
+mod formats;
 mod layers;
 mod ops;
 pub mod params;
@@ -19,6 +20,7 @@ mod weights;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub use formats::WeightFormat;
 pub use pass::quantize;
 pub use ranges::union;
 pub use simulate::{Rounding, simulate};
@@ -70,7 +72,7 @@ pub enum Mode {
     /// The types that the model has.
     #[default]
     Float,
-    WeightOnly,
+    WeightOnly(WeightFormat),
     Integer(Calibration),
 }
 

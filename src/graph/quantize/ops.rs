@@ -89,7 +89,9 @@ impl Pass<'_> {
             | Op::Reduce { reduction: Reduction::Max, .. }
             | Op::IndexSelect { .. }
             | Op::Gather { .. } => self.picking(node)?,
-            Op::Pad { fill: 0.0, .. } => self.picking(node)?,
+            Op::Pad { fill: 0.0, .. }
+            | Op::PadStart { fill: 0.0, .. }
+            | Op::PadEnd { fill: 0.0, .. } => self.picking(node)?,
             // Their parts are rounded once, as a whole.
             Op::Concat { .. } | Op::Pad { .. } | Op::Select {} | Op::Scatter { add: false, .. } => {
                 if let Some(ty) =

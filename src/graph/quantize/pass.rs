@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::domain::{guarded, shifted};
+use super::formats::{StoredWeight, WeightFormat};
 use super::layers::weight_key;
 use super::params::QuantType;
 use super::ranges::union;
 use super::simulate::{Kind, Rounding};
 use super::tables::{LookupTable, Tables};
-use super::weights::Int8Weight;
 use super::{Calibration, Mode, Precision, Site, Structure};
 use crate::graph::ir::State;
 use crate::graph::passes::{Rewrite, prune};
@@ -18,8 +18,8 @@ use crate::{DType, Result};
 
 pub struct Quantized {
     pub graph: Graph,
-    /// For each of the [`steps`](Structure::steps), the type that it writes, and whether it has int8 weights.
-    pub steps: Vec<(DType, bool)>,
+    /// For each of the [`steps`](Structure::steps), the type that it writes, and how its weights are stored.
+    pub steps: Vec<(DType, Option<WeightFormat>)>,
     /// Each loss of precision, in the order of their sites.
     pub roundings: Vec<Rounding>,
 }
@@ -88,7 +88,7 @@ pub(super) struct Pass<'a> {
     is_inexact: Vec<bool>,
     /// The weights of the linear layers, for embeddings to share.
     pub tied: HashSet<(usize, Layout)>,
-    pub weights: HashMap<(usize, Layout), Option<Int8Weight>>,
+    pub weights: HashMap<((usize, Layout), WeightFormat), Option<StoredWeight>>,
     roundings: BTreeMap<(Site, ValueId), Rounding>,
 }
 
@@ -103,12 +103,12 @@ impl Pass<'_> {
     }
 
     /// Adds the step that ends with the node `id`, and returns its entry in [`Quantized::steps`].
-    fn step(&mut self, id: NodeId) -> Result<(DType, bool)> {
+    fn step(&mut self, id: NodeId) -> Result<(DType, Option<WeightFormat>)> {
         let (graph, layer, alone) = (self.rewrite.old, self.structure.layers.of(id), [id]);
         let (nodes, node) = (layer.map_or(&alone[..], |layer| &layer.nodes), &graph.nodes[id]);
         let (output, is_kept) = (node.outputs[0], self.is_kept(nodes));
-        let has_int8_weights = match (&self.precision.mode, layer) {
-            (Mode::WeightOnly, _) if !is_kept => self.weight_only(nodes)?,
+        let has_weights = match (&self.precision.mode, layer) {
+            (Mode::WeightOnly(_), _) if !is_kept => self.weight_only(nodes)?,
             (Mode::Integer(_), Some(layer)) if !is_kept => {
                 self.integer_layer(layer)? || self.weight_only(nodes)?
             }
@@ -122,8 +122,13 @@ impl Pass<'_> {
             _ => DType::F32,
         };
         let mut inputs = nodes.iter().flat_map(|&id| &graph.nodes[id].inputs);
-        self.is_inexact[output] |= has_int8_weights || inputs.any(|&input| self.is_inexact[input]);
-        Ok((dtype, has_int8_weights))
+        self.is_inexact[output] |= has_weights || inputs.any(|&input| self.is_inexact[input]);
+        let weights =
+            self.roundings.get(&(Site::Weights(output), graph.nodes[nodes[0]].outputs[0]));
+        let format = |own: &Rounding| {
+            if let Kind::Weights { weight, .. } = &own.kind { Some(weight.format()) } else { None }
+        };
+        Ok((dtype, weights.and_then(format)))
     }
 
     /// Copies `nodes` as they are. It returns false, as they then have no int8 weights.

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::domain::{guarded, shifted};
+use super::formats::StoredWeight;
 use super::params::QuantType;
-use super::weights::Int8Weight;
 use super::{Calibration, Site, Structure, Width};
 use crate::Result;
 use crate::graph::passes::{Rewrite, prune};
@@ -26,7 +26,7 @@ pub(super) enum Kind {
     /// It is stored less its `offset`.
     Tensor { ty: QuantType, offset: f32 },
     /// Of this operand, with channels on this axis. The bias is there if it was corrected.
-    Weights { weight: Int8Weight, operand: usize, axis: usize, bias: Option<Array> },
+    Weights { weight: StoredWeight, operand: usize, axis: usize, bias: Option<Array> },
 }
 
 impl Rounding {

@@ -1,12 +1,11 @@
 //! Weights in int8, with a scale for each output channel.
 
-use crate::graph::{Builder, Op, Quantization, ValueId};
 use crate::tensor::{Array, Axes};
 use crate::{DType, Result};
 
 /// A weight with its output channels on axis 0, dense in some order.
 pub struct Channels {
-    weight: Array,
+    pub weight: Array,
     /// Each channel's largest magnitude.
     pub largest: Vec<f32>,
 }
@@ -128,8 +127,8 @@ impl Channels {
 /// Its output channels are on axis 0.
 #[derive(Clone)]
 pub struct Int8Weight {
-    bytes: Array,
-    scales: Array,
+    pub bytes: Array,
+    pub scales: Array,
 }
 
 impl Int8Weight {
@@ -148,14 +147,5 @@ impl Int8Weight {
             f64::from(scale) * each.sum::<f64>()
         };
         Ok(rows.enumerate().map(sum).collect())
-    }
-
-    /// Adds it to a graph with its channels on `axis`, and returns it dequantized.
-    pub fn add(&self, builder: &mut Builder, axis: usize) -> Result<ValueId> {
-        let layout = self.bytes.layout.permuted(&channels_first(self.bytes.sizes().len(), axis));
-        let ((data, layout), (scales, _)) =
-            (builder.data(&self.bytes.view(layout))?, builder.data(&self.scales)?);
-        let stored = builder.view(data, layout, Some(Quantization::PerChannel { axis, scales }));
-        builder.apply(Op::Dequantize {}, &[stored])
     }
 }

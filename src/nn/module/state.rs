@@ -103,6 +103,16 @@ impl<S: Shape, E: Element> State<S, E> {
         }
     }
 
+    /// Replaces what it holds by what `change` makes of that, which it may overwrite. If that fails, the state is reset.
+    pub(crate) fn update(
+        &self,
+        change: impl FnOnce(RawTensor) -> crate::Result<RawTensor>,
+    ) -> crate::Result<()> {
+        let old = self.get().into_raw();
+        self.reset();
+        change(old).map(|new| self.set(Tensor::from_raw(new)))
+    }
+
     /// Gives it its initial value again.
     pub fn reset(&self) {
         self.set(Tensor::from_raw(RawTensor::from(self.initial.clone())));

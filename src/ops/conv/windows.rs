@@ -125,6 +125,7 @@ impl RawTensor {
         role: Role,
         windows: &[WindowSizes],
     ) -> Result<Geometry> {
+        self.trace().inspect(|trace| trace.note_windows(windows));
         let pairs = || windows.iter().zip(sizes);
         if let Some(reason) = pairs().find_map(|(window, &size)| fault(role, window, size)) {
             return self.refuse(op, reason);

@@ -3,5 +3,6 @@
 pub(crate) mod attention;
 pub(crate) mod attention_mask;
 pub(crate) mod attention_methods;
+pub(crate) mod cache;
 pub(crate) mod heads;
 pub(crate) mod rnn;

@@ -9,12 +9,13 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::memory::ALIGNMENT;
-use super::program::{Program, Step, Work};
+use super::program::{Lengths, Program, Step, Work};
 use super::summary::StepSummary;
 use crate::graph::trace::numbered;
 use crate::graph::{Graph, TensorType};
 use crate::io::{atomic, build_inputs};
 use crate::runtime::call::{Argument, Failure, Form, Slot};
+use crate::runtime::source::Source;
 use crate::{DType, Error, Result};
 
 fn refuse<T>(reason: impl Into<String>) -> Result<T> {
@@ -67,7 +68,7 @@ pub fn to_folder(program: &Program, graph: &Graph, folder: &Path, name: &str) ->
     let states: Vec<_> = graph.states.iter().map(|state| state.name.as_str()).collect();
     let state =
         if states.is_empty() { String::new() } else { state::definitions(program, &states, file) };
-    let code = emitter.module(name, &(ports(graph) + &state));
+    let code = emitter.module(name, &(ports(graph) + &lengths(program) + &state));
     let files = [("weights", emitter.weights.as_slice()), ("rs", code.as_bytes())];
     for (extension, contents) in
         file.map(|_| ("state", initial.as_slice())).into_iter().chain(files)
@@ -159,6 +160,12 @@ fn ports(graph: &Graph) -> String {
                 kind.to_lowercase(),
                 array_type(&ty)
             );
+            if let Some(delay) = port.delay {
+                push_line!(
+                    code,
+                    "/// So many items of [`{alias}`] are zeros, before the first of the whole signal's.\n{allow}\npub const {prefix}_DELAY: usize = {delay};"
+                );
+            }
             if let Some((scale, zero_point)) = port.quantization {
                 push_line!(
                     code,
@@ -170,6 +177,30 @@ fn ports(graph: &Graph) -> String {
                     ty.dtype
                 );
             }
+        }
+    }
+    code
+}
+
+/// The range of a run's length, and the sizes that each output then has.
+fn lengths(program: &Program) -> String {
+    let Some(Lengths { range: [least, most], outputs, .. }) = &program.lengths else {
+        return String::new();
+    };
+    let mut code = format!(
+        "\n/// The least `length` of a run.\npub const MIN_LENGTH: usize = {least};\n/// The greatest, which the types of the inputs and outputs have room for.\npub const MAX_LENGTH: usize = {most};\n"
+    );
+    for (index, extents) in outputs.iter().enumerate() {
+        let name = numbered("output", index, outputs.len());
+        for (place, extent) in extents.iter().enumerate() {
+            push_line!(
+                code,
+                "\n/// How many of each {} items on axis {} of this output a run of that `length` gives.\n#[allow(dead_code)]\n#[must_use]\npub const fn {name}_{}(length: usize) -> usize {{\n    {}.of(length)\n}}",
+                extent.size,
+                extent.axis,
+                numbered("length", place, extents.len()),
+                extent.length.source()
+            );
         }
     }
     code
@@ -273,9 +304,18 @@ impl Emitter<'_> {
             "\n    // {about}\n    let (out, {rest}) = rt::split::<{}>({memory}, {range:?});",
             call.output.name
         );
+        let Some(prefix) = step.prefix else {
+            push_line!(
+                self.body,
+                "    STEP_{index}.run(\n        context,\n{arguments}        out,\n    ){check};"
+            );
+            return Ok(());
+        };
+        push_line!(self.definitions, "const PREFIX_{index}: rt::Prefix = {};", prefix.source());
         push_line!(
             self.body,
-            "    STEP_{index}.run(\n        context,\n{arguments}        out,\n    ){check};"
+            "    for part in PREFIX_{index}.parts(length, out.len()) {{\n        STEP_{index}.run(\n            rt::Context {{ start: part.start, ..context }},\n{}            &mut out[part],\n        ){check};\n    }}",
+            arguments.replace("        ", "            ")
         );
         Ok(())
     }
@@ -309,6 +349,13 @@ impl Emitter<'_> {
                 push_line!(statements, "    let {name} = {};", flattened(ty, &name));
             }
         }
+        if program.lengths.is_some() {
+            push_line!(parameters, "    length: usize,");
+            push_line!(
+                statements,
+                "    rt::check_length(length, [MIN_LENGTH, MAX_LENGTH])?;\n    let context = rt::Context {{ length, ..context }};"
+            );
+        }
         (parameters, statements)
     }
 
@@ -323,7 +370,13 @@ impl Emitter<'_> {
             values.push(nested(&output.ty, &name));
         }
         let (types, values) = (one_or_tuple(types), one_or_tuple(values));
-        let error = match program.steps.iter().map(|step| step.failure).max() {
+        let error = match program
+            .steps
+            .iter()
+            .map(|step| step.failure)
+            .chain(program.lengths.iter().map(|_| Failure::Value))
+            .max()
+        {
             None | Some(Failure::Never) => return (types, format!("{statements}    {values}")),
             Some(Failure::Index) => "IndexError",
             Some(Failure::Value) => "RunError",

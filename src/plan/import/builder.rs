@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{Axes, Op, Step, Tensors, Value, op_error};
 use crate::graph::trace::capture;
-use crate::graph::{Builder, Origin, Quantization, Source, TensorType, passes};
+use crate::graph::{Builder, Origin, Port, Quantization, Source, TensorType, passes};
 use crate::io::bytes::{Endian, read_into};
 use crate::plan::DynPlan;
 use crate::plan::program::Target;
@@ -101,7 +101,7 @@ impl GraphBuilder {
     }
 
     pub fn output(&mut self, name: String, value: Value, quantization: Option<(f32, i32)>) {
-        self.builder.graph.outputs.push(crate::graph::Port { name, value: value.id, quantization });
+        self.builder.graph.outputs.push(Port { quantization, ..Port::new(name, value.id) });
     }
 
     /// Adds a state that starts as the constant `initial`. It returns its number, and what a run first reads of it.
@@ -182,6 +182,8 @@ impl GraphBuilder {
                 | Op::Rnn { .. }
                 | Op::MaxPool { .. }
                 | Op::AvgPool { .. }
+                | Op::FilterBank { .. }
+                | Op::Fft { .. } | Op::Signal { .. }
         );
         let constants: Option<Vec<_>> =
             ids.iter().map(|&id| graph.constant(id).filter(|_| is_cheap)).collect();

@@ -44,6 +44,8 @@ pub struct Scales {
     /// One, or one for each item along the axis.
     pub scales: Vec<f32>,
     pub axis: Option<usize>,
+    /// If each item has several, how many items of the other axis share one.
+    pub group: Option<usize>,
     pub zero_point: i8,
 }
 
@@ -170,14 +172,24 @@ impl GraphBuilder {
 
     pub fn scales(&self, value: Value) -> Result<Option<Scales>> {
         let graph = &self.builder.graph;
-        let scales = |own| match own {
-            Quantization::PerTensor(own) => {
-                Ok(Scales { scales: vec![own.scale], axis: None, zero_point: own.zero_point })
+        let (scales, axis, group) = match graph.values[value.id].quant {
+            None | Some(Quantization::Half) => return Ok(None),
+            Some(Quantization::PerTensor(own)) => {
+                return Ok(Some(Scales {
+                    scales: vec![own.scale],
+                    axis: None,
+                    group: None,
+                    zero_point: own.zero_point,
+                }));
             }
-            Quantization::PerChannel { axis, scales } => {
-                Ok(Scales { scales: graph.data[scales].to_vec()?, axis: Some(axis), zero_point: 0 })
-            }
+            Some(Quantization::PerChannel { axis, scales }) => (scales, axis, None),
+            Some(Quantization::Grouped { axis, group, scales }) => (scales, axis, Some(group)),
         };
-        graph.values[value.id].quant.map(scales).transpose()
+        Ok(Some(Scales {
+            scales: graph.data[scales].to_vec()?,
+            axis: Some(axis),
+            group,
+            zero_point: 0,
+        }))
     }
 }

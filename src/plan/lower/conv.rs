@@ -1,7 +1,8 @@
 //! The steps of convolutions in `f32`.
 
-use super::gemm::{Epilogue, Weight, plain_gemm};
+use super::gemm::{Epilogue, plain_gemm};
 use super::layout::Located;
+use super::weights::Weight;
 use super::{Lowering, about};
 use crate::Result;
 use crate::graph::ir::geometry::image_sizes;
@@ -58,8 +59,11 @@ impl Lowering<'_> {
         }
         let weight = self.weight(head.inputs[1], 0)?;
         let weight = Weight { located: as_rows(&weight.located), ..weight };
-        about.has_int8_weights = weight.scales.is_some();
-        if let (Target::Host(level), false, None) = (self.program.target, pooled, &weight.scales)
+        about.weights = weight.format;
+        // A tile would mix what is past a run's length into what is not.
+        let is_whole = self.analysis.extents.of(head.inputs[0]).iter().all(|own| own.axis == 0);
+        if let (Target::Host(level), false, None, true) =
+            (self.program.target, pooled, weight.format, is_whole)
             && let Some(tiles) = conv.winograd(level, batch, true)
         {
             let (x, transformed) = (
@@ -151,12 +155,8 @@ impl Lowering<'_> {
         let (rows, columns) = (x.layout.len() / outputs, geometry.taps() * channels);
         let lhs = Layout::row_major(Axes::from_iter([rows, outputs]))?.narrowed(1, 0, k);
         let gemm = Gemm { groups, group_step: k, ..plain_gemm(&lhs, &[0], 1, columns) };
-        let call = self.gemm(
-            gemm,
-            pixels,
-            &Weight { located: weight.with_layout(layout), scales: None },
-            Epilogue::NONE,
-        )?;
+        let call =
+            self.gemm(gemm, pixels, &Weight::plain(weight.with_layout(layout)), Epilogue::NONE)?;
         let first = About {
             multiply_adds: std::mem::take(&mut about.multiply_adds),
             ..super::about("patches", &[*x])

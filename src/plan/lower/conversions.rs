@@ -8,7 +8,7 @@ use super::{Lowering, about, joined_names};
 use crate::graph::ir::Uses;
 use crate::graph::quantize::params::{QuantType, with_integer};
 use crate::graph::quantize::tables::{LookupTable, evaluate};
-use crate::graph::{Graph, NodeId, Quantization, ValueId};
+use crate::graph::{Graph, NodeId, ValueId};
 use crate::kernels::fixed_point::{Integer, table};
 use crate::plan::weights::with_size;
 use crate::runtime::{self as steps, Requantizer, Rescale};
@@ -93,32 +93,6 @@ impl Lowering<'_> {
         let x = self.dense(&bytes, &order)?;
         let call = with_integer!(ty.dtype, |T| step.bind::<T>(x.slice()));
         self.compute(call, about("dequantize", &[bytes]), self.graph.ty(value), &order)
-    }
-
-    fn dequantized_weight(&mut self, value: ValueId) -> Result<Located> {
-        let (graph, ty) = (self.graph, self.graph.ty(value));
-        let stored = graph.weight(value).expect("each other value is computed before it is read");
-        self.store.budget.spend(ty.bytes())?;
-        let (integers, mut array) = (
-            graph.constant(stored).expect("it is a weight").contiguous()?,
-            Array::row_major(DType::F32, &ty.sizes)?,
-        );
-        let out = array.dense_mut::<f32>().iter_mut();
-        match graph.values[stored].quant.expect("it is verified") {
-            Quantization::PerTensor(params) => {
-                with_integer!(integers.dtype(), |T| out
-                    .zip(integers.dense::<T>())
-                    .for_each(|(out, &own)| *out = params.decode(own)));
-            }
-            Quantization::PerChannel { axis, scales } => {
-                let ([_, channels, inner], scales) =
-                    (ty.sizes.around(axis), graph.data[scales].dense::<f32>());
-                for (at, (out, &byte)) in out.zip(integers.dense::<i8>()).enumerate() {
-                    *out = f32::from(byte) * scales[at / inner % channels];
-                }
-            }
-        }
-        self.constant(&array)
     }
 
     /// `value` as integers of the type `ty`.

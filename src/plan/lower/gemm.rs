@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::layout::{Home, Located, Place};
+use super::weights::{Weight, with_format};
 use super::{Lowering, about};
 use crate::graph::ir::Uses;
 use crate::graph::layers::{Layer, Layers};
-use crate::graph::{Graph, NodeId, Op, Quantization, Source, TensorType, ValueId};
+use crate::graph::{Graph, NodeId, Op, Quantization, Source, TensorType};
 use crate::kernels::gemm::chain::Link;
-use crate::kernels::gemm::weight_only::SPARE;
 use crate::plan::program::{About, Role, Target};
 use crate::plan::weights::Packing;
 use crate::runtime::call::{Call, Slice, Slot};
@@ -25,14 +25,6 @@ use crate::{DType, Result};
 const SMALL: usize = 1 << 14;
 /// Chains are stored whole. Short ones repeat where a layer does, and so are stored once.
 const MOST_LINKS: usize = 16;
-
-/// A constant operand of a step.
-#[derive(Clone)]
-pub struct Weight {
-    pub located: Located,
-    /// If it is int8, each output channel's scale.
-    pub scales: Option<Vec<f32>>,
-}
 
 /// What follows a layer's accumulators.
 #[derive(Clone, Copy)]
@@ -53,6 +45,12 @@ pub fn flattened(graph: &Graph, uses: &[Uses], layers: &Layers) -> HashMap<NodeI
         let (Op::MatMul {}, mut x) = (&layer.head(graph).op, layer.head(graph).inputs[0]) else {
             return None;
         };
+        // Its rows cannot be reordered without their groups.
+        if let Some(Quantization::Grouped { .. }) =
+            graph.values[graph.weight(layer.head(graph).inputs[1])?].quant
+        {
+            return None;
+        }
         loop {
             let (Source::Node(id), 1) = (graph.values[x].source, uses[x].count) else {
                 return None;
@@ -83,28 +81,6 @@ pub fn tied(graph: &Graph, layers: &Layers) -> HashMap<(usize, Layout), usize> {
 }
 
 impl Lowering<'_> {
-    /// The constant `value`, whose output channels are on `axis`: as bytes and scales if it is stored so, and else in `f32`.
-    pub(super) fn weight(&mut self, value: ValueId, axis: usize) -> Result<Weight> {
-        let stored = self.graph.weight(value).expect("it is a weight");
-        let (own, channels) = (self.graph.values[stored], self.graph.ty(stored).sizes[axis]);
-        self.store.budget.check(channels.saturating_mul(size_of::<f32>()))?;
-        let scales = match own.quant.filter(|_| stored != value && own.ty.len() > 0) {
-            Some(Quantization::PerChannel { axis: along, scales }) if along == axis => {
-                Some(self.graph.data[scales].to_vec()?)
-            }
-            Some(Quantization::PerTensor(params)) if params.zero_point == 0 => {
-                Some(vec![params.scale; channels])
-            }
-            _ => None,
-        };
-        Ok(Weight { located: self.plain(if scales.is_some() { stored } else { value })?, scales })
-    }
-
-    /// The scales of an int8 weight, with room to read the last in whole vectors.
-    pub(super) fn scales(&mut self, scales: &[f32]) -> Result<Slice<f32>> {
-        self.numbers(&[scales, &[0.0; SPARE]].concat())
-    }
-
     /// Images in NHWC order as rows, with no copy, if only a linear layer reads them. Its weight then takes that order.
     pub(super) fn flatten(
         &mut self,
@@ -177,14 +153,21 @@ impl Lowering<'_> {
             Gemm { rows, depth, columns, groups, group_step, pooled, .. },
             Epilogue { bias, residual, activation },
         ) = (gemm, epilogue);
-        if let Some(scales) = &weight.scales {
-            let (bytes, scales) = (
-                self.packed(&weight.located, Packing::Rows { spare: SPARE })?,
-                self.scales(scales)?,
-            );
-            let step =
-                WeightOnlyGemm { rows, depth, columns, groups, group_step, pooled, activation };
-            return Ok(step.bind(x.slice(), bytes, scales, bias.slice(), residual.aligned()));
+        if let Some(format) = weight.format {
+            let step = WeightOnlyGemm {
+                rows,
+                depth,
+                columns,
+                group: weight.group(depth.len()),
+                groups,
+                group_step,
+                pooled,
+                activation,
+            };
+            return Ok(with_format!(format, |W| {
+                let (data, scales) = self.bands::<W>(weight, columns)?;
+                step.bind(x.slice(), data, scales, bias.slice(), residual.aligned())
+            }));
         }
         let (format, packing) = self.format(usize::MAX, [depth.len(), columns], groups);
         let matrix = self.packed(&weight.located, packing)?;
@@ -230,7 +213,7 @@ impl Lowering<'_> {
             } else {
                 sums / out.sizes[1].max(1)
             }),
-            has_int8_weights: false,
+            weights: None,
             role: Role::Layer,
         }
     }
@@ -269,25 +252,19 @@ impl Lowering<'_> {
     fn linear(&mut self, layer: &Layer, x: &Located, about: &mut About) -> Result<Call> {
         let (weight, columns) =
             (self.linear_weight(layer)?, self.graph.ty(layer.head(self.graph).outputs[0]).sizes[1]);
-        about.has_int8_weights = weight.scales.is_some();
+        about.weights = weight.format;
         let epilogue @ Epilogue { bias, residual, activation } = self.epilogue(layer, &[])?;
         let [1, depth] = *x.sizes() else {
             let (x, layout) = self.strided(x, &[0, 1])?;
             return self.gemm(plain_gemm(&layout, &[0], 1, columns), x, &weight, epilogue);
         };
         let x = self.dense(x, &[0, 1])?.slice();
-        if let Some(scales) = &weight.scales {
-            let (bytes, scales) = (
-                self.packed(&weight.located, Packing::Rows { spare: SPARE })?,
-                self.scales(scales)?,
-            );
-            return Ok(WeightOnlyGemv { depth, columns, activation }.bind(
-                x,
-                bytes,
-                scales,
-                bias.slice(),
-                residual.aligned(),
-            ));
+        if let Some(format) = weight.format {
+            let step = WeightOnlyGemv { depth, group: weight.group(depth), activation };
+            return Ok(with_format!(format, |W| {
+                let (data, scales) = self.bands::<W>(&weight, columns)?;
+                step.bind(x, data, scales, bias.slice(), residual.aligned())
+            }));
         }
         let (format, packing) = self.format(1, [depth, columns], 1);
         let matrix = self.packed(&weight.located, packing)?;

@@ -2,15 +2,15 @@
 
 use super::layout::{Home, Located, Place};
 use super::ops::with_arithmetic;
+use super::weights::{Weight, with_format};
 use super::{Lowering, about};
 use crate::graph::{Node, TensorType};
-use crate::kernels::gemm::weight_only::SPARE;
 use crate::kernels::layout::indexing::check_indices;
 use crate::ops::indexing::lookup;
 use crate::plan::program::About;
-use crate::plan::weights::{Packing, with_size};
-use crate::runtime::call::{Call, Failure, Slice, Slot};
-use crate::runtime::{self as steps, Format};
+use crate::plan::weights::with_size;
+use crate::runtime::call::{Call, Failure, Slot};
+use crate::runtime::{self as steps};
 use crate::{DType, Result};
 
 impl Lowering<'_> {
@@ -52,22 +52,23 @@ impl Lowering<'_> {
                 unreachable!("it is a constant")
             };
             let matrix = weight.located.with_layout(layout.permuted(&[1, 0]));
-            let step = |format| steps::GatherColumns { depth, columns, format };
-            about.has_int8_weights = weight.scales.is_some();
+            about.weights = weight.format;
             let (tied, at) =
                 (self.analysis.tied.get(&(data, layout)).copied(), self.dense(&indices, &[0])?);
-            let call = match (&weight.scales, tied) {
-                (Some(scales), _) => {
-                    let bytes = self.packed(&matrix, Packing::Rows { spare: SPARE })?;
-                    Some(step(Format::Rows).bind::<i8>(bytes, at.slice(), self.scales(scales)?))
-                }
+            let call = match (weight.format, tied) {
+                (Some(format), _) => Some(with_format!(format, |W| {
+                    let step =
+                        steps::WeightOnlyGather { depth, columns, group: weight.group(depth) };
+                    let (data, scales) =
+                        self.bands::<W>(&Weight { located: matrix, ..weight }, columns)?;
+                    step.bind(data, scales, at.slice())
+                })),
                 (None, Some(rows)) => {
                     let (format, packing) = self.format(rows, [depth, columns], 1);
-                    Some(step(format).bind::<f32>(
-                        self.packed(&matrix, packing)?,
-                        at.slice(),
-                        Slice::ABSENT,
-                    ))
+                    Some(
+                        steps::GatherColumns { depth, columns, format }
+                            .bind(self.packed(&matrix, packing)?, at.slice()),
+                    )
                 }
                 (None, None) => None,
             };

@@ -2,12 +2,13 @@
 
 use super::conv::{as_rows, conv_of, is_pointwise};
 use super::conversions::quantized_as;
-use super::gemm::Weight;
 use super::integer_ops::{can_add, weighed};
 use super::layout::{Located, Place};
+use super::weights::Weight;
 use super::{Lowering, int16_layers};
 use crate::graph::Op;
 use crate::graph::layers::Layer;
+use crate::graph::quantize::WeightFormat;
 use crate::graph::quantize::params::{LARGEST_BIAS, MOST_TERMS, ONE, multiplier_unit, saturates};
 use crate::kernels::int8::requantize::ChannelMultiplier;
 use crate::ops::conv::Conv;
@@ -94,7 +95,7 @@ impl Lowering<'_> {
             }
             _ => return Ok(false),
         };
-        let (Weight { located: weight, scales: Some(scales) }, 1.., true) =
+        let (Weight { located: weight, scales, format: Some(WeightFormat::Int8) }, 1.., true) =
             (weight, ty.len(), added.is_none_or(|own| own.dtype == input.dtype))
         else {
             return Ok(false);
@@ -142,7 +143,11 @@ impl Lowering<'_> {
                 )
             })?
         };
-        let about = About { has_int8_weights: true, role: Role::Other, ..self.about_layer(layer) };
+        let about = About {
+            weights: Some(WeightFormat::Int8),
+            role: Role::Other,
+            ..self.about_layer(layer)
+        };
         self.plain[result] = Some(self.compute(call, about, ty, &order)?);
         Ok(true)
     }

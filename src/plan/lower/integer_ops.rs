@@ -110,6 +110,14 @@ impl Lowering<'_> {
                 );
                 Some(self.pad(&geometry::pad(x.sizes(), margins, mode, fill)?, &x, ty)?)
             }
+            (&(Op::PadStart { fill, .. } | Op::PadEnd { fill, .. }), ..) => {
+                let x = self.quantized(node.inputs[0], output)?;
+                Some(self.pad_edge(
+                    node,
+                    &x,
+                    with_integer!(ty.dtype, |T| output.params.encode::<T>(fill as f32).into()),
+                )?)
+            }
             (&Op::Binary { function }, Some(a), Some(b)) => {
                 self.integer_arithmetic(node, function, [a, b], (output, ty))?
             }

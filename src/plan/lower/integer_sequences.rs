@@ -5,6 +5,7 @@ use super::int16_layers::rescales;
 use super::integer_ops::Integers;
 use super::layout::{Located, Place};
 use super::{Lowering, about};
+use crate::graph::quantize::WeightFormat;
 use crate::graph::quantize::params::{MOST_WIDE_TERMS, QuantType, with_integer};
 use crate::graph::{Node, TensorType};
 use crate::kernels::fixed_point::attention::WIDEST;
@@ -47,8 +48,8 @@ impl Lowering<'_> {
                 && scales.iter().all(|&own| f64::from(own) * state <= 1024.0)
                 && bias.iter().all(|own| own.abs() < 32_000.0)
         };
-        let rows = weight
-            .scales
+        let rows = (weight.format == Some(WeightFormat::Int8))
+            .then_some(weight.scales)
             .filter(suits)
             .and_then(|scales| rescales(scales.iter().map(|&own| f64::from(own) * state)));
         let (Some(rows), [Some(given), Some(state), Some(stored)]) =
@@ -70,7 +71,7 @@ impl Lowering<'_> {
             );
         let about = About {
             multiply_adds: Rnn(layer).multiply_adds(ty.sizes[0]),
-            has_int8_weights: true,
+            weights: Some(WeightFormat::Int8),
             ..about(&node.name(), &[sums])
         };
         self.compute(call, about, ty, &[0, 1, 2]).map(Some)

@@ -104,6 +104,7 @@ impl Lowering<'_> {
                 ty: out.ty(),
                 failure,
                 epilogue: None,
+                prefix: None,
                 about,
             });
         }
@@ -188,7 +189,11 @@ impl Lowering<'_> {
     /// `x` in a buffer of its own, dense in `order`, by a step of this name.
     pub(super) fn copied(&mut self, name: &str, x: &Located, order: &[usize]) -> Result<Located> {
         let call = self.copy_rows(x, order, [0, x.layout.len(), x.layout.len()])?;
-        self.compute(call, about(name, &[*x]), x.ty(), order)
+        let copy = self.compute(call, about(name, &[*x]), x.ty(), order)?;
+        if let Home::Slot(slot) = x.home {
+            self.copies.push((slot, x.layout, copy));
+        }
+        Ok(copy)
     }
 
     /// `x` dense in `order`, after a copy if it must be.

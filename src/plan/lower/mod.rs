@@ -11,11 +11,14 @@ mod integer_layers;
 mod integer_ops;
 mod integer_sequences;
 mod layout;
+mod lengths;
 mod ops;
 mod sequences;
+mod signal;
 #[cfg(test)]
 mod tests;
 mod tflite;
+mod weights;
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -29,7 +32,8 @@ use crate::graph::ir::{TfliteOp, Uses};
 use crate::graph::layers::Layers;
 use crate::graph::quantize::params::QuantType;
 use crate::graph::quantize::tables::Tables;
-use crate::graph::{Graph, Node, NodeId, Op, Quantization, Source, TensorType, ValueId};
+use crate::graph::time::Extents;
+use crate::graph::{Graph, Node, NodeId, Op, Source, TensorType, ValueId};
 use crate::runtime::call::Slot;
 use crate::tensor::{Axes, Layout, trace, without_recycling};
 use crate::{DType, Error, Result};
@@ -46,6 +50,7 @@ pub fn lower(
             (0..graph.nodes.len()).try_for_each(|id| lowering.node(id))?;
             graph.outputs.iter().try_for_each(|port| lowering.output(port.value))?;
             lowering.update_states()?;
+            lowering.limit_steps();
             let Lowering { mut program, store, .. } = lowering;
             program.constants = store.constants;
             memory::assign(&mut program);
@@ -63,6 +68,7 @@ struct Analysis {
     layers: Layers,
     tables: Tables,
     groups: Groups,
+    extents: Extents,
     /// For each reshape of images that only a linear layer reads, that layer's product.
     flattened: HashMap<NodeId, NodeId>,
     /// For each linear layer's weight, as an embedding that is tied to it would be, the rows that it multiplies.
@@ -80,15 +86,14 @@ struct Lowering<'a> {
     bytes: Vec<Option<Located>>,
     /// The products whose rows are images in NHWC order, with the channels of those.
     nhwc_rows: HashMap<NodeId, usize>,
+    /// Each change of layout, from a view of a slot.
+    copies: Vec<(Slot, Layout, Located)>,
 }
 
 impl<'a> Lowering<'a> {
     fn new(graph: &'a Graph, target: Target, budget: Budget) -> Result<Self> {
         let (uses, mut tables) = (graph.uses(), Tables::default());
-        let is_quantized = graph
-            .values
-            .iter()
-            .any(|value| matches!(value.quant, Some(Quantization::PerTensor(_))));
+        let is_quantized = graph.is_quantized();
         if is_quantized {
             tables.update(graph)?;
         }
@@ -122,7 +127,15 @@ impl<'a> Lowering<'a> {
         let inputs = graph.inputs.iter().map(|port| graph.ty(port.value)).collect();
         Ok(Self {
             graph,
-            analysis: Rc::new(Analysis { uses, layers, tables, groups, flattened, tied }),
+            analysis: Rc::new(Analysis {
+                uses,
+                layers,
+                tables,
+                groups,
+                extents: Extents::find(graph)?,
+                flattened,
+                tied,
+            }),
             program: Program {
                 inputs,
                 outputs,
@@ -131,6 +144,7 @@ impl<'a> Lowering<'a> {
                 buffers,
                 constants,
                 arena_bytes: 0,
+                lengths: None,
                 target,
                 integer_level: target.level(),
                 is_quantized: is_quantized
@@ -142,6 +156,7 @@ impl<'a> Lowering<'a> {
             plain: vec![None; graph.values.len()],
             bytes: vec![None; graph.values.len()],
             nhwc_rows: HashMap::new(),
+            copies: Vec::new(),
         })
     }
 
@@ -206,7 +221,17 @@ impl<'a> Lowering<'a> {
     fn output(&mut self, value: ValueId) -> Result<()> {
         let (mut x, ty) = (self.plain(value)?, self.graph.ty(value));
         let order = Axes::in_order(ty.sizes.len());
-        if !matches!(x.home, Home::Slot(Slot::Buffer(_))) || !x.layout.is_dense_in(&order) {
+        // A short run closes the gaps in such an output, which no other may then share.
+        let has_gaps = self
+            .analysis
+            .extents
+            .of(value)
+            .iter()
+            .any(|own| ty.sizes[..=own.axis].iter().product::<usize>() > own.size);
+        if has_gaps
+            || !matches!(x.home, Home::Slot(Slot::Buffer(_)))
+            || !x.layout.is_dense_in(&order)
+        {
             x = self.copied("copy", &x, &order)?;
         }
         let (place, _) = self.strided(&x, &order)?;
@@ -242,7 +267,7 @@ impl<'a> Lowering<'a> {
                 self.copy_rows(&next, &order, [0, next.layout.len(), next.layout.len()])?,
                 Located { home: Home::Slot(Slot::State(index)), ..next },
             );
-            self.push(call, About { role, ..about("update state", &[next]) }, &out);
+            self.push(call, About { role, ..about(memory::UPDATE, &[next]) }, &out);
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ use crate::graph::quantize::params::QuantType;
 use crate::graph::{Node, NodeId, Op, TensorType};
 use crate::ops::layout::view::View;
 use crate::ops::reduce::{Pass, Reduce};
+use crate::ops::sequence::cache::PartialAttention;
 use crate::plan::program::{About, Step, Work};
 use crate::plan::weights::with_size;
 use crate::runtime::call::{Failure, Slice};
@@ -84,6 +85,15 @@ impl Op {
             | FractionalMaxPool { .. } => dtype == F32,
             MaxUnpool { .. } | Resample { .. } | GridSample { .. } => dtype == F32,
             BatchNorm { .. } | LayerNorm { .. } | Attention { .. } | Rnn { .. } => dtype == F32,
+            Frames { .. }
+            | Signal { .. }
+            | Bounded { .. }
+            | Length { .. }
+            | PadStart { .. }
+            | PadEnd { .. }
+            | Append { .. } => true,
+            Fft { .. } => dtype.part() == F32,
+            OverlapAdd { .. } | FilterBank { .. } | PartialAttention { .. } => dtype == F32,
             // A convolution with constant weights is a layer, and does not come here.
             Conv { .. } | ConvTranspose { .. } | Custom { .. } => false,
         }
@@ -107,6 +117,10 @@ impl Lowering<'_> {
             Op::BatchNorm { .. } => self.batch_norm(node)?,
             Op::Rnn { cell, cell_clip } => self.rnn(node, cell, cell_clip.0.unwrap_or(0.0))?,
             Op::Tflite { ref op } => Some(self.tflite(node, op)?),
+            Op::FilterBank { .. } if !graph.is_constant(node.inputs[1]) => None,
+            Op::Length { length } => {
+                Some(self.compute(length.bind(), about(&name, &[]), ty, &[])?)
+            }
             _ => {
                 let operands = self.operands(node)?;
                 Some(self.planned(id, &operands, ty, about(&name, &operands))?)
@@ -162,6 +176,26 @@ impl Lowering<'_> {
                 return self.reduce(&Reduce { reduction, axes }, x, &about.name);
             }
             Op::MatMul {} => return self.matmul(operands, ty),
+            Op::Fft { .. }
+            | Op::Frames { .. }
+            | Op::OverlapAdd { .. }
+            | Op::FilterBank { .. }
+            | Op::Signal { .. } => {
+                return self.signal(node, operands, ty, about);
+            }
+            Op::Bounded { .. } => return Ok(*x),
+            Op::PadStart { fill, .. } | Op::PadEnd { fill, .. } => {
+                return self.pad_edge(node, x, fill);
+            }
+            Op::Append { axis } => return self.append(axis, operands, ty, about),
+            Op::PartialAttention { scale, causal } => {
+                return self.partial_attention(
+                    PartialAttention { scale, causal },
+                    operands,
+                    ty,
+                    about,
+                );
+            }
             Op::Attention { scale, causal } => {
                 return self.attention(scale, causal, operands, ty, about);
             }
@@ -296,6 +330,7 @@ impl Lowering<'_> {
             | Op::BatchNorm { .. }
             | Op::Rnn { .. }
             | Op::Tflite { .. }
+            | Op::Length { .. }
             | Op::Conv { .. }
             | Op::ConvTranspose { .. }
             | Op::Custom { .. } => {
@@ -330,6 +365,7 @@ impl Lowering<'_> {
                     ty,
                     failure: Failure::Value,
                     epilogue: None,
+                    prefix: None,
                     about,
                 });
             }

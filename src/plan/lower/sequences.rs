@@ -1,15 +1,17 @@
 //! The steps of recurrent layers and attention.
 
 use super::layout::{Located, Place};
+use super::weights::{Weight, with_format};
 use super::{Lowering, about};
 use crate::Result;
+use crate::graph::quantize::WeightFormat;
 use crate::graph::{Node, TensorType};
-use crate::kernels::gemm::weight_only::SPARE;
 use crate::ops::sequence::attention::ScaledDotProduct;
+use crate::ops::sequence::cache::PartialAttention;
 use crate::ops::sequence::rnn::Rnn;
 use crate::plan::program::About;
 use crate::plan::weights::Packing;
-use crate::runtime::{Cell, RnnLayer, WeightOnlyRnn};
+use crate::runtime::{Bf16, Cell, F16, RnnLayer, WeightOnlyRnn};
 use crate::tensor::{Axes, Layout};
 
 impl Lowering<'_> {
@@ -27,27 +29,36 @@ impl Lowering<'_> {
         };
         let (x, weight, bias, start) =
             (self.plain(sums)?, self.weight(weight, 0)?, self.plain(bias)?, self.plain(start)?);
+        let weight = match weight.format {
+            Some(WeightFormat::Int4 { .. }) => Weight::plain(self.plain(node.inputs[1])?),
+            _ => weight,
+        };
         let layer = RnnLayer { cell, steps: x.sizes()[1], hidden: bias.sizes()[0], cell_clip };
         let (sums, bias, start) = (
             self.optional(Some(&x))?.slice(),
             self.optional(Some(&bias))?.slice(),
             self.optional(Some(&start))?.slice(),
         );
-        let call = match &weight.scales {
-            Some(scales) => {
-                let bytes = self.packed(&weight.located, Packing::Rnn { layer, spare: SPARE })?;
-                WeightOnlyRnn { layer }.bind(sums, bytes, self.scales(scales)?, bias, start)
+        let call = match weight.format {
+            Some(format) => with_format!(format, [(Int8, i8), (F16, F16), (BF16, Bf16)], |W| {
+                let stored = self.packed::<W>(&weight.located, Packing::Rnn { layer })?;
+                WeightOnlyRnn { layer }.bind(
+                    sums,
+                    stored,
+                    self.numbers(&weight.scales)?,
+                    bias,
+                    start,
+                )
+            }),
+            None => {
+                layer.bind(sums, self.packed(&weight.located, Packing::Rnn { layer })?, bias, start)
             }
-            None => layer.bind(
-                sums,
-                self.packed(&weight.located, Packing::Rnn { layer, spare: 0 })?,
-                bias,
-                start,
-            ),
         };
-        let (multiply_adds, has_int8_weights) =
-            (Rnn(layer).multiply_adds(x.sizes()[0]), weight.scales.is_some());
-        let about = About { multiply_adds, has_int8_weights, ..about(&node.name(), &[x]) };
+        let about = About {
+            multiply_adds: Rnn(layer).multiply_adds(x.sizes()[0]),
+            weights: weight.format,
+            ..about(&node.name(), &[x])
+        };
         self.compute(call, about, self.graph.ty(node.outputs[0]), &[0, 1, 2]).map(Some)
     }
 
@@ -76,5 +87,39 @@ impl Lowering<'_> {
         let whole = self.compute(call, about, ty.with_sizes(items), &order[..=batch])?;
         let strides = whole.layout.strides.without(batch).followed_by(&[ty.sizes[batch + 1], 1]);
         Ok(whole.with_layout(Layout { sizes: ty.sizes, strides, offset: 0 }))
+    }
+
+    pub(super) fn partial_attention(
+        &mut self,
+        op: PartialAttention,
+        operands: &[Located],
+        ty: TensorType,
+        mut about: About,
+    ) -> Result<Located> {
+        let order = Axes::in_order(ty.sizes.len());
+        let given = operands[..3]
+            .iter()
+            .chain(operands.get(5))
+            .map(|operand| self.strided(operand, &order));
+        let (places, layouts): (Vec<_>, Vec<_>) = given.collect::<Result<_>>()?;
+        self.store
+            .budget
+            .check(layouts[1..3].iter().map(|own| own.len() * size_of::<f32>()).sum())?;
+        let [queries, keys, values, bias] =
+            [0, 1, 2, 3].map(|index| places.get(index).unwrap_or(&Place::ABSENT).slice());
+        let (step, counts) =
+            (op.step(&layouts), [self.dense(&operands[3], &[])?, self.dense(&operands[4], &[])?]);
+        about.inputs.truncate(3);
+        about.multiply_adds = step.whole.multiply_adds();
+        let call = step.bind(
+            queries,
+            keys,
+            values,
+            bias,
+            self.numbers(&[op.scale as f32])?,
+            counts[0].slice(),
+            counts[1].slice(),
+        );
+        self.compute(call, about, ty, &order)
     }
 }

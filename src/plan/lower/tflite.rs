@@ -9,6 +9,7 @@ use crate::DType::{I8, I16, I32};
 use crate::Result;
 use crate::graph::Node;
 use crate::graph::ir::TfliteOp;
+use crate::graph::quantize::WeightFormat;
 use crate::graph::quantize::params::with_integer;
 use crate::kernels::int8::requantize::stored;
 use crate::kernels::tflite::softmax;
@@ -75,7 +76,7 @@ impl Lowering<'_> {
             TfliteOp::Conv { zero_points, output, .. } => {
                 let (conv, weight) = (conv_of(self.graph, node)?, &operands[1]);
                 about.multiply_adds = weight.layout.len().saturating_mul(ty.len() / conv.outputs);
-                about.has_int8_weights = weight.dtype == I8;
+                about.weights = (weight.dtype == I8).then_some(WeightFormat::Int8);
                 match self.microkernel_requantization(
                     &conv,
                     &operands,
@@ -159,8 +160,8 @@ impl Lowering<'_> {
                 let ([input, recurrent], [hidden, cells]) =
                     ([0, 1].map(|at| places[at].slice()), [3, 4].map(|at| places[at].slice()));
                 let weights = operands[1].layout.len() + operands[2].layout.len();
-                (about.multiply_adds, about.has_int8_weights) =
-                    (weights.saturating_mul(sizes[0] * sizes[1]), true);
+                (about.multiply_adds, about.weights) =
+                    (weights.saturating_mul(sizes[0] * sizes[1]), Some(WeightFormat::Int8));
                 match x.dtype {
                     I8 => step.bind::<i8, i32>(
                         from.slice(),

@@ -5,11 +5,13 @@ mod planner;
 mod state;
 
 pub use planner::{ALIGNMENT, live_bytes};
+pub use state::UPDATE;
 
 use super::program::{Program, Role, Step};
 
 pub fn assign(program: &mut Program) {
     state::update_in_place(program);
+    state::update_early(program);
     in_place::in_place(program);
     attach_epilogues(program);
     planner::place(program);
@@ -23,7 +25,8 @@ fn attach_epilogues(program: &mut Program) {
             Some(layer)
                 if (layer.about.role, step.about.role) == (Role::Layer, Role::Elementwise)
                     && layer.out == step.out
-                    && layer.epilogue.is_none() =>
+                    && layer.epilogue.is_none()
+                    && layer.prefix.is_some() == step.prefix.is_some() =>
             {
                 layer.epilogue = Some(Box::new(step))
             }

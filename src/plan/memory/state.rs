@@ -1,11 +1,17 @@
 //! Lets the step that computes a state's next value write it where the state is.
 //!
 //! Lowering copies each next value after all other steps. That copy stays if the old value is read later, or if a later
-//! step can fail: a run that fails leaves the state as it was.
+//! step can fail: a run that fails leaves the state as it was. It then runs as early as those allow, which frees its buffer.
+
+use std::collections::HashMap;
 
 use super::in_place::lines_up;
-use crate::plan::program::{Program, Role};
+use crate::plan::program::{Program, Role, Step};
 use crate::runtime::call::{Failure, Slot};
+use crate::tensor::ranking;
+
+/// The name of such a copy.
+pub const UPDATE: &str = "update state";
 
 pub fn update_in_place(program: &mut Program) {
     let (lifetimes, steps) = (program.lifetimes(), &program.steps);
@@ -30,7 +36,8 @@ pub fn update_in_place(program: &mut Program) {
         let (first, last_read) = (Some(life.start), last_reads[state]);
         let is_free =
             last_read < first || (last_read == first && lines_up(&steps[life.start], step.out));
-        if is_free && last_failure < first && homes[buffer].is_none() {
+        let is_safe = last_failure < first || steps[life.start].about.role == Role::Append;
+        if is_free && is_safe && homes[buffer].is_none() {
             homes[buffer] = Some(step.out);
         }
     }
@@ -44,4 +51,32 @@ pub fn update_in_place(program: &mut Program) {
             }
         }
     }
+}
+
+/// Moves each of the last steps that only copy to a state to just after the last step that it must follow.
+pub fn update_early(program: &mut Program) {
+    let is_copy = |step: &&Step| matches!(step.out, Slot::State(_)) && step.about.name == UPDATE;
+    let first = program.steps.len() - program.steps.iter().rev().take_while(is_copy).count();
+    let (mut writes, mut reads, mut failure, mut places) =
+        (HashMap::new(), HashMap::new(), None, Vec::new());
+    for (time, step) in program.steps.iter().enumerate() {
+        let earlier = step
+            .arguments
+            .iter()
+            .map(|own| writes.get(&own.slot).copied())
+            .chain([reads.get(&step.out).copied(), failure]);
+        let place: usize = if time < first { time } else { earlier.flatten().max().unwrap_or(0) };
+        for argument in &step.arguments {
+            let last: &mut usize = reads.entry(argument.slot).or_default();
+            *last = place.max(*last);
+        }
+        writes.insert(step.out, place);
+        failure = if step.failure == Failure::Never { failure } else { Some(place) };
+        places.push(place);
+    }
+    let mut steps: Vec<_> = std::mem::take(&mut program.steps).into_iter().map(Some).collect();
+    program.steps = ranking(steps.len(), |time| (places[time], time))
+        .into_iter()
+        .filter_map(|time| steps[time].take())
+        .collect();
 }

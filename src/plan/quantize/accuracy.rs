@@ -7,7 +7,7 @@ use super::progress::Reporter;
 use super::samples::Samples;
 use super::trial::Trial;
 use crate::graph::ValueId;
-use crate::graph::quantize::{Precision, Site, Structure, quantize, simulate};
+use crate::graph::quantize::{Precision, Site, Structure, WeightFormat, quantize, simulate};
 use crate::plan::program::Target;
 use crate::plan::summary::{percent, type_of};
 use crate::runtime::values_of;
@@ -68,8 +68,10 @@ pub struct StepAccuracy {
     pub output: Vec<usize>,
     /// What it writes: `I8`, `I16` or `F32`.
     pub dtype: DType,
-    /// Whether it has quantized weights.
+    /// Whether it has weights in int8.
     pub has_int8_weights: bool,
+    /// How its weights are stored, unless that is `f32`.
+    pub weight_format: Option<WeightFormat>,
     /// The [error](Accuracy::error) that it causes in the model's outputs, by rounding its weights, its output, and the
     /// floats that it reads.
     pub own_error: f64,
@@ -103,7 +105,7 @@ impl Display for Accuracy {
                 .as_ref()
                 .map_or(step.name.clone(), |path| format!("{path}: {}", step.name));
             let (output, dtype) =
-                (format!("{:?}", step.output), type_of(step.dtype, step.has_int8_weights));
+                (format!("{:?}", step.output), type_of(step.dtype, step.weight_format));
             rows.push([
                 number.to_string(),
                 name,
@@ -174,7 +176,7 @@ pub fn measure(
     let outputs = trial.metrics.iter().zip(&outcome.verdicts).map(output).collect();
 
     let values: Vec<_> = names.iter().map(|own| own.1).collect();
-    let step = |(((name, value), &(dtype, has_int8_weights)), total_error): (
+    let step = |(((name, value), &(dtype, weight_format)), total_error): (
         (&(String, ValueId), _),
         f64,
     )| StepAccuracy {
@@ -182,7 +184,8 @@ pub fn measure(
         path: structure.paths(*value).next().map(str::to_owned),
         output: graph.ty(*value).sizes.to_vec(),
         dtype,
-        has_int8_weights,
+        has_int8_weights: weight_format == Some(WeightFormat::Int8),
+        weight_format,
         own_error: 0.0,
         total_error,
     };

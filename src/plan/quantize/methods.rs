@@ -8,7 +8,7 @@ use super::samples::Samples;
 use super::search::{Report, search};
 use super::{Accuracy, Batches, QuantizeOptions, Visit};
 use crate::graph::quantize::equalize::equalize;
-use crate::graph::quantize::{Mode, Precision, Site, Structure, Width, quantize};
+use crate::graph::quantize::{Mode, Precision, Site, Structure, WeightFormat, Width, quantize};
 use crate::graph::{Graph, Op};
 use crate::nn::{Entry, Module, visit};
 use crate::plan::dyn_plan::match_inputs;
@@ -115,7 +115,7 @@ impl DynPlan {
                 quantize(&Structure::of(&calibrated(&graph, &precision)?), &precision, None)?.graph;
             drop(graph);
             let is_kept =
-                !matches!(precision.mode, Mode::WeightOnly) || packed.data_bytes() <= MOST_KEPT;
+                !matches!(precision.mode, Mode::WeightOnly(_)) || packed.data_bytes() <= MOST_KEPT;
             let reference = Reference {
                 graph: Arc::downgrade(packed),
                 kept: is_kept.then(|| Arc::clone(packed)),
@@ -238,8 +238,19 @@ impl DynPlan {
     /// # Errors
     /// As for [`Plan::quantize_weights`].
     pub fn quantize_weights(&self) -> Result<Self> {
+        self.quantize_weights_to(WeightFormat::Int8)
+    }
+
+    /// As [`Plan::quantize_weights_to`].
+    ///
+    /// # Errors
+    /// As for [`Plan::quantize_weights_to`].
+    pub fn quantize_weights_to(&self, format: WeightFormat) -> Result<Self> {
+        if format == (WeightFormat::Int4 { group: 0 }) {
+            return Err(Error::op("quantize_weights", &[], "a group has at least one weight"));
+        }
         self.requantized("quantize_weights", &mut |_, precision, report| {
-            Self::start_again(precision, report, Mode::WeightOnly);
+            Self::start_again(precision, report, Mode::WeightOnly(format));
             Ok(())
         })
     }
@@ -346,6 +357,25 @@ impl<X, Y> Plan<X, Y> {
     /// If it does not fit in memory, or this plan no longer has its `f32` weights.
     pub fn quantize_weights(&self) -> Result<Self> {
         self.plan.quantize_weights().map(Self::of)
+    }
+
+    /// [`quantize_weights`](Self::quantize_weights) to another `format`. The halves cover every embedding too.
+    ///
+    /// ```
+    /// use shapewise::plan::WeightFormat;
+    /// use shapewise::prelude::*;
+    ///
+    /// let plan = Plan::compile(&Linear::<512, 512>::init(&mut StdRng::seed_from_u64(0)), Tensor::<s![1, 512]>::zeros())?;
+    /// let small = plan.quantize_weights_to(WeightFormat::Int4 { group: 32 })?;
+    /// assert!(6 * small.summary().weight_bytes < plan.summary().weight_bytes);
+    /// # Ok::<(), shapewise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`quantize_weights`](Self::quantize_weights), and if a group is empty.
+    #[doc(alias = "half", alias = "f16", alias = "bf16", alias = "int4")]
+    pub fn quantize_weights_to(&self, format: WeightFormat) -> Result<Self> {
+        self.plan.quantize_weights_to(format).map(Self::of)
     }
 
     /// How far this plan is from the `f32` model on `batches`, and which tensors and steps are to blame.

@@ -7,6 +7,7 @@ use super::QuantizeOptions;
 use super::samples::Samples;
 use super::search::search;
 use crate::graph::Graph;
+use crate::graph::quantize::WeightFormat;
 use crate::graph::quantize::equalize::equalize;
 use crate::graph::quantize::{Mode, Precision, Structure, quantize};
 use crate::plan::interface::sealed::Leaf;
@@ -23,8 +24,9 @@ fn quantized(
     input: &DynTensor,
     options: Option<QuantizeOptions>,
 ) -> (Graph, Vec<(DType, bool)>) {
-    let precision =
-        options.map_or(Precision { mode: Mode::WeightOnly, ..Default::default() }, |options| {
+    let precision = options.map_or(
+        Precision { mode: Mode::WeightOnly(WeightFormat::Int8), ..Default::default() },
+        |options| {
             let samples = Samples::collect("quantize", graph, &mut |visit| {
                 visit(&|_| Leaf::Tensor(&input.raw))
             })
@@ -32,10 +34,12 @@ fn quantized(
             search(graph, samples, &options.with_tolerance(f64::INFINITY), Precision::default())
                 .unwrap()
                 .0
-        });
+        },
+    );
     let graph =
         equalize(graph, precision.calibration().map_or(&[], |own| &own.equalization)).unwrap();
-    quantize(&Structure::of(&graph), &precision, None).map(|own| (own.graph, own.steps)).unwrap()
+    let own = quantize(&Structure::of(&graph), &precision, None).unwrap();
+    (own.graph, own.steps.into_iter().map(|(dtype, format)| (dtype, format.is_some())).collect())
 }
 
 /// The root mean square of the difference, over the largest number that is `expected`.

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use super::lengths::{compact, spread};
 use super::step::execute;
 use crate::graph::TensorType;
 use crate::graph::quantize::params::with_integer;
@@ -25,8 +26,10 @@ pub struct Executor {
     pub state: Bytes,
     /// Each thread's, one after another.
     pub scratch: Bytes,
-    /// For each input, room to copy a tensor that is not stored in row-major order.
+    /// For each input, room to copy a tensor that is not stored in row-major order, or is shorter than the longest.
     staging: Vec<Bytes>,
+    /// Those of each output of the last run.
+    sizes: Vec<Axes>,
     pub threads: usize,
     /// The states that are kept in integers as numbers, once they have been asked for.
     decoded: OnceLock<Vec<Vec<f32>>>,
@@ -78,8 +81,17 @@ impl Executor {
         let (arena, state) =
             (Bytes::zeros(program.arena_bytes)?, Bytes::zeros(program.state_bytes())?);
         let scratch = Bytes::zeros(program.scratch_bytes().saturating_mul(threads))?;
-        let mut own =
-            Self { arena, state, scratch, staging, program, threads, decoded: OnceLock::new() };
+        let sizes = program.outputs.iter().map(|own| own.ty.sizes).collect();
+        let mut own = Self {
+            arena,
+            state,
+            scratch,
+            staging,
+            sizes,
+            program,
+            threads,
+            decoded: OnceLock::new(),
+        };
         own.reset();
         Ok(own)
     }
@@ -155,17 +167,29 @@ impl Executor {
         leaves: Leaves<'_, '_>,
         mut times: Option<&mut [Vec<Duration>]>,
     ) -> Result<()> {
-        for (input, (ty, staging)) in self.program.inputs.iter().zip(&mut self.staging).enumerate()
+        let lengths = self.program.lengths.as_ref();
+        let length = lengths.map_or(Ok(0), |own| own.of_run(&self.program, leaves))?;
+        let short_axis = |input: usize| {
+            lengths
+                .filter(|own| length < own.range[1])
+                .and_then(|own| own.axes[0][input].first().copied())
+        };
+        for (input, (&ty, staging)) in self.program.inputs.iter().zip(&mut self.staging).enumerate()
         {
-            let leaf = leaves(input);
-            check_size(input, ty, &leaf)?;
-            if let Leaf::Tensor(tensor) = leaf
-                && !is_row_major(&tensor.array)
-            {
-                copy_out(&tensor.array, &Axes::in_order(ty.sizes.len()), staging);
+            let (leaf, given) =
+                (leaves(input), lengths.map_or(ty, |own| own.input_type(input, ty, length)));
+            check_size(input, &given, &leaf)?;
+            match (leaf, short_axis(input)) {
+                (Leaf::Tensor(tensor), axis) if axis.is_some() || !is_row_major(&tensor.array) => {
+                    copy_out(&tensor.array, &Axes::in_order(ty.sizes.len()), staging);
+                }
+                (Leaf::Bytes(bytes), Some(_)) => staging[..bytes.len()].copy_from_slice(bytes),
+                _ => {}
             }
+            short_axis(input).into_iter().for_each(|axis| spread(given, ty, axis, staging));
         }
         let inputs = |index: usize| match leaves(index) {
+            _ if short_axis(index).is_some() => &*self.staging[index],
             Leaf::Bytes(bytes) => bytes,
             Leaf::Tensor(tensor) if is_row_major(&tensor.array) => tensor.array.bytes(),
             Leaf::Tensor(_) => &self.staging[index],
@@ -181,11 +205,11 @@ impl Executor {
         }
         self.decoded.take();
         let mut index = 0;
-        let mut run = |steps: &[Step], team: Option<&Team>| {
+        let mut run = |steps: &[Step], team: Option<&Team>| -> Result<()> {
             steps.iter().try_for_each(|step| {
                 let start = times.is_some().then(Instant::now);
                 let memories = [&mut *self.arena, &mut self.state, &mut self.scratch];
-                execute(&self.program, step, &|input| inputs(input), memories, team)?;
+                execute(&self.program, step, (&|input| inputs(input), length), memories, team)?;
                 if let (Some(times), Some(start)) = (&mut times, start) {
                     times[index].push(start.elapsed());
                 }
@@ -193,24 +217,47 @@ impl Executor {
                 Ok(())
             })
         };
-        if self.threads == 1 {
-            return run(&self.program.steps, None);
-        }
+
         // An eager step may wait for rayon, which the leader of a team must not.
         let is_planned = |step: &Step| step.call().is_some();
-        self.program.steps.chunk_by(|a, b| is_planned(a) == is_planned(b)).try_for_each(|steps| {
-            let total = steps.iter().map(Step::cost).fold(0, usize::saturating_add);
-            match threads::count_for(total).min(self.threads) {
-                size @ 2.. => Team::assemble(size, |team| run(steps, Some(team))),
-                _ => run(steps, None),
+        match self.threads {
+            1 => run(&self.program.steps, None),
+            most => {
+                self.program.steps.chunk_by(|a, b| is_planned(a) == is_planned(b)).try_for_each(
+                    |steps| {
+                        let total = steps.iter().map(Step::cost).fold(0, usize::saturating_add);
+                        match threads::count_for(total).min(most) {
+                            size @ 2.. => Team::assemble(size, |team| run(steps, Some(team))),
+                            _ => run(steps, None),
+                        }
+                    },
+                )
             }
-        })
+        }?;
+        for ((output, extents), sizes) in self
+            .program
+            .outputs
+            .iter()
+            .zip(lengths.into_iter().flat_map(|own| &own.outputs))
+            .zip(&mut self.sizes)
+        {
+            *sizes = compact(
+                output.ty,
+                extents,
+                length,
+                &mut self.arena[self.program.output_range(output)],
+            );
+        }
+        Ok(())
     }
 
     /// The sizes and bytes of the output of this number, from the last run.
     pub fn output(&self, index: usize) -> (&[usize], &[u8]) {
-        let output = &self.program.outputs[index];
-        (&output.ty.sizes, &self.arena[self.program.output_range(output)])
+        let (output, sizes) = (&self.program.outputs[index], &self.sizes[index]);
+        (
+            sizes,
+            &self.arena[self.program.output_range(output)][..output.ty.with_sizes(*sizes).bytes()],
+        )
     }
 
     pub fn outputs(&self) -> impl Iterator<Item = (&[usize], &[u8])> {

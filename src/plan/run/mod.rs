@@ -1,6 +1,7 @@
 //! Running a program on this CPU.
 
 mod executor;
+mod lengths;
 mod step;
 
 pub use executor::{Executor, Leaves, check_size, is_finite, to_array};

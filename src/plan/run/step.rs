@@ -1,5 +1,7 @@
 //! Runs one step of a program. On one thread, a planned step allocates nothing and takes no lock.
 
+use std::ops::Range;
+
 use crate::Result;
 use crate::plan::program::{Program, Step, Work};
 use crate::plan::weights::{copy_out, load};
@@ -54,7 +56,7 @@ impl<'a> Memories<'a> {
 pub fn execute<'a>(
     program: &'a Program,
     step: &'a Step,
-    inputs: Inputs<'a>,
+    (inputs, length): (Inputs<'a>, usize),
     [arena, state, scratch]: [&'a mut [u8]; 3],
     team: Option<&'a Team>,
 ) -> Result<()> {
@@ -65,10 +67,10 @@ pub fn execute<'a>(
         let (out, rest) = split::<u8>(arena, program.range(step.out));
         (out, rest, Rest::all(state))
     };
-    let is_integer = step.about.has_int8_weights && !step.ty.dtype.is_float();
+    let is_integer = step.about.weights.is_some() && !step.ty.dtype.is_float();
     let level = if is_integer { program.integer_level } else { program.target.level() };
     let (memories, context) =
-        (Memories { program, inputs, arena, state }, Context { level, start: 0 });
+        (Memories { program, inputs, arena, state }, Context { level, start: 0, length });
     let call = match &step.work {
         Work::Kernel(call) => call,
         Work::Eager { op, operands, output } => {
@@ -88,20 +90,32 @@ pub fn execute<'a>(
         None => (call.run)(context, given, scratch, out),
         Some(epilogue) => in_blocks((call, given), (epilogue, &memories), context, scratch, out),
     };
-    let threads = team.map_or(1, |team| team.size().min(step.cost() / COST_PER_THREAD));
-    let (Some(team), Some(unit), 2..) = (team, call.unit, threads) else {
-        return Ok(run(context, scratch, out)?);
+    let (size, total) = (call.output.size, step.ty.len());
+    let mut share = |part: Range<usize>| {
+        let (context, out) = (
+            Context { start: part.start, ..context },
+            &mut out[part.start * size..part.end * size],
+        );
+        let threads =
+            team.map_or(1, |team| team.size().min(step.cost_of(part.len()) / COST_PER_THREAD));
+        let (Some(team), Some(unit), 2..) = (team, call.unit, threads) else {
+            return run(context, scratch, out);
+        };
+        // One part each, so that a thread mostly reads what it wrote in the step before.
+        let len = part.len().div_ceil(unit).div_ceil(threads) * unit;
+        let mut scratch = scratch.chunks_mut(step.scratch_bytes().max(1));
+        let parts = out.chunks_mut(len * size).enumerate();
+        let parts = parts.map(|(index, out)| (index, scratch.next().unwrap_or_default(), out));
+        team.run(&threads::queue(parts, |(index, scratch, out)| {
+            run(Context { start: part.start + index * len, ..context }, scratch, out)
+                .expect("a step that can fail runs whole");
+        }));
+        Ok(())
     };
-    // One part each, so that a thread mostly reads what it wrote in the step before.
-    let len = step.ty.len().div_ceil(unit).div_ceil(threads) * unit;
-    let mut scratch = scratch.chunks_mut(step.scratch_bytes().max(1));
-    let parts = out.chunks_mut(len * call.output.size).enumerate();
-    let parts = parts.map(|(index, out)| (index, scratch.next().unwrap_or_default(), out));
-    team.run(&threads::queue(parts, |(index, scratch, out)| {
-        run(Context { start: index * len, ..context }, scratch, out)
-            .expect("a step that can fail runs whole");
-    }));
-    Ok(())
+    Ok(match step.prefix {
+        None => share(0..total),
+        Some(prefix) => prefix.parts(length, total).try_for_each(share),
+    }?)
 }
 
 /// Runs a layer on one block of `out` after another, and its epilogue on each.

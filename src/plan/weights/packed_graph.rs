@@ -3,11 +3,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use num_traits::AsPrimitive;
+
+use super::packing::read_nibbles;
 use super::{Bytes, Packing, Part, load};
 use crate::graph::ir::view_of;
 use crate::graph::{Graph, TensorType};
-use crate::tensor::{Array, Layout, Scalar};
-use crate::{DType, Result};
+use crate::tensor::{Array, Axes, Layout, Scalar};
+use crate::{DType, Element, Result};
 
 /// Where a constant has every element of a piece of data.
 #[derive(Clone, Debug)]
@@ -26,7 +30,11 @@ impl Packed {
             && (1..u32::MAX as usize).contains(&data.len());
         let can_be_undone = match part.packing {
             Packing::Dense(_) => distinct == part.layout,
-            other => other.is_lossless() && matches!(data.dtype(), DType::F32 | DType::I8),
+            Packing::Narrow { nibbles: true, .. } => distinct == part.layout,
+            other => {
+                other.is_lossless()
+                    && matches!(data.dtype(), DType::F32 | DType::F16 | DType::BF16 | DType::I8)
+            }
         };
         (is_whole && can_be_undone).then(|| Self { part, bytes: Arc::clone(bytes), range })
     }
@@ -34,51 +42,56 @@ impl Packed {
     /// The data again, which was of the type `ty`.
     fn unpack(&self, ty: TensorType) -> Result<Array> {
         let (Part { layout, packing, .. }, bytes) = (self.part, &self.bytes[self.range.clone()]);
-        if let Packing::Dense(order) = packing {
-            let stored = load(ty, bytes)?;
-            let view = view_of(&stored, Layout::dense(layout.sizes, &order)?);
-            let dense = view.arranged(&layout.order())?;
-            return Ok(dense.view(Layout { offset: dense.layout.offset, ..stored.layout }));
-        }
-        // Packing each element's number shows where it went, so no packing needs an inverse of its own. Padding is
-        // 0, and the numbers start at 1. An `i8` takes one byte of them at a time.
-        let size = ty.dtype.size();
-        let (mut origins, mut packed) =
-            (vec![0_u32; bytes.len() / size], Bytes::zeros(bytes.len())?);
-        let mut data = Array::row_major(ty.dtype, &ty.sizes)?;
-        for shift in (0..u32::BITS).step_by(8 * size).take_while(|shift| ty.len() >> shift > 0) {
-            match ty.dtype {
-                DType::I8 => data
-                    .dense_mut()
-                    .iter_mut()
-                    .zip(1_u32..)
-                    .for_each(|(to, own)| *to = (own >> shift) as i8),
-                _ => data
-                    .dense_mut()
-                    .iter_mut()
-                    .zip(1..)
-                    .for_each(|(to, own)| *to = f32::from_bits(own)),
+        let in_own_order = |stored: Array, order: &[usize]| {
+            let dense =
+                view_of(&stored, Layout::dense(layout.sizes, order)?).arranged(&layout.order())?;
+            Ok(dense.view(Layout { offset: dense.layout.offset, ..stored.layout }))
+        };
+        match (packing, ty.dtype) {
+            (Packing::Dense(order), _) => in_own_order(load(ty, bytes)?, &order),
+            (Packing::Narrow { columns, nibbles: true }, _) => {
+                let mut stored = Array::row_major(ty.dtype, &ty.sizes)?;
+                read_nibbles(bytes, columns, stored.dense_mut());
+                in_own_order(stored, &Axes::in_order(layout.sizes.len()))
             }
-            packing.write(&view_of(&data, layout), &mut packed)?;
-            match ty.dtype {
-                DType::I8 => origins
-                    .iter_mut()
-                    .zip(&*packed)
-                    .for_each(|(origin, &byte)| *origin |= u32::from(byte) << shift),
-                _ => origins.copy_from_slice(bytemuck::cast_slice(&packed)),
-            }
+            (_, DType::I8) => self.by_numbers::<i8, u8>(ty),
+            (_, DType::F16) => self.by_numbers::<half::f16, u16>(ty),
+            (_, DType::BF16) => self.by_numbers::<half::bf16, u16>(ty),
+            _ => self.by_numbers::<f32, u32>(ty),
         }
-        match ty.dtype {
-            DType::I8 => scatter::<i8>(&origins, bytemuck::cast_slice(bytes), data.dense_mut()),
-            _ => scatter::<f32>(&origins, bytemuck::cast_slice(bytes), data.dense_mut()),
-        }
-        Ok(data)
     }
-}
 
-fn scatter<T: Copy>(origins: &[u32], packed: &[T], data: &mut [T]) {
-    for (&origin, &value) in origins.iter().zip(packed).filter(|(origin, _)| **origin > 0) {
-        data[origin as usize - 1] = value;
+    /// Packing each element's number shows where it went, so a packing needs no inverse of its own. Padding is 0, and the
+    /// numbers start at 1. An element takes as many of their bits at a time as it has.
+    fn by_numbers<E: Element + Pod, Bits: Pod + Into<u32>>(&self, ty: TensorType) -> Result<Array>
+    where
+        u32: AsPrimitive<Bits>,
+    {
+        let (Part { layout, packing, .. }, stored) =
+            (self.part, cast_slice::<u8, E>(&self.bytes[self.range.clone()]));
+        let (mut origins, mut packed) =
+            (vec![0_u32; stored.len()], Bytes::zeros(self.range.len())?);
+        let mut data = Array::row_major(ty.dtype, &ty.sizes)?;
+        for shift in
+            (0..u32::BITS).step_by(8 * size_of::<E>()).take_while(|shift| ty.len() >> shift > 0)
+        {
+            cast_slice_mut::<E, Bits>(data.dense_mut())
+                .iter_mut()
+                .zip(1_u32..)
+                .for_each(|(to, own)| *to = (own >> shift).as_());
+            packing.write(&view_of(&data, layout), &mut packed)?;
+            origins
+                .iter_mut()
+                .zip(cast_slice::<u8, Bits>(&packed))
+                .for_each(|(origin, &bits)| *origin |= bits.into() << shift);
+        }
+        let elements = data.dense_mut::<E>();
+        origins
+            .iter()
+            .zip(stored)
+            .filter(|(origin, _)| **origin > 0)
+            .for_each(|(&origin, &own)| elements[origin as usize - 1] = own);
+        Ok(data)
     }
 }
 

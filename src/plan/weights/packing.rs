@@ -4,6 +4,7 @@ use super::copy_out;
 use crate::Result;
 use crate::kernels::conv::winograd::Winograd;
 use crate::kernels::gemm::packing::{Matrix, Panels, pack};
+use crate::kernels::gemm::weight_only::{BAND, place};
 use crate::kernels::int8;
 use crate::kernels::rnn::BLOCK;
 use crate::ops::sequence::rnn::blocked;
@@ -38,10 +39,14 @@ pub enum Packing {
         columns: usize,
         groups: usize,
     },
-    /// A recurrent layer's units in blocks, and then so many zeros.
+    /// For the weight-only kernels, with two numbers in a byte if they are `nibbles`.
+    Narrow {
+        columns: usize,
+        nibbles: bool,
+    },
+    /// A recurrent layer's units in blocks.
     Rnn {
         layer: RnnLayer,
-        spare: usize,
     },
     Winograd {
         level: Level,
@@ -71,9 +76,10 @@ impl Packing {
                     * (columns / groups).next_multiple_of(2)
                     * (len / columns).next_multiple_of(TERMS)
             }
-            Self::Rnn { layer, spare } => {
-                len / layer.hidden * layer.hidden.next_multiple_of(BLOCK) + spare
+            Self::Narrow { columns, nibbles } => {
+                len / columns * columns.next_multiple_of(BAND) / if nibbles { 2 } else { 1 }
             }
+            Self::Rnn { layer } => len / layer.hidden * layer.hidden.next_multiple_of(BLOCK),
             Self::Winograd { tiles, .. } => tiles.weights_len(),
         }
     }
@@ -116,12 +122,39 @@ impl Packing {
                 });
                 slice_of_mut(out).iter_mut().zip(words).for_each(|(to, word)| *to = word);
             }
-            Self::Rnn { layer, .. } => copy_out(&blocked(array, layer)?, &[0, 1, 2, 3], out),
+            Self::Narrow { columns, nibbles } => {
+                let (array, size) = (array.contiguous()?, array.dtype().size());
+                for (row, all) in array.bytes().chunks(columns * size).enumerate() {
+                    for (band, own) in all.chunks(BAND * size).enumerate() {
+                        let start = place(array.len() / columns, row, band * BAND);
+                        if nibbles {
+                            own.iter().enumerate().for_each(|(at, own)| {
+                                out[start / 2 + at % (BAND / 2)] |=
+                                    (own & 15) << (at / (BAND / 2) * 4)
+                            });
+                        } else {
+                            out[start * size..][..own.len()].copy_from_slice(own);
+                        }
+                    }
+                }
+            }
+            Self::Rnn { layer } => copy_out(&blocked(array, layer)?, &[0, 1, 2, 3], out),
             Self::Winograd { level, tiles } => {
                 tiles.transform_weights(level, array.contiguous()?.dense(), slice_of_mut(out))
             }
         }
         Ok(())
+    }
+}
+
+/// The reverse of [`Packing::Narrow`] with `nibbles`: fills the row-major `out`.
+pub fn read_nibbles(packed: &[u8], columns: usize, out: &mut [i8]) {
+    let depth = out.len() / columns;
+    for (at, out) in out.iter_mut().enumerate() {
+        let (start, lane) =
+            (place(depth, at / columns, at % columns / BAND * BAND), at % columns % BAND);
+        *out = (packed[start / 2 + lane % (BAND / 2)] << (4 - lane / (BAND / 2) * 4)).cast_signed()
+            >> 4;
     }
 }
 

@@ -2,7 +2,7 @@
 
 use shapewise::DType;
 use shapewise::plan::import::{Kind, Op};
-use shapewise::runtime::{Binary, Reduction, Running, Surround, Unary};
+use shapewise::runtime::{Binary, Reduction, Running, Surround, Transform, Unary};
 
 use super::layers::windows_value;
 use super::lift::{LARGEST, Lifter};
@@ -291,6 +291,13 @@ impl Lifter<'_> {
                     text::list(margins.map(|(_, [before, after])| format!("({before}, {after})")))
                 )
             }
+            Op::Frames { len, hop } => format!("frames({len}, {hop})"),
+            Op::Fft { transform, len } => match transform {
+                Transform::Forward => "fft(-1)".to_owned(),
+                Transform::Inverse => "ifft(-1)".to_owned(),
+                Transform::Real => "rfft(-1)".to_owned(),
+                Transform::InverseReal => format!("irfft(-1, {len})"),
+            },
             Op::PixelShuffle { factor } => format!("pixel_shuffle({factor})"),
             Op::PixelUnshuffle { factor } => format!("pixel_unshuffle({factor})"),
             Op::IndexSelect { axis } => format!("index_select({axis}, @1.as_dyn())"),
@@ -396,6 +403,8 @@ impl Lifter<'_> {
             }
             Op::Select {} => return self.elementwise(at, "@{0}.choose({1}, {2})", 1),
             Op::Cast { to } => return self.elementwise(at, &format!("@{{0}}.cast::<{to}>()"), 1),
+            Op::Complex {} => "@0.complex(%1)".to_owned(),
+            Op::ComplexPart { imaginary } => format!("@0.{}()", if imaginary { "imag" } else { "real" }),
             Op::Permute { order } => return self.permute(at, &order),
             Op::Narrow { axis, start, .. } => return self.narrow(at, axis, start),
             Op::Attention { scale, causal } => return self.attention(at, scale, causal),

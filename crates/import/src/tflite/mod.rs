@@ -16,6 +16,7 @@
 
 mod convert;
 mod flatbuffer;
+mod flexbuffer;
 mod node;
 mod ops;
 mod quantization;

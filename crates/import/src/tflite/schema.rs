@@ -31,15 +31,17 @@ impl Type {
     pub const BOOL: Self = Self(6);
     pub const I16: Self = Self(7);
     pub const I8: Self = Self(9);
-    pub const I4: Self = Self(17);
+    pub const U64: Self = Self(12);
+pub const U32: Self = Self(15);
+pub const I4: Self = Self(17);
 
     /// What holds it in the graph. A `u8` is held as the `i8` that is 128 less, so that one set of kernels serves both.
     pub fn dtype(self) -> Option<DType> {
         Some(match self {
             Self::F32 => DType::F32,
             Self::F16 => DType::F16,
-            Self::I32 => DType::I32,
-            Self::I64 => DType::I64,
+            Self::I32 | Self::U32 => DType::I32,
+            Self::I64 | Self::U64 => DType::I64,
             Self::BOOL => DType::Bool,
             Self::I16 => DType::I16,
             Self::I8 | Self::U8 | Self::I4 => DType::I8,
@@ -47,7 +49,12 @@ impl Type {
         })
     }
 
-    /// The same for a tensor that is not a constant.
+    /// Whether only the Signal ops can read it. The graph holds its bits in a signed type.
+    pub fn is_wide_unsigned(self) -> bool {
+        matches!(self, Self::U32 | Self::U64)
+    }
+
+    /// What holds a tensor that is not a constant.
     pub fn computed(self) -> Option<DType> {
         self.dtype().filter(|_| !matches!(self, Self::F16 | Self::I4))
     }

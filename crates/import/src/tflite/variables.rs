@@ -9,7 +9,7 @@ use super::convert::{Converter, Scope};
 use super::node::Node;
 use super::schema::{Tensor, text};
 use crate::error::{Fault, Outcome, need, unsupported};
-use crate::graph::unique;
+use crate::graph::{Graph, unique};
 
 #[derive(Default)]
 pub struct Variables {
@@ -33,6 +33,13 @@ impl Converter<'_> {
     fn state(&mut self, name: &str, initial: Value) -> (usize, Value) {
         let name = unique(if name.is_empty() { "state" } else { name }, &mut self.variables.names);
         self.graph.state(name, initial)
+    }
+
+    /// A state that an op keeps to itself, and that `step` takes from one run's value to the next.
+    pub fn carry(&mut self, name: &str, initial: Value, step: impl FnOnce(&mut Graph, Value) -> Outcome<Value>) -> Outcome<Value> {
+        need(!self.scope.is_initializer, "a subgraph that is called once has an op with state")?;
+        let (state, before) = self.state(name, initial);
+        step(&mut self.graph, before).inspect(|&next| self.graph.set_next(state, next))
     }
 
     /// It starts as zeros, and then holds whatever a node last wrote to it.

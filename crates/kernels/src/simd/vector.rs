@@ -184,6 +184,23 @@ pub trait Vector:
         Self::splat(token, Self::Scalar::default())
     }
 
+    /// Reads the first `LANES` numbers from the bits of IEEE halves.
+    #[inline(always)]
+    fn load_f16(token: Self::Token, from: &[u16]) -> Self {
+        let mut lanes = [Self::Scalar::default(); MAX_LANES];
+        for (lane, &own) in lanes.iter_mut().zip(&from[..Self::LANES]) {
+            let (sign, bits) = (u32::from(own & 0x8000) << 16, u32::from(own & 0x7fff));
+            // No product has a subnormal operand, which some CPUs are slow at.
+            let magnitude = match bits {
+                ..0x400 => (bits as i32 as f32 / 16_777_216.0).to_bits(),
+                0x7c00.. => bits << 13 | 0x7f80_0000,
+                _ => (bits << 13) + (112 << 23),
+            };
+            *lane = Self::Scalar::of(f32::from_bits(magnitude | sign).into());
+        }
+        Self::load(token, &lanes)
+    }
+
     /// 0, 1, 2 and so on.
     #[inline(always)]
     fn lane_numbers(token: Self::Token) -> Self {

@@ -160,6 +160,8 @@ pub struct Call {
     pub failure: Failure,
     /// Threads can share its output in multiples of so many elements. Without it, it runs whole.
     pub unit: Option<usize>,
+    /// It can write a part of its output that starts and ends at multiples of so many elements. The default is `unit`.
+    pub grain: Option<usize>,
     /// So many elements, a multiple of `unit`, can be computed at a time at full speed, for an epilogue to find in the cache.
     pub block: Option<usize>,
     /// Whether it can read an [aligned](Form::Aligned) operand from its output.

@@ -10,10 +10,12 @@ pub struct ComplexPart {
     pub imaginary: bool,
 }
 
-#[step]
+#[step(grain = 1)]
 impl ComplexPart {
-    pub fn run<E: Copy>(&self, _: Context, x: &[Complex<E>], out: &mut [E]) {
-        out.iter_mut().zip(x).for_each(|(out, x)| *out = if self.imaginary { x.im } else { x.re });
+    pub fn run<E: Copy>(&self, context: Context, x: &[Complex<E>], out: &mut [E]) {
+        out.iter_mut()
+            .zip(&x[context.start..])
+            .for_each(|(out, x)| *out = if self.imaginary { x.im } else { x.re });
     }
 }
 

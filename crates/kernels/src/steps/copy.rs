@@ -16,11 +16,17 @@ pub struct StridedCopy {
     pub row: usize,
 }
 
-#[step]
+#[step(grain = 1)]
 impl StridedCopy {
-    pub fn run<T: Copy>(&self, _: Context, x: &[T], out: &mut [T]) {
-        for (index, row) in out.chunks_exact_mut(self.row).enumerate() {
-            copy::gather(x, &self.from, index * self.block, &mut row[self.start..][..self.block]);
+    pub fn run<T: Copy>(&self, context: Context, x: &[T], out: &mut [T]) {
+        let (from, to) = (context.start, context.start + out.len());
+        for index in from / self.row..to.div_ceil(self.row) {
+            let first = index * self.row + self.start;
+            if let Some(out) =
+                out.get_mut(first.max(from) - from..to.min(first + self.block).saturating_sub(from))
+            {
+                copy::gather(x, &self.from, index * self.block + from.saturating_sub(first), out);
+            }
         }
     }
 }

@@ -76,7 +76,7 @@ pub struct Compare {
     pub comparison: Comparison,
 }
 
-#[step]
+#[step(grain = 1)]
 impl Compare {
     #[inline(always)]
     pub fn run<T: PartialOrd + Copy>(
@@ -94,7 +94,7 @@ impl Compare {
 #[derive(Clone, Copy, Debug, Source)]
 pub struct Select {}
 
-#[step]
+#[step(grain = 1)]
 impl Select {
     #[inline(always)]
     pub fn run<T: Copy>(
@@ -112,7 +112,7 @@ impl Select {
 #[derive(Clone, Copy, Debug, Source)]
 pub struct Cast {}
 
-#[step]
+#[step(grain = 1)]
 impl Cast {
     #[inline(always)]
     pub fn run<T: AsPrimitive<U>, U: Copy + 'static>(

@@ -44,6 +44,20 @@ pub(super) fn residual_part<T>(context: Context, residual: Operand<'_, T>) -> Re
     }
 }
 
+/// Whether a run's length leaves so few of `all` rows that a GEMV for each is quicker. No thread's share is such a part.
+#[inline(always)]
+pub(super) fn is_short(
+    rows: &core::ops::Range<usize>,
+    all: &StridedIndex,
+    depth: &StridedIndex,
+) -> bool {
+    rows.start == 0
+        && rows.end <= 2
+        && rows.end < all.len()
+        && depth.step() == 1
+        && depth.reach() + 1 == depth.len()
+}
+
 /// A convolution or a linear layer: the input, read in place through two strided indices, times a matrix.
 #[derive(Clone, Copy, Debug, Source)]
 pub struct Gemm {
@@ -60,7 +74,7 @@ pub struct Gemm {
     pub activation: Activation,
 }
 
-#[step(unit = ROWS * self.columns, block = crate::gemm::BLOCK_ROWS * self.columns, cost = super::gemm_cost(len, self.depth.len() * if self.pooled { 4 } else { 1 }), in_place)]
+#[step(unit = ROWS * self.columns, grain = self.columns, block = crate::gemm::BLOCK_ROWS * self.columns, cost = super::gemm_cost(len, self.depth.len() * if self.pooled { 4 } else { 1 }), in_place)]
 impl Gemm {
     /// Inlined, so that emitted code links only the microkernels that it uses.
     #[inline(always)]
@@ -76,6 +90,25 @@ impl Gemm {
         let (depth, width) = (self.depth.len(), self.columns / self.groups);
         let (rows, epilogue) =
             (context.items(out, self.columns), epilogue(context, bias, residual, self.activation));
+        #[cfg(feature = "std")]
+        if self.format == Format::Panels
+            && self.groups == 1
+            && !self.pooled
+            && is_short(&rows, &self.rows, &self.depth)
+        {
+            for (row, out) in out.chunks_exact_mut(self.columns).enumerate() {
+                let (x, rhs) =
+                    (&x[self.rows.at(row).step()..][..depth], Panels::packed(matrix, depth, width));
+                gemm::gemv::combine_panels(
+                    context.level,
+                    x,
+                    rhs,
+                    epilogue.skip(0, row * width),
+                    out,
+                );
+            }
+            return;
+        }
         let rhs = match self.format {
             Format::Panels => Panels::packed(matrix, depth, width),
             _ => Panels::by_rows(matrix, depth, width, self.columns),
@@ -179,7 +212,7 @@ pub struct BatchedGemm {
     pub columns: usize,
 }
 
-#[step(unit = ROWS * self.columns, cost = super::gemm_cost(len, self.depth.len()))]
+#[step(unit = ROWS * self.columns, grain = self.columns, cost = super::gemm_cost(len, self.depth.len()))]
 impl BatchedGemm {
     pub fn run(
         &self,

@@ -14,17 +14,17 @@ pub struct IndexSelect {
     pub lookup: Lookup,
 }
 
-#[step]
+#[step(grain = self.lookup.inner.max(1))]
 impl IndexSelect {
     pub fn run<T: Copy>(
         &self,
-        _: Context,
+        context: Context,
         x: &[T],
         indices: &[i64],
         out: &mut [T],
     ) -> Result<(), IndexError> {
         check_indices(&indices[..self.lookup.count], self.lookup.size)?;
-        self.lookup.select(x, indices, 0, out);
+        self.lookup.select(x, indices, context.start / self.lookup.inner.max(1), out);
         Ok(())
     }
 }
@@ -102,19 +102,18 @@ pub struct GatherColumns {
     pub format: Format,
 }
 
-#[step]
+#[step(grain = self.depth)]
 impl GatherColumns {
-    /// There are `scales` if the matrix is int8.
-    pub fn run<W: Copy + Into<f32>>(
+    pub fn run(
         &self,
         context: Context,
-        matrix: &[W],
+        matrix: &[f32],
         indices: &[i64],
-        scales: &[f32],
         out: &mut [f32],
     ) -> Result<(), IndexError> {
         let Self { depth, columns, format } = *self;
-        check_indices(&indices[..out.len() / depth], columns)?;
+        let indices = &indices[context.items(out, depth)];
+        check_indices(indices, columns)?;
         for (&column, out) in indices.iter().zip(out.chunks_exact_mut(depth)) {
             let column = column as usize;
             let (first, step) = match format {
@@ -125,10 +124,9 @@ impl GatherColumns {
                 }
                 Format::Panels => column_of(context.level, [depth, columns], column),
             };
-            let scale = scales.get(column).copied().unwrap_or(1.0);
-            for (out, &weight) in out.iter_mut().zip(matrix[first..].iter().step_by(step)) {
-                *out = weight.into() * scale;
-            }
+            out.iter_mut()
+                .zip(matrix[first..].iter().step_by(step))
+                .for_each(|(out, &weight)| *out = weight);
         }
         Ok(())
     }

@@ -40,7 +40,7 @@ impl Dequantize {
 #[derive(Clone, Copy, Debug, Source)]
 pub struct LookupTable {}
 
-#[step]
+#[step(grain = 1)]
 impl LookupTable {
     pub fn run<T: Copy>(&self, context: Context, x: &[u8], table: &[T], out: &mut [T]) {
         let (x, table) = (&x[context.start..], &table[..256]);
@@ -73,7 +73,7 @@ pub struct Int8Linear {
     pub output_scale: OutputScale,
 }
 
-#[step(unit = crate::simd::integers::MAX_ROWS * self.columns, cost = super::gemm_cost(len, self.depth), in_place)]
+#[step(unit = crate::simd::integers::MAX_ROWS * self.columns, grain = self.columns, cost = super::gemm_cost(len, self.depth), in_place)]
 impl Int8Linear {
     pub const fn scratch_bytes(&self) -> usize {
         gemm::scratch_len(self.depth, self.rows) * size_of::<i32>()

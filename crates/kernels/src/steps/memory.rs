@@ -50,6 +50,9 @@ plain!(f32 f64 i64 i32 i16 i8 u64 u32 u16 u8);
 plain! {
     crate::Complex<f32>, "::shapewise::Complex<f32>", 2;
     crate::Complex<f64>, "::shapewise::Complex<f64>", 2;
+    super::F16, "rt::F16", 1;
+    super::Bf16, "rt::Bf16", 1;
+    super::Nibbles, "rt::Nibbles", 1;
 }
 
 /// # Panics

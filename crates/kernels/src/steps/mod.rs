@@ -19,15 +19,18 @@ mod gemm;
 pub mod host;
 mod indexing;
 mod int8;
+mod lengths;
 mod list;
 mod memory;
 mod pool;
 mod reduce;
 mod resize;
 mod sequence;
+mod signal;
 #[cfg(feature = "std")]
 pub mod source;
 mod tflite;
+mod tflite_signal;
 mod weight_only;
 
 /// Lets emitted code name the steps, and a test find them all.
@@ -58,17 +61,22 @@ steps! {
     pool { AdaptiveMaxPoolIndices, FractionalMaxPoolIndices, MaxPoolIndices }
     reduce { ArgReduce, ArgSort, PairwiseDistance, Reduce, Softmax }
     resize { GridSample, Pad, Resample, Unfold }
-    sequence { Attention, LayerNorm }
+    lengths { Append, Length, PadEnd, PadStart }
+    sequence { Attention, LayerNorm, PartialAttention }
+    tflite_signal { TfliteSignal }
     tflite { TfliteBinary, TfliteConv, TfliteGate, TfliteL2Norm, TfliteLogSoftmax, TfliteLstm, TfliteMatMul }
     tflite { TfliteQuantize, TfliteRamp, TfliteResize, TfliteSoftmax, TfliteSoftmax16, TfliteSumPool }
-    weight_only { WeightOnlyGemm, WeightOnlyGemv, WeightOnlyRnn }
+    weight_only { WeightOnlyGather, WeightOnlyGemm, WeightOnlyGemv, WeightOnlyRnn }
     crate::reduce::scan { Scan }
     crate::rnn { RnnLayer }
+    crate::signal::fft { Fft }
+    crate::signal::frames { FilterBank, OverlapAdd }
 }
 
 pub use check::RunError;
 pub use fused::{Input, Instruction, StridedOperand};
 pub use gemm::Format;
+pub use lengths::{Prefix, check_length};
 pub use list::List;
 pub use memory::*;
 pub use sequence::Stack;
@@ -81,6 +89,7 @@ pub use crate::fixed_point::layer::Limits;
 pub use crate::fixed_point::rnn::RnnScales;
 pub use crate::fixed_point::{Requantizer, Rescale};
 pub use crate::gemm::epilogue::Activation;
+pub use crate::gemm::weight_only::{Bf16, F16, Nibbles};
 pub use crate::int8::pool::Mean;
 pub use crate::int8::requantize::OutputScale;
 pub use crate::int8::rows::QuantParams;
@@ -95,11 +104,13 @@ pub use crate::reduce::scan::{Accumulated, Running};
 pub use crate::resize::grid_sample::Sampler;
 pub use crate::resize::stencil::{Filter, GridPadding, Sampling};
 pub use crate::rnn::Cell;
+pub use crate::signal::fft::Transform;
 use crate::simd::Level;
 pub use crate::simd::Operand;
 pub use crate::tflite::elementwise::{Arithmetic, GateScale, Operation, Ramp};
 pub use crate::tflite::lstm::LstmScales;
 pub use crate::tflite::resize::Positions;
+pub use crate::tflite::signal::{Signal, Smoothing};
 pub use crate::tflite::{Multiplier, OutputStage};
 
 /// The most operands that a step has.
@@ -121,13 +132,15 @@ pub struct Context {
     pub level: Level,
     /// Where `out` starts in the step's whole output, when threads share that.
     pub start: usize,
+    /// The length that this run was given, if its plan takes one.
+    pub length: usize,
 }
 
 impl Context {
     /// Whole steps, with the best instructions of this CPU.
     #[inline]
     pub fn detect() -> Self {
-        Self { level: Level::best(), start: 0 }
+        Self { level: Level::best(), start: 0, length: 0 }
     }
 
     /// The items, of `item_len` elements each, that `out` holds.

@@ -2,11 +2,13 @@
 
 use shapewise_macros::{Source, step};
 
+use super::lengths::count_of;
 use super::{Context, RnnLayer, StridedIndex};
 use crate::attention::{Head, scratch_len};
 use crate::gemm::packing::Matrix;
 use crate::norm::layer_norm::{Rows, normalise};
 use crate::rnn::{Given, unroll};
+use crate::simd::{Level, Real};
 
 #[derive(Clone, Copy, Debug, Source)]
 pub struct LayerNorm {
@@ -30,7 +32,7 @@ impl LayerNorm {
     }
 }
 
-#[step(unit = self.len(self.cell.states()), cost = self.cost_of(len))]
+#[step(unit = self.len(self.cell.states()), grain = self.cell.states() * self.hidden, cost = self.cost_of(len))]
 impl RnnLayer {
     /// Inlined, so that emitted code links only its own cell.
     #[inline(always)]
@@ -44,7 +46,13 @@ impl RnnLayer {
         out: &mut [f32],
     ) {
         let given = self.share(context, Given { sums, weight, scales: &[], bias, start });
-        unroll(context.level, self, given, out, &mut []);
+        unroll(context.level, &self.within(out), given, out, &mut []);
+    }
+
+    /// The same layer with fewer steps, if `out` is only the start of a sequence.
+    #[inline(always)]
+    pub(super) fn within<T>(&self, out: &[T]) -> Self {
+        Self { steps: self.steps.min(out.len() / (self.cell.states() * self.hidden)), ..*self }
     }
 
     /// What is `given` for the sequences from the context's first on.
@@ -100,7 +108,7 @@ pub struct Attention {
 #[step(unit = self.lens().iter().sum(), cost = self.multiply_adds() / super::MULTIPLY_ADDS_PER_COPY)]
 impl Attention {
     /// The elements of one head's result, and of its scratch.
-    pub fn lens(&self) -> [usize; 2] {
+    pub const fn lens(&self) -> [usize; 2] {
         let [queries, keys, values, _] = &self.stacks;
         [
             queries.rows * values.columns,
@@ -141,5 +149,83 @@ impl Attention {
                 out,
             );
         }
+    }
+}
+
+/// Attention of only the first queries to the first keys, such as those that a cache has. The other queries' rows are not written.
+#[derive(Clone, Copy, Debug, Source)]
+pub struct PartialAttention {
+    pub whole: Attention,
+    /// So many heads in a row share their keys and values.
+    pub group: usize,
+}
+
+#[step(unit = self.whole.lens()[0], cost = len.saturating_mul(16))]
+impl PartialAttention {
+    pub const fn scratch_bytes(&self) -> usize {
+        self.whole.lens()[1] * size_of::<f32>()
+    }
+
+    /// Writes the heads from the `first` on. `counts` are those of the queries and the keys.
+    pub fn attend<E: Real>(
+        &self,
+        level: Level,
+        data: [&[E]; 4],
+        scale: E,
+        counts: [&[i64]; 2],
+        first: usize,
+        scratch: &mut [E],
+        out: &mut [E],
+    ) {
+        let [all_queries, all_keys, all_values, _] = &self.whole.stacks;
+        let (queries, keys) =
+            (count_of(counts[0], all_queries.rows), count_of(counts[1], all_keys.rows));
+        for (index, out) in (first..).zip(out.chunks_exact_mut(self.whole.lens()[0])) {
+            let (own, out) =
+                (self.whole.head(data, scale, index), &mut out[..queries * all_values.columns]);
+            let shared = |stack: &Stack, data| Matrix {
+                rows: keys,
+                ..stack.matrix(data, index / self.group)
+            };
+            let head = Head {
+                queries: Matrix { rows: queries, ..own.queries },
+                keys: shared(all_keys, data[1]),
+                values: shared(all_values, data[2]),
+                ..own
+            };
+            if queries.min(keys) > 0 {
+                head.attend(level, scratch, out)
+            } else {
+                out.fill(E::zero())
+            }
+        }
+    }
+
+    pub fn run(
+        &self,
+        context: Context,
+        queries: &[f32],
+        keys: &[f32],
+        values: &[f32],
+        bias: &[f32],
+        scale: &[f32],
+        query_count: &[i64],
+        key_count: &[i64],
+        scratch: &mut [u8],
+        out: &mut [f32],
+    ) {
+        let (first, scratch) = (
+            context.start / self.whole.lens()[0],
+            super::slice_of_mut(&mut scratch[..self.scratch_bytes()]),
+        );
+        self.attend(
+            context.level,
+            [queries, keys, values, bias],
+            scale[0],
+            [query_count, key_count],
+            first,
+            scratch,
+            out,
+        );
     }
 }

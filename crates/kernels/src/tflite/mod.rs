@@ -4,10 +4,12 @@
 //! layers run on the microkernels of [`int8`](crate::int8) instead, which can round in the same way.
 
 pub mod elementwise;
+pub mod fft;
 pub mod layer;
 pub mod lstm;
 pub mod math;
 pub mod resize;
+pub mod signal;
 pub mod softmax;
 
 use shapewise_macros::Source;

@@ -27,6 +27,8 @@ pub type Same<L> = <L as HasSamePadding>::Layer;
 
 /// The 1d convolution `L` with a [`CausalWindow`]. With stride 1 it keeps the length, also of generic sizes.
 ///
+/// It also gives a [spectrogram](crate::signal) [`Trailing`](crate::shape::Trailing) frames.
+///
 /// ```
 /// use shapewise::prelude::*;
 ///
@@ -42,7 +44,7 @@ pub type Causal<L> = <L as HasCausalPadding>::Layer;
 /// A layer that [`Causal`] can take.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be causal",
-    note = "`Causal` takes a `Conv1d<I, O, K, STRIDE, 0, DILATION>`, whose padding is 0; with more axes, write the window of time as a `CausalWindow`"
+    note = "`Causal` takes a `Conv1d<I, O, K, STRIDE, 0, DILATION>`, whose padding is 0, or a spectrogram; with more axes, write the window of time as a `CausalWindow`"
 )]
 pub trait HasCausalPadding: sealed::Sealed {
     /// The layer with that padding.
@@ -84,7 +86,7 @@ pub trait HasSamePadding: sealed::Sealed {
     type Layer;
 }
 
-mod sealed {
+pub(crate) mod sealed {
     pub trait Sealed {}
 }
 

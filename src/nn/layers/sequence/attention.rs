@@ -7,12 +7,13 @@ use rand::Rng;
 use crate::error::or_panic;
 use crate::nn::layers::options::presence::raw_of;
 use crate::nn::module::param::uniform;
-use crate::nn::{Dropout, Forward, Init, Linear, Module, Param, Presence, With, Without};
+use crate::nn::{Dropout, Forward, Init, KvCache, Linear, Module, Param, Presence, With, Without};
 use crate::shape::{
-    AttentionInput, Const, Dyn, KeysOf, MemoryInput, Product, SequenceInput, StaticDim,
+    AttentionInput, CacheOf, Const, Dyn, KeysOf, MemoryInput, Product, Quotient, SequenceInput,
+    Shape, StaticDim,
 };
 use crate::tensor::RawTensor;
-use crate::{AttentionMask, Float, Result, Tensor};
+use crate::{AttentionMask, DynTensor, Float, Result, Tensor};
 
 type Thrice<const D: usize> = Product<Const<3>, Const<D>>;
 type Matrix<R, const C: usize, E> = Option<Param<(R, Const<C>), E>>;
@@ -160,14 +161,24 @@ impl<
         (Tensor::from_raw(y), Tensor::from_raw(weights.expect("they were asked for")))
     }
 
-    /// Self-attention, with one product for the queries, keys and values.
-    pub(crate) fn within(&self, x: RawTensor, mask: &AttentionMask) -> Result<RawTensor> {
+    /// The queries, keys and values of self-attention, from one product.
+    fn projections(&self, x: &RawTensor) -> Result<Option<[RawTensor; 3]>> {
         let Some(weight) = self.in_proj_weight.as_ref().filter(|_| x.sizes()[2] == D) else {
-            return self.across([&x; 3], mask, false).map(|(y, _)| y);
+            return Ok(None);
         };
-        let all = x.linear(weight.raw().clone(), raw_of::<B, _, _>(&self.in_proj_bias).cloned())?;
+        let all = x
+            .clone()
+            .linear(weight.raw().clone(), raw_of::<B, _, _>(&self.in_proj_bias).cloned())?;
         let part = |index: usize| all.clone().narrow("", 2, index * D, D);
-        self.mix([part(0)?, part(1)?, part(2)?], mask, false).map(|(y, _)| y)
+        Ok(Some([part(0)?, part(1)?, part(2)?]))
+    }
+
+    pub(crate) fn within(&self, x: RawTensor, mask: &AttentionMask) -> Result<RawTensor> {
+        match self.projections(&x)? {
+            Some(all) => self.mix(all, mask, false),
+            None => self.across([&x; 3], mask, false),
+        }
+        .map(|(y, _)| y)
     }
 
     pub(crate) fn across(
@@ -277,5 +288,50 @@ impl<
     #[track_caller]
     fn forward(&self, x: Tensor<S, E>) -> Self::Output {
         self.forward((x, &AttentionMask::default()))
+    }
+}
+
+/// The width of each of `ALL` heads.
+pub(super) type HeadWidth<const D: usize, const ALL: usize> = Quotient<Const<D>, Const<ALL>>;
+
+/// The scores of the queries `Q` and the keys of a cache, as far as their names go.
+pub(super) type CachedScores<Q, const D: usize> =
+    (<Q as SequenceInput<D>>::Batch, Dyn, <Q as SequenceInput<D>>::Steps, Dyn);
+
+impl<const D: usize, const HEADS: usize, E: Float, B: Presence>
+    MultiheadAttention<D, HEADS, D, D, E, B>
+{
+    /// Self-attention of some new steps, to themselves and to those in the `cache`, which it adds them to. It has no dropout.
+    ///
+    /// # Panics
+    /// If the cache has no room for them.
+    #[track_caller]
+    pub fn forward_cached<S, C>(
+        &self,
+        x: Tensor<S, E>,
+        mask: &AttentionMask,
+        cache: &KvCache<C, E>,
+    ) -> Tensor<S, E>
+    where
+        S: AttentionInput<D, HEADS>,
+        C: CacheOf<S::Batch, Const<HEADS>, HeadWidth<D, HEADS>>,
+    {
+        let () = S::CHECK;
+        Tensor::from_op(self.cached(x.into_raw(), &mask.for_scores::<CachedScores<S, D>>(), cache))
+    }
+
+    pub(super) fn cached(
+        &self,
+        x: RawTensor,
+        mask: &AttentionMask,
+        cache: &KvCache<impl Shape, E>,
+    ) -> Result<RawTensor> {
+        let Some(all) = self.projections(&x)? else {
+            return x.refuse("attention", format!("it must have {D} features"));
+        };
+        let [queries, keys, values] =
+            all.map(|own| DynTensor::<E>::from_raw(own).split_heads(HEADS).map(|own| own.raw));
+        let mixed = cache.apply([queries?, keys?, values?], mask, None)?;
+        self.out_proj.apply(DynTensor::<E>::from_raw(mixed).merge_heads()?.raw)
     }
 }

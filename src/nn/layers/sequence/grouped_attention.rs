@@ -1,10 +1,10 @@
 //! Self-attention whose heads share their keys and values in groups.
 
-use super::attention::Scores;
+use super::attention::{CachedScores, HeadWidth, Scores};
 use crate::nn::layers::options::exact::Whole;
 use crate::nn::module::settings::settings;
-use crate::nn::{Forward, Linear, LinearOf, Module, Presence, Rotary, With};
-use crate::shape::{Const, Product, Quotient, SequenceInput};
+use crate::nn::{Forward, KvCache, Linear, LinearOf, Module, Presence, Rotary, With};
+use crate::shape::{CacheOf, Const, Product, Quotient, SequenceInput};
 use crate::tensor::RawTensor;
 use crate::{AttentionMask, DynTensor, Float, Result, Tensor};
 
@@ -56,14 +56,47 @@ impl<const D: usize, const HEADS: usize, const KV_HEADS: usize, E: Float, B: Pre
         with_rotary(rotary: Rotary);
     }
 
-    fn apply(&self, x: RawTensor, mask: &AttentionMask) -> Result<RawTensor> {
+    /// The queries, keys and values in their heads. `turn` gives the first two their positions.
+    fn heads(
+        &self,
+        x: RawTensor,
+        turn: impl Fn(&Rotary, &DynTensor<E>) -> Result<DynTensor<E>>,
+    ) -> Result<[DynTensor<E>; 3]> {
         let heads = |x: RawTensor, count| DynTensor::<E>::from_raw(x).split_heads(count);
         let turned =
-            |x: DynTensor<E>| self.rotary.map_or(Ok(x.clone()), |rotary| rotary.apply(&x, 0));
+            |x: DynTensor<E>| self.rotary.map_or(Ok(x.clone()), |rotary| turn(&rotary, &x));
         let queries = turned(heads(self.q_proj.apply(x.clone())?, HEADS)?)?;
         let keys = turned(heads(self.k_proj.apply(x.clone())?, KV_HEADS)?)?;
-        let values = heads(self.v_proj.apply(x)?, KV_HEADS)?;
+        Ok([queries, keys, heads(self.v_proj.apply(x)?, KV_HEADS)?])
+    }
+
+    fn apply(&self, x: RawTensor, mask: &AttentionMask) -> Result<RawTensor> {
+        let [queries, keys, values] = self.heads(x, |rotary, x| rotary.apply(x, 0))?;
         self.o_proj.apply(queries.attention(&keys, &values, mask, None)?.merge_heads()?.raw)
+    }
+
+    /// `forward` for some new steps, which also attend to those in the `cache` and are added to it. Their positions follow those.
+    ///
+    /// # Panics
+    /// If the cache has no room for them.
+    #[track_caller]
+    pub fn forward_cached<S, C>(
+        &self,
+        x: Tensor<S, E>,
+        mask: &AttentionMask,
+        cache: &KvCache<C, E>,
+    ) -> Tensor<S, E>
+    where
+        S: SequenceInput<D>,
+        C: CacheOf<S::Batch, Const<KV_HEADS>, HeadWidth<D, HEADS>>,
+    {
+        let ((), mask) = (S::CHECK, mask.for_scores::<CachedScores<S, D>>());
+        let mixed = self
+            .heads(x.into_raw(), |rotary, x| rotary.after(x, cache))
+            .and_then(|all| cache.apply(all.map(|own| own.raw), &mask, None));
+        Tensor::from_op(mixed.and_then(|mixed| {
+            self.o_proj.apply(DynTensor::<E>::from_raw(mixed).merge_heads()?.raw)
+        }))
     }
 }
 

@@ -1,11 +1,12 @@
 //! Rotary position embeddings.
 
 use std::f64::consts::TAU;
+use std::ops::Range;
 
 use crate::nn::module::settings::{positive, settings};
-use crate::nn::{Forward, Module};
+use crate::nn::{Forward, KvCache, Module};
 use crate::shape::assert_layout::heads_before_steps;
-use crate::shape::{Dim, Matrices, Meet};
+use crate::shape::{Dim, Matrices, Meet, Shape};
 use crate::{DynTensor, Float, Result, Tensor};
 
 /// Rotary position embeddings, for queries and keys of `[.., steps, width]`. It has no parameters.
@@ -110,15 +111,53 @@ impl Rotary {
         DynTensor::concat(&parts, -1)
     }
 
-    /// The angles are in `f64`, as in `f32` they would be off by a hundredth at position 100,000.
-    pub(super) fn apply<E: Float>(&self, x: &DynTensor<E>, start: usize) -> Result<DynTensor<E>> {
-        let (frequencies, steps) = (self.frequencies(x)?, x.size(-2)?);
-        let positions = (0..steps).map(|step| start as f64 + step as f64);
-        let angles = positions
-            .flat_map(|position| frequencies.iter().map(move |own| (position * own).sin_cos()));
+    /// The cosines and sines for `x` at these `positions`. The angles are in `f64`, as in `f32` they would be off by a hundredth at position 100,000.
+    fn tables<E: Float>(
+        &self,
+        x: &DynTensor<E>,
+        positions: Range<usize>,
+    ) -> Result<[DynTensor<E>; 2]> {
+        let (frequencies, steps) = (self.frequencies(x)?, positions.len());
+        let angles = positions.flat_map(|position| {
+            frequencies.iter().map(move |own| (position as f64 * own).sin_cos())
+        });
         let (sin, cos) = angles.map(|(sin, cos)| (E::from_f64(sin), E::from_f64(cos))).unzip();
         let table = |values| DynTensor::from_vec(&[steps, frequencies.len()], values);
-        self.turn(x, &table(cos)?, &table(sin)?)
+        Ok([table(cos)?, table(sin)?])
+    }
+
+    pub(super) fn apply<E: Float>(&self, x: &DynTensor<E>, start: usize) -> Result<DynTensor<E>> {
+        let [cos, sin] = self.tables(x, start..start.saturating_add(x.size(-2)?))?;
+        self.turn(x, &cos, &sin)
+    }
+
+    /// For the steps that come after those of a `cache`.
+    pub(super) fn after<E: Float>(
+        &self,
+        x: &DynTensor<E>,
+        cache: &KvCache<impl Shape, E>,
+    ) -> Result<DynTensor<E>> {
+        let (start, positions) =
+            (cache.check_room(x.size(-2)?)?, cache.next_positions(x.size(-2)?)?);
+        if !positions.raw.is_traced() {
+            return self.apply(x, start);
+        }
+        let [cos, sin] = self.tables(x, 0..cache.capacity())?;
+        self.turn(x, &cos.index_select(0, &positions)?, &sin.index_select(0, &positions)?)
+    }
+
+    /// `forward` for the steps that come after those of a `cache`, before they are added to it.
+    ///
+    /// # Panics
+    /// If the cache has no room for them.
+    #[track_caller]
+    pub fn forward_cached<S: Matrices, E: Float>(
+        &self,
+        x: Tensor<S, E>,
+        cache: &KvCache<impl Shape, E>,
+    ) -> Tensor<S, E> {
+        const { heads_before_steps::<S>() };
+        Tensor::of(self.after(x.as_dyn(), cache))
     }
 
     /// `forward` for steps whose positions count from `start`, as after a cache of that many.

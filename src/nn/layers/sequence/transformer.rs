@@ -1,11 +1,11 @@
 //! The layers of a transformer.
 
-use super::attention::Scores;
+use super::attention::{CachedScores, HeadWidth, Scores};
 use crate::nn::module::settings::settings;
 use crate::nn::{
-    Dropout, Forward, LayerNormOver, Linear, Module, MultiheadAttention, Presence, With,
+    Dropout, Forward, KvCache, LayerNormOver, Linear, Module, MultiheadAttention, Presence, With,
 };
-use crate::shape::{AttentionInput, Const, MemoryInput};
+use crate::shape::{AttentionInput, CacheOf, Const, MemoryInput};
 use crate::tensor::RawTensor;
 use crate::{AttentionMask, Float, Result, Tensor};
 
@@ -147,9 +147,32 @@ layers! {
 impl<const D: usize, const HEADS: usize, const F: usize, E: Float, B: Presence>
     TransformerEncoderLayer<D, HEADS, F, E, B>
 {
-    fn apply(&self, x: RawTensor, mask: &AttentionMask) -> Result<RawTensor> {
-        let x = self.around(x, &self.norm1, &self.dropout1, |x| self.self_attn.within(x, mask))?;
+    fn apply(
+        &self,
+        x: RawTensor,
+        attend: impl FnOnce(RawTensor) -> Result<RawTensor>,
+    ) -> Result<RawTensor> {
+        let x = self.around(x, &self.norm1, &self.dropout1, attend)?;
         self.around(x, &self.norm2, &self.dropout2, |x| self.feed_forward(x))
+    }
+
+    /// `forward` for some new steps, which also attend to those in the `cache` and are added to it.
+    ///
+    /// # Panics
+    /// If the cache has no room for them.
+    #[track_caller]
+    pub fn forward_cached<S, C>(
+        &self,
+        x: Tensor<S, E>,
+        mask: &AttentionMask,
+        cache: &KvCache<C, E>,
+    ) -> Tensor<S, E>
+    where
+        S: AttentionInput<D, HEADS>,
+        C: CacheOf<S::Batch, Const<HEADS>, HeadWidth<D, HEADS>>,
+    {
+        let ((), mask) = (S::CHECK, mask.for_scores::<CachedScores<S, D>>());
+        Tensor::from_op(self.apply(x.into_raw(), |x| self.self_attn.cached(x, &mask, cache)))
     }
 }
 
@@ -167,7 +190,8 @@ impl<
     #[track_caller]
     fn forward(&self, (x, mask): (Tensor<S, E>, &AttentionMask)) -> Self::Output {
         let () = S::CHECK;
-        Tensor::from_op(self.apply(x.into_raw(), &mask.for_scores::<Scores<S, S, D, D>>()))
+        let mask = mask.for_scores::<Scores<S, S, D, D>>();
+        Tensor::from_op(self.apply(x.into_raw(), |x| self.self_attn.within(x, &mask)))
     }
 }
 
@@ -212,19 +236,56 @@ impl<const D: usize, const HEADS: usize, const F: usize, E: Float, B: Presence>
             mask.for_scores::<Scores<S, S, D, D>>(),
             memory_mask.for_scores::<Scores<S, M, D, D>>(),
         );
-        Tensor::from_op(self.apply(x.into_raw(), memory.raw(), [&mask, &memory_mask]))
+        Tensor::from_op(self.apply(
+            x.into_raw(),
+            |x| self.self_attn.within(x, &mask),
+            memory.raw(),
+            &memory_mask,
+        ))
+    }
+
+    /// [`decode`](Self::decode) for some new steps, which also attend to those in the `cache` and are added to it.
+    ///
+    /// # Panics
+    /// If the cache has no room for them, or a mask or `Dyn` sizes do not fit.
+    #[track_caller]
+    pub fn decode_cached<S, M, C>(
+        &self,
+        x: Tensor<S, E>,
+        memory: &Tensor<M, E>,
+        mask: &AttentionMask,
+        memory_mask: &AttentionMask,
+        cache: &KvCache<C, E>,
+    ) -> Tensor<S, E>
+    where
+        S: AttentionInput<D, HEADS>,
+        M: MemoryInput<S::Batch, D>,
+        C: CacheOf<S::Batch, Const<HEADS>, HeadWidth<D, HEADS>>,
+    {
+        let ((), ()) = (S::CHECK, M::CHECK);
+        let (mask, memory_mask) = (
+            mask.for_scores::<CachedScores<S, D>>(),
+            memory_mask.for_scores::<Scores<S, M, D, D>>(),
+        );
+        Tensor::from_op(self.apply(
+            x.into_raw(),
+            |x| self.self_attn.cached(x, &mask, cache),
+            memory.raw(),
+            &memory_mask,
+        ))
     }
 
     fn apply(
         &self,
         x: RawTensor,
+        attend: impl FnOnce(RawTensor) -> Result<RawTensor>,
         memory: &RawTensor,
-        masks: [&AttentionMask; 2],
+        memory_mask: &AttentionMask,
     ) -> Result<RawTensor> {
-        let x =
-            self.around(x, &self.norm1, &self.dropout1, |x| self.self_attn.within(x, masks[0]))?;
-        let recall =
-            |x| self.multihead_attn.across([&x, memory, memory], masks[1], false).map(|(y, _)| y);
+        let x = self.around(x, &self.norm1, &self.dropout1, attend)?;
+        let recall = |x| {
+            self.multihead_attn.across([&x, memory, memory], memory_mask, false).map(|(y, _)| y)
+        };
         let x = self.around(x, &self.norm2, &self.dropout2, recall)?;
         self.around(x, &self.norm3, &self.dropout3, |x| self.feed_forward(x))
     }

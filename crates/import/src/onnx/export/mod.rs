@@ -4,6 +4,7 @@ mod elementwise;
 mod images;
 mod ops;
 mod sequences;
+mod signal;
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};

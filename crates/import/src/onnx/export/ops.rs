@@ -11,7 +11,17 @@ use crate::error::{Outcome, unsupported};
 impl Exporter {
     /// A `QuantizeLinear` or a `DequantizeLinear` of `x`, with the scales of the integers `quantized`.
     fn linear(&self, op: &'static str, x: Name, quantized: Value) -> Outcome<Name> {
-        Ok(match self.graph.scales(quantized)?.expect("it is verified") {
+        let Some(scales) = self.graph.scales(quantized)? else { return self.cast(x, F32) };
+        Ok(match scales {
+            Scales { scales, axis: Some(axis), group: Some(group), .. } => {
+                let sizes = [quantized.sizes[axis], quantized.sizes[1 - axis].div_ceil(group)];
+                let scales = self.permute(self.floats(F32, &sizes, scales)?, &[axis, 1 - axis]);
+                self.with(
+                    op,
+                    &[x, scales],
+                    &[("axis", Int(1 - axis as i64)), ("block_size", Int(group as i64))],
+                )
+            }
             Scales { scales, axis: Some(axis), .. } => {
                 let zeros =
                     self.constant(super::Type::of(I8)?, &[scales.len()], vec![0; scales.len()]);
@@ -159,11 +169,14 @@ impl Exporter {
 
     pub(super) fn step(&self, step: &Step) -> Outcome<Vec<Name>> {
         let (value, result) = (step.inputs[0], step.outputs[0]);
-        if matches!(step.op, Op::Custom { .. } | Op::Tflite { .. })
+        if let Some(output) = self.on_signals(step)? {
+            return Ok(vec![output]);
+        }
+        if matches!(step.op, Op::Custom { .. } | Op::Tflite { .. } | Op::Signal { .. })
             || step.inputs.iter().chain([&result]).any(|own| own.dtype.is_complex())
         {
             return unsupported(
-                "ONNX has no op for TFLite's integer arithmetic, for complex numbers, or for one that runs eagerly",
+                "ONNX has no op for TFLite's integer arithmetic, for arithmetic on complex numbers, or for one that runs eagerly",
             );
         }
         // Runtimes differ on empty tensors, and refuse many.

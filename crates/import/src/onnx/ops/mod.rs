@@ -16,6 +16,7 @@ pub mod quantized;
 mod recurrent;
 mod reduce;
 mod resize;
+mod signal;
 mod trees;
 mod windows;
 
@@ -123,6 +124,7 @@ const ALL: &[Entry] = table! {
     "Cosh" arithmetic::unary(Unary::Cosh);
     "CumProd" reduce::cumulative(true);
     "CumSum" reduce::cumulative(false);
+    "DFT" signal::dft;
     "DepthToSpace" layout::depth_to_space;
     "DequantizeLinear" quantized::dequantize_linear;
     "Div" arithmetic::div: "an integer divisor of 0 is an error";
@@ -178,6 +180,7 @@ const ALL: &[Entry] = table! {
     "MaxUnpool" windows::max_unpool: "no `output_shape` but the natural one";
     "Mean" arithmetic::mean;
     "MeanVarianceNormalization" norm::mean_variance;
+    "MelWeightMatrix" signal::mel_weights;
     "Min" arithmetic::variadic(Binary::Minimum);
     "Mish" activations::mish;
     "Mod" arithmetic::modulo: "not `f64`; of floats only on a host";
@@ -214,6 +217,7 @@ const ALL: &[Entry] = table! {
     "ReverseSequence" indexing::reverse_sequence;
     "RotaryEmbedding" attention::rotary;
     "Round" arithmetic::unary(Unary::Round);
+    "STFT" signal::stft;
     "Scan" control::scan: "unrolled; from opset 9";
     "Scatter" indexing::scatter_elements;
     "ScatterElements" indexing::scatter_elements: "no reduction but `add`";

@@ -9,6 +9,7 @@ mod layout;
 mod reduce;
 mod resize;
 mod sequences;
+mod signal;
 
 use shapewise::plan::import::Value;
 use shapewise::runtime::{Binary, Comparison, Operation, Reduction, Unary};
@@ -149,7 +150,7 @@ entries! {
 
     QUANTIZE(1) [F32 I8 U8 I16 I32] => |node| conversions::quantize(node), "to `i8`, `u8`, `i16` or, from integers, `i32`";
     DEQUANTIZE(1) [F16 I8 U8 I16] => |node| conversions::dequantize(node), "`f16` only for constants";
-    CAST(1) [..], options (37, 2) => |node| conversions::cast(node);
+    CAST(1) [F32 I8 U8 I16 I32 U32 I64 BOOL], options (37, 2) => |node| conversions::cast(node), "`u32` only to and from `i32`";
 
     RESHAPE(2) [..], options (17, 1) => |node| layout::reshape(node);
     SQUEEZE(1) [..], options (30, 1) => |node| layout::squeeze(node);
@@ -183,6 +184,16 @@ entries! {
     DYNAMIC_UPDATE_SLICE(3) [F32 I8 I16 I32 I64 BOOL] => |node| indexing::dynamic_update_slice(node);
     RESIZE_BILINEAR(2) [F32 I8 U8 I16], options (15, 4) => |node| resize::bilinear(node);
     RESIZE_NEAREST_NEIGHBOR(2) [F32 I8 U8 I16], options (74, 2) => |node| resize::nearest(node);
+
+    SignalWindow(2) [I16] => |node| signal::window(node);
+    SignalFftAutoScale(1) [I16] => |node| signal::auto_scale(node);
+    SignalRfft(1) [I16] => |node| signal::rfft(node), "of a length that is a power of two";
+    SignalEnergy(1) [I16] => |node| signal::energy(node), "it gives zeros outside its range";
+    SignalFilterBank(6) [U32] => |node| signal::filter_bank(node), "with constant weights";
+    SignalFilterBankSquareRoot(2) [U64] => |node| signal::square_root(node);
+    SignalFilterBankSpectralSubtraction(1) [U32] => |node| signal::spectral_subtraction(node), "its estimate of the noise is state";
+    SignalPCAN(3) [U32] => |node| signal::pcan(node);
+    SignalFilterBankLog(1) [U32] => |node| signal::log(node);
 
     VAR_HANDLE(0) [], options (111, 2) => |node| variables::handle(node);
     READ_VARIABLE(1) [] => |node| variables::read(node);
@@ -223,6 +234,12 @@ pub fn convert(node: &mut Node<'_, '_>) -> Outcome<Vec<Value>> {
         operator.inputs.iter().skip(entry.operands).all(|index| index == -1),
         "it has too many operands",
     )?;
+    if entry.name != "CAST" && !entry.name.starts_with("Signal") {
+        for index in operator.inputs.iter().chain(operator.outputs.iter()).filter(|&index| index != -1) {
+            let ty = node.converter.tensor(index)?.ty;
+            need(!ty.is_wide_unsigned(), &format!("{ty} is not supported"))?;
+        }
+    }
     let (kind, fields) = entry.options;
     need(
         !operator.options.has_from(if operator.options_kind == kind { fields } else { 0 }),
