@@ -20,6 +20,10 @@ pub fn add(files: &mut Files, name: &str, plan: &mut DynPlan, inputs: &Arrays) -
         !is_complex && inputs.runs > 0,
         "the firmware needs at least one run, and outputs that are not complex"
     );
+    ensure!(
+        plan.inputs().all(|own| own.length_axes.is_empty()),
+        "the firmware's program cannot give each run a length; leave out `--firmware`, and call `run` from your own"
+    );
     let (outputs, has_state) = (inputs.through(plan)?, plan.states().len() > 0);
     let mut statics = String::new();
     let mut record = |kind: &str, arrays: &Arrays| {

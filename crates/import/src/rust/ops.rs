@@ -404,7 +404,9 @@ impl Lifter<'_> {
             Op::Select {} => return self.elementwise(at, "@{0}.choose({1}, {2})", 1),
             Op::Cast { to } => return self.elementwise(at, &format!("@{{0}}.cast::<{to}>()"), 1),
             Op::Complex {} => "@0.complex(%1)".to_owned(),
-            Op::ComplexPart { imaginary } => format!("@0.{}()", if imaginary { "imag" } else { "real" }),
+            Op::ComplexPart { imaginary } => {
+                format!("@0.{}()", if imaginary { "imag" } else { "real" })
+            }
             Op::Permute { order } => return self.permute(at, &order),
             Op::Narrow { axis, start, .. } => return self.narrow(at, axis, start),
             Op::Attention { scale, causal } => return self.attention(at, scale, causal),

@@ -136,7 +136,9 @@ impl<'a> Converter<'a> {
     fn port_type(tensor: &Tensor<'_>) -> Outcome<DType> {
         tensor
             .ty
-            .computed().filter(|_| !tensor.ty.is_wide_unsigned()).map_or_else(|| unsupported(format!("{} is not supported", tensor.ty)), Ok)
+            .computed()
+            .filter(|_| !tensor.ty.is_wide_unsigned())
+            .map_or_else(|| unsupported(format!("{} is not supported", tensor.ty)), Ok)
     }
 
     fn input(&mut self, index: i32, port: &Port) -> Outcome<()> {

@@ -36,11 +36,14 @@ pub fn integers<const N: usize>(bytes: &[u8], names: [&str; N]) -> Outcome<[i64;
     if number(bytes, before(1), width)? != N as u64 {
         return other();
     }
-    let (keys, key_width) = (follow(bytes, before(3), width)?, number(bytes, before(2), width)?.min(16) as usize);
+    let (keys, key_width) =
+        (follow(bytes, before(3), width)?, number(bytes, before(2), width)?.min(16) as usize);
     let mut all = [0; N];
     for (index, (name, own)) in names.iter().zip(&mut all).enumerate() {
         let key = follow(bytes, keys.saturating_add(index * key_width), key_width)?;
-        if part(bytes, key, name.len() + 1).ok().and_then(|own| own.strip_suffix(b"\0")) != Some(name.as_bytes()) {
+        if part(bytes, key, name.len() + 1).ok().and_then(|own| own.strip_suffix(b"\0"))
+            != Some(name.as_bytes())
+        {
             return other();
         }
         let (bits, spare) = (number(bytes, start + index * width, width)?, 64 - 8 * width);

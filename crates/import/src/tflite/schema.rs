@@ -32,8 +32,8 @@ impl Type {
     pub const I16: Self = Self(7);
     pub const I8: Self = Self(9);
     pub const U64: Self = Self(12);
-pub const U32: Self = Self(15);
-pub const I4: Self = Self(17);
+    pub const U32: Self = Self(15);
+    pub const I4: Self = Self(17);
 
     /// What holds it in the graph. A `u8` is held as the `i8` that is 128 less, so that one set of kernels serves both.
     pub fn dtype(self) -> Option<DType> {

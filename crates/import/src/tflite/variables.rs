@@ -36,7 +36,12 @@ impl Converter<'_> {
     }
 
     /// A state that an op keeps to itself, and that `step` takes from one run's value to the next.
-    pub fn carry(&mut self, name: &str, initial: Value, step: impl FnOnce(&mut Graph, Value) -> Outcome<Value>) -> Outcome<Value> {
+    pub fn carry(
+        &mut self,
+        name: &str,
+        initial: Value,
+        step: impl FnOnce(&mut Graph, Value) -> Outcome<Value>,
+    ) -> Outcome<Value> {
         need(!self.scope.is_initializer, "a subgraph that is called once has an op with state")?;
         let (state, before) = self.state(name, initial);
         step(&mut self.graph, before).inspect(|&next| self.graph.set_next(state, next))

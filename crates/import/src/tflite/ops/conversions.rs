@@ -78,7 +78,8 @@ pub fn cast(node: &mut Node<'_, '_>) -> Outcome<Value> {
     let (x, from, to) = (node.input(0)?, node.tensor(0)?.ty, node.result()?.ty);
     let Some(dtype) = to.computed() else { return unsupported(format!("{to} is not supported")) };
     need(
-        [from, to].iter().all(|own| matches!(*own, Type::I32 | Type::U32)) || !from.is_wide_unsigned() && !to.is_wide_unsigned(),
+        [from, to].iter().all(|own| matches!(*own, Type::I32 | Type::U32))
+            || !from.is_wide_unsigned() && !to.is_wide_unsigned(),
         "u32 can be cast only to and from i32, and u64 not at all",
     )?;
     let x = node.declared(x, from)?;

@@ -235,7 +235,9 @@ pub fn convert(node: &mut Node<'_, '_>) -> Outcome<Vec<Value>> {
         "it has too many operands",
     )?;
     if entry.name != "CAST" && !entry.name.starts_with("Signal") {
-        for index in operator.inputs.iter().chain(operator.outputs.iter()).filter(|&index| index != -1) {
+        for index in
+            operator.inputs.iter().chain(operator.outputs.iter()).filter(|&index| index != -1)
+        {
             let ty = node.converter.tensor(index)?.ty;
             need(!ty.is_wide_unsigned(), &format!("{ty} is not supported"))?;
         }
