@@ -100,6 +100,7 @@ pub fn op(name: &str, data: &StateDict, channels_last: bool) -> Result<Op> {
         "grid_sample" | "grid_sample_rgb" | "grid_sample3d" => {
             Box::new(|x| x[0].grid_sample(&x[1], Interpolation::LINEAR, GridPadding::Zeros))
         }
+        "rfft" => of(|x| x.rfft(-1)?.real()),
         "pixel_shuffle" => of(|x| x.pixel_shuffle(2)),
         "pixel_unshuffle" => of(|x| x.pixel_unshuffle(2)),
         "channel_shuffle" => of(|x| x.channel_shuffle(2)),

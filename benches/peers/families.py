@@ -96,6 +96,7 @@ FAMILIES = {
     "grid_sample": sampled((8, 32, 32, 32)),
     "grid_sample_rgb": sampled((8, 3, 128, 128)),
     "grid_sample3d": sampled((2, 8, 16, 32, 32)),
+    "rfft": Family(lambda x: torch.fft.rfft(x).real, [(256, 512)]),
     "pixel_shuffle": Family(lambda x: f.pixel_shuffle(x, 2), [MAPS]),
     "pixel_unshuffle": Family(lambda x: f.pixel_unshuffle(x, 2), [MAPS]),
     "channel_shuffle": Family(lambda x: f.channel_shuffle(x, 2), [MAPS]),

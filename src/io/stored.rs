@@ -38,6 +38,8 @@ impl Stored {
         };
         let mut array =
             Array::row_major(dtype, &axes(sizes)?).or_else(|error| invalid(error.to_string()))?;
+        // No op is likely to ask for its memory again.
+        array.never_recycle();
         match self {
             Self::As(_) => bytes::read_into(&mut array, source, endian)?,
             Self::Unsigned { size } => {

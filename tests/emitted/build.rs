@@ -2,6 +2,7 @@
 
 mod models;
 
+use shapewise::plan::WeightFormat;
 use shapewise::prelude::*;
 
 fn main() -> shapewise_import::Result<()> {
@@ -35,6 +36,9 @@ fn main() -> shapewise_import::Result<()> {
 
     models::Wide::plan()?.emit("wide")?;
 
+    models::enhancer()?.streaming(1, 16)?.emit("enhancer")?;
+    models::Decoder::plan(WeightFormat::F16)?.emit("decoder")?;
+    models::Decoder::plan(WeightFormat::Int4 { group: 4 })?.emit("small_decoder")?;
     let file = models::tflite_case::<u8>("model").to_vec();
     shapewise_import::tflite::from_bytes(&file)?.emit("imported")?;
 

@@ -233,3 +233,52 @@ pub fn tflite_case<E: shapewise::Element>(key: &str) -> DynTensor<E> {
     let cases = shapewise::io::StateDict::load_npz("../../crates/import/tests/fixtures/tflite.npz");
     cases.unwrap().get(&format!("every_step i8 by micro/{key}")).unwrap()
 }
+
+pub type Samples = Tensor<s![1, Dyn], i16>;
+
+pub fn samples(len: usize) -> Samples {
+    Tensor::from_fn_shaped((Const, Dyn(len)), |at| (((at * at) as f32).sin() * 9000.0) as i16)
+}
+
+/// A mask on a spectrogram, from a mel spectrogram that it looks ahead in, and TFLite Micro's features of the same samples.
+pub fn enhancer() -> shapewise::Result<DynPlan> {
+    let (stft, layers) = (
+        Stft::<22, 8>::default(),
+        seeded::<(LogMelSpectrogram<8000, 22, 8, 3>, Conv1d<3, 12, 3, 1, 1>, Sigmoid)>(),
+    );
+    let enhance = |x: Samples| {
+        let (spectra, mask) = (stft.forward(x.clone()), layers.forward(x.clone()));
+        let masked = (spectra.real() * &mask).complex(spectra.imag() * mask);
+        (
+            stft.inverse(&masked, Dyn(160)),
+            shapewise::signal::MicroFrontend::<40, 8, 3>::default().forward(x),
+        )
+    };
+    DynPlan::from_fn(enhance, samples(160))
+}
+
+/// A cache, after a convolution that reads past the run's length.
+#[derive(Module)]
+pub struct Decoder {
+    words: Embedding<40, 8>,
+    conv: Conv1d<8, 8, 3, 1, 1>,
+    layer: TransformerEncoderLayer<8, 2, 12>,
+    cache: KvCache<s![1, 2, 20, 4]>,
+}
+
+impl Decoder {
+    pub fn plan(
+        format: shapewise::plan::WeightFormat,
+    ) -> shapewise::Result<Plan<Tensor<s![1, Dyn], i64>, Tensor<s![1, Dyn, 40]>>> {
+        let own = seeded::<Self>();
+        let next = |words: Tensor<s![1, Dyn], i64>| {
+            let x =
+                own.conv.forward(own.words.forward(words).transpose::<1, 2>()).transpose::<1, 2>();
+            own.layer
+                .forward_cached(x, &AttentionMask::causal(), &own.cache)
+                .matmul(&own.words.weight.transpose::<0, 1>())
+        };
+        Plan::bounded(next, [3, 10].map(|len| Tensor::zeros_shaped((Const, Dyn(len)))))?
+            .quantize_weights_to(format)
+    }
+}

@@ -159,6 +159,68 @@ fn the_files_of_format_1_still_run() -> Result<()> {
     Ok(())
 }
 
+type Samples = Tensor<s![1, 96], i16>;
+
+/// What `stream_1.plan` streams, 96 samples at a time. It must not change.
+fn listened(x: Tensor<s![1, Dyn], i16>) -> (Tensor<s![1, Dyn]>, Tensor<s![1, Dyn, 3], i16>) {
+    let (stft, mels) = (
+        Stft::<12, 4>::default(),
+        LogMelSpectrogram::<8000, 12, 4, 7>::default().forward(x.clone()),
+    );
+    let spectra = stft.forward(x.clone());
+    let samples =
+        stft.inverse(&spectra.real().complex(spectra.imag() * mels.sigmoid()), x.shape().1);
+    (samples, shapewise::signal::MicroFrontend::<40, 8, 3>::default().forward(x))
+}
+
+type Steps = Tensor<s![1, Dyn, 4]>;
+
+/// What `bounded_f16_1.plan` and `bounded_i4_1.plan` run, for up to 8 steps, with weights of that type. It must not change.
+fn decoded() -> impl Fn(Steps) -> Steps {
+    let layers = with_numbers::<(Conv1d<4, 4, 3, 1, 1>, TransformerEncoderLayer<4, 2, 40>)>();
+    let cache = KvCache::<s![1, 2, 12, 2]>::default();
+    move |x| {
+        let x = layers.0.forward(x.transpose::<1, 2>()).transpose::<1, 2>()
+            + x.mean_axis_keep::<1>().broadcast_to(x.shape());
+        let places = numbers(&[x.size::<1>()])
+            .unsqueeze(0)
+            .and_then(|own| own.typed::<s![1, Dyn]>())
+            .unwrap();
+        layers.1.forward_cached(x, &AttentionMask::causal(), &cache)
+            + places.unsqueeze::<2>().broadcast_to((Const, places.shape().1, Const))
+    }
+}
+
+#[test]
+fn so_do_its_streams_and_its_plans_of_any_length() -> Result<()> {
+    let x: Tensor<s![1, Dyn], i16> = (numbers(&[1, 192]) * 9000.0)?.cast()?.typed()?;
+    let mut stream = Plan::<Samples, (Tensor<s![1, 96]>, Tensor<s![1, 12, 3], i16>)>::load(
+        fixture("written/stream_1.plan"),
+    )?;
+    let (delays, expected) = (stream.summary().delays, listened(x.clone()));
+    stream.run(&x.narrow::<1, 96>(0))?;
+    let found = stream.run(&x.narrow::<1, 96>(96))?;
+    shapewise::assert_close!(found.0.to_tensor(), expected.0.narrow::<1, 96>(96 - delays[0].1));
+    assert_eq!(found.1.to_vec(), expected.1.narrow::<1, 12>(12 - delays[1].1).to_vec());
+
+    for (format, tolerance) in [("f16", 2e-3), ("i4", 0.05)] {
+        let (mut plan, model) = (
+            Plan::<Steps, Steps>::load(fixture(&format!("written/bounded_{format}_1.plan")))?,
+            decoded(),
+        );
+        for len in [8, 1, 3] {
+            let x: Steps = numbers(&[1, len, 4]).typed()?;
+            assert_close(
+                format,
+                &widen(plan.run(&x)?.to_tensor().as_dyn()),
+                &widen(model(x).as_dyn()),
+                tolerance,
+            );
+        }
+    }
+    Ok(())
+}
+
 #[test]
 fn a_loaded_plan_gives_the_same_bits_and_the_same_code() -> Result<()> {
     let (folder, x) = (tempfile::tempdir().unwrap(), Image::randn(&mut rng()));

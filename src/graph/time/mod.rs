@@ -13,6 +13,7 @@ pub use extents::{Extent, Extents};
 pub use generalize::generalize;
 pub use masks::mask_ends;
 pub use stream::stream;
+pub use upsample::interleave_within;
 
 use super::{Graph, Node};
 use crate::Error;

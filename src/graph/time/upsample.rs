@@ -10,6 +10,18 @@ use crate::{DType, Result};
 
 /// Each output sample of a transposed convolution is then computed once, with no patches that reach into the next chunk.
 pub fn interleave(graph: &Graph) -> Result<Graph> {
+    interleave_within(graph, usize::MAX)
+}
+
+/// The same, apart from the convolutions that would have over `growth` times their weights.
+pub fn interleave_within(graph: &Graph, growth: usize) -> Result<Graph> {
+    let is_within = |windows: &[WindowSizes]| {
+        let all = |size: &dyn Fn(&WindowSizes) -> usize| {
+            windows.iter().map(size).fold(1, usize::saturating_mul)
+        };
+        all(&|own| own.stride.saturating_mul(ordinary(own).kernel))
+            <= all(&|own| own.kernel).saturating_mul(growth)
+    };
     let mut rewrite = Rewrite::new(graph)?;
     for node in &graph.nodes {
         let (x, constants) = (
@@ -18,7 +30,7 @@ pub fn interleave(graph: &Graph) -> Result<Graph> {
         );
         let new = match (&node.op, constants) {
             (Op::ConvTranspose { windows, groups }, Some(constants))
-                if x.dtype == DType::F32 && constants[0].len() > 0 =>
+                if x.dtype == DType::F32 && constants[0].len() > 0 && is_within(windows) =>
             {
                 polyphase(
                     rewrite.get(node.inputs[0])?,
@@ -70,6 +82,21 @@ fn gcd(a: usize, b: usize) -> usize {
     if b == 0 { a } else { gcd(b, a % b) }
 }
 
+/// How many inputs before its own an output reads through a tap.
+fn lag(window: &WindowSizes, tap: usize) -> usize {
+    tap * window.dilation / window.stride
+}
+
+/// The window of the convolution that stands for a transposed one.
+fn ordinary(window: &WindowSizes) -> WindowSizes {
+    let (reach, dilation) = (
+        lag(window, window.kernel - 1),
+        (0..window.kernel).fold(0, |all, tap| gcd(lag(window, tap), all)).max(1),
+    );
+    let after = reach + window.output_padding.div_ceil(window.stride);
+    WindowSizes::new(reach / dilation + 1).with_dilation(dilation).with_uneven_padding(reach, after)
+}
+
 /// A convolution with an output channel for each place within a stride, whose results are then interleaved.
 fn polyphase(
     x: ValueId,
@@ -80,20 +107,8 @@ fn polyphase(
 ) -> Result<ValueId> {
     let (weight, sizes) = (constants[0].contiguous()?, builder.graph.ty(x).sizes);
     let (inputs, outputs) = (weight.sizes()[0] / groups, weight.sizes()[1]);
-    // How many inputs before its own an output reads through a tap.
-    let lag = |window: &WindowSizes, tap: usize| tap * window.dilation / window.stride;
-    let plain = |window: &WindowSizes| {
-        let (reach, dilation) = (
-            lag(window, window.kernel - 1),
-            (0..window.kernel).fold(0, |all, tap| gcd(lag(window, tap), all)).max(1),
-        );
-        let after = reach + window.output_padding.div_ceil(window.stride);
-        WindowSizes::new(reach / dilation + 1)
-            .with_dilation(dilation)
-            .with_uneven_padding(reach, after)
-    };
     let (plain, phases) = (
-        Vec::from_iter(windows.iter().map(plain)),
+        Vec::from_iter(windows.iter().map(ordinary)),
         windows.iter().map(|own| own.stride).product::<usize>(),
     );
     let kernel: Axes = plain.iter().map(|own| own.kernel).collect();

@@ -183,7 +183,8 @@ impl GraphBuilder {
                 | Op::MaxPool { .. }
                 | Op::AvgPool { .. }
                 | Op::FilterBank { .. }
-                | Op::Fft { .. } | Op::Signal { .. }
+                | Op::Fft { .. }
+                | Op::Signal { .. }
         );
         let constants: Option<Vec<_>> =
             ids.iter().map(|&id| graph.constant(id).filter(|_| is_cheap)).collect();

@@ -260,7 +260,7 @@ impl Lowering<'_> {
         };
         let x = self.dense(x, &[0, 1])?.slice();
         if let Some(format) = weight.format {
-            let step = WeightOnlyGemv { depth, group: weight.group(depth), activation };
+            let step = WeightOnlyGemv { depth, columns, group: weight.group(depth), activation };
             return Ok(with_format!(format, |W| {
                 let (data, scales) = self.bands::<W>(&weight, columns)?;
                 step.bind(x, data, scales, bias.slice(), residual.aligned())

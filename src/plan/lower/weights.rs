@@ -5,7 +5,7 @@ use super::layout::Located;
 use crate::graph::quantize::WeightFormat;
 use crate::graph::quantize::params::with_integer;
 use crate::graph::{Quantization, ValueId};
-use crate::kernels::gemm::weight_only::{BAND, place};
+use crate::kernels::gemm::weight_only::{BAND, Banding};
 use crate::plan::weights::Packing;
 use crate::runtime::Plain;
 use crate::runtime::call::Slice;
@@ -88,13 +88,14 @@ impl Lowering<'_> {
             weight.scales.len() / columns,
             matches!(weight.format, Some(WeightFormat::Int4 { .. })),
         );
-        self.store.budget.check(groups * columns.next_multiple_of(BAND) * size_of::<f32>())?;
-        let mut scales = vec![0.0; groups * columns.next_multiple_of(BAND)];
+        let banding = Banding { depth: groups, columns, per_row: BAND };
+        self.store.budget.check(banding.stored_len() * size_of::<f32>())?;
+        let mut scales = vec![0.0; banding.stored_len()];
         weight
             .scales
             .iter()
             .enumerate()
-            .for_each(|(at, &own)| scales[place(groups, at % groups, at / groups)] = own);
+            .for_each(|(at, &own)| scales[banding.place(at % groups, at / groups)] = own);
         Ok((
             self.packed(&weight.located, Packing::Narrow { columns, nibbles })?,
             self.numbers(&scales)?,

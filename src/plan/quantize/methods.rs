@@ -9,7 +9,7 @@ use super::search::{Report, search};
 use super::{Accuracy, Batches, QuantizeOptions, Visit};
 use crate::graph::quantize::equalize::equalize;
 use crate::graph::quantize::{Mode, Precision, Site, Structure, WeightFormat, Width, quantize};
-use crate::graph::{Graph, Op};
+use crate::graph::{Graph, Op, passes, time};
 use crate::nn::{Entry, Module, visit};
 use crate::plan::dyn_plan::match_inputs;
 use crate::plan::program::Program;
@@ -93,6 +93,14 @@ impl DynPlan {
         };
         without_recycling(|| {
             let (own, mut graph) = (&self.graph.skeleton, packed.unpack()?);
+            if graph
+                .nodes
+                .iter()
+                .any(|node| matches!(node.op, Op::ConvTranspose { .. } | Op::Resample { .. }))
+            {
+                // Ordinary convolutions and copies have steps in integers. A byte for each of four times the weights is no loss.
+                graph = trace::fold(|| passes::prune(time::interleave_within(&graph, 4)?))?;
+            }
             let ports = graph.inputs.iter_mut().chain(&mut graph.outputs);
             ports
                 .zip(own.inputs.iter().chain(&own.outputs))

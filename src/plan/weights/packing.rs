@@ -4,7 +4,7 @@ use super::copy_out;
 use crate::Result;
 use crate::kernels::conv::winograd::Winograd;
 use crate::kernels::gemm::packing::{Matrix, Panels, pack};
-use crate::kernels::gemm::weight_only::{BAND, place};
+use crate::kernels::gemm::weight_only::{BAND, Banding};
 use crate::kernels::int8;
 use crate::kernels::rnn::BLOCK;
 use crate::ops::sequence::rnn::blocked;
@@ -76,9 +76,7 @@ impl Packing {
                     * (columns / groups).next_multiple_of(2)
                     * (len / columns).next_multiple_of(TERMS)
             }
-            Self::Narrow { columns, nibbles } => {
-                len / columns * columns.next_multiple_of(BAND) / if nibbles { 2 } else { 1 }
-            }
+            Self::Narrow { columns, nibbles } => banding(len, columns, nibbles).stored_len(),
             Self::Rnn { layer } => len / layer.hidden * layer.hidden.next_multiple_of(BLOCK),
             Self::Winograd { tiles, .. } => tiles.weights_len(),
         }
@@ -126,11 +124,10 @@ impl Packing {
                 let (array, size) = (array.contiguous()?, array.dtype().size());
                 for (row, all) in array.bytes().chunks(columns * size).enumerate() {
                     for (band, own) in all.chunks(BAND * size).enumerate() {
-                        let start = place(array.len() / columns, row, band * BAND);
+                        let start = banding(array.len(), columns, nibbles).place(row, band * BAND);
                         if nibbles {
                             own.iter().enumerate().for_each(|(at, own)| {
-                                out[start / 2 + at % (BAND / 2)] |=
-                                    (own & 15) << (at / (BAND / 2) * 4)
+                                out[start + at % (BAND / 2)] |= (own & 15) << (at / (BAND / 2) * 4)
                             });
                         } else {
                             out[start * size..][..own.len()].copy_from_slice(own);
@@ -147,13 +144,17 @@ impl Packing {
     }
 }
 
+fn banding(len: usize, columns: usize, nibbles: bool) -> Banding {
+    Banding { depth: len / columns, columns, per_row: if nibbles { BAND / 2 } else { BAND } }
+}
+
 /// The reverse of [`Packing::Narrow`] with `nibbles`: fills the row-major `out`.
 pub fn read_nibbles(packed: &[u8], columns: usize, out: &mut [i8]) {
-    let depth = out.len() / columns;
+    let banding = banding(out.len(), columns, true);
     for (at, out) in out.iter_mut().enumerate() {
-        let (start, lane) =
-            (place(depth, at / columns, at % columns / BAND * BAND), at % columns % BAND);
-        *out = (packed[start / 2 + lane % (BAND / 2)] << (4 - lane / (BAND / 2) * 4)).cast_signed()
+        let (row, column) = (at / columns, at % columns);
+        *out = (packed[banding.place(row, column)] << (4 - column % BAND / (BAND / 2) * 4))
+            .cast_signed()
             >> 4;
     }
 }

@@ -68,6 +68,21 @@ pub mod imported {
     shapewise::include_plan!("imported");
 }
 
+/// The steps on signals, as a stream.
+pub mod enhancer {
+    shapewise::include_plan!("enhancer");
+}
+
+/// A length for each run, a cache, and weights in halves.
+pub mod decoder {
+    shapewise::include_plan!("decoder");
+}
+
+/// The same with weights of four bits.
+pub mod small_decoder {
+    shapewise::include_plan!("small_decoder");
+}
+
 /// A loss that checks its input.
 pub mod checked {
     shapewise::include_plan!("checked");

@@ -4,6 +4,7 @@
 mod models;
 
 use emitted::*;
+use shapewise::plan::WeightFormat;
 use shapewise::prelude::*;
 
 fn floats_match() {
@@ -148,6 +149,59 @@ fn an_imported_model_has_tflite_micros_bits() {
     assert_eq!((imported::OUTPUT_0_SCALE, imported::OUTPUT_0_ZERO_POINT), (1.0 / 256.0, -128));
 }
 
+fn a_stream_matches_the_whole_signal() {
+    let (mut plan, x) = (models::enhancer().unwrap(), models::samples(160).to_vec());
+    let whole = plan.run(&[("input", (&x[..]).into())]).unwrap();
+    let (mut arena, mut state, mut found) =
+        (enhancer::Arena::new(), enhancer::State::new(), (vec![], vec![]));
+    for chunk in x.as_chunks().0 {
+        let ([samples], [features]) = enhancer::run(&mut arena, &mut state, &[*chunk]);
+        found.0.extend_from_slice(samples);
+        found.1.extend_from_slice(features.as_flattened());
+    }
+    let expected = whole.get("output_0").unwrap().as_slice::<f32>().unwrap();
+    assert!(
+        found.0[enhancer::OUTPUT_0_DELAY..][..100]
+            .iter()
+            .zip(expected)
+            .all(|(a, b)| (a - b).abs() < 1e-5)
+    );
+    assert_eq!(
+        found.1[3 * enhancer::OUTPUT_1_DELAY..],
+        *whole.get("output_1").unwrap().as_slice::<i16>().unwrap()
+    );
+}
+
+fn each_run_has_a_length() {
+    let mut plans = [WeightFormat::F16, WeightFormat::Int4 { group: 4 }]
+        .map(|own| models::Decoder::plan(own).unwrap());
+    let (mut arenas, mut states) = (
+        (decoder::Arena::new(), small_decoder::Arena::new()),
+        (decoder::State::new(), small_decoder::State::new()),
+    );
+    let words = [[3, 39, 0, 7, 7, 20, 1, 2, 33, 9]];
+    for length in [6, 1, decoder::MAX_LENGTH] {
+        let found = [
+            decoder::run(&mut arenas.0, &mut states.0, &words, length),
+            small_decoder::run(&mut arenas.1, &mut states.1, &words, length),
+        ];
+        for (found, plan) in found.into_iter().zip(&mut plans) {
+            let found = Tensor::from(*found.unwrap()).slice::<1>(..decoder::output_length(length));
+            assert_close!(found, plan.run(&words[0][..length]).unwrap().to_tensor());
+        }
+    }
+    for (length, reason) in
+        [(0, "out of the plan's range"), (11, "out of the plan's range"), (4, "no room")]
+    {
+        assert!(
+            decoder::run(&mut arenas.0, &mut states.0, &words, length)
+                .unwrap_err()
+                .to_string()
+                .contains(reason)
+        );
+    }
+}
+
 #[test]
 fn every_kind_of_step_is_emitted_and_matches_eager_ops() {
     let comparisons = [
@@ -161,6 +215,8 @@ fn every_kind_of_step_is_emitted_and_matches_eager_ops() {
         (int8_pools_sums_and_softmax_match, &["classifier"]),
         (steps_on_16_bits_match, &["wide"]),
         (an_imported_model_has_tflite_micros_bits, &["imported"]),
+        (a_stream_matches_the_whole_signal, &["enhancer"]),
+        (each_run_has_a_length, &["decoder", "small_decoder"]),
     ];
     let mut code = String::new();
     for (compare, plans) in comparisons {

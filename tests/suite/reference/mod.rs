@@ -10,6 +10,7 @@ mod losses;
 mod numeric;
 mod planned;
 mod sequences;
+mod signal;
 mod thnn;
 mod windows;
 
@@ -22,9 +23,10 @@ use shapewise::prelude::*;
 use crate::common::{assert_close, widen};
 
 fn cases() -> Vec<Case> {
-    let files = ["ops", "windows", "functions", "arrangement", "numeric", "layers", "losses"]
-        .into_iter()
-        .chain(cfg!(feature = "linalg").then_some("linalg"));
+    let files =
+        ["ops", "windows", "functions", "arrangement", "numeric", "layers", "losses", "signal"]
+            .into_iter()
+            .chain(cfg!(feature = "linalg").then_some("linalg"));
     let cases: Vec<_> = files.flat_map(|name| load(&format!("{name}.safetensors"))).collect();
     assert!(cases.len() > 1200);
     cases
@@ -45,6 +47,7 @@ impl Case {
             .or_else(|| functions::apply(op, options, inputs))
             .or_else(|| arrangement::apply(op, options, inputs).transpose())
             .or_else(|| numeric::apply(op, options, inputs).transpose())
+            .or_else(|| signal::apply(op, options, inputs).transpose())
             .unwrap_or_else(|| basic::apply(op, options, inputs))
     }
 

@@ -1,7 +1,7 @@
 //! Products of `f32` inputs with weights that are stored in fewer bits.
 //!
-//! The weights lie in bands of [`BAND`] columns, each by rows, so that a GEMV reads them from one end to the other. The last band is
-//! padded with zeros. Integers have a scale for each column and each group of rows, which lie in bands too.
+//! The weights lie in bands of [`BAND`] columns, each by rows, so that a GEMV reads them from one end to the other. The last band may
+//! be narrower. Integers have a scale for each column and each group of rows, which lie in bands too.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -121,9 +121,38 @@ impl Weight<f32> for Nibbles {
     }
 }
 
-/// Where an element of a matrix of `depth` rows lies, counted in elements.
-pub const fn place(depth: usize, row: usize, column: usize) -> usize {
-    (column / BAND * depth + row) * BAND + column % BAND
+/// Where the elements of a matrix in bands lie.
+#[derive(Clone, Copy, Debug)]
+pub struct Banding {
+    pub depth: usize,
+    pub columns: usize,
+    /// As [`Weight::PER_ROW`].
+    pub per_row: usize,
+}
+
+impl Banding {
+    /// The start of the band of `column`, and how far apart its rows are.
+    #[inline(always)]
+    fn band(self, column: usize) -> (usize, usize) {
+        (
+            column / BAND * self.depth * self.per_row,
+            self.per_row.min(self.columns - column / BAND * BAND),
+        )
+    }
+
+    #[inline(always)]
+    pub fn place(self, row: usize, column: usize) -> usize {
+        let (start, stride) = self.band(column);
+        start + row * stride + column % self.per_row
+    }
+
+    /// The last row is as long as any, so that whole vectors can be read from each.
+    pub fn stored_len(self) -> usize {
+        match (self.depth, self.columns) {
+            (0, _) | (_, 0) => 0,
+            _ => self.place(self.depth - 1, (self.columns - 1) / BAND * BAND) + self.per_row,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -131,28 +160,31 @@ pub struct Bands<'a, W> {
     pub data: &'a [W],
     pub scales: &'a [f32],
     pub depth: usize,
+    pub columns: usize,
     /// The rows that share a scale. It is at least 1.
     pub group: usize,
 }
 
 impl<W: Weight<f32>> Bands<'_, W> {
     #[inline(always)]
-    fn band(&self, column: usize) -> &[W] {
-        &self.data[column / BAND * self.depth * W::PER_ROW..][..self.depth * W::PER_ROW]
+    fn band(&self, column: usize) -> (&[W], usize) {
+        let (start, stride) =
+            Banding { depth: self.depth, columns: self.columns, per_row: W::PER_ROW }.band(column);
+        (&self.data[start..], stride)
     }
 
     /// `sum` times the scales of that `group` from `column` on.
     #[inline(always)]
     fn scaled<V: Vector<Scalar = f32>>(&self, sum: V, group: usize, column: usize) -> V {
-        match W::IS_SCALED {
-            true => {
-                sum * V::load(
-                    sum.token(),
-                    &self.scales[place(self.depth.div_ceil(self.group), group, column)..],
-                )
-            }
-            false => sum,
+        if !W::IS_SCALED {
+            return sum;
         }
+        let banding = Banding {
+            depth: self.depth.div_ceil(self.group),
+            columns: self.columns,
+            per_row: BAND,
+        };
+        sum * V::load(sum.token(), &self.scales[banding.place(group, column)..])
     }
 
     /// Fills each row of `width` elements of `out` with the weights of that row and these `columns`. The width is a whole number of vectors.
@@ -202,17 +234,17 @@ fn expand_with<V: Vector<Scalar = f32>>(
         width: usize,
         out: &mut [f32],
     ) {
-        let groups = bands
-            .band(column)
-            .chunks(bands.group * W::PER_ROW)
-            .zip(out.chunks_mut(bands.group * width));
-        for (group, (rows, out)) in groups.enumerate() {
+        let (mut rows, stride) = bands.band(column);
+        for (group, out) in out[..bands.depth * width].chunks_mut(bands.group * width).enumerate() {
             let scale = bands.scaled(V::splat(token, 1.0), group, column);
-            for (row, out) in rows.chunks_exact(W::PER_ROW).zip(out.chunks_exact_mut(width)) {
-                (W::load_at::<V>(token, row, column % BAND) * scale).store(&mut out[at..]);
+            for out in out.chunks_exact_mut(width) {
+                (W::load_at::<V>(token, &rows[..W::PER_ROW], column % BAND) * scale)
+                    .store(&mut out[at..]);
+                rows = &rows[stride.min(W::PER_ROW)..];
             }
         }
     }
+
     for column in columns.clone().step_by(V::LANES) {
         with::<V, _>(token, bands, column, column - columns.start, width, out);
     }
@@ -242,15 +274,16 @@ fn combine_rows_with<V: Vector<Scalar = f32>>(
             first,
             if WIDTH * V::LANES > BAND { (first + BAND).min(last / BAND * BAND) } else { first },
         ];
-        let (size, mut totals) = (bands.group * W::PER_ROW, [V::zero(token); WIDTH]);
-        let groups = bands.band(starts[0]).chunks(size).zip(bands.band(starts[1]).chunks(size));
-        for (group, ((near, far), factors)) in groups.zip(vector.chunks(bands.group)).enumerate() {
+        let ([mut near, mut far], mut totals) =
+            (starts.map(|start| bands.band(start)), [V::zero(token); WIDTH]);
+        for (group, factors) in vector.chunks(bands.group).enumerate() {
             let mut sums = [V::zero(token); WIDTH];
-            for ((near, far), &factor) in
-                near.chunks_exact(W::PER_ROW).zip(far.chunks_exact(W::PER_ROW)).zip(factors)
-            {
+            for &factor in factors {
+                let rows = [&near.0[..W::PER_ROW], &far.0[..W::PER_ROW]];
+                (near.0, far.0) =
+                    (&near.0[near.1.min(W::PER_ROW)..], &far.0[far.1.min(W::PER_ROW)..]);
                 unrolled!(WIDTH, |index| {
-                    let row = if index * V::LANES < BAND { near } else { far };
+                    let row = rows[index * V::LANES / BAND];
                     let weights = W::load_at(token, row, (first + index * V::LANES) % BAND);
                     sums[index] = V::splat(token, factor).mul_add(weights, sums[index]);
                 }; 0 1 2 3);
@@ -276,25 +309,28 @@ mod tests {
     use super::*;
     use crate::testing::{Case, for_all, plain_epilogue};
 
-    /// `number` gives the element of `data` at a place.
+    /// `number` gives what an element stands for in a column.
     fn check<W: Weight<f32>>(
         case: &mut Case,
         make: impl Fn(f32) -> W,
-        number: impl Fn(&[W], usize) -> f64,
+        number: impl Fn(W, usize) -> f64,
     ) {
         let [depth, group, len] = [30, 32, 200].map(|most| case.size(1, most));
-        let (bands, groups) = (len.div_ceil(BAND), depth.div_ceil(group));
-        let data: Vec<_> = case.values(bands * depth * W::PER_ROW).into_iter().map(make).collect();
+        let weights = Banding { depth, columns: len, per_row: W::PER_ROW };
+        let groups = Banding { depth: depth.div_ceil(group), columns: len, per_row: BAND };
+        let data: Vec<_> = case.values(weights.stored_len()).into_iter().map(make).collect();
         let ([x, scales], [bias, residual, old]) = (
-            [depth, bands * groups * BAND].map(|len| case.values(len)),
+            [depth, groups.stored_len()].map(|len| case.values(len)),
             [0; 3].map(|_| case.values(len)),
         );
         let weight = |row: usize, column: usize| {
-            let scale = if W::IS_SCALED { scales[place(groups, row / group, column)] } else { 1.0 };
-            number(&data, place(depth, row, column)) * f64::from(scale)
+            let scale = if W::IS_SCALED { scales[groups.place(row / group, column)] } else { 1.0 };
+            number(data[weights.place(row, column)], column) * f64::from(scale)
         };
-        let (matrix, first) =
-            (Bands { data: &data, scales: &scales, depth, group }, case.size(0, len - 1));
+        let (matrix, first) = (
+            Bands { data: &data, scales: &scales, depth, columns: len, group },
+            case.size(0, len - 1),
+        );
         let epilogue = Epilogue {
             activation: crate::gemm::epilogue::Activation::None,
             ..case.epilogue(&bias, &residual)
@@ -339,22 +375,18 @@ mod tests {
     #[test]
     fn each_format_matches_plain_loops() {
         for_all(15, |case| {
-            check(case, |own| (own * 127.0) as i8, |data, at| data[at].into());
+            check(case, |own| (own * 127.0) as i8, |own, _| own.into());
             check(
                 case,
                 |own| Bf16((own.to_bits() >> 16) as u16),
-                |data, at| f32::from_bits(u32::from(data[at].0) << 16).into(),
+                |own, _| f32::from_bits(u32::from(own.0) << 16).into(),
             );
-            check(
-                case,
-                |own| F16((own.to_bits() >> 4) as u16 & 0xbfff),
-                |data, at| half(data[at].0),
-            );
+            check(case, |own| F16((own.to_bits() >> 4) as u16 & 0xbfff), |own, _| half(own.0));
             check(
                 case,
                 |own| Nibbles((own.to_bits() >> 4) as u8),
-                |data, at| {
-                    let bits = data[at / BAND * 16 + at % 16].0 >> (at % BAND / 16 * 4) & 15;
+                |own, column| {
+                    let bits = own.0 >> (column % BAND / 16 * 4) & 15;
                     f64::from(bits) - if bits > 7 { 16.0 } else { 0.0 }
                 },
             );
@@ -365,7 +397,7 @@ mod tests {
     fn every_f16_is_widened_exactly() {
         let (data, mut out) = (Vec::from_iter((0..=u16::MAX).map(F16)), vec![0.0; 1 << 16]);
         for level in Level::all() {
-            Bands { data: &data, scales: &[], depth: 2048, group: 2048 }.expand(
+            Bands { data: &data, scales: &[], depth: 2048, columns: BAND, group: 2048 }.expand(
                 level,
                 0..BAND,
                 BAND,

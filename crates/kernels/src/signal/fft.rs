@@ -8,7 +8,7 @@ use shapewise_macros::{Source, precompiled};
 use super::butterflies::{Point, is_smooth, transform};
 use crate::gemm::packing::Matrix;
 use crate::layout::copy::transpose_with;
-use crate::simd::{Level, MAX_LANES, Real, Single, Vector, dispatch};
+use crate::simd::{Level, MAX_LANES, Real, Vector, dispatch};
 
 /// The inverses divide by the length.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Source)]
@@ -100,7 +100,7 @@ impl Fft {
                 filter[(padded - k) % padded] = filter[k];
             }
             let mut buffers = [filter.as_flattened_mut(), &mut spare];
-            transform::<Single<f64>>((), &table[..padded], &mut buffers);
+            transform::<crate::simd::Single<f64>>((), &table[..padded], &mut buffers);
             table.extend(buffers[0].as_chunks().0);
         }
         table.as_flattened().iter().map(|&own| E::of(own)).collect()

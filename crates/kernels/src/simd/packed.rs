@@ -70,7 +70,7 @@ macro_rules! packed {
                 use core::arch::x86_64::$widen;
                 let halves: [u16; $lanes] = from[..$lanes].try_into().expect("it is that long");
                 // SAFETY: the token proves F16C, or AVX-512. Arrays and vectors of one size are plain bits.
-                let lanes: [f32; $lanes] = unsafe { core::mem::transmute($widen(core::mem::transmute(halves))) };
+                let lanes: [f32; $lanes] = unsafe { core::mem::transmute($widen(core::mem::transmute_copy(&halves))) };
                 Self::load(token, &lanes)
             })?
 

@@ -44,7 +44,7 @@ impl WeightOnlyGemm {
         let (level, depth, width) = (context.level, self.depth.len(), self.columns / self.groups);
         let (rows, epilogue) =
             (context.items(out, self.columns), epilogue(context, bias, residual, self.activation));
-        let bands = Bands { data, scales, depth, group: self.group };
+        let bands = Bands { data, scales, depth, columns: self.columns, group: self.group };
         if self.groups == 1 && !self.pooled && is_short(&rows, &self.rows, &self.depth) {
             for (row, out) in out.chunks_exact_mut(width).enumerate() {
                 bands.combine_rows(
@@ -99,6 +99,7 @@ impl WeightOnlyGemm {
 #[derive(Clone, Copy, Debug, Source)]
 pub struct WeightOnlyGemv {
     pub depth: usize,
+    pub columns: usize,
     pub group: usize,
     pub activation: Activation,
 }
@@ -116,7 +117,8 @@ impl WeightOnlyGemv {
         out: &mut [f32],
     ) {
         let epilogue = epilogue(context, bias, residual, self.activation).skip(context.start, 0);
-        let bands = Bands { data, scales, depth: self.depth, group: self.group };
+        let bands =
+            Bands { data, scales, depth: self.depth, columns: self.columns, group: self.group };
         bands.combine_rows(context.level, &x[..self.depth], context.start, epilogue, out);
     }
 }
@@ -140,7 +142,7 @@ impl WeightOnlyGather {
         out: &mut [f32],
     ) -> Result<(), IndexError> {
         let (bands, indices) = (
-            Bands { data, scales, depth: self.depth, group: self.group },
+            Bands { data, scales, depth: self.depth, columns: self.columns, group: self.group },
             &indices[context.items(out, self.depth)],
         );
         check_indices(indices, self.columns)?;

@@ -142,6 +142,8 @@ impl Rotary {
         if !positions.raw.is_traced() {
             return self.apply(x, start);
         }
+        // A run that goes past them fails in the cache, which says why.
+        let positions = positions.clamp_max(cache.capacity() as i64 - 1)?;
         let [cos, sin] = self.tables(x, 0..cache.capacity())?;
         self.turn(x, &cos.index_select(0, &positions)?, &sin.index_select(0, &positions)?)
     }
