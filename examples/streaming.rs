@@ -27,15 +27,7 @@ struct Denoiser {
     head: Linear<UNITS, 1>,
 }
 
-type Sample = Tensor<s![1, 1]>;
-
-impl Denoiser {
-    fn step(&self, sample: Sample, memory: &State<s![1, 1, { UNITS }]>) -> Sample {
-        let (output, next) = self.gru.step(sample, memory.get());
-        memory.set(next);
-        self.head.forward(output)
-    }
-}
+type Sample = Tensor<s![1, 1, 1]>;
 
 /// Tones of random pitch and phase: with noise, and without.
 fn tones<const B: usize, const T: usize>(
@@ -66,9 +58,8 @@ fn train(mut rng: ChaCha12Rng) -> Denoiser {
 fn run() -> Result<()> {
     let model = train(ChaCha12Rng::seed_from_u64(0));
     let [noisy, clean] = tones::<1, 2000>(&mut ChaCha12Rng::seed_from_u64(1));
-    let memory = State::default();
-    let mut plan = Plan::from_fn(|sample| model.step(sample, &memory), Tensor::zeros())?;
-
+    let whole = Plan::compile(&model, noisy.clone())?;
+    let mut plan: Plan<Sample, Sample> = whole.streaming(1, 1)?;
     let mut signal = noisy.to_vec();
     let before = ALLOCATOR.calls();
     for sample in &mut signal {

@@ -13,12 +13,13 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file
 from torch import Tensor, nn
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
 from workloads import resnet18
 
 HUB = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "shapewise" / "hub"
 RESNET, MINILM = "timm/resnet18.a1_in1k", "sentence-transformers/all-MiniLM-L6-v2"
+GPT2 = "distilbert/distilgpt2"
 SENTENCES = [
     "Where can I get a coffee?",
     "Ein Café gibt es an der Ecke, gleich neben 東京 Sushi!",
@@ -80,6 +81,22 @@ def check_sentences(program: Path, folder: Path) -> None:
     assert [line[9:] for line in printed[1:]] == [SENTENCES[index + 1] for index in order]
 
 
+def check_generation(program: Path, folder: Path) -> None:
+    prompts = ["A", *SENTENCES[:2], " ".join(f"{n} and {n * n}," for n in range(225))]
+    _, ours = run(program, folder / "tokens", *prompts)
+    tokenizer = AutoTokenizer.from_pretrained(GPT2)
+    model = AutoModelForCausalLM.from_pretrained(GPT2)
+    for index, prompt in enumerate(prompts):
+        tokens = tokenizer(prompt, return_tensors="pt")
+        length = tokens["input_ids"].shape[1]
+        expected = model.generate(**tokens, do_sample=False, max_length=min(length + 40, 1025))
+        assert torch.equal(ours[f"tokens_{index}"], expected[0, length:]), prompt
+    weights, cache = 4 * model.num_parameters(), 4 * 6 * 2 * 1024 * 768
+    share = (ours["held"].item() - cache) / weights
+    print(f"generate: PyTorch's tokens, in {share:.2f} times the weights and the cache")
+    assert share <= 1.2
+
+
 def digits(name: str, header: int) -> Tensor:
     data = gzip.decompress((Path(__file__).parents[1] / "data" / name).read_bytes())
     return torch.tensor(list(data[header:]))
@@ -109,6 +126,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, torch.inference_mode():
         check_resnet(programs["resnet18"], Path(folder))
         check_sentences(programs["sentence_embeddings"], Path(folder))
+        check_generation(programs["generate"], Path(folder))
         check_fine_tuning(programs["fine_tune"], Path(folder))
 
 

@@ -47,7 +47,19 @@ impl Options {
 }
 
 /// Each file's repository and name, the commit that it is taken from, and its SHA-256.
-const PINS: [[&str; 4]; 4] = [
+const PINS: [[&str; 4]; 6] = [
+    [
+        "distilbert/distilgpt2",
+        "model.safetensors",
+        "2290a62682d06624634c1f46a6ad5be0f47f38aa",
+        "e1ff18884359fe8beb795a5f414feb85a6ce3d929ad019c0d958c039d2b94a1b",
+    ],
+    [
+        "distilbert/distilgpt2",
+        "tokenizer.json",
+        "2290a62682d06624634c1f46a6ad5be0f47f38aa",
+        "8414cab924d8b9b33013f0d221c5862f365ee9be39c5c2bfae8a5a9e970478a6",
+    ],
     [
         "timm/resnet18.a1_in1k",
         "model.safetensors",

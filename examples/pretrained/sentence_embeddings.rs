@@ -64,16 +64,13 @@ fn embed_eagerly(model: &Bert, sentences: &[Vec<u32>]) -> Tensor<s![Dyn, { WIDTH
     no_grad(|| model.embed(tokens, &lengths))
 }
 
-/// A plan has one length, to which each sentence is padded.
+/// One plan takes a sentence of any length.
 fn embed_by_plan(model: &Bert, sentences: &[Vec<u32>]) -> Result<Tensor<s![Dyn, { WIDTH }]>> {
-    let shape = (Const::<1>, Const::<MOST_TOKENS>);
-    let mut plan = Plan::from_fn(
-        |(tokens, lengths)| model.embed(tokens, &lengths),
-        padded(&[vec![0]], shape),
-    )?;
+    let examples = [5, MOST_TOKENS].map(|len| padded(&[vec![0]], (Const::<1>, Dyn(len))));
+    let mut plan = Plan::bounded(|(tokens, lengths)| model.embed(tokens, &lengths), examples)?;
     let mut vectors = Vec::new();
     for sentence in sentences.chunks(1) {
-        let (tokens, lengths) = padded(sentence, shape);
+        let (tokens, lengths) = padded(sentence, (Const, Dyn(sentence[0].len())));
         vectors.extend(plan.run((&tokens, &lengths))?.as_slice());
     }
     Ok(Tensor::from_vec(vectors)?)
