@@ -28,7 +28,9 @@ pub fn capture_for_any_size(
     inputs: Vec<RawTensor>,
     forward: Forward<'_>,
 ) -> Result<(Graph, Vec<u64>)> {
-    capture_with(Capture { keeps_windows: true, ..Capture::default() }, inputs, forward)
+    let mut capture = Capture { keeps_windows: true, ..Capture::default() };
+capture.builder.keeps_equals = true;
+capture_with(capture, inputs, forward)
 }
 
 fn capture_with(

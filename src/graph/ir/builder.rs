@@ -22,6 +22,8 @@ enum DataKey {
 pub struct Builder {
     /// What has been built so far.
     pub graph: Graph,
+    /// Whether small constants that are only equal stay apart. What is merged then does not depend on any size.
+    pub keeps_equals: bool,
     /// With the array that was given, so that nothing else takes its address.
     data: HashMap<DataKey, (usize, Array)>,
     constants: HashMap<(usize, Layout, Option<String>), ValueId>,
@@ -68,7 +70,7 @@ impl Builder {
             offset,
         };
         let flat = || distinct.arranged(&order).map(|dense| dense.view(line(dense.layout.offset)));
-        let key = if len * array.dtype().size() <= SMALL {
+        let key = if len * array.dtype().size() <= SMALL && !self.keeps_equals {
             DataKey::Contents(array.dtype(), flat()?.bytes().to_vec())
         } else if distinct.layout.is_dense_in(&order) {
             DataKey::Place(array.address(), line(array.layout.offset))
