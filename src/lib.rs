@@ -34,7 +34,7 @@ pub use kernels::layout::indexing::IndexError;
 /// A complex number, from `num-complex`.
 pub use num_complex::Complex;
 #[doc(inline)]
-pub use runtime::RunError;
+pub use runtime::{Arena, RunError, blob::WeightsError, room_for};
 pub use shape::{Const, Dim, Dyn, Shape};
 
 pub use macros::*;
@@ -47,13 +47,15 @@ pub use macros::*;
 /// | item | what it is |
 /// | --- | --- |
 /// | `run(&mut Arena, inputs..)` | the model, from nested arrays to nested arrays in the arena |
-/// | `Arena` | the working memory, with a `const fn new()` |
-/// | `ARENA_BYTES`, `WEIGHT_BYTES` | the sizes of the arena and of the weights |
+/// | `start(..)`, `Run`, `STEPS` | the same, a few steps at a time |
+/// | `Arena` | the working memory: an [`Arena`] of its size |
+/// | `ARENA_BYTES`, `WEIGHT_BYTES`, `STACK_BYTES` | the sizes of the arena and of the weights, and a bound on the stack |
 /// | `Input`, `Output` | the types of those arrays; with several, `Input0`, `Input1` and so on |
 /// | `INPUT_SCALE`, `INPUT_ZERO_POINT` | for each quantized input and output of an imported model; with several, `OUTPUT_0_SCALE` and so on |
 /// | `OUTPUT_DELAY` | for each output of a stream, its delay |
 /// | `MIN_LENGTH`, `MAX_LENGTH`, `output_length(length)` | for a bounded plan, whose `run` takes a `length` after arrays of the longest size |
 /// | `State`, `STATE_BYTES` | if the model has state: that of one stream, which `run` takes after the arena |
+/// | `Weights`, `self_test` | with those `EmitOptions` |
 ///
 /// If the model looks up or unpools by indices that depend on its input, `run` returns a `Result` with an [`IndexError`].
 /// If it checks values, as some losses do, the error is a [`RunError`].
@@ -61,6 +63,16 @@ pub use macros::*;
 macro_rules! include_plan {
     ($name:literal) => {
         include!(concat!(env!("OUT_DIR"), "/", $name, ".rs"));
+    };
+}
+
+/// Emitted code has no `unsafe` of its own. A section's name is the user's word to the linker, as a memory map is.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! in_section {
+    ($section:literal, $item:item) => {
+        #[cfg_attr(target_os = "none", unsafe(link_section = $section))]
+        $item
     };
 }
 
@@ -145,8 +157,8 @@ mod manual {
     struct PlanFiles;
     #[doc = include_str!("../docs/architecture.md")]
     struct Architecture;
-    #[doc = include_str!("../docs/firmware.md")]
-    struct Firmware;
+    #[doc = include_str!("../docs/emitted-code.md")]
+    struct EmittedCode;
     #[doc = include_str!("../docs/quantization.md")]
     struct Quantization;
     #[doc = include_str!("../docs/audio.md")]

@@ -29,8 +29,8 @@ pub fn capture_for_any_size(
     forward: Forward<'_>,
 ) -> Result<(Graph, Vec<u64>)> {
     let mut capture = Capture { keeps_windows: true, ..Capture::default() };
-capture.builder.keeps_equals = true;
-capture_with(capture, inputs, forward)
+    capture.builder.keeps_equals = true;
+    capture_with(capture, inputs, forward)
 }
 
 fn capture_with(

@@ -4,15 +4,16 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::dyn_interface::missing;
+use super::interface::sealed::Leaf;
 use super::lower::lower;
 use super::program::Target;
 use super::quantize::Reference;
 use super::run::{Executor, Leaves};
 use super::weights::{Budget, PackedGraph};
-use super::{DynView, Input, Outputs, PlanSummary, TensorInfo, emit};
+use super::{DynView, EmitOptions, Emitted, Input, Outputs, PlanSummary, TensorInfo, emit};
 use crate::error::or_panic;
 use crate::graph::trace::{Forward, capture};
-use crate::graph::{Graph, Port, file, passes};
+use crate::graph::{Graph, Port, TensorType, file, passes};
 use crate::simd::Level;
 use crate::tensor::{RawTensor, without_recycling};
 use crate::{Bundle, Error, Result};
@@ -292,7 +293,7 @@ impl DynPlan {
     pub fn portable(&self) -> Result<Self> {
         let own = Self::new(
             without_recycling(|| self.graph.unpack())?,
-            Target::Portable,
+            Target::PORTABLE,
             1,
             Budget::UNLIMITED,
         )?;
@@ -324,7 +325,7 @@ impl DynPlan {
     /// # Errors
     /// Outside a build script, and as for [`emit_to`](Self::emit_to).
     pub fn emit(&self, name: &str) -> Result<()> {
-        self.emit_to(emit::cargo_folder()?, name)
+        self.emit_with(name, &EmitOptions::default()).map(drop)
     }
 
     /// As [`Plan::emit_to`](super::Plan::emit_to).
@@ -333,12 +334,45 @@ impl DynPlan {
     /// If the plan has an eager step, `name` has anything but ASCII letters, digits, `_` and `-`,
     /// or a file cannot be written.
     pub fn emit_to(&self, folder: impl AsRef<Path>, name: &str) -> Result<()> {
-        let (program, _) = lower(
-            &without_recycling(|| self.graph.unpack())?,
-            Target::Portable,
-            Budget::UNLIMITED,
-        )?;
-        emit::to_folder(&program, &self.graph.skeleton, folder.as_ref(), name)
+        self.emit_with(name, &EmitOptions::default().with_folder(folder)).map(drop)
+    }
+
+    /// As [`Plan::emit_with`](super::Plan::emit_with).
+    ///
+    /// # Errors
+    /// As for [`Plan::emit_with`](super::Plan::emit_with).
+    pub fn emit_with(&self, name: &str, options: &EmitOptions) -> Result<Emitted> {
+        let folder = options.folder.clone().map_or_else(emit::cargo_folder, Ok)?;
+        let recording =
+            options.self_test.as_deref().map(|inputs| self.record(inputs)).transpose()?;
+        without_recycling(|| {
+            emit::to_folder(&self.graph.unpack()?, &folder, name, options, recording)
+        })
+    }
+
+    /// A first run on these `inputs`, in the steps that are emitted.
+    fn record(&self, inputs: &[RawTensor]) -> Result<emit::Recording> {
+        let (mut plan, types) =
+            (self.portable()?, Vec::from_iter(inputs.iter().map(|own| TensorType::of(&own.array))));
+        if types != plan.executor.program.inputs {
+            let given =
+                Vec::from_iter(types.iter().map(|own| format!("{}{:?}", own.dtype, own.sizes)));
+            let wanted = Vec::from_iter(self.inputs().map(|own| own.to_string()));
+            return Err(Error::op(
+                "emit",
+                &[],
+                format!("the self-test needs the inputs {wanted:?}, and was given {given:?}"),
+            ));
+        }
+        plan.executor.run(&|index| Leaf::Tensor(&inputs[index]), None)?;
+        let inputs = inputs
+            .iter()
+            .map(|own| Ok(own.array.contiguous()?.bytes().to_vec()))
+            .collect::<Result<_>>()?;
+        Ok(emit::Recording {
+            inputs,
+            outputs: plan.executor.outputs().map(|(_, bytes)| bytes.to_vec()).collect(),
+        })
     }
 }
 

@@ -29,6 +29,7 @@ pub use crate::graph::quantize::WeightFormat;
 pub use crate::runtime::PlanElement;
 pub use dyn_interface::{DynView, Input, Outputs, TensorInfo};
 pub use dyn_plan::DynPlan;
+pub use emit::{EmitOptions, Emitted, Favor};
 pub use interface::{Feed, Tensors, View};
 pub use quantize::{
     Accuracy, OutputAccuracy, Progress, QuantizeOptions, StepAccuracy, TensorAccuracy, in_f32,

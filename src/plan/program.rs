@@ -16,6 +16,8 @@ use crate::tensor::{Array, Axes};
 
 pub struct Program {
     pub inputs: Vec<TensorType>,
+    /// If the inputs lie in the arena, the buffer of each.
+    pub input_buffers: Vec<usize>,
     pub outputs: Vec<Output>,
     pub states: Vec<State>,
     pub steps: Vec<Step>,
@@ -45,14 +47,33 @@ pub enum Target {
     /// This CPU: weights are packed for it, and some steps trade memory for speed.
     Host(Level),
     /// Any CPU, as emitted code.
-    Portable,
+    Portable(Firmware),
+}
+
+/// What a user has asked of emitted code.
+#[derive(Clone, Copy, Debug)]
+pub struct Firmware {
+    /// Whether flash counts for more than time.
+    pub compact: bool,
+    pub inputs_in_arena: bool,
+    /// Whether the weights can be replaced.
+    pub replaceable: bool,
+    /// No time is spent on an arena under this.
+    pub enough_bytes: usize,
 }
 
 impl Target {
+    pub const PORTABLE: Self = Self::Portable(Firmware {
+        compact: false,
+        inputs_in_arena: false,
+        replaceable: false,
+        enough_bytes: 0,
+    });
+
     pub fn level(self) -> Level {
         match self {
             Self::Host(level) => level,
-            Self::Portable => Level::best(),
+            Self::Portable(_) => Level::best(),
         }
     }
 }
@@ -154,6 +175,11 @@ impl Step {
         most.unwrap_or(0).checked_next_multiple_of(64).unwrap_or(usize::MAX)
     }
 
+    /// No microcontroller needs more scratch for it.
+    pub fn firmware_scratch_bytes(&self) -> usize {
+        self.parts().filter_map(|part| part.call()?.firmware_scratch_bytes).max().unwrap_or(0)
+    }
+
     /// About how long it takes, in copies of one element.
     pub fn cost(&self) -> usize {
         self.cost_of(self.ty.len())
@@ -203,6 +229,7 @@ impl Program {
                 lifetimes[buffer].get_or_insert(time..time).end = time + 1;
             }
         };
+        self.input_buffers.iter().for_each(|&own| touch(Slot::Buffer(own), 0));
         for (time, step) in self.steps.iter().enumerate() {
             step.parts().flat_map(|part| &part.arguments).for_each(|own| touch(own.slot, time));
             touch(step.out, time);

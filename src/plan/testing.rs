@@ -74,7 +74,7 @@ pub fn plan_of(graph: &Graph, target: Target, threads: usize) -> DynPlan {
 }
 
 pub fn targets() -> Vec<Target> {
-    Level::all().into_iter().map(Target::Host).chain([Target::Portable]).collect()
+    Level::all().into_iter().map(Target::Host).chain([Target::PORTABLE]).collect()
 }
 
 /// Each step's name, as the summary gives it.
@@ -165,7 +165,7 @@ pub fn check(
 
 /// The host's plan of `model`, once that and the portable one match eager ops.
 pub fn checked(sizes: &[usize], model: impl Fn(DynTensor) -> Result<DynTensor>) -> DynPlan {
-    let [_, plan] = [Target::Portable, Target::Host(Level::best())]
+    let [_, plan] = [Target::PORTABLE, Target::Host(Level::best())]
         .map(|target| check(sizes, target, "the model", |x| Ok(vec![model(x)?])));
     plan
 }

@@ -215,6 +215,14 @@ impl<X, Y> Plan<X, Y> {
     pub fn emit_to(&self, folder: impl AsRef<Path>, name: &str) -> Result<()> {
         self.plan.emit_to(folder, name)
     }
+
+    /// [`emit`](Self::emit) with other `options`: a limit on RAM, inputs in the arena, replaceable weights, a self-test and more.
+    ///
+    /// # Errors
+    /// As for [`emit`](Self::emit), unless the options have a folder. Also if the limit cannot be met, or the self-test's run fails.
+    pub fn emit_with(&self, name: &str, options: &super::EmitOptions) -> Result<super::Emitted> {
+        self.plan.emit_with(name, options)
+    }
 }
 
 impl DynPlan {

@@ -228,10 +228,22 @@ impl Wide {
     }
 }
 
-/// An array of the importer's test of every step: its file, or its inputs or outputs for several runs.
-pub fn tflite_case<E: shapewise::Element>(key: &str) -> DynTensor<E> {
+pub const EVERY_STEP: &str = "every_step i8";
+pub const WIDE: &str = "wide_images i8";
+
+/// An array of one of the importer's tests: its file, or its inputs or outputs for several runs.
+pub fn tflite_case<E: shapewise::Element>(case: &str, key: &str) -> DynTensor<E> {
     let cases = shapewise::io::StateDict::load_npz("../../crates/import/tests/fixtures/tflite.npz");
-    cases.unwrap().get(&format!("every_step i8 by micro/{key}")).unwrap()
+    cases.unwrap().get(&format!("{case} by micro/{key}")).unwrap()
+}
+
+/// The same layers with other weights and scales for each seed.
+pub fn updated(seed: u64) -> shapewise::Result<Plan<Tensor<s![1, 3, 8, 8]>, Tensor<s![1, 4]>>> {
+    let (model, samples) =
+        (Classifier::init(&mut StdRng::seed_from_u64(seed)), image() * (1 + seed) as f32);
+    let options = shapewise::plan::QuantizeOptions::default().with_tolerance(f64::INFINITY);
+    Plan::from_fn(|image| classify(&model, image), Tensor::zeros())?
+        .quantize_with([&samples], &options)
 }
 
 pub type Samples = Tensor<s![1, Dyn], i16>;

@@ -19,12 +19,28 @@ fn the_code_has_typed_arrays_and_no_unsafe() -> Result<()> {
     for expected in [
         "input: &[[f32; 3]; 2]",
         "-> &'a [[f32; 4]; 2]",
-        "pub const ARENA_BYTES: usize = 32;",
+        "pub const ARENA_BYTES: usize = rt::room_for(&[32",
         "my-model_1.weights",
     ] {
         assert!(code.contains(expected), "{code}");
     }
     assert!(!code.contains("unsafe"));
+    Ok(())
+}
+
+#[test]
+fn options_that_cannot_be_met_are_refused() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let options = || shapewise::plan::EmitOptions::default().with_folder(&folder);
+    for (options, reason) in [
+        (options().with_ram_limit(31), "the least that they can take is"),
+        (options().with_section("a\")] fn b("), "may have only"),
+        (options().with_section(".a").with_replaceable_weights(true), "leave one of the two out"),
+        (options().with_self_test(Tensor::<s![3, 2]>::zeros()), "the self-test needs the inputs"),
+    ] {
+        assert_error(plan()?.emit_with("model", &options), reason);
+    }
+    assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 0);
     Ok(())
 }
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use shapewise::io::StateDict;
+use shapewise::plan::import::Tensors;
 use shapewise::plan::{DynPlan, DynView, Input, PlanElement, TensorInfo};
 use shapewise::rand::rngs::StdRng;
 use shapewise::rand::{RngExt, SeedableRng};
@@ -35,6 +36,8 @@ pub trait Elements: Any {
     fn part(&self, run: usize, len: usize) -> Input<'_>;
     fn extend_from(&mut self, output: DynView<'_>) -> shapewise::Result<()>;
     fn bytes(&self) -> &[u8];
+    /// Those of the first run.
+    fn first(&self, sizes: &[usize]) -> shapewise::Result<Tensors>;
     fn move_to(
         &mut self,
         archive: &mut StateDict,
@@ -54,6 +57,11 @@ impl<E: Element + PlanElement> Elements for Vec<E> {
 
     fn bytes(&self) -> &[u8] {
         bytes_of(self)
+    }
+
+    fn first(&self, sizes: &[usize]) -> shapewise::Result<Tensors> {
+        DynTensor::from_vec(sizes, self.iter().take(sizes.iter().product()).copied().collect())
+            .map(Tensors::of)
     }
 
     fn move_to(
@@ -304,6 +312,11 @@ impl Arrays {
             .iter()
             .map(|own| (own.name.as_str(), own.elements.part(run, own.sizes.iter().product())))
             .collect()
+    }
+
+    /// Those of the first run, as tensors.
+    pub fn first(&self) -> shapewise::Result<Vec<Tensors>> {
+        self.each.iter().map(|own| own.elements.first(&own.sizes)).collect()
     }
 
     /// The outputs of `plan` for these inputs, with its state carried from run to run.

@@ -11,7 +11,7 @@ use shapewise_import::{Error, Missing, Unsupported};
 use crate::model::{Model, keep_sources, replace};
 use crate::svg;
 
-/// Roughly the code of a Cortex-M4 firmware, fitted to the sizes that `benches/tflite.py` measures.
+/// Roughly the code of a Cortex-M4 firmware, fitted to the sizes that `examples/firmware/run` measures.
 fn code_bytes(steps: &[StepSummary]) -> usize {
     let kernels =
         HashSet::<_>::from_iter(steps.iter().map(|own| (own.name.split(' ').next(), own.dtype)));

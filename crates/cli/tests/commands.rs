@@ -254,6 +254,28 @@ fn emitting_again_keeps_what_the_user_wrote() {
     assert!(desk.text("mine/src/lib.rs") == "// mine" && !desk.path("mine/Cargo.toml").exists());
 }
 
+#[test]
+fn emit_takes_options_and_writes_a_header() {
+    let desk = Desk::with(HOSTILE);
+    desk.refuses("emit model.tflite --to net --ram 10", "the least that they can take is");
+    assert!(!desk.path("net").exists());
+    desk.call("emit model.tflite --to net --c --self-test --section .weights", 0);
+    let header = desk.text("net/net.h");
+    assert!(
+        header.contains("const int16_t *net_output_2(net_model *model);")
+            && header.contains("net_self_test(")
+    );
+    assert!(
+        header.is_ascii()
+            && !header.contains("compile_error!")
+            && header.matches("/*").count() == header.matches("*/").count()
+    );
+    assert!(
+        desk.text("net/Cargo.toml").contains("staticlib")
+            && desk.text("net/src/model.rs").contains("\".weights\"")
+    );
+}
+
 const RUN_ONNX: &str = "run model.onnx --inputs in.npz --outputs out.npz";
 
 #[test]

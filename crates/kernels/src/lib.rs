@@ -7,6 +7,8 @@
 #![allow(missing_docs, missing_debug_implementations, reason = "it is public only to shapewise")]
 #![allow(clippy::len_without_is_empty, clippy::should_implement_trait, reason = "likewise")]
 
+mod arena;
+
 // Hidden, or the compiler would spell out users' paths wherever a name here is the same.
 #[doc(hidden)]
 pub mod attention;

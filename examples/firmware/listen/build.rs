@@ -15,6 +15,7 @@ fn load(path: &Path) -> shapewise_import::Result<DynPlan> {
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rustc-link-search={}", env!("CARGO_MANIFEST_DIR"));
+    println!("cargo::rustc-link-arg=-Tlink.x");
     println!("cargo::rerun-if-changed=memory.x");
     println!("cargo::rerun-if-env-changed=MODEL");
     println!("cargo::rerun-if-env-changed=FRONT_END");

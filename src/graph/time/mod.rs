@@ -1,4 +1,4 @@
-//! Following one axis through a graph: to cut it into the chunks of a stream, or to give it a length at each run.
+//! Following one axis through a graph: to cut it into the chunks of a stream or the patches of an image, or to give it a length at each run.
 
 mod axes;
 mod constants;
@@ -6,6 +6,7 @@ mod extents;
 mod generalize;
 mod history;
 mod masks;
+pub mod patches;
 mod stream;
 mod upsample;
 

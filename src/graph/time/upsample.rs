@@ -23,7 +23,7 @@ pub fn interleave_within(graph: &Graph, growth: usize) -> Result<Graph> {
             <= all(&|own| own.kernel).saturating_mul(growth)
     };
     let mut rewrite = Rewrite::new(graph)?;
-rewrite.builder.keeps_equals = true;
+    rewrite.builder.keeps_equals = true;
     for node in &graph.nodes {
         let (x, constants) = (
             graph.ty(node.inputs[0]),

@@ -1,22 +1,36 @@
 //! Writes a program as `no_std` Rust. Nothing in the result depends on this machine's CPU.
 
+mod budget;
+mod options;
+mod ports;
+mod self_test;
 mod state;
+mod steps;
+mod weights;
 
-use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 use std::io::Write as _;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use super::memory::ALIGNMENT;
-use super::program::{Lengths, Program, Step, Work};
-use super::summary::StepSummary;
+pub use options::{EmitOptions, Emitted, Favor};
+pub use self_test::Recording;
+
+use self::ports::{array_type, nested, nested_mut};
+use self::steps::Steps;
+use self::weights::Weights;
+use super::memory::tops;
+use super::program::Program;
+use crate::graph::Graph;
 use crate::graph::trace::numbered;
-use crate::graph::{Graph, TensorType};
 use crate::io::{atomic, build_inputs};
-use crate::runtime::call::{Argument, Failure, Form, Slot};
-use crate::runtime::source::Source;
-use crate::{DType, Error, Result};
+use crate::runtime::call::{Failure, Slot};
+use crate::{Error, Result};
+
+/// Appends a line to a string.
+macro_rules! push_line {
+    ($to:expr, $($format:tt)*) => { writeln!($to, $($format)*).expect("writing to a string cannot fail") };
+}
+use push_line;
 
 fn refuse<T>(reason: impl Into<String>) -> Result<T> {
     Err(Error::op("emit", &[], reason))
@@ -41,92 +55,6 @@ pub fn cargo_folder() -> Result<PathBuf> {
     Ok(folder.into())
 }
 
-pub fn to_folder(program: &Program, graph: &Graph, folder: &Path, name: &str) -> Result<()> {
-    if name.is_empty()
-        || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
-    {
-        return refuse(format!(
-            "the name {name:?} may have only ASCII letters, digits, `_` and `-`"
-        ));
-    }
-    if let Some(output) = program.outputs.iter().find(|output| output.ty.len() == 0) {
-        return refuse(format!("an output of shape {:?} has no elements", output.ty.sizes));
-    }
-    let mut emitter = Emitter {
-        program,
-        weights: Vec::new(),
-        stored: HashMap::new(),
-        definitions: String::new(),
-        body: String::new(),
-        scratch: Vec::new(),
-    };
-    for (index, step) in program.steps.iter().flat_map(Step::parts).enumerate() {
-        emitter.step(index, step)?;
-    }
-    let (initial, file) = (state::initial(program)?, format!("{name}.state"));
-    let file = Some(file.as_str()).filter(|_| !initial.is_empty());
-    let states: Vec<_> = graph.states.iter().map(|state| state.name.as_str()).collect();
-    let state =
-        if states.is_empty() { String::new() } else { state::definitions(program, &states, file) };
-    let code = emitter.module(name, &(ports(graph) + &lengths(program) + &state));
-    let files = [("weights", emitter.weights.as_slice()), ("rs", code.as_bytes())];
-    for (extension, contents) in
-        file.map(|_| ("state", initial.as_slice())).into_iter().chain(files)
-    {
-        let path = folder.join(format!("{name}.{extension}"));
-        atomic::replace(&path, |file| file.write_all(contents)).map_err(Error::io(&path))?;
-    }
-    Ok(())
-}
-
-struct Emitter<'a> {
-    program: &'a Program,
-    /// Little-endian.
-    weights: Vec<u8>,
-    /// Where in `weights` each constant is, as numbers of each size.
-    stored: HashMap<(usize, usize), Range<usize>>,
-    definitions: String,
-    body: String,
-    /// What each step needs that takes scratch. That depends on the CPU which the code is built for.
-    scratch: Vec<String>,
-}
-
-/// Appends a line to a string.
-macro_rules! push_line {
-    ($to:expr, $($format:tt)*) => { writeln!($to, $($format)*).expect("writing to a string cannot fail") };
-}
-
-fn type_name(dtype: DType) -> &'static str {
-    match dtype {
-        DType::ComplexF32 => "::shapewise::Complex<f32>",
-        DType::ComplexF64 => "::shapewise::Complex<f64>",
-        other => other.name(),
-    }
-}
-
-/// `[[f32; 10]; 1]` for the shape `[1, 10]`.
-fn array_type(ty: &TensorType) -> String {
-    ty.sizes
-        .iter()
-        .rev()
-        .fold(type_name(ty.dtype).to_owned(), |inner, size| format!("[{inner}; {size}]"))
-}
-
-/// The bytes of the reference `name` to such an array.
-fn flattened(ty: &TensorType, name: &str) -> String {
-    match ty.sizes.len() {
-        0 => format!("rt::bytes_of(::core::slice::from_ref({name}))"),
-        rank => format!("rt::bytes_of({name}{})", ".as_flattened()".repeat(rank - 1)),
-    }
-}
-
-/// A reference to such an array, from its `bytes`.
-fn nested(ty: &TensorType, bytes: &str) -> String {
-    let chunks: String =
-        ty.sizes.iter().rev().map(|size| format!(".as_chunks::<{size}>().0")).collect();
-    format!("&rt::values_of::<{}>({bytes}){chunks}[0]", type_name(ty.dtype))
-}
-
 /// `template` with each `@KEY@` replaced. What is put in is not searched for keys.
 fn fill(template: &str, values: &[(&str, &str)]) -> String {
     let value = |key| values.iter().find(|own| own.0 == key).expect("each key has a value").1;
@@ -142,275 +70,240 @@ fn comment(name: &str) -> String {
     name.chars().map(|own| if own == ' ' || own.is_ascii_graphic() { own } else { '?' }).collect()
 }
 
-/// The type of each input and output and, if it is quantized, its scale and zero point.
-fn ports(graph: &Graph) -> String {
-    let mut code = String::new();
-    for (kind, ports) in [("Input", &graph.inputs), ("Output", &graph.outputs)] {
-        for (index, port) in ports.iter().enumerate() {
-            let (ty, own) = (graph.ty(port.value), numbered(kind, index, ports.len()));
-            let (alias, prefix, allow) = (
-                own.replace('_', ""),
-                own.to_uppercase(),
-                "#[allow(dead_code, clippy::approx_constant, clippy::unreadable_literal)]",
-            );
-            push_line!(
-                code,
-                "\n// In the model: {}\n/// One of the {}s of [`run`].\n{allow}\npub type {alias} = {};",
-                comment(&port.name),
-                kind.to_lowercase(),
-                array_type(&ty)
-            );
-            if let Some(delay) = port.delay {
-                push_line!(
-                    code,
-                    "/// So many items of [`{alias}`] are zeros, before the first of the whole signal's.\n{allow}\npub const {prefix}_DELAY: usize = {delay};"
-                );
-            }
-            if let Some((scale, zero_point)) = port.quantization {
-                push_line!(
-                    code,
-                    "/// The integers of [`{alias}`] stand for `(integer - zero_point) * scale`.\n{allow}\npub const {prefix}_SCALE: f32 = {scale:?};"
-                );
-                push_line!(
-                    code,
-                    "/// See the scale.\n{allow}\npub const {prefix}_ZERO_POINT: {} = {zero_point};",
-                    ty.dtype
-                );
-            }
-        }
-    }
-    code
-}
-
-/// The range of a run's length, and the sizes that each output then has.
-fn lengths(program: &Program) -> String {
-    let Some(Lengths { range: [least, most], outputs, .. }) = &program.lengths else {
-        return String::new();
-    };
-    let mut code = format!(
-        "\n/// The least `length` of a run.\npub const MIN_LENGTH: usize = {least};\n/// The greatest, which the types of the inputs and outputs have room for.\npub const MAX_LENGTH: usize = {most};\n"
-    );
-    for (index, extents) in outputs.iter().enumerate() {
-        let name = numbered("output", index, outputs.len());
-        for (place, extent) in extents.iter().enumerate() {
-            push_line!(
-                code,
-                "\n/// How many of each {} items on axis {} of this output a run of that `length` gives.\n#[allow(dead_code)]\n#[must_use]\npub const fn {name}_{}(length: usize) -> usize {{\n    {}.of(length)\n}}",
-                extent.size,
-                extent.axis,
-                numbered("length", place, extents.len()),
-                extent.length.source()
-            );
-        }
-    }
-    code
-}
-
 fn one_or_tuple(items: Vec<String>) -> String {
     if items.len() == 1 { items.concat() } else { format!("({})", items.join(", ")) }
 }
 
-impl Emitter<'_> {
-    /// The place in `weights` of a constant that is made of numbers of `word` bytes.
-    fn constant(&mut self, constant: usize, word: usize) -> Range<usize> {
-        let (program, weights) = (self.program, &mut self.weights);
-        let word = if cfg!(target_endian = "big") { word } else { 1 };
-        let store = || {
-            let start = weights.len().next_multiple_of(ALIGNMENT);
-            weights.resize(start, 0);
-            weights.extend(&**program.constants[constant]);
-            weights[start..].chunks_mut(word).for_each(<[u8]>::reverse);
-            start..weights.len()
-        };
-        self.stored.entry((constant, word)).or_insert_with(store).clone()
+/// What `examples/firmware/run` finds for each kind of step on each core, with room to spare.
+fn stack_bytes(program: &Program) -> usize {
+    const LEAN: [&str; 9] = [
+        "Int8Linear",
+        "Int8Conv",
+        "Int8Depthwise",
+        "TfliteAdd",
+        "TfliteSumPool",
+        "TfliteSoftmax",
+        "LookupTable",
+        "Quantize",
+        "Dequantize",
+    ];
+    let mut kinds =
+        program.steps.iter().flat_map(|step| step.parts()).filter_map(|step| step.call());
+    if kinds.all(|call| LEAN.contains(&call.kind)) { 2048 } else { 4096 }
+}
+
+fn check(name: &str, options: &EmitOptions) -> Result<()> {
+    let has_only = |text: &str, others: &[u8]| {
+        !text.is_empty()
+            && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || others.contains(&byte))
+    };
+    match &options.section {
+        _ if !has_only(name, b"_-") => {
+            refuse(format!("the name {name:?} may have only ASCII letters, digits, `_` and `-`"))
+        }
+        Some(section) if !has_only(section, b"_.") => refuse(format!(
+            "the section {section:?} may have only ASCII letters, digits, `_` and `.`"
+        )),
+        Some(_) if options.replaceable_weights => refuse(
+            "replaceable weights are not linked in, and so are in no section; leave one of the two out",
+        ),
+        _ => Ok(()),
     }
+}
 
-    fn argument(
-        &mut self,
-        step: &Step,
-        &Argument { slot, offset, element, form }: &Argument,
-    ) -> String {
-        let range = |bytes: Range<usize>| bytes.start + offset..bytes.end;
-        let get =
-            |place: &str, bytes| format!("{place}.get::<{}>({:?})", element.name, range(bytes));
-        let within = |memory: &str, bytes: String| {
-            format!("rt::slice_of::<{}>(&{memory}[{bytes}])", element.name)
-        };
-        let slice = match (slot, step.out) {
-            _ if slot == step.out => return "rt::Operand::Output".to_owned(),
-            (Slot::Buffer(_), Slot::Buffer(_)) | (Slot::State(_), Slot::State(_)) => {
-                get("rest", self.program.range(slot))
-            }
-            (Slot::Buffer(_), _) => {
-                within("arena", format!("{:?}", range(self.program.range(slot))))
-            }
-            (Slot::State(_), _) => {
-                within("state", format!("{:?}", range(self.program.range(slot))))
-            }
-            (Slot::Constant(constant), _) => get("WEIGHTS", self.constant(constant, element.word)),
-            (Slot::Input(input), _) => {
-                within(&numbered("input", input, self.program.inputs.len()), format!("{offset}.."))
-            }
-            (Slot::Absent, _) => "&[]".to_owned(),
-        };
-        match form {
-            Form::Slice => slice,
-            Form::Aligned | Form::Strided => format!("rt::Operand::Slice({slice})"),
-            Form::Repeated => format!("rt::Operand::Scalar({slice}[0])"),
-        }
+pub fn to_folder(
+    graph: &Graph,
+    folder: &Path,
+    name: &str,
+    options: &EmitOptions,
+    recording: Option<Recording>,
+) -> Result<Emitted> {
+    check(name, options)?;
+    let (program, patches) = budget::choose(graph, options)?;
+    if let Some(output) = program.outputs.iter().find(|output| output.ty.len() == 0) {
+        return refuse(format!("an output of shape {:?} has no elements", output.ty.sizes));
     }
-
-    fn step(&mut self, index: usize, step: &Step) -> Result<()> {
-        let (name, inputs) = (&step.about.name, StepSummary::of(step).input_shapes());
-        let (call, source) = match &step.work {
-            Work::Kernel(call) => (call, call.source.as_ref().expect("the program is portable")),
-            Work::Eager { operands, .. } => {
-                let dtype = operands[0].dtype;
-                return refuse(format!(
-                    "`{name}` of {inputs} in {dtype} has no planned step, so it runs only on a host"
-                ));
-            }
-        };
-        let about = format!("{}: {inputs} to {:?}", comment(name), step.ty.sizes);
-        push_line!(
-            self.definitions,
-            "\n// {about}\n#[allow(clippy::approx_constant, clippy::unreadable_literal)]\nconst STEP_{index}: &rt::{} = &{};",
-            call.kind,
-            source.source()
-        );
-
-        let mut arguments: Vec<_> =
-            step.arguments.iter().map(|argument| self.argument(step, argument)).collect();
-        if call.is_variadic {
-            arguments = vec![format!("&[{}]", arguments.join(", "))];
-        }
-        if call.scratch_bytes.is_some() {
-            arguments.push("scratch".to_owned());
-            self.scratch.push(format!("STEP_{index}.scratch_bytes()"));
-        }
-        let arguments: String = arguments.iter().map(|own| format!("        {own},\n")).collect();
-        let rest = if arguments.contains("rest.") { "rest" } else { "_" };
-        let check = match (step.failure, call.failure) {
-            (_, Failure::Never) => "",
-            (Failure::Never, _) => ".ok()",
-            _ => "?",
-        };
-        let (memory, range) = (
-            if let Slot::State(_) = step.out { "state" } else { "arena" },
-            self.program.range(step.out),
-        );
-        push_line!(
-            self.body,
-            "\n    // {about}\n    let (out, {rest}) = rt::split::<{}>({memory}, {range:?});",
-            call.output.name
-        );
-        let Some(prefix) = step.prefix else {
-            push_line!(
-                self.body,
-                "    STEP_{index}.run(\n        context,\n{arguments}        out,\n    ){check};"
-            );
-            return Ok(());
-        };
-        push_line!(self.definitions, "const PREFIX_{index}: rt::Prefix = {};", prefix.source());
-        push_line!(
-            self.body,
-            "    for part in PREFIX_{index}.parts(length, out.len()) {{\n        STEP_{index}.run(\n            rt::Context {{ start: part.start, ..context }},\n{}            &mut out[part],\n        ){check};\n    }}",
-            arguments.replace("        ", "            ")
-        );
-        Ok(())
-    }
-
-    /// The parameters of `run` after the arena, and the statements that turn those that steps use into bytes.
-    fn parameters(&self) -> (String, String) {
-        let (program, mut parameters, mut statements) =
-            (self.program, String::new(), String::new());
-        let parts = || program.steps.iter().flat_map(Step::parts);
-        let used: HashSet<_> = parts()
-            .flat_map(|step| step.arguments.iter().map(|own| own.slot).chain([step.out]))
-            .collect();
-        if used.iter().any(|slot| matches!(slot, Slot::State(_))) {
-            push_line!(parameters, "    state: &mut State,");
-            push_line!(statements, "    let state = state.0.0.as_mut_slice();");
-        } else if !program.states.is_empty() {
-            push_line!(parameters, "    _state: &mut State,");
-        }
-        for (index, ty) in program.inputs.iter().enumerate() {
-            let (name, is_read) = (
-                numbered("input", index, program.inputs.len()),
-                used.contains(&Slot::Input(index)),
-            );
-            push_line!(
-                parameters,
-                "    {}{name}: &{},",
-                if is_read { "" } else { "_" },
-                array_type(ty)
-            );
-            if is_read {
-                push_line!(statements, "    let {name} = {};", flattened(ty, &name));
-            }
-        }
-        if program.lengths.is_some() {
-            push_line!(parameters, "    length: usize,");
-            push_line!(
-                statements,
-                "    rt::check_length(length, [MIN_LENGTH, MAX_LENGTH])?;\n    let context = rt::Context {{ length, ..context }};"
-            );
-        }
-        (parameters, statements)
-    }
-
-    /// The type that `run` returns, and the statements that end it.
-    fn outputs(&self) -> (String, String) {
-        let (program, mut statements) = (self.program, String::new());
-        let (mut types, mut values) = (Vec::new(), Vec::new());
-        for (index, output) in program.outputs.iter().enumerate() {
-            let name = numbered("output", index, program.outputs.len());
-            push_line!(statements, "    let {name} = &arena[{:?}];", program.output_range(output));
-            types.push(format!("&'a {}", array_type(&output.ty)));
-            values.push(nested(&output.ty, &name));
-        }
-        let (types, values) = (one_or_tuple(types), one_or_tuple(values));
-        let error = match program
+    let failures = program
+        .steps
+        .iter()
+        .map(|step| step.failure)
+        .chain(program.lengths.iter().map(|_| Failure::Value));
+    let error = match failures.max() {
+        None | Some(Failure::Never) => None,
+        Some(Failure::Index) => Some("::shapewise::IndexError"),
+        Some(Failure::Value) => Some("::shapewise::RunError"),
+    };
+    let (mut weights, outcome) = (
+        Weights::new(options.replaceable_weights),
+        error.map(|own| format!(" -> Result<(), {own}>")).unwrap_or_default(),
+    );
+    let (functions, constants) = Default::default();
+    let mut steps = Steps {
+        program: &program,
+        weights: &mut weights,
+        outcome: &outcome,
+        functions,
+        constants,
+        ends: vec![program.arena_bytes.to_string()],
+    };
+    let parts = Vec::from_iter(
+        program
             .steps
             .iter()
-            .map(|step| step.failure)
-            .chain(program.lengths.iter().map(|_| Failure::Value))
-            .max()
-        {
-            None | Some(Failure::Never) => return (types, format!("{statements}    {values}")),
-            Some(Failure::Index) => "IndexError",
-            Some(Failure::Value) => "RunError",
-        };
-        (format!("Result<{types}, ::shapewise::{error}>"), format!("{statements}    Ok({values})"))
-    }
+            .zip(tops(&program))
+            .flat_map(|(step, top)| step.parts().map(move |part| (part, top))),
+    );
+    parts.iter().enumerate().try_for_each(|(index, &(step, top))| steps.push(index, step, top))?;
+    let Steps { functions, constants, ends, .. } = steps;
 
-    fn module(&self, name: &str, state: &str) -> String {
-        let ((parameters, flatten), (returns, finish)) = (self.parameters(), self.outputs());
-        let errors = if returns.starts_with("Result") {
-            "\n///\n/// # Errors\n/// If an index or a value is out of range."
-        } else {
-            ""
-        };
-        let tensors = self.program.arena_bytes;
-        let (arena, split) = match self.scratch.as_slice() {
-            [] => (tensors.to_string(), String::new()),
-            each => (
-                format!("{tensors} + rt::room_for(&[{}])", each.join(", ")),
-                format!("    let (arena, scratch) = arena.split_at_mut({tensors});\n"),
-            ),
-        };
-        let values = [
-            ("VERSION", env!("CARGO_PKG_VERSION")),
-            ("NAME", name),
-            ("ARENA", &arena),
-            ("WEIGHTS", &self.weights.len().to_string()),
-            ("STATE", state),
-            ("DEFINITIONS", &self.definitions),
-            ("ERRORS", errors),
-            ("PARAMETERS", &parameters),
-            ("RETURNS", &returns),
-            ("BODY", &format!("{split}{flatten}{}\n{finish}", self.body)),
-        ];
-        fill(include_str!("module.rs.in"), &values)
+    let states = Vec::from_iter(graph.states.iter().map(|state| state.name.as_str()));
+    let (state, initial) =
+        state::definitions(&program, &states, &format!("{name}.state"), &mut weights)?;
+    let mut items = ports::ports(graph, &mut weights) + &ports::lengths(&program) + &state;
+    items.extend(
+        recording.map(|own| self_test::definition(&program, &own, error.is_some(), &mut weights)),
+    );
+    let interface = interface(&program, options.replaceable_weights, error);
+    let stored = weights.finish(
+        name,
+        options,
+        &interface.iter().fold(format!("{items}{functions}"), |all, own| all + &own.1),
+    );
+
+    let emitted = Emitted {
+        arena_bytes: budget::arena_bytes(&program),
+        state_bytes: program.state_bytes(),
+        weight_bytes: weights.bytes.len(),
+        stack_bytes: stack_bytes(&program),
+        patches,
+        multiply_adds: program
+            .steps
+            .iter()
+            .map(|step| step.about.multiply_adds)
+            .fold(0, usize::saturating_add),
+        can_fail: error.is_some(),
+    };
+    let own = [
+        ("VERSION", env!("CARGO_PKG_VERSION").to_owned()),
+        ("NAME", name.to_owned()),
+        ("ARENA", ends.join(", ")),
+        ("WEIGHT_BYTES", emitted.weight_bytes.to_string()),
+        ("STACK", emitted.stack_bytes.to_string()),
+        ("STEPS", parts.len().to_string()),
+        ("ALL", Vec::from_iter((0..parts.len()).map(|index| format!("step_{index}"))).join(", ")),
+        ("OUTCOME", outcome.clone()),
+        ("WEIGHTS", stored),
+        ("ITEMS", items),
+        ("DEFINITIONS", functions + &constants),
+    ];
+    let code = fill(
+        include_str!("module.rs.in"),
+        &Vec::from_iter(own.iter().chain(&interface).map(|(key, value)| (*key, value.as_str()))),
+    );
+    let files = [("weights", weights.bytes.as_slice()), ("rs", code.as_bytes())];
+    for (extension, contents) in
+        initial.as_deref().map(|own| ("state", own)).into_iter().chain(files)
+    {
+        let path = folder.join(format!("{name}.{extension}"));
+        atomic::replace(&path, |file| file.write_all(contents)).map_err(Error::io(&path))?;
     }
+    Ok(emitted)
+}
+
+/// The parts of the module that say what a run takes and returns.
+fn interface(
+    program: &Program,
+    takes_weights: bool,
+    error: Option<&str>,
+) -> Vec<(&'static str, String)> {
+    let input = |index: usize| numbered("input", index, program.inputs.len());
+    let (mut parameters, mut fill) = (Vec::new(), String::new());
+    parameters.extend(
+        (!program.states.is_empty()).then(|| ("state".to_owned(), "&'b mut State".to_owned())),
+    );
+    parameters.extend(takes_weights.then(|| ("weights".to_owned(), "Weights<'b>".to_owned())));
+    if program.input_buffers.is_empty() {
+        parameters.extend(
+            program
+                .inputs
+                .iter()
+                .enumerate()
+                .map(|(index, ty)| (input(index), format!("&'b {}", array_type(ty)))),
+        );
+    } else {
+        let (types, names): (Vec<_>, Vec<_>) = program
+            .inputs
+            .iter()
+            .enumerate()
+            .map(|(index, ty)| (format!("&mut {}", array_type(ty)), input(index)))
+            .unzip();
+        let ranges = Vec::from_iter(
+            program
+                .input_buffers
+                .iter()
+                .map(|&own| format!("{:?}", program.range(Slot::Buffer(own)))),
+        );
+        let arrays = Vec::from_iter(
+            program.inputs.iter().zip(&names).map(|(ty, name)| nested_mut(ty, name)),
+        );
+        push_line!(
+            fill,
+            "    #[allow(clippy::single_range_in_vec_init)]\n    let [{}] = rt::apart(&mut arena.0.0, [{}]);\n    fill({});",
+            names.join(", "),
+            ranges.join(", "),
+            arrays.join(", ")
+        );
+        parameters.push(("fill".to_owned(), format!("impl FnOnce({})", types.join(", "))));
+    }
+    parameters.extend(program.lengths.iter().map(|_| ("length".to_owned(), "usize".to_owned())));
+    let each = |is_kept: bool, text: &dyn Fn(&str, &str) -> String| {
+        String::from_iter(
+            parameters
+                .iter()
+                .filter(|own| !is_kept || own.0 != "fill")
+                .map(|(name, ty)| text(name, ty)),
+        )
+    };
+
+    let types = one_or_tuple(
+        program.outputs.iter().map(|own| format!("&'a {}", array_type(&own.ty))).collect(),
+    );
+    let values = one_or_tuple(
+        program
+            .outputs
+            .iter()
+            .map(|own| {
+                nested(&own.ty, &format!("&self.arena.0.0[{:?}]", program.output_range(own)))
+            })
+            .collect(),
+    );
+    let [result, ok] = [true, false].map(|is_type| {
+        move |own: &str| {
+            error.map_or(own.to_owned(), |error| {
+                if is_type { format!("Result<{own}, {error}>") } else { format!("Ok({own})") }
+            })
+        }
+    });
+    let errors =
+        error.map_or("", |_| "\n///\n/// # Errors\n/// If an index or a value is out of range.");
+    vec![
+        (
+            "PARAMETERS",
+            each(false, &|name, ty| {
+                format!("    {name}: {},\n", ty.replace("&'b ", "&").replace("'b", "'_"))
+            }),
+        ),
+        ("BORROWED", each(false, &|name, ty| format!("    {name}: {ty},\n"))),
+        ("ARGUMENTS", each(false, &|name, _| format!(", {name}"))),
+        ("FIELDS", each(true, &|name, ty| format!("    {name}: {ty},\n"))),
+        ("NAMES", each(true, &|name, _| format!(", {name}"))),
+        ("FILL", fill),
+        ("RETURNS", result(&types)),
+        ("ADVANCED", result("bool")),
+        ("DONE", ok("self.next == STEPS")),
+        ("FINISH", format!("        {}", ok(&values))),
+        ("CHECK", error.map_or("", |_| "?").to_owned()),
+        ("ERRORS", errors.to_owned()),
+        ("METHOD_ERRORS", errors.replace('\n', "\n    ")),
+    ]
 }

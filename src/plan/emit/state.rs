@@ -2,16 +2,19 @@
 
 use std::collections::HashSet;
 
-use super::{array_type, fill, flattened, nested};
+use super::fill;
+use super::ports::{array_type, flattened, nested};
+use super::weights::Weights;
 use crate::Result;
 use crate::graph::TensorType;
 use crate::plan::program::Program;
 use crate::plan::weights::{Bytes, copy_out};
 use crate::runtime::QuantParams;
+use crate::runtime::source::Source;
 use crate::tensor::Axes;
 
-/// What a reset writes, little-endian. It is empty if that is all zeros.
-pub fn initial(program: &Program) -> Result<Vec<u8>> {
+/// What a reset writes, little-endian.
+fn initial(program: &Program) -> Result<Vec<u8>> {
     let mut bytes = Bytes::zeros(program.state_bytes())?;
     for state in &program.states {
         let own = &mut bytes[state.range.clone()];
@@ -20,7 +23,7 @@ pub fn initial(program: &Program) -> Result<Vec<u8>> {
             own.chunks_mut(state.initial.dtype().part().size()).for_each(<[u8]>::reverse);
         }
     }
-    Ok(if bytes.iter().all(|&byte| byte == 0) { Vec::new() } else { bytes.to_vec() })
+    Ok(bytes.to_vec())
 }
 
 /// The letters and digits of `name` as part of an identifier, with `index` if it would be empty or is `taken`.
@@ -37,18 +40,32 @@ fn identifier(name: &str, index: usize, taken: &mut HashSet<String>) -> String {
     own
 }
 
-/// The definitions for the states of these `names`. `file` holds what a reset writes, unless that is zeros.
-pub fn definitions(program: &Program, names: &[&str], file: Option<&str>) -> String {
-    let (mut taken, mut methods) = (HashSet::new(), String::new());
+/// The definitions for the states of these `names`, and what `file` must hold if they include it.
+pub fn definitions(
+    program: &Program,
+    names: &[&str],
+    file: &str,
+    weights: &mut Weights,
+) -> Result<(String, Option<Vec<u8>>)> {
+    if names.is_empty() {
+        return Ok(Default::default());
+    }
+    let (mut taken, mut methods, mut items) = (HashSet::new(), String::new(), String::new());
     for (index, (state, name)) in program.states.iter().zip(names).enumerate() {
         let (ty, range, own) =
             (TensorType::of(&state.initial), &state.range, identifier(name, index, &mut taken));
         if let Some(QuantParams { scale, zero_point }) = state.quant.map(|own| own.params) {
-            let own = own.to_ascii_uppercase();
-            methods += &format!(
-                "\n    /// This state's integers stand for `(integer - zero_point) * scale`.\n    pub const SCALE_{own}: f32 = {scale:?};\n    \
-                 /// See the scale.\n    pub const ZERO_POINT_{own}: i8 = {zero_point};\n"
+            let (own, about) = (
+                own.to_ascii_uppercase(),
+                "This state's integers stand for `(integer - zero_point) * scale`.",
             );
+            let both = weights.declare(about, &format!("SCALE_{own}"), &scale.source())
+                + &weights.declare(
+                    "See the scale.",
+                    &format!("ZERO_POINT_{own}"),
+                    &zero_point.source(),
+                );
+            *(if weights.is_replaceable { &mut items } else { &mut methods }) += &both;
         }
         if ty.len() > 0 {
             let (values, array) = (nested(&ty, &format!("&self.0.0[{range:?}]")), array_type(&ty));
@@ -60,16 +77,34 @@ pub fn definitions(program: &Program, names: &[&str], file: Option<&str>) -> Str
             );
         }
     }
-    let (initial, reset) = match file {
-        Some(file) => (
+    let (bytes, len) = (initial(program)?, program.state_bytes().to_string());
+    let is_included = !weights.is_replaceable && bytes.iter().any(|&byte| byte != 0);
+    let (initial, reset) = if weights.is_replaceable {
+        let own = format!("weights.0.get::<u8>({:?})", weights.push(&bytes, 1));
+        (format!("::core::array::from_fn(|at| {own}[at])"), format!("copy_from_slice({own})"))
+    } else if is_included {
+        (
             format!("*include_bytes!(\"{file}\")"),
             format!("copy_from_slice(include_bytes!(\"{file}\"))"),
-        ),
-        None => ("[0; STATE_BYTES]".to_owned(), "fill(0)".to_owned()),
+        )
+    } else {
+        ("[0; STATE_BYTES]".to_owned(), "fill(0)".to_owned())
     };
-    let bytes = program.state_bytes().to_string();
-    fill(
-        include_str!("state.rs.in"),
-        &[("BYTES", &bytes), ("INITIAL", &initial), ("RESET", &reset), ("METHODS", &methods)],
-    )
+    let [new, given] = if weights.is_replaceable {
+        ["fn new(weights: Weights<'_>)", ", weights: Weights<'_>"]
+    } else {
+        ["const fn new()", ""]
+    };
+    if !weights.is_replaceable {
+        items += "\nimpl Default for State {\n    fn default() -> Self {\n        Self::new()\n    }\n}\n";
+    }
+    let values = [
+        ("BYTES", &*len),
+        ("NEW", new),
+        ("WEIGHTS", given),
+        ("INITIAL", &initial),
+        ("RESET", &reset),
+        ("METHODS", &methods),
+    ];
+    Ok((fill(include_str!("state.rs.in"), &values) + &items, is_included.then_some(bytes)))
 }

@@ -7,6 +7,7 @@ use std::path::Path;
 
 pub use self::builder::GraphBuilder;
 pub use self::reading::{Scales, Step};
+use super::EmitOptions;
 pub use crate::graph::file::attribute::Omissible;
 pub use crate::graph::ir::{Op, Requirement, TfliteOp};
 pub use crate::io::formats::failed_download;
@@ -46,6 +47,12 @@ impl std::fmt::Debug for Tensors {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_list().entries(self.0.iter().map(RawTensor::sizes)).finish()
     }
+}
+
+/// [`EmitOptions::with_self_test`] for inputs whose types are only known at run time.
+pub fn with_self_test(mut options: EmitOptions, inputs: Vec<Tensors>) -> EmitOptions {
+    options.self_test = Some(inputs.into_iter().flat_map(|own| own.0).collect());
+    options
 }
 
 /// Has cargo watch the file at `path`, if this is a build script.

@@ -53,12 +53,15 @@ fn members(
 }
 
 /// The tensors that `nodes` read and do not compute.
-pub fn operands(graph: &Graph, nodes: &[NodeId]) -> Vec<ValueId> {
+pub fn operands(graph: &Graph, nodes: &[NodeId], target: Target) -> Vec<ValueId> {
     let mut operands = Vec::new();
     for &input in nodes.iter().flat_map(|&id| &graph.nodes[id].inputs) {
         let is_inside =
             matches!(graph.values[input].source, Source::Node(id) if nodes.contains(&id));
-        if !is_inside && graph.scalar(input).is_none() && !operands.contains(&input) {
+        // A number in an instruction is code, and could not be replaced.
+        let is_number = graph.scalar(input).is_some()
+            && !matches!(target, Target::Portable(own) if own.replaceable);
+        if !is_inside && !is_number && !operands.contains(&input) {
             operands.push(input);
         }
     }
@@ -74,9 +77,9 @@ impl Groups {
         is_taken: &dyn Fn(NodeId) -> bool,
     ) -> Self {
         // Its operands are all alive at once, which a microcontroller has no room for.
-        let most_computed = if let Target::Portable = target { 2 } else { MAX_OPERANDS };
+        let most_computed = if let Target::Portable(_) = target { 2 } else { MAX_OPERANDS };
         let fits = |nodes: &[NodeId]| {
-            let operands = operands(graph, nodes);
+            let operands = operands(graph, nodes, target);
             let computed = operands.iter().filter(|&&own| !graph.is_constant(own)).count();
             nodes.len() <= MOST_NODES && operands.len() <= MAX_OPERANDS && computed <= most_computed
         };
@@ -120,7 +123,7 @@ impl Lowering<'_> {
     /// The step of the group of these `nodes`, and its result.
     pub(super) fn elementwise(&mut self, nodes: &[NodeId]) -> Result<Located> {
         let (graph, last) = (self.graph, &self.graph.nodes[nodes[nodes.len() - 1]]);
-        let (values, ty) = (operands(graph, nodes), graph.ty(last.outputs[0]));
+        let (values, ty) = (operands(graph, nodes, self.program.target), graph.ty(last.outputs[0]));
         let given = values.iter().map(|&value| self.plain(value)).collect::<Result<Vec<_>>>()?;
         let order = if given.is_empty() {
             Axes::in_order(ty.sizes.len())
@@ -194,9 +197,12 @@ fn instructions(
             |value: &ValueId| later.iter().any(|&id| graph.nodes[id].inputs.contains(value));
         let register = registers.iter().position(|own| !is_needed(own)).unwrap_or(registers.len());
         let input = |index: usize| {
-            graph
-                .scalar(node.inputs[index])
-                .map_or_else(|| places[&node.inputs[index]], Input::Number)
+            let own = node.inputs[index];
+            places
+                .get(&own)
+                .copied()
+                .or(graph.scalar(own).map(Input::Number))
+                .expect("it is one or the other")
         };
         instructions.push(match node.op {
             Op::Unary { function } => Instruction::unary(function, [input(0)], register as u8),

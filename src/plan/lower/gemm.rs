@@ -132,10 +132,10 @@ impl Lowering<'_> {
         match self.program.target {
             Target::Host(level) => (Format::Panels, Packing::Panels { level, columns, groups }),
             // A large matrix is then read from one end to the other.
-            Target::Portable if rows == 1 && k * columns > SMALL => {
+            Target::Portable(_) if rows == 1 && k * columns > SMALL => {
                 (Format::Bands(64), Packing::Bands { columns, width: 64, padded: false })
             }
-            Target::Portable => {
+            Target::Portable(_) => {
                 (Format::Rows, Packing::Rows { spare: if rows == 1 { 0 } else { MAX_LANES } })
             }
         }

@@ -12,10 +12,12 @@ use crate::graph::quantize::WeightFormat;
 use crate::graph::quantize::params::{LARGEST_BIAS, MOST_TERMS, ONE, multiplier_unit, saturates};
 use crate::kernels::int8::requantize::ChannelMultiplier;
 use crate::ops::conv::Conv;
-use crate::plan::program::{About, Role};
+use crate::plan::program::{About, Role, Target};
 use crate::plan::weights::Packing;
-use crate::runtime::call::Call;
-use crate::runtime::{Int8Conv, Int8Depthwise, Int8Linear, OutputScale, Plain, QuantParams};
+use crate::runtime::call::{Call, Form, Slice};
+use crate::runtime::{
+    Bands, Geometry, Int8Conv, Int8Depthwise, Int8Linear, OutputScale, Plain, QuantParams,
+};
 use crate::simd::integers::MAX_INTEGERS;
 use crate::tensor::Axes;
 use crate::{DType, Result};
@@ -24,7 +26,7 @@ use crate::{DType, Result};
 pub(super) struct Requantization<M> {
     pub bias: Vec<i32>,
     pub multipliers: Vec<M>,
-    pub shifts: Vec<i8>,
+    pub shifts: Vec<i32>,
     pub scale: OutputScale,
 }
 
@@ -171,44 +173,72 @@ impl Lowering<'_> {
                 });
             }
         }
-        let (x, bias, multipliers, residual) =
-            (x.slice(), self.numbers(&bias)?, self.numbers(&multipliers)?, residual.aligned());
+        let (x, bias, multipliers, residual) = (
+            x.slice::<i8>(),
+            self.numbers(&bias)?,
+            self.numbers(&multipliers)?,
+            residual.aligned(),
+        );
         let shifts = self.numbers(&shifts)?;
         let packing = Packing::Int8 { columns, groups: conv.map_or(1, |conv| conv.groups) };
-        Ok(match conv {
-            Some(Conv { geometry, .. }) if is_depthwise => {
-                let step = Int8Depthwise { geometry, channels: columns, zero_point, output_scale };
-                step.bind(
-                    x,
-                    self.packed(weight, Packing::Rows { spare: 0 })?,
-                    bias,
-                    multipliers,
-                    shifts,
-                    residual,
-                )
-            }
-            Some(Conv { geometry, inputs, groups, .. })
-                if groups > 1 || !is_pointwise(&geometry) =>
-            {
-                let step = Int8Conv {
+        let (rows, depth) = (len / columns, weight.layout.len() / columns);
+        let (bytes, words) = match is_depthwise {
+            true => (self.packed(weight, Packing::Rows { spare: 0 })?, Slice::ABSENT),
+            false => (Slice::ABSENT, self.packed(weight, packing)?),
+        };
+        let conv =
+            conv.filter(|conv| is_depthwise || conv.groups > 1 || !is_pointwise(&conv.geometry));
+        let bind =
+            |bands: Bands, form| match conv {
+                Some(Conv { geometry, .. }) if is_depthwise => {
+                    Int8Depthwise { geometry, channels: columns, zero_point, output_scale, bands }
+                        .bind(x.read_as(form), bytes, bias, multipliers, shifts, residual)
+                }
+                Some(Conv { geometry, inputs, groups, .. }) => Int8Conv {
                     geometry,
                     inputs,
                     outputs: columns,
                     groups,
                     zero_point,
                     output_scale,
-                };
-                step.bind(x, self.packed(weight, packing)?, bias, multipliers, shifts, residual)
-            }
-            _ => {
-                let step = Int8Linear {
-                    rows: len / columns,
-                    depth: weight.layout.len() / columns,
-                    columns,
-                    output_scale,
-                };
-                step.bind(x, self.packed(weight, packing)?, bias, multipliers, shifts, residual)
-            }
-        })
+                    bands,
+                }
+                .bind(x.read_as(form), words, bias, multipliers, shifts, residual),
+                None => Int8Linear { rows, depth, columns, output_scale, bands }.bind(
+                    x.read_as(form),
+                    words,
+                    bias,
+                    multipliers,
+                    shifts,
+                    residual,
+                ),
+            };
+        let suits = matches!(self.program.target, Target::Portable(_))
+            && self.analysis.extents.range().is_none()
+            && residual.argument.slot != x.argument.slot;
+        let overwriting = bands(conv, [rows, depth, columns])
+            .filter(|_| suits)
+            .map(|own| Box::new(bind(own, Form::Aligned)));
+        Ok(Call { overwriting, ..bind(Bands::NONE, Form::Strided) })
     }
+}
+
+/// How a layer could write over its input, if that has the shape of its output and is much larger than a band.
+fn bands(conv: Option<Conv>, [rows, depth, columns]: [usize; 3]) -> Option<Bands> {
+    /// What makes setting a band up cheap beside its work.
+    const BYTES: usize = 1000;
+    let (count, lag) = match conv {
+        None => (Some(rows).filter(|_| depth == columns)?, 0),
+        Some(Conv { geometry: Geometry { input, output, windows }, inputs, .. }) => {
+            let keeps_shape = (input, inputs, input[1] * input[2], windows[1].stride)
+                == (output, columns, rows, 1);
+            (Some(input[1]).filter(|_| keeps_shape)?, windows[1].padding[0])
+        }
+    };
+    // A whole number of any microkernel's rows, or at least of a Cortex-M4's.
+    let lines = (BYTES / (rows / count * columns))
+        .max(lag)
+        .max(1)
+        .next_multiple_of(if conv.is_some() { 3 } else { 12 });
+    (2 * (lines + lag) <= count).then_some(Bands { lines, lag })
 }

@@ -138,6 +138,7 @@ impl<'a> Lowering<'a> {
             }),
             program: Program {
                 inputs,
+                input_buffers: Vec::new(),
                 outputs,
                 states,
                 steps,
@@ -173,7 +174,10 @@ impl<'a> Lowering<'a> {
             }
         } else if let Some(group) = analysis.groups.of(id) {
             if group.last() == Some(&id)
-                && !self.interpolated(group, &elementwise::operands(self.graph, group))?
+                && !self.interpolated(
+                    group,
+                    &elementwise::operands(self.graph, group, Target::PORTABLE),
+                )?
             {
                 self.plain[output] = Some(self.elementwise(group)?);
             }

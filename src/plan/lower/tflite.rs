@@ -14,7 +14,7 @@ use crate::graph::quantize::params::with_integer;
 use crate::kernels::int8::requantize::stored;
 use crate::kernels::tflite::softmax;
 use crate::ops::conv::Conv;
-use crate::plan::program::About;
+use crate::plan::program::{About, Target};
 use crate::plan::weights::with_size;
 use crate::runtime::call::Call;
 use crate::runtime::{self as steps, Arithmetic, Multiplier, Operation, OutputScale, OutputStage};
@@ -139,11 +139,13 @@ impl Lowering<'_> {
                     .bind(from.slice(), self.numbers(softmax::tables().as_flattened())?)
             }
             TfliteOp::Softmax { log, scale, .. } => {
-                let table: Vec<_> = softmax::exponentials(scale).collect();
-                let (reach, table) = (table.len(), self.numbers(&table)?);
+                // Its length does not depend on the scale, so that other weights fit the same code.
+                let table = self.numbers(&Vec::from_iter(
+                    softmax::exponentials(scale).chain([0; 256]).take(256),
+                ))?;
                 match log {
-                    true => steps::TfliteLogSoftmax { len, reach, scale }.bind(from.slice(), table),
-                    false => with_integer!(ty.dtype, |U| steps::TfliteSoftmax { len, reach }
+                    true => steps::TfliteLogSoftmax { len, scale }.bind(from.slice(), table),
+                    false => with_integer!(ty.dtype, |U| steps::TfliteSoftmax { len }
                         .bind::<U>(from.slice(), table)),
                 }
             }
@@ -202,11 +204,53 @@ impl Lowering<'_> {
             arithmetic.zero_points.reverse();
         }
         let few = repeating(&b, &order);
+        if few.is_none()
+            && let Some(call) = self.add_by_tables(arithmetic, [a, b], &order)?
+        {
+            return self.compute(call, about, a.ty(), &order);
+        }
         let step =
             steps::TfliteBinary { arithmetic, period: few.map_or(0, |own| own.layout.len()) };
         let (first, second) = (self.operand(&a, &order)?, self.dense(&few.unwrap_or(b), &order)?);
         let call = with_signed!(a.dtype, |T| step.bind::<T>(elements(first), second.slice()));
         self.compute(call, about, a.ty(), &order)
+    }
+
+    /// Tables take 2 KB, and are several times as quick on a core with no vectors.
+    fn add_by_tables(
+        &mut self,
+        arithmetic: Arithmetic,
+        [a, b]: [Located; 2],
+        order: &[usize],
+    ) -> Result<Option<Call>> {
+        let Arithmetic { operation, zero_points, first, second, result, output } = arithmetic;
+        let is_worth_it = matches!(self.program.target, Target::Portable(own) if !own.compact)
+            && a.layout.len() >= 512;
+        let (I8, Operation::Add, Some(multiplier), true) =
+            (a.dtype, operation, stored(result), is_worth_it)
+        else {
+            return Ok(None);
+        };
+        let table = |(factor, zero_point): (Multiplier, i32)| {
+            (0..=u8::MAX).map(move |byte| {
+                factor.apply(i32::from(byte.cast_signed()).wrapping_sub(zero_point))
+            })
+        };
+        let tables = self.numbers(&Vec::from_iter(
+            [first, second].into_iter().zip(zero_points).flat_map(table),
+        ))?;
+        let output_scale = OutputScale {
+            unit: 0,
+            weight: 0,
+            offset: output.zero_point,
+            limits: [output.low as i8, output.high as i8],
+        };
+        let step = steps::TfliteAdd { multiplier: multiplier.into(), output_scale };
+        Ok(Some(step.bind(
+            self.dense(&a, order)?.aligned(),
+            self.dense(&b, order)?.slice(),
+            tables,
+        )))
     }
 
     /// What the int8 microkernels need for a convolution, if they can take it.
@@ -236,21 +280,18 @@ impl Lowering<'_> {
             .0
             .iter()
             .map(|&[mantissa, exponent]| stored(Multiplier::new(mantissa, exponent)));
-        let Some((multipliers, shifts)) = channels.chain([Some((0, 0)); MAX_INTEGERS]).collect()
-        else {
-            return Ok(None);
-        };
+        let Some(mut channels) = channels.collect::<Option<Vec<_>>>() else { return Ok(None) };
+        let spare = [channels[0]; MAX_INTEGERS];
+        if channels.iter().all(|own| *own == spare[0]) {
+            channels.clear();
+        }
+        let (multipliers, shifts) = channels.into_iter().chain(spare).unzip();
         let limits = [output.low as i8, output.high as i8];
         Ok(Some(Requantization {
             bias: [self.values(&operands[2])?, vec![0; MAX_INTEGERS]].concat(),
             multipliers,
             shifts,
-            scale: OutputScale {
-                unit: 0,
-                weight: 0,
-                offset: 2 * i32::from(zero_point) + 1,
-                limits,
-            },
+            scale: OutputScale { unit: 0, weight: 0, offset: zero_point.into(), limits },
         }))
     }
 

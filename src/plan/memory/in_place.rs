@@ -23,6 +23,11 @@ pub fn in_place(program: &mut Program) {
             }
         }
         let Slot::Buffer(out) = step.out else { continue };
+        // An earlier pass may have put a buffer in the place of this one, or had this step write over an operand.
+        step.out = Slot::Buffer(renamed[out]);
+        if renamed[out] != out || step.arguments.iter().any(|own| own.slot == step.out) {
+            continue;
+        }
         let reusable = |&buffer: &usize| {
             let dies = lifetimes[buffer].as_ref().is_some_and(|life| life.end == time + 1);
             dies && program.buffers[buffer].bytes == step.ty.bytes()

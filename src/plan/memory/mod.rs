@@ -1,20 +1,45 @@
 //! The passes over a program's steps, which decide where each tensor lies.
 
 mod in_place;
+mod order;
+mod overwrite;
 mod planner;
 mod state;
 
-pub use planner::{ALIGNMENT, live_bytes};
+pub use planner::{ALIGNMENT, live_bytes, tops};
 pub use state::UPDATE;
 
-use super::program::{Program, Role, Step};
+use super::program::{Buffer, Program, Role, Step, Target};
+use crate::runtime::call::Slot;
 
 pub fn assign(program: &mut Program) {
+    let firmware = if let Target::Portable(own) = program.target { Some(own) } else { None };
+    if firmware.is_some_and(|own| own.inputs_in_arena) {
+        move_inputs_to_arena(program);
+    }
+    if firmware.is_some() {
+        order::for_least_memory(program);
+    }
     state::update_in_place(program);
     state::update_early(program);
     in_place::in_place(program);
+    if let Some(firmware) = firmware {
+        overwrite::at_the_peak(program, firmware.enough_bytes);
+        in_place::in_place(program);
+    }
     attach_epilogues(program);
     planner::place(program);
+}
+
+fn move_inputs_to_arena(program: &mut Program) {
+    let first = program.buffers.len();
+    program.buffers.extend(program.inputs.iter().map(|ty| Buffer { bytes: ty.bytes(), offset: 0 }));
+    program.input_buffers = (first..program.buffers.len()).collect();
+    for argument in program.steps.iter_mut().flat_map(|step| &mut step.arguments) {
+        if let Slot::Input(input) = argument.slot {
+            argument.slot = Slot::Buffer(first + input);
+        }
+    }
 }
 
 /// Makes an elementwise step part of the layer whose output it overwrites.

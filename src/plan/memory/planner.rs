@@ -4,7 +4,7 @@
 //! each as low as it fits, and tries go on until one reaches the lower bound or they run out.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use std::ops::Range;
 
 use crate::plan::program::{Buffer, Program};
@@ -36,17 +36,46 @@ pub fn live_bytes(program: &Program) -> usize {
     peak(&blocks(program, 1))
 }
 
-fn peak(blocks: &[Block]) -> usize {
+/// The bytes that are alive during each step.
+pub fn profile(program: &Program) -> Vec<usize> {
+    alive(&blocks(program, ALIGNMENT)).chain([0; 2]).collect()
+}
+
+fn alive(blocks: &[Block]) -> impl Iterator<Item = usize> + use<> {
     let mut changes =
         vec![0_i128; blocks.iter().map(|block| block.life.end + 1).max().unwrap_or(0)];
     for Block { bytes, life } in blocks {
         changes[life.start] += *bytes as i128;
         changes[life.end] -= *bytes as i128;
     }
-    let (_, most) = changes
-        .iter()
-        .fold((0, 0), |(live, most), change| (live + change, most.max(live + change)));
-    most.try_into().unwrap_or(usize::MAX)
+    changes.into_iter().scan(0, |live, change| {
+        *live += change;
+        Some((*live).try_into().unwrap_or(usize::MAX))
+    })
+}
+
+fn peak(blocks: &[Block]) -> usize {
+    alive(blocks).max().unwrap_or(0)
+}
+
+/// For each step, where the last of the buffers that are alive during it ends. Emitted code has its scratch from there on.
+pub fn tops(program: &Program) -> Vec<usize> {
+    let blocks = blocks(program, ALIGNMENT);
+    let (mut born, mut ends) =
+        (ordered(&blocks, |block| block.life.start).into_iter().peekable(), BinaryHeap::new());
+    let top = |time: usize| {
+        while let Some(index) = born.next_if(|&index| blocks[index].life.start <= time) {
+            ends.push((
+                program.buffers[index].offset + blocks[index].bytes,
+                blocks[index].life.end,
+            ));
+        }
+        while ends.peek().is_some_and(|&(_, death)| death <= time) {
+            ends.pop();
+        }
+        ends.peek().map_or(0, |&(end, _)| end)
+    };
+    (0..program.steps.len()).map(top).collect()
 }
 
 pub fn place(program: &mut Program) {

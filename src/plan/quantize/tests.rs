@@ -105,7 +105,7 @@ fn large_integer_steps_give_the_same_bits_at_each_level_and_on_threads() {
             &input,
             Some(QuantizeOptions::default().with_activations(activations)),
         );
-        let expected = run(&mut plan_of(&graph, Target::Portable, 1), 0, &input);
+        let expected = run(&mut plan_of(&graph, Target::PORTABLE, 1), 0, &input);
         assert!(error(&expected[1].1, &model(input.clone()).unwrap()[1].to_vec()) < 0.02);
         for target in targets() {
             assert!(run(&mut plan_of(&graph, target, 3), 77, &input) == expected, "{target:?}");

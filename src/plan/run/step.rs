@@ -69,8 +69,10 @@ pub fn execute<'a>(
     };
     let is_integer = step.about.weights.is_some() && !step.ty.dtype.is_float();
     let level = if is_integer { program.integer_level } else { program.target.level() };
-    let (memories, context) =
-        (Memories { program, inputs, arena, state }, Context { level, start: 0, length });
+    let (memories, context) = (
+        Memories { program, inputs, arena, state },
+        Context { level, start: 0, length, compact: false },
+    );
     let call = match &step.work {
         Work::Kernel(call) => call,
         Work::Eager { op, operands, output } => {

@@ -75,6 +75,7 @@ impl Packing {
                 groups
                     * (columns / groups).next_multiple_of(2)
                     * (len / columns).next_multiple_of(TERMS)
+                    + size_of::<i32>() * int8::gemm::spare_len(len / columns, columns / groups)
             }
             Self::Narrow { columns, nibbles } => banding(len, columns, nibbles).stored_len(),
             Self::Rnn { layer } => len / layer.hidden * layer.hidden.next_multiple_of(BLOCK),

@@ -92,3 +92,23 @@ pub mod checked {
 pub mod loaded {
     shapewise::include_plan!("loaded");
 }
+
+/// An input in the arena, and weights in a section.
+pub mod camera {
+    shapewise::include_plan!("camera");
+}
+
+/// The same model in patches, with a self-test.
+pub mod small_camera {
+    shapewise::include_plan!("small_camera");
+}
+
+/// Weights that can be replaced.
+pub mod updated {
+    shapewise::include_plan!("updated");
+}
+
+/// Those with state, and every other option.
+pub mod updated_talker {
+    shapewise::include_plan!("updated_talker");
+}

@@ -13,7 +13,13 @@ const SHORT: usize = 32;
 const TOLERANCE: f32 = 1e-4;
 
 /// Adds it to the `files` of the crate `name`. Nothing from the model's file is in its source.
-pub fn add(files: &mut Files, name: &str, plan: &mut DynPlan, inputs: &Arrays) -> Result<()> {
+pub fn add(
+    files: &mut Files,
+    name: &str,
+    plan: &mut DynPlan,
+    inputs: &Arrays,
+    [can_fail, inputs_in_arena]: [bool; 2],
+) -> Result<()> {
     let is_complex =
         plan.outputs().any(|own| matches!(own.dtype, DType::ComplexF32 | DType::ComplexF64));
     ensure!(
@@ -45,9 +51,15 @@ pub fn add(files: &mut Files, name: &str, plan: &mut DynPlan, inputs: &Arrays) -
 
     let memories =
         ["ARENA", "STATE"].into_iter().take(1 + usize::from(has_state)).map(str::to_owned);
-    let arguments = Vec::from_iter(
-        memories.chain(given.iter().map(|own| format!("&{}[run]", own.to_uppercase()))),
-    );
+    let sources = given.iter().map(|own| format!("&{}[run]", own.to_uppercase()));
+    let arguments = Vec::from_iter(memories.chain(if inputs_in_arena {
+        let copies = String::from_iter(
+            given.iter().zip(sources).map(|(own, source)| format!(" {own}.clone_from({source});")),
+        );
+        vec![format!("|{}| {{{copies} }}", given.join(", "))]
+    } else {
+        sources.collect()
+    }));
     let short = found
         .iter()
         .zip(plan.outputs())
@@ -61,13 +73,12 @@ pub fn add(files: &mut Files, name: &str, plan: &mut DynPlan, inputs: &Arrays) -
             TOLERANCE * array.largest().unwrap_or(0.0)
         )
     });
-    let can_fail = String::from_utf8_lossy(&files["src/model.rs"]).contains("\n) -> Result<");
     let values = [
-        ("@NAME@", name.to_owned()),
-        ("@RUNS@", inputs.runs.to_string()),
-        ("@STATICS@", statics),
+        ("NAME", name.to_owned()),
+        ("RUNS", inputs.runs.to_string()),
+        ("STATICS", statics),
         (
-            "@STATE@",
+            "STATE",
             if has_state {
                 "    static mut STATE: model::State = model::State::new();\n"
             } else {
@@ -76,21 +87,15 @@ pub fn add(files: &mut Files, name: &str, plan: &mut DynPlan, inputs: &Arrays) -
             .to_owned(),
         ),
         (
-            "@OUTPUTS@",
+            "OUTPUTS",
             if let [only] = &*found { only.clone() } else { format!("({})", found.join(", ")) },
         ),
-        ("@ARGUMENTS@", arguments.join(", ")),
-        (
-            "@CHECK@",
-            if can_fail { ".expect(\"the host took these inputs\")" } else { "" }.to_owned(),
-        ),
-        ("@SHOW@", show),
-        ("@MATCH@", Vec::from_iter(matches).join(" && ")),
+        ("ARGUMENTS", arguments.join(", ")),
+        ("CHECK", if can_fail { ".expect(\"the host took these inputs\")" } else { "" }.to_owned()),
+        ("SHOW", show),
+        ("MATCH", Vec::from_iter(matches).join(" && ")),
     ];
-    let main = values
-        .iter()
-        .fold(include_str!("main.rs.in").to_owned(), |code, (key, value)| code.replace(key, value));
-    files.insert("src/main.rs".to_owned(), main.into());
+    files.insert("src/main.rs".to_owned(), super::fill(include_str!("main.rs.in"), &values));
     files.insert("memory.x".to_owned(), include_bytes!("memory.x").into());
     files.insert(".cargo/config.toml".to_owned(), include_bytes!("config.toml").into());
     Ok(())

@@ -98,8 +98,8 @@ impl Geometry {
     }
 
     /// The taps along `axis` that fall inside the image, and where the first of them does.
-    #[inline(always)]
-    fn clip(&self, axis: usize, position: usize) -> (Range<usize>, usize) {
+    #[inline]
+    pub(super) fn clip(&self, axis: usize, position: usize) -> (Range<usize>, usize) {
         let span @ Span { kernel, stride, padding: [padding, _], dilation } = self.windows[axis];
         let (start, end) = (position * stride, padding + self.input[axis]);
         if start >= padding && start + span.reach() < end {

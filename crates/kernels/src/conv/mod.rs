@@ -1,5 +1,6 @@
 //! Convolutions, and the windows that they share with pools.
 
+pub mod blocks;
 pub mod depthwise;
 mod depthwise_3x3;
 pub mod geometry;

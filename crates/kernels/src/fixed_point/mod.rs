@@ -4,6 +4,8 @@
 //! counts in 2^-16.
 
 pub mod attention;
+#[cfg(helium)]
+mod helium;
 pub mod layer;
 pub mod math;
 pub mod rnn;
@@ -90,6 +92,10 @@ const BLOCK: usize = 256;
 /// The sum of products, in plain loops that the compiler vectorises.
 #[inline(always)]
 pub fn dot<A: Integer, B: Integer>((a, a_zero): (&[A], i8), (b, b_zero): (&[B], i8)) -> i64 {
+    #[cfg(helium)]
+    if a.len().min(b.len()) >= 4 {
+        return helium::dot((a, a_zero), (b, b_zero));
+    }
     let product = |(a, b): (&A, &B)| a.steps(a_zero).wrapping_mul(b.steps(b_zero));
     if size_of::<B>() > 1 {
         return a.iter().zip(b).map(|pair| i64::from(product(pair))).sum();

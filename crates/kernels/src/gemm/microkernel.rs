@@ -3,7 +3,7 @@
 use core::slice;
 
 use super::epilogue::{Activation, Epilogue, Residual};
-#[cfg(all(arm_dsp, target_abi = "eabihf"))]
+#[cfg(arm_vfp)]
 use crate::simd::vfp;
 use crate::simd::{Vector, prefetch, unrolled};
 
@@ -49,7 +49,7 @@ unsafe fn accumulators<V: Vector, const ROWS: usize, const WIDTH: usize, const B
         starts[row] = starts[row].wrapping_add(rows[row]);
     }
     let mut rhs = factors.rhs.as_ptr();
-    #[cfg(all(arm_dsp, target_abi = "eabihf"))]
+    #[cfg(arm_vfp)]
     if const { ROWS == 4 && WIDTH == 4 && size_of::<V>() == 4 } && factors.lhs_step == 1 {
         // SAFETY: a vector of four bytes is an `f32`, a run is two words, and the caller vouches for the terms.
         return unsafe {

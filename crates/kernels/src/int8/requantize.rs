@@ -17,7 +17,7 @@ pub struct OutputScale {
 }
 
 /// How a layer stores its multipliers, which also decides how it rounds.
-pub trait ChannelMultiplier: Copy + super::instances::Kernels {
+pub trait ChannelMultiplier: bytemuck::Pod + super::wide::Kernels {
     const ROUNDS_TWICE: bool;
     fn load<I: Integers>(token: I::Token, stored: &[Self]) -> I;
 }
@@ -34,7 +34,7 @@ impl ChannelMultiplier for u16 {
     }
 }
 
-/// TFLite's rounding, with what [`stored`] makes of each multiplier and no residual. The offset is twice the zero point plus 1,
+/// TFLite's rounding, with what [`stored`] makes of each multiplier and no residual. The offset is the zero point,
 /// and the limits are the activation's.
 impl ChannelMultiplier for i32 {
     const ROUNDS_TWICE: bool = true;
@@ -44,39 +44,45 @@ impl ChannelMultiplier for i32 {
     }
 }
 
-/// A channel's multiplier and shift, if `own` is under a half.
+/// The two factors of a channel, if `own` is under a half. The upper half of the product with each is one of its roundings.
 ///
-/// Twice the mantissa wraps around to that less 2^32, so the upper half of a product with it only lacks the sum itself.
-/// The shift leaves out its last bit, which comes after the offset has rounded it.
-pub fn stored(own: Multiplier) -> Option<(i32, i8)> {
+/// Twice the mantissa wraps around to that less 2^32, so its product only lacks the sum itself. The second is a power of two, and
+/// is negative so that an `i32` holds 2^31.
+pub fn stored(own: Multiplier) -> Option<(i32, i32)> {
     match own {
-        Multiplier { mantissa: 0, .. } => Some((i32::MIN, 31)),
-        // The greatest sums would leave no room for the offset.
-        Multiplier { mantissa: 0x7fff_0000.., right: 1, .. } => None,
+        Multiplier { mantissa: 0, .. } => Some((i32::MIN, 0)),
         Multiplier { mantissa: mantissa @ 0x4000_0000.., left: 0, right: right @ 1..=31 } => {
-            Some((mantissa << 1, right as i8 - 1))
+            Some((mantissa << 1, i32::MIN >> (right - 1)))
         }
         _ => None,
     }
 }
 
-/// What a layer has for each channel, with a spare vector after the last, and its residual.
+/// What a layer has for each channel, with a spare vector after the last, and its residual. If all channels have one multiplier, it may
+/// have only a vector of that.
 #[derive(Clone, Copy, Debug)]
 pub struct Requantize<'a, M> {
     pub bias: &'a [i32],
     pub multipliers: &'a [M],
     /// Only if it rounds twice.
-    pub shifts: &'a [i8],
+    pub shifts: &'a [i32],
     pub output_scale: OutputScale,
     pub residual: Residual<'a, i8>,
 }
 
 impl<M: ChannelMultiplier> Requantize<'_, M> {
+    #[inline(always)]
+    pub fn is_uniform(&self) -> bool {
+        self.multipliers.len() == MAX_INTEGERS
+    }
+
     /// The multipliers and the shifts of the vector of channels from `channel` on.
     #[inline(always)]
-    pub fn factors<I: Integers>(&self, token: I::Token, stored: &[M], channel: usize) -> [I; 2] {
+    pub fn factors<I: Integers>(&self, token: I::Token, channel: usize) -> [I; 2] {
+        let channel = if self.is_uniform() { 0 } else { channel };
+        let stored = &self.multipliers[channel..];
         match M::ROUNDS_TWICE {
-            true => [M::load(token, stored), I::load_i8(token, &self.shifts[channel..])],
+            true => [M::load(token, stored), I::load(token, &self.shifts[channel..])],
             false => [M::load::<I>(token, stored).mul(I::splat(token, self.output_scale.unit)); 2],
         }
     }
@@ -95,8 +101,8 @@ impl<M: ChannelMultiplier> Requantize<'_, M> {
         }
         let product = high.add(sums);
         // One less below 0, so that halves are rounded away from it.
-        let halves = product.add(product.shift_right(I::splat(token, 31))).shift_right(shifts);
-        halves.add(I::splat(token, self.output_scale.offset)).shift_right(I::splat(token, 1))
+        let negated = I::splat(token, 0).sub(product.add(product.shift_right(I::splat(token, 31))));
+        negated.mul_high(shifts).add(I::splat(token, self.output_scale.offset))
     }
 
     #[inline(always)]

@@ -35,18 +35,24 @@ fn check_double_rounding(
     let channel = |_| {
         // Powers of two make ties.
         let (mantissa, right) =
-            ([1 << 30, case.size(1 << 30, 0x7ffe_ffff), 0][case.size(0, 6) / 3], case.size(1, 40));
+            ([1 << 30, case.size(1 << 30, 0x7fff_ffff), 0][case.size(0, 6) / 3], case.size(1, 40));
         let right = if right > 31 { 8 } else { right };
         let bias = f64::from(case.values(1)[0]) * 64.0 * (right.min(24) as f64).exp2();
         (bias as i32, Multiplier::new(mantissa as i32, -(right as i32)))
     };
-    let (bias, exact): (Vec<_>, Vec<_>) = (0..channels + 8).map(channel).unzip();
-    let (multipliers, shifts): (Vec<_>, Vec<_>) =
-        exact.iter().map(|&own| stored(own).unwrap()).unzip();
+    let (bias, mut exact): (Vec<_>, Vec<_>) = (0..channels + 8).map(channel).unzip();
+    let is_uniform = case.size(0, 3) == 0;
+    if is_uniform {
+        exact = vec![exact[0]; channels + 8];
+    }
+    let (multipliers, shifts): (Vec<_>, Vec<_>) = exact
+        .iter()
+        .take(if is_uniform { 8 } else { usize::MAX })
+        .map(|&own| stored(own).unwrap())
+        .unzip();
     let (zero_point, limits) =
         (bytes(case, 1, -128)[0], [[-128, 127], [-100, 90]][case.size(0, 1)]);
-    let output_scale =
-        OutputScale { unit: 0, weight: 0, offset: 2 * i32::from(zero_point) + 1, limits };
+    let output_scale = OutputScale { unit: 0, weight: 0, offset: zero_point.into(), limits };
     let mut out = vec![1; sums.len()];
     run(
         Requantize {
@@ -110,7 +116,7 @@ fn check_single_rounding(
 fn linear_layers_match_plain_loops() {
     for_all(60, |case| {
         let (level, rows, depth, width) =
-            (case.level, case.size(0, 19).max(4) - 3, case.size(1, 70), case.size(1, 35));
+            (case.level, case.size(0, 19).max(4) - 3, case.size(1, 70), case.size(1, 80));
         let (x, w) = (bytes(case, rows * depth, -128), bytes(case, depth * width, -128));
         let sum = |at: usize| {
             (0..depth)
@@ -120,18 +126,20 @@ fn linear_layers_match_plain_loops() {
                 })
                 .sum()
         };
-        let weights: Vec<_> =
-            gemm::pack(depth, width, |term, column| w[term * width + column]).collect();
+        let weights: Vec<_> = gemm::pack(depth, width, |term, column| w[term * width + column])
+            .chain(vec![-1; gemm::spare_len(depth, width)])
+            .collect();
         check_layer!(
             case,
             width,
             &(0..rows * width).map(sum).collect::<Vec<_>>(),
             |requantize, out| {
-                let (layer, run) = (
-                    Layer { depth, width, groups: 1, weights: &weights, requantize },
-                    [gemm::multiply_row, gemm::multiply][usize::from(rows > 1)],
-                );
-                run(level, &layer, &x, &mut vec![-1; gemm::scratch_len(depth, rows)], out);
+                let layer = Layer { depth, width, groups: 1, weights: &weights, requantize };
+                let scratch = &mut vec![-1; gemm::scratch_len(depth, width, rows > 1, false)];
+                match rows {
+                    1 => gemm::multiply_row(level, &layer, &x, scratch, out),
+                    _ => gemm::multiply((level, depth % 2 == 0), &layer, &x, scratch, out),
+                }
             },
         );
     });
@@ -170,6 +178,7 @@ fn convolutions_match_plain_loops() {
                     w[term * columns + group * width + column]
                 })
             })
+            .chain(vec![-1; gemm::spare_len(depth, width)])
             .collect();
         check_layer!(case, columns, &sums, |requantize, out| {
             let (layer, images) = (
@@ -177,11 +186,11 @@ fn convolutions_match_plain_loops() {
                 Images { geometry: &geometry, data: &data, channels, zero_point },
             );
             gemm::convolve(
-                level,
+                (level, false),
                 &layer,
                 &images,
                 0..geometry.lines(batch),
-                &mut vec![-1; gemm::scratch_len_with_patch(depth)],
+                &mut vec![-1; gemm::scratch_len(depth, width, true, true)],
                 out,
             );
         });
@@ -195,7 +204,7 @@ fn depthwise_convolutions_match_plain_loops() {
             case.level,
             case.geometry_often_3x3(),
             case.size(1, 2),
-            case.size(1, 50),
+            case.size(1, 80),
             bytes(case, 1, -128)[0],
         );
         let (data, w) = (
@@ -213,12 +222,15 @@ fn depthwise_convolutions_match_plain_loops() {
         check_layer!(case, channels, &sums, |requantize, out| {
             let images = Images { geometry: &geometry, data: &data, channels, zero_point };
             depthwise::convolve(
-                level,
+                (level, false),
                 &images,
                 &w,
                 &requantize,
                 0..geometry.lines(batch),
-                &mut vec![[9; 2]; geometry.taps()],
+                bytemuck::cast_slice_mut(&mut vec![
+                    9_u64;
+                    depthwise::scratch_bytes(geometry.taps()) / 8
+                ]),
                 out,
             );
         });

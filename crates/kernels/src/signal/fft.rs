@@ -72,7 +72,7 @@ impl Fft {
 
     /// About how long a row takes, in copies of one element.
     pub const fn row_cost(&self) -> usize {
-        self.padded() * (self.padded().ilog2() as usize + 4) / if self.batched { 4 } else { 1 }
+        self.padded() * (self.padded().ilog2() as usize + 4) / if self.batched { 2 } else { 1 }
     }
 
     /// The twiddles of the butterflies, those that split or join the halves, and Bluestein's chirp and filter.

@@ -11,7 +11,7 @@ mod math;
 mod packed;
 mod single;
 mod vector;
-#[cfg(all(arm_dsp, target_abi = "eabihf"))]
+#[cfg(arm_vfp)]
 pub mod vfp;
 mod zip;
 

@@ -1,4 +1,4 @@
-//! The product's innermost loop for the FPU of a Cortex-M4 or M7.
+//! The product's innermost loop for the FPU of a Cortex-M, with Helium or without.
 //!
 //! `vldmia` loads several numbers, or steps its pointer, in one instruction. The compiler does not use it.
 
@@ -15,12 +15,30 @@ pub unsafe fn microkernel(
     right: *const f32,
     step: usize,
 ) -> [[f32; 4]; 4] {
+    #[cfg(not(helium_float))]
+    macro_rules! term {
+        ($row:ident $vector:ident $($sum:literal $column:literal),*) => {
+            concat!("vldmia {", stringify!($row), "}!, {{s20}}", $("\nvmla.f32 s", $sum, ", s20, s", $column),*)
+        };
+    }
+    #[cfg(helium_float)]
+    macro_rules! term {
+        ($row:ident $vector:ident $($rest:tt)*) => {
+            concat!(
+                "ldr {offset}, [{",
+                stringify!($row),
+                "}], #4\nvfma.f32 ",
+                stringify!($vector),
+                ", q0, {offset}"
+            )
+        };
+    }
     // In memory, as Rust cannot pass `s` registers on a core that has no `d` ones.
     let (mut accumulators, runs) = ([[0.0; 4]; 4], runs.as_ptr_range());
     macro_rules! with_rows {
-        ($($row:ident: $($sum:literal $column:literal),*;)*) => {
+        ($($row:ident: $vector:ident $($sum:literal $column:literal),*;)*) => {
             asm!(
-                "vldmia {accumulators}, {{s5-s20}}",
+                "vldmia {accumulators}, {{s4-s19}}",
                 "b 4f",
                 "2:",
                 "ldrd {offset}, {len}, [{runs}], #8",
@@ -32,16 +50,13 @@ pub unsafe fn microkernel(
                 "3:",
                 "vldmia {right}, {{s0-s3}}",
                 "add {right}, {right}, {step}, lsl #2",
-                $(
-                    concat!("vldmia {", stringify!($row), "}!, {{s4}}"),
-                    $(concat!("vmla.f32 s", $sum, ", s4, s", $column),)*
-                )*
+                $(term!($row $vector $($sum $column),*),)*
                 "subs {len}, #1",
                 "bne 3b",
                 "4:",
                 "cmp {runs}, {end}",
                 "bne 2b",
-                "vstmia {accumulators}, {{s5-s20}}",
+                "vstmia {accumulators}, {{s4-s19}}",
                 $($row = out(reg) _,)*
                 offset = out(reg) _,
                 len = out(reg) _,
@@ -61,10 +76,10 @@ pub unsafe fn microkernel(
     // SAFETY: it reads what the caller vouches for, and writes only `accumulators`.
     unsafe {
         with_rows! {
-            a: 5 0, 6 1, 7 2, 8 3;
-            b: 9 0, 10 1, 11 2, 12 3;
-            c: 13 0, 14 1, 15 2, 16 3;
-            d: 17 0, 18 1, 19 2, 20 3;
+            a: q1 4 0, 5 1, 6 2, 7 3;
+            b: q2 8 0, 9 1, 10 2, 11 3;
+            c: q3 12 0, 13 1, 14 2, 15 3;
+            d: q4 16 0, 17 1, 18 2, 19 3;
         }
     }
     accumulators

@@ -157,6 +157,8 @@ pub struct Call {
     pub is_variadic: bool,
     pub output: ElementType,
     pub scratch_bytes: Option<usize>,
+    /// The most that it needs on a microcontroller, from its method of this name or else the other's.
+    pub firmware_scratch_bytes: Option<usize>,
     pub failure: Failure,
     /// Threads can share its output in multiples of so many elements. Without it, it runs whole.
     pub unit: Option<usize>,
@@ -169,4 +171,6 @@ pub struct Call {
     /// About how long it takes for `len` elements, counted in copies of one. That is the default.
     pub cost: Box<dyn Fn(usize) -> usize + Send + Sync>,
     pub run: Box<Run>,
+    /// A slower step with the same result, which can write over its first operand.
+    pub overwriting: Option<Box<Call>>,
 }

@@ -250,7 +250,7 @@ mod tests {
             };
             let (start, mut out) = (case.size(0, len - 1), old.clone());
             step.run(
-                Context { level: case.level, start, length: 0 },
+                Context { level: case.level, start, length: 0, compact: false },
                 &[Operand::Slice(&wide), Operand::Slice(&by_row), Operand::Output],
                 bytemuck::cast_slice_mut(&mut vec![f32::NAN; step.scratch_bytes() / 4]),
                 &mut out[start..],

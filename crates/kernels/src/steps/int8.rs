@@ -1,14 +1,17 @@
 //! The steps on int8 tensors, and those that convert to and from them. Images are stored channels last.
 
+use core::ops::Range;
+
 use bytemuck::cast_slice_mut;
 
 use shapewise_macros::{Source, step};
 
 use super::gemm::residual_part;
-use super::{Context, Geometry, Mean, Operand, OutputScale, QuantParams};
+use super::{Bands, Context, Geometry, Mean, Operand, OutputScale, QuantParams};
 use crate::fixed_point::Integer;
 use crate::int8::gemm::{self, Images, Layer};
 use crate::int8::requantize::{ChannelMultiplier, Requantize};
+use crate::int8::scalar::gemm::most_scratch_len;
 use crate::int8::{depthwise, pool, rows};
 
 #[derive(Clone, Copy, Debug, Source)]
@@ -52,7 +55,7 @@ impl LookupTable {
 fn requantize<'a, M>(
     context: Context,
     output_scale: OutputScale,
-    (bias, multipliers, shifts): (&'a [i32], &'a [M], &'a [i8]),
+    (bias, multipliers, shifts): (&'a [i32], &'a [M], &'a [i32]),
     residual: Operand<'a, i8>,
 ) -> Requantize<'a, M> {
     Requantize {
@@ -64,45 +67,82 @@ fn requantize<'a, M>(
     }
 }
 
-/// A linear layer, or a convolution of single pixels.
+/// Has `compute` write the lines of `len` bytes that `out` holds. If that is also the input, it is whole, and goes by `bands`.
+#[inline(always)]
+fn by_lines(
+    context: Context,
+    (bands, len): (Bands, usize),
+    x: Operand<'_, i8>,
+    (scratch, out): (&mut [u8], &mut [i8]),
+    mut compute: impl FnMut(Context, &[i8], Range<usize>, &mut [u8], &mut [i8]),
+) {
+    if let Operand::Slice(x) = x {
+        return compute(context, x, context.items(out, len), scratch, out);
+    }
+    let (lines, scratch) = scratch.split_at_mut(bands.scratch_bytes(len));
+    bands.replace(len, out, lines, &mut |x, lines, out| {
+        compute(Context { start: lines.start * len, ..context }, x, lines, scratch, out)
+    });
+}
+
+/// A linear layer, or a convolution of single pixels. These steps are inlined, so that emitted code links only the kernels that it uses.
 #[derive(Clone, Copy, Debug, Source)]
 pub struct Int8Linear {
     pub rows: usize,
     pub depth: usize,
     pub columns: usize,
     pub output_scale: OutputScale,
+    pub bands: Bands,
 }
 
-#[step(unit = crate::simd::integers::MAX_ROWS * self.columns, grain = self.columns, cost = super::gemm_cost(len, self.depth), in_place)]
+#[step(
+    unit = self.columns * if self.bands.lines > 0 { self.rows } else { crate::simd::integers::MAX_ROWS },
+    grain = self.columns,
+    cost = super::gemm_cost(len, self.depth),
+    in_place
+)]
 impl Int8Linear {
-    pub const fn scratch_bytes(&self) -> usize {
-        gemm::scratch_len(self.depth, self.rows) * size_of::<i32>()
+    pub fn firmware_scratch_bytes(&self) -> usize {
+        most_scratch_len(self.depth, self.columns, self.rows > 1, false) * size_of::<i32>()
+            + self.bands.scratch_bytes(self.columns)
     }
 
-    /// Inlined, so that emitted code links only the kernel that it uses.
+    pub const fn scratch_bytes(&self) -> usize {
+        gemm::scratch_len(self.depth, self.columns, self.rows > 1, false) * size_of::<i32>()
+            + self.bands.scratch_bytes(self.columns)
+    }
+
     #[inline(always)]
     pub fn run<M: ChannelMultiplier>(
         &self,
         context: Context,
-        x: &[i8],
+        x: Operand<'_, i8>,
         weights: &[i32],
         bias: &[i32],
         multipliers: &[M],
-        shifts: &[i8],
+        shifts: &[i32],
         residual: Operand<'_, i8>,
         scratch: &mut [u8],
         out: &mut [i8],
     ) {
-        let requantize =
-            requantize(context, self.output_scale, (bias, multipliers, shifts), residual);
-        let layer =
-            Layer { depth: self.depth, width: self.columns, groups: 1, weights, requantize };
-        let (x, scratch) =
-            (&x[context.start / self.columns * self.depth..], cast_slice_mut(scratch));
-        match self.rows {
-            1 => M::multiply_row(context.level, &layer, x, scratch, out),
-            _ => M::multiply(context.level, &layer, x, scratch, out),
-        }
+        let Self { rows, depth, columns, output_scale, bands } = *self;
+        by_lines(
+            context,
+            (bands, columns),
+            x,
+            (scratch, out),
+            #[inline(always)]
+            move |context, x, lines, scratch, out| {
+                let requantize =
+                    requantize(context, output_scale, (bias, multipliers, shifts), residual);
+                let layer = Layer { depth, width: columns, groups: 1, weights, requantize };
+                let (x, scratch) = (&x[lines.start * depth..], cast_slice_mut(scratch));
+                match rows {
+                    1 => gemm::multiply_row(context.level, &layer, x, scratch, out),
+                    _ => gemm::multiply((context.level, context.compact), &layer, x, scratch, out),
+                }
+            },
+        );
     }
 }
 
@@ -115,41 +155,83 @@ pub struct Int8Conv {
     /// The input's.
     pub zero_point: i8,
     pub output_scale: OutputScale,
+    pub bands: Bands,
 }
 
-#[step(unit = self.geometry.output[2] * self.outputs, cost = super::gemm_cost(len, self.depth()), in_place)]
+#[step(
+    unit = self.line() * if self.bands.lines > 0 { self.geometry.output[1] } else { 1 },
+    grain = self.line(),
+    cost = super::gemm_cost(len, self.depth()),
+    in_place
+)]
 impl Int8Conv {
+    pub fn firmware_scratch_bytes(&self) -> usize {
+        most_scratch_len(self.depth(), self.outputs / self.groups, true, true) * size_of::<i32>()
+            + self.bands.scratch_bytes(self.line())
+    }
+
     const fn depth(&self) -> usize {
         self.geometry.taps() * (self.inputs / self.groups)
     }
 
+    #[inline(always)]
+    const fn line(&self) -> usize {
+        self.geometry.output[2] * self.outputs
+    }
+
     pub const fn scratch_bytes(&self) -> usize {
-        gemm::scratch_len_with_patch(self.depth()) * size_of::<i32>()
+        gemm::scratch_len(self.depth(), self.outputs / self.groups, true, true) * size_of::<i32>()
+            + self.bands.scratch_bytes(self.line())
     }
 
     #[inline(always)]
     pub fn run<M: ChannelMultiplier>(
         &self,
         context: Context,
-        x: &[i8],
+        x: Operand<'_, i8>,
         weights: &[i32],
         bias: &[i32],
         multipliers: &[M],
-        shifts: &[i8],
+        shifts: &[i32],
         residual: Operand<'_, i8>,
         scratch: &mut [u8],
         out: &mut [i8],
     ) {
-        let Self { ref geometry, inputs: channels, outputs, groups, zero_point, output_scale } =
-            *self;
-        let requantize = requantize(context, output_scale, (bias, multipliers, shifts), residual);
-        let layer =
-            Layer { depth: self.depth(), width: outputs / groups, groups, weights, requantize };
-        let (images, lines) = (
-            Images { geometry, data: x, channels, zero_point },
-            context.items(out, geometry.output[2] * outputs),
+        let Self {
+            ref geometry,
+            inputs: channels,
+            outputs,
+            groups,
+            zero_point,
+            output_scale,
+            bands,
+        } = *self;
+        by_lines(
+            context,
+            (bands, self.line()),
+            x,
+            (scratch, out),
+            #[inline(always)]
+            move |context, data, lines, scratch, out| {
+                let requantize =
+                    requantize(context, output_scale, (bias, multipliers, shifts), residual);
+                let layer = Layer {
+                    depth: self.depth(),
+                    width: outputs / groups,
+                    groups,
+                    weights,
+                    requantize,
+                };
+                gemm::convolve(
+                    (context.level, context.compact),
+                    &layer,
+                    &Images { geometry, data, channels, zero_point },
+                    lines,
+                    cast_slice_mut(scratch),
+                    out,
+                );
+            },
         );
-        M::convolve(context.level, &layer, &images, lines, cast_slice_mut(scratch), out);
     }
 }
 
@@ -160,37 +242,59 @@ pub struct Int8Depthwise {
     /// The input's.
     pub zero_point: i8,
     pub output_scale: OutputScale,
+    pub bands: Bands,
 }
 
-#[step(unit = self.geometry.output[2] * self.channels, cost = len.saturating_mul(self.geometry.taps()) / 2, in_place)]
+#[step(
+    unit = self.line() * if self.bands.lines > 0 { self.geometry.output[1] } else { 1 },
+    grain = self.line(),
+    cost = len.saturating_mul(self.geometry.taps()) / 2,
+    in_place
+)]
 impl Int8Depthwise {
+    #[inline(always)]
+    const fn line(&self) -> usize {
+        self.geometry.output[2] * self.channels
+    }
+
     pub const fn scratch_bytes(&self) -> usize {
-        self.geometry.taps() * size_of::<depthwise::Tap>()
+        depthwise::scratch_bytes(self.geometry.taps()) + self.bands.scratch_bytes(self.line())
     }
 
     #[inline(always)]
     pub fn run<M: ChannelMultiplier>(
         &self,
         context: Context,
-        x: &[i8],
+        x: Operand<'_, i8>,
         weights: &[i8],
         bias: &[i32],
         multipliers: &[M],
-        shifts: &[i8],
+        shifts: &[i32],
         residual: Operand<'_, i8>,
         scratch: &mut [u8],
         out: &mut [i8],
     ) {
-        let Self { ref geometry, channels, zero_point, output_scale } = *self;
-        let (images, lines) = (
-            Images { geometry, data: x, channels, zero_point },
-            context.items(out, geometry.output[2] * channels),
+        let Self { ref geometry, channels, zero_point, output_scale, bands } = *self;
+        by_lines(
+            context,
+            (bands, self.line()),
+            x,
+            (scratch, out),
+            #[inline(always)]
+            move |context, data, lines, scratch, out| {
+                let requantize =
+                    requantize(context, output_scale, (bias, multipliers, shifts), residual);
+                depthwise::convolve(
+                    (context.level, context.compact),
+                    &Images { geometry, data, channels, zero_point },
+                    weights,
+                    &requantize,
+                    lines,
+                    scratch,
+                    out,
+                );
+            },
         );
-        let (requantize, taps) = (
-            requantize(context, output_scale, (bias, multipliers, shifts), residual),
-            cast_slice_mut(&mut scratch[..self.scratch_bytes()]),
-        );
-        M::depthwise(context.level, &images, weights, &requantize, lines, taps, out);
     }
 }
 

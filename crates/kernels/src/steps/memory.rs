@@ -80,6 +80,15 @@ pub fn values_of<T: PlanElement>(bytes: &[u8]) -> &[T] {
     if bytes.is_empty() { &[] } else { bytemuck::checked::cast_slice(bytes) }
 }
 
+/// `bytes` as elements that an input is written to. Truth values are cleared first, as not every byte is one.
+#[inline(always)]
+pub fn values_of_mut<T: PlanElement + 'static>(bytes: &mut [u8]) -> &mut [T] {
+    if core::any::TypeId::of::<T>() == core::any::TypeId::of::<bool>() {
+        bytes.fill(0);
+    }
+    if bytes.is_empty() { &mut [] } else { bytemuck::checked::cast_slice_mut(bytes) }
+}
+
 /// Bytes that start on a cache line, or on a word where there are no vectors to load.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
@@ -87,13 +96,41 @@ pub fn values_of<T: PlanElement>(bytes: &[u8]) -> &[T] {
 #[cfg_attr(not(target_os = "none"), repr(align(64)))]
 pub struct Aligned<const N: usize>(pub [u8; N]);
 
-/// The scratch that suits each of the steps which need these `bytes`.
+/// The memory that an emitted model works in. It carries nothing from one run to the next, so several models can share one.
+///
+/// ```
+/// # mod first { pub const ARENA_BYTES: usize = 640; pub fn run(_: &mut shapewise_kernels::steps::Arena<640>) {} }
+/// # mod second { pub const ARENA_BYTES: usize = 128; pub fn run(_: &mut shapewise_kernels::steps::Arena<128>) {} }
+/// # use shapewise_kernels::steps::{Arena, room_for};
+/// let mut shared = Arena::<{ room_for(&[first::ARENA_BYTES, second::ARENA_BYTES]) }>::new();
+/// first::run(shared.lend());
+/// second::run(shared.lend());
+/// ```
+#[derive(Debug)]
+#[repr(transparent)]
+pub struct Arena<const BYTES: usize>(#[doc(hidden)] pub Aligned<BYTES>);
+
+impl<const BYTES: usize> Arena<BYTES> {
+    /// An arena of zeros, which can be a `static` that takes no flash.
+    #[must_use]
+    pub const fn new() -> Self {
+        Self(Aligned([0; BYTES]))
+    }
+}
+
+impl<const BYTES: usize> Default for Arena<BYTES> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// The size of an [`Arena`] that can serve models which need each of these `bytes`.
 pub const fn room_for(mut bytes: &[usize]) -> usize {
     let mut most = 0;
     while let [first, rest @ ..] = bytes {
         (most, bytes) = (if *first > most { *first } else { most }, rest);
     }
-    most.next_multiple_of(size_of::<u64>())
+    most.next_multiple_of(align_of::<Arena<0>>())
 }
 
 /// Constants, which are read where the linker put them.
@@ -108,6 +145,15 @@ impl<const N: usize> Weights<N> {
     #[inline(always)]
     pub fn get<T: Plain>(&self, bytes: Range<usize>) -> &[T] {
         slice_of(&self.0.0[bytes])
+    }
+}
+
+/// Parts of `arena` that do not overlap.
+#[inline(always)]
+pub fn apart<const N: usize>(arena: &mut [u8], ranges: [Range<usize>; N]) -> [&mut [u8]; N] {
+    match arena.get_disjoint_mut(ranges) {
+        Ok(parts) => parts,
+        Err(_) => panic!("each input has its own part of the arena"),
     }
 }
 

@@ -5,6 +5,7 @@
 //! see `call::Call`. If `run` takes `scratch`, the step has `scratch_bytes`.
 #![allow(clippy::too_many_arguments, reason = "a step takes each of its operands on its own")]
 
+pub mod blob;
 #[cfg(feature = "std")]
 pub mod call;
 mod check;
@@ -64,7 +65,7 @@ steps! {
     lengths { Append, Length, PadEnd, PadStart }
     sequence { Attention, LayerNorm, PartialAttention }
     tflite_signal { TfliteSignal }
-    tflite { TfliteBinary, TfliteConv, TfliteGate, TfliteL2Norm, TfliteLogSoftmax, TfliteLstm, TfliteMatMul }
+    tflite { TfliteAdd, TfliteBinary, TfliteConv, TfliteGate, TfliteL2Norm, TfliteLogSoftmax, TfliteLstm, TfliteMatMul }
     tflite { TfliteQuantize, TfliteRamp, TfliteResize, TfliteSoftmax, TfliteSoftmax16, TfliteSumPool }
     weight_only { WeightOnlyGather, WeightOnlyGemm, WeightOnlyGemv, WeightOnlyRnn }
     crate::reduce::scan { Scan }
@@ -90,6 +91,7 @@ pub use crate::fixed_point::rnn::RnnScales;
 pub use crate::fixed_point::{Requantizer, Rescale};
 pub use crate::gemm::epilogue::Activation;
 pub use crate::gemm::weight_only::{Bf16, F16, Nibbles};
+pub use crate::int8::bands::Bands;
 pub use crate::int8::pool::Mean;
 pub use crate::int8::requantize::OutputScale;
 pub use crate::int8::rows::QuantParams;
@@ -134,17 +136,19 @@ pub struct Context {
     pub start: usize,
     /// The length that this run was given, if its plan takes one.
     pub length: usize,
+    /// Whether to use the kernels that take the least flash.
+    pub compact: bool,
 }
 
 impl Context {
     /// Whole steps, with the best instructions of this CPU.
-    #[inline]
+    #[inline(always)]
     pub fn detect() -> Self {
-        Self { level: Level::best(), start: 0, length: 0 }
+        Self { level: Level::best(), start: 0, length: 0, compact: false }
     }
 
     /// The items, of `item_len` elements each, that `out` holds.
-    #[inline]
+    #[inline(always)]
     fn items<T>(self, out: &[T], item_len: usize) -> core::ops::Range<usize> {
         self.start / item_len..(self.start + out.len()) / item_len
     }
@@ -163,3 +167,11 @@ impl Context {
 pub const fn is_version(emitter: &str) -> bool {
     emitter.as_bytes().eq_ignore_ascii_case(env!("CARGO_PKG_VERSION").as_bytes())
 }
+
+/// Emitted code names this, and so gets the warning. One from a build script would be hidden.
+#[cfg_attr(
+    unknown_core,
+    deprecated = "this build has no DSP or Helium kernels, as its target does not say which core it is for: add `-Ctarget-cpu=cortex-m33`, \
+                  `cortex-m55` or the like to `rustflags` in .cargo/config.toml, or `-Ctarget-feature=-dsp` for a core that has neither"
+)]
+pub const FAST_KERNELS: () = ();

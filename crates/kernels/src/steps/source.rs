@@ -33,12 +33,24 @@ macro_rules! as_debug {
         }
     )*};
 }
-as_debug!(usize, isize, u8, i8, i16, u32, i32, i64, bool, &str);
+as_debug!(usize, isize, bool, &str);
+
+/// These come from scales and weights, and not from shapes. Their suffixes let a file of replaceable weights take them over.
+macro_rules! with_suffix {
+    ($($type:ty),*) => {$(
+        impl Source for $type {
+            fn source(&self) -> String {
+                format!("{self}_{}", stringify!($type))
+            }
+        }
+    )*};
+}
+with_suffix!(u8, i8, i16, u32, i32, i64);
 
 impl Source for f32 {
     fn source(&self) -> String {
         match self.is_finite() {
-            true => format!("{self:?}"),
+            true => format!("{self:?}_f32"),
             false => format!("f32::from_bits({:#x})", self.to_bits()),
         }
     }

@@ -3,10 +3,14 @@
 use shapewise_macros::{Source, step};
 
 use super::{
-    Arithmetic, Context, GateScale, Geometry, LstmScales, Multiplier, Operand, OutputStage,
-    Positions, Ramp,
+    Arithmetic, Context, GateScale, Geometry, LstmScales, Multiplier, Operand, OutputScale,
+    OutputStage, Positions, Ramp,
 };
 use crate::fixed_point::Integer;
+use crate::gemm::epilogue::Residual;
+use crate::int8::requantize::Requantize;
+use crate::int8::scalar::{self, Epilogue};
+use crate::simd::integers::MAX_INTEGERS;
 use crate::tflite::layer::{self, Accumulator, Layer};
 use crate::tflite::{Element, elementwise, lstm, math, resize, softmax};
 
@@ -79,6 +83,44 @@ impl TfliteBinary {
         }
         let b = if self.period > 0 { &b[..self.period] } else { &b[context.start..] };
         self.arithmetic.apply(context.level, out, b);
+    }
+}
+
+/// A sum of two tensors of bytes, by a table of what each byte of each adds. The multiplier is as the int8 layers store theirs.
+#[derive(Clone, Copy, Debug, Source)]
+pub struct TfliteAdd {
+    pub multiplier: [i32; 2],
+    pub output_scale: OutputScale,
+}
+
+#[step(unit = super::LINES, cost = len.saturating_mul(4), in_place)]
+impl TfliteAdd {
+    #[inline(always)]
+    pub fn run(
+        &self,
+        context: Context,
+        a: Operand<'_, i8>,
+        b: &[i8],
+        tables: &[i32],
+        out: &mut [i8],
+    ) {
+        let [multipliers, shifts] =
+            [&[self.multiplier[0]; MAX_INTEGERS], &[self.multiplier[1]; MAX_INTEGERS]];
+        let requantize = Requantize {
+            bias: &[],
+            multipliers,
+            shifts,
+            output_scale: self.output_scale,
+            residual: Residual::None,
+        };
+        let a = if let Operand::Slice(a) = context.part(a) { Some(a) } else { None };
+        scalar::add(
+            &tables.as_chunks().0.as_chunks().0[0],
+            &Epilogue::of(&requantize),
+            a,
+            &b[context.start..],
+            out,
+        );
     }
 }
 
@@ -180,8 +222,6 @@ impl TfliteSumPool {
 #[derive(Clone, Copy, Debug, Source)]
 pub struct TfliteSoftmax {
     pub len: usize,
-    /// The length of the table.
-    pub reach: usize,
 }
 
 #[step(unit = self.len, cost = len.saturating_mul(8))]
@@ -190,7 +230,7 @@ impl TfliteSoftmax {
         for (x, out) in
             x[context.start..].chunks_exact(self.len).zip(out.chunks_exact_mut(self.len))
         {
-            softmax::softmax(&exponentials[..self.reach], x, out);
+            softmax::softmax(&exponentials[..256], x, out);
         }
     }
 }
@@ -198,7 +238,6 @@ impl TfliteSoftmax {
 #[derive(Clone, Copy, Debug, Source)]
 pub struct TfliteLogSoftmax {
     pub len: usize,
-    pub reach: usize,
     pub scale: Multiplier,
 }
 
@@ -208,7 +247,7 @@ impl TfliteLogSoftmax {
         for (x, out) in
             x[context.start..].chunks_exact(self.len).zip(out.chunks_exact_mut(self.len))
         {
-            softmax::log_softmax(self.scale, &exponentials[..self.reach], x, out);
+            softmax::log_softmax(self.scale, &exponentials[..256], x, out);
         }
     }
 }

@@ -6,8 +6,8 @@ use core::ops::Range;
 use super::{Element, Multiplier, OutputStage};
 use crate::conv::geometry::Geometry;
 use crate::fixed_point::Integer;
-use crate::simd::Level;
 use crate::simd::integers::{Integers, dispatch_integers};
+use crate::simd::{Level, unrolled};
 
 /// The channels whose sums are kept together.
 const BLOCK: usize = 16;
@@ -179,7 +179,7 @@ pub fn sum_windows<T: Integer>(
                         let x = &x[pixel * channels + first..];
                         let add = |(sum, &x): (&mut i32, &T)| *sum = sum.wrapping_add(x.into());
                         match x.first_chunk::<BLOCK>() {
-                            Some(x) if out.len() > 1 => sums.iter_mut().zip(x).for_each(add),
+                            Some(x) if out.len() > 1 => unrolled!(BLOCK, |at| add((&mut sums[at], &x[at])); 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15),
                             _ => sums.iter_mut().zip(&x[..out.len()]).for_each(add),
                         }
                     },

@@ -2,7 +2,7 @@
 
 #![no_std]
 
-#[path = "../../src/measure.rs"]
+#[path = "../../program/src/measure.rs"]
 mod measure;
 
 use bytemuck::{Pod, bytes_of, cast_slice_mut};

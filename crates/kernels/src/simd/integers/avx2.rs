@@ -84,6 +84,10 @@ impl Integers for Avx2 {
         Self(avx2!(self.1, _mm256_add_epi32(self.0, other.0)), self.1)
     }
     #[inline(always)]
+    fn sub(self, other: Self) -> Self {
+        Self(avx2!(self.1, _mm256_sub_epi32(self.0, other.0)), self.1)
+    }
+    #[inline(always)]
     fn mul(self, other: Self) -> Self {
         Self(avx2!(self.1, _mm256_mullo_epi32(self.0, other.0)), self.1)
     }

@@ -2,8 +2,6 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
-#[cfg(arm_dsp)]
-mod dsp;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod several;
@@ -16,9 +14,9 @@ pub use several::Several;
 
 /// The most lanes that any of these vectors has.
 pub const MAX_INTEGERS: usize = 8;
-/// The most rows of a microkernel on this architecture.
+/// The most rows of a [`Microkernel`] on this architecture.
 pub const MAX_ROWS: usize =
-    if cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) { 8 } else { 2 };
+    if cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) { 8 } else { 1 };
 /// The terms of each sum that one turn of a microkernel's loop adds.
 pub const TERMS: usize = 8;
 
@@ -47,6 +45,7 @@ pub trait Integers: Copy {
     fn store_i8(self, to: &mut [i8]);
 
     fn add(self, other: Self) -> Self;
+    fn sub(self, other: Self) -> Self;
     fn mul(self, other: Self) -> Self;
     /// `self * other / 2^32`, with halves rounded up.
     fn mul_high(self, other: Self) -> Self;

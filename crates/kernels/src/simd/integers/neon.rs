@@ -86,6 +86,10 @@ impl Integers for Neon {
         Self(neon!(self.1, vaddq_s32(self.0, other.0)), self.1)
     }
     #[inline(always)]
+    fn sub(self, other: Self) -> Self {
+        Self(neon!(self.1, vsubq_s32(self.0, other.0)), self.1)
+    }
+    #[inline(always)]
     fn mul(self, other: Self) -> Self {
         Self(neon!(self.1, vmulq_s32(self.0, other.0)), self.1)
     }

@@ -1,8 +1,7 @@
-//! Plain integers as a vector: the reference, and what a microcontroller runs.
+//! Plain integers as a vector, for a CPU that has no wide one.
 
-use core::array::from_fn;
-
-use super::{Integers, Microkernel, TERMS, Turn, TurnOfWeights};
+use super::Integers;
+use crate::simd::unrolled;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Several<const N: usize>([i32; N]);
@@ -10,13 +9,15 @@ pub struct Several<const N: usize>([i32; N]);
 impl<const N: usize> Several<N> {
     #[inline(always)]
     fn widened<T: Copy + Into<i32>>(from: &[T]) -> Self {
-        let from = &from[..N];
-        Self(from_fn(|lane| from[lane].into()))
+        let (from, mut lanes) = (&from[..N], [0; N]);
+        unrolled!(N, |lane| lanes[lane] = from[lane].into());
+        Self(lanes)
     }
 
     #[inline(always)]
-    fn zip(self, other: Self, function: impl Fn(i32, i32) -> i32) -> Self {
-        Self(from_fn(|lane| function(self.0[lane], other.0[lane])))
+    fn zip(mut self, other: Self, function: impl Fn(i32, i32) -> i32) -> Self {
+        unrolled!(N, |lane| self.0[lane] = function(self.0[lane], other.0[lane]));
+        self
     }
 }
 
@@ -61,6 +62,10 @@ impl<const N: usize> Integers for Several<N> {
         self.zip(other, i32::wrapping_add)
     }
     #[inline(always)]
+    fn sub(self, other: Self) -> Self {
+        self.zip(other, i32::wrapping_sub)
+    }
+    #[inline(always)]
     fn mul(self, other: Self) -> Self {
         self.zip(other, i32::wrapping_mul)
     }
@@ -75,68 +80,5 @@ impl<const N: usize> Integers for Several<N> {
     #[inline(always)]
     fn clamp(self, low: Self, high: Self) -> Self {
         self.zip(low, i32::max).zip(high, i32::min)
-    }
-
-    #[cfg(arm_dsp)]
-    #[inline(always)]
-    fn add_products(mut self, x: &[i8], zero: i8, weights: &[i8]) -> Self {
-        let (x, weights) = (&x[..N], &weights[..N]);
-        match (self.0.first_chunk_mut(), x.first_chunk(), weights.first_chunk()) {
-            (Some(accumulators), Some(x), Some(weights)) if N == 4 => {
-                super::dsp::add_products(accumulators, *x, zero, *weights)
-            }
-            _ => {
-                return self.add(
-                    Self::widened(x).add(Self([-i32::from(zero); N])).mul(Self::widened(weights)),
-                );
-            }
-        }
-        self
-    }
-}
-
-#[cfg(not(arm_dsp))]
-impl Microkernel for Several<2> {
-    #[inline(always)]
-    fn spread<const ROWS: usize>((): (), terms: &[i8; TERMS], row: usize, turn: &mut Turn<ROWS>) {
-        turn[row] = bytemuck::cast(terms.map(i16::from));
-    }
-
-    #[inline(always)]
-    fn microkernel<const ROWS: usize>(
-        self,
-        turns: &[Turn<ROWS>],
-        weights: &[TurnOfWeights],
-    ) -> [Self; ROWS] {
-        let mut accumulators = [self; ROWS];
-        for (turn, words) in turns.iter().zip(&weights[..turns.len()]) {
-            for (accumulators, terms) in accumulators.iter_mut().zip(turn) {
-                for (term, &x) in bytemuck::cast_ref::<_, [i16; TERMS]>(terms).iter().enumerate() {
-                    let weights = Self(from_fn(|column| {
-                        ((words[term / 4 * 2 + column] >> (term % 4 * 8)) as i8).into()
-                    }));
-                    *accumulators = accumulators.add(weights.mul(Self([x.into(); 2])));
-                }
-            }
-        }
-        accumulators
-    }
-}
-
-#[cfg(arm_dsp)]
-impl Microkernel for Several<2> {
-    #[inline(always)]
-    fn spread<const ROWS: usize>((): (), terms: &[i8; TERMS], row: usize, turn: &mut Turn<ROWS>) {
-        super::dsp::spread(terms, row, turn);
-    }
-
-    #[inline(always)]
-    fn microkernel<const ROWS: usize>(
-        self,
-        turns: &[Turn<ROWS>],
-        weights: &[TurnOfWeights],
-    ) -> [Self; ROWS] {
-        let accumulators = super::dsp::microkernel(self.0, turns, weights);
-        from_fn(|row| Self(accumulators[row]))
     }
 }

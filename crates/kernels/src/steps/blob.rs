@@ -1,0 +1,115 @@
+//! Weights that are a file of their own, and the checks of emitted code's self-test.
+//!
+//! The file starts with 32 bytes: [`MAGIC`], the fingerprint of the code that it is for, and the CRC-32 of all that follows the 32.
+
+use core::fmt;
+use core::ops::Range;
+
+use super::{Plain, slice_of};
+
+pub const MAGIC: [u8; 8] = *b"\x89SWBLOB\n";
+pub const HEADER_BYTES: usize = 32;
+
+/// Why some bytes are not the weights of an emitted model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WeightsError {
+    /// They are no file of weights. Erased flash is not.
+    Missing,
+    /// They are for other layers, sizes, options or another name, or from another version of shapewise.
+    OtherModel,
+    /// They are cut short, or their checksum does not match.
+    Damaged,
+    /// Their address is no multiple of 8.
+    Misaligned,
+}
+
+impl fmt::Display for WeightsError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Missing => "these bytes are not a file of weights",
+            Self::OtherModel => {
+                "these weights are for another model, or from another version of shapewise"
+            }
+            Self::Damaged => "these weights are truncated or damaged",
+            Self::Misaligned => "weights must start at a multiple of 8 bytes",
+        })
+    }
+}
+
+impl core::error::Error for WeightsError {}
+
+/// As in zip and PNG, from a table of 64 bytes.
+pub fn checksum(bytes: &[u8]) -> u32 {
+    const TABLE: [u32; 16] = {
+        let (mut table, mut at) = ([0; 16], 0);
+        while at < 4 * table.len() {
+            let own = if at % 4 == 0 { at as u32 / 4 } else { table[at / 4] };
+            (table[at / 4], at) = ((own >> 1) ^ ((own & 1) * 0xedb8_8320), at + 1);
+        }
+        table
+    };
+    let half = |sum: u32| sum >> 4 ^ TABLE[sum as usize % 16];
+    !bytes.iter().fold(!0, |sum, &byte| half(half(sum ^ u32::from(byte))))
+}
+
+/// A file of `N` bytes that has been checked.
+#[derive(Clone, Copy, Debug)]
+pub struct Blob<'a, const N: usize>(&'a [u8; N]);
+
+impl<'a, const N: usize> Blob<'a, N> {
+    /// More `bytes` may follow it.
+    pub fn new(bytes: &'a [u8], fingerprint: u64) -> Result<Self, WeightsError> {
+        let header = bytes
+            .first_chunk::<HEADER_BYTES>()
+            .filter(|own| own[..8] == MAGIC)
+            .ok_or(WeightsError::Missing)?;
+        if header[8..16] != fingerprint.to_le_bytes() {
+            return Err(WeightsError::OtherModel);
+        }
+        let is_whole =
+            |own: &&[u8; N]| header[16..20] == checksum(&own[HEADER_BYTES..]).to_le_bytes();
+        let own = bytes.first_chunk().filter(is_whole).ok_or(WeightsError::Damaged)?;
+        if own.as_ptr().addr().is_multiple_of(8) {
+            Ok(Self(own))
+        } else {
+            Err(WeightsError::Misaligned)
+        }
+    }
+
+    /// For a caller that has had [`new`](Self::new) check the same bytes. With others, the results are wrong or a step panics.
+    pub fn unchecked(bytes: &'a [u8; N]) -> Self {
+        Self(bytes)
+    }
+
+    #[inline(always)]
+    pub fn get<T: Plain>(self, bytes: Range<usize>) -> &'a [T] {
+        slice_of(&self.0[bytes])
+    }
+
+    #[inline(always)]
+    pub fn number<T: Plain>(self, at: usize) -> T {
+        bytemuck::pod_read_unaligned(&self.0[at..at + size_of::<T>()])
+    }
+}
+
+/// Whether each of `found` is within this `share` of the largest that is `expected`, or the same non-number.
+pub fn is_near(found: &[f32], expected: &[f32], share: f32) -> bool {
+    let tolerance = share
+        * expected
+            .iter()
+            .filter(|own| own.is_finite())
+            .fold(0.0, |largest, own| own.abs().max(largest));
+    found
+        .iter()
+        .zip(expected)
+        .all(|(&a, &b)| a == b || (a - b).abs() <= tolerance || a.is_nan() && b.is_nan())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_checksum_has_its_check_value() {
+        assert_eq!(super::checksum(b"123456789"), 0xcbf4_3926);
+    }
+}

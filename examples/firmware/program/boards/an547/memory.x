@@ -1,0 +1,9 @@
+MEMORY {
+  FLASH : ORIGIN = 0x00000000, LENGTH = 512K
+  RAM   : ORIGIN = 0x21000000, LENGTH = 4M
+  QSPI  : ORIGIN = 0x28000000, LENGTH = 8M
+}
+
+SECTIONS {
+  .weights : { *(.rodata.weights) } > QSPI
+}

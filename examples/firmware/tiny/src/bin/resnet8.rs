@@ -1,4 +1,0 @@
-#![no_std]
-#![no_main]
-
-tiny::program!("resnet8");
