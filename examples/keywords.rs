@@ -85,8 +85,8 @@ fn run() -> Result<()> {
             .map(|(clip, _)| clip),
     );
     let whole = Plan::compile(&model, calibration[0].clone())?.quantize(&calibration)?;
-    let mut stream: Plan<Tensor<s![1, { CHUNK }], i16>, Tensor<s![1, 10, 1]>> =
-        whole.streaming(-1, CHUNK)?;
+    type Chunk = Tensor<s![1, { CHUNK }], i16>;
+    let mut stream: Plan<Chunk, Tensor<s![1, 10, 1]>> = whole.streaming(-1, CHUNK)?;
     println!("{}", stream.summary());
 
     let mut guesses = Vec::new();

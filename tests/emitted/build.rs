@@ -26,8 +26,7 @@ fn products() -> shapewise_import::Result<()> {
         &models::tflite_case::<u8>(models::WIDE, "model").to_vec(),
     )?;
     wide.emit_with("camera", &options().with_inputs_in_arena(true).with_section(".rodata.camera"))?;
-    let small =
-        options().with_ram_limit(3600).with_favor(Favor::Flash).with_self_test(&image);
+    let small = options().with_ram_limit(3600).with_favor(Favor::Flash).with_self_test(&image);
     assert!(wide.emit_with("small_camera", &small)?.patches > 1);
 
     let replaceable = options().with_replaceable_weights(true).with_self_test(models::image());

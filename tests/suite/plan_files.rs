@@ -161,8 +161,10 @@ fn the_files_of_format_1_still_run() -> Result<()> {
 
 type Samples = Tensor<s![1, 96], i16>;
 
+type Features = Tensor<s![1, Dyn, 3], i16>;
+
 /// What `stream_1.plan` streams, 96 samples at a time. It must not change.
-fn listened(x: Tensor<s![1, Dyn], i16>) -> (Tensor<s![1, Dyn]>, Tensor<s![1, Dyn, 3], i16>) {
+fn listened(x: Tensor<s![1, Dyn], i16>) -> (Tensor<s![1, Dyn]>, Features) {
     let (stft, mels) = (
         Stft::<12, 4>::default(),
         LogMelSpectrogram::<8000, 12, 4, 7>::default().forward(x.clone()),

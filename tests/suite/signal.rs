@@ -68,8 +68,8 @@ fn the_bits_of_micro_wake_word_whole_and_streamed() -> Result<()> {
     let whole = Plan::compile(&layer, Clip::zeros())?;
     // The estimate of the noise starts with a run, which delays a long chunk further.
     for (chunk, delay) in [(160, 2), (800, 5)] {
-        let mut stream: Plan<Tensor<s![Dyn], i16>, Tensor<s![Dyn, 40], i16>> =
-            whole.streaming(0, chunk)?;
+        type Samples = Tensor<s![Dyn], i16>;
+        let mut stream: Plan<Samples, Tensor<s![Dyn, 40], i16>> = whole.streaming(0, chunk)?;
         let found = Vec::from_iter(
             clip().to_vec().chunks(chunk).flat_map(|own| stream.run(own).unwrap().to_vec()),
         );

@@ -16,8 +16,10 @@ struct Model {
     back: Linear<70, 96>,
 }
 
+type Scores = Tensor<s![1, Dyn, 300]>;
+
 impl Model {
-    fn plan(&self, len: usize) -> Result<Plan<Words, Tensor<s![1, Dyn, 300]>>> {
+    fn plan(&self, len: usize) -> Result<Plan<Words, Scores>> {
         let scores = |words: Words| {
             let x = self
                 .mix

@@ -15,7 +15,7 @@ use crate::svg;
 fn code_bytes(steps: &[StepSummary]) -> usize {
     let kernels =
         HashSet::<_>::from_iter(steps.iter().map(|own| (own.name.split(' ').next(), own.dtype)));
-    8000 + 3500 * kernels.len() + 200 * steps.len()
+    1500 + 3000 * kernels.len() + 150 * steps.len()
 }
 
 /// Says what a model takes and returns, what it does, what that costs, and all that is unsupported

@@ -93,6 +93,7 @@ pub struct Images<'a> {
 
 /// Writes `lines` of the output. `weights` are `[outputs, taps, channels of a group]`, and `patches` is scratch for
 /// [`PIXELS`] rows of that.
+#[allow(clippy::modulo_one, reason = "a microcontroller takes one pixel at a time")]
 pub fn convolve(
     level: Level,
     Images { geometry, data, channels }: Images<'_>,

@@ -51,7 +51,8 @@ pub struct Sampling {
 }
 
 /// Points that are worked on together. Loops over them are simple enough to become vector code.
-pub const BLOCK: usize = 16;
+/// They are on the stack, of which a microcontroller has little.
+pub const BLOCK: usize = if cfg!(target_os = "none") { 2 } else { 16 };
 
 /// One number for each point of a block.
 pub type Lanes<T> = [T; BLOCK];

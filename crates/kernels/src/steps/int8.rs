@@ -80,9 +80,18 @@ fn by_lines(
         return compute(context, x, context.items(out, len), scratch, out);
     }
     let (lines, scratch) = scratch.split_at_mut(bands.scratch_bytes(len));
-    bands.replace(len, out, lines, &mut |x, lines, out| {
-        compute(Context { start: lines.start * len, ..context }, x, lines, scratch, out)
-    });
+    let at =
+        |lines: &Range<usize>, compact| Context { start: lines.start * len, compact, ..context };
+    // A closure is not inlined, so each needs its own constant, or both kinds of kernel would be linked.
+    if context.compact {
+        bands.replace(len, out, lines, &mut |x, lines, out| {
+            compute(at(&lines, true), x, lines, scratch, out)
+        });
+    } else {
+        bands.replace(len, out, lines, &mut |x, lines, out| {
+            compute(at(&lines, false), x, lines, scratch, out)
+        });
+    }
 }
 
 /// A linear layer, or a convolution of single pixels. These steps are inlined, so that emitted code links only the kernels that it uses.

@@ -46,7 +46,7 @@ struct Options {
     /// Fail if something costs over 3% more than this file says
     #[arg(long, value_name = "FILE")]
     budget: Option<PathBuf>,
-    /// Also run clippy on the program, for each core
+    /// Also run clippy on the program, for Arm and for RISC-V
     #[arg(long)]
     lint: bool,
 }
@@ -127,7 +127,7 @@ fn main() -> Result<()> {
             cases.iter().filter(|own| own.1.contains(&core.name)).enumerate()
         {
             let (label, emitted) = (format!("{name} {}", core.name), &case.emitted);
-            if options.lint && index == 0 {
+            if options.lint && index == 0 && matches!(core.name, "m4" | "rv32") {
                 core.cargo("clippy", &case.folder, &options.opt_level)?;
             }
             let cost = core

@@ -81,7 +81,7 @@ pub fn measure(code: &mut dyn FnMut()) -> Cost {
         asm!("mv {}, sp", out(reg) top);
         let mut lowest = (&raw mut __sheap as usize).max(top - DEEPEST);
         #[cfg(target_arch = "arm")]
-        asm!("2: stm {0}!, {{{1}}}", "cmp {0}, {2}", "bne 2b", inout(reg) lowest => _, in(reg) PAINT, in(reg) top);
+        asm!("2: str {1}, [{0}]", "adds {0}, #4", "cmp {0}, {2}", "bne 2b", inout(reg) lowest => _, in(reg) PAINT, in(reg) top);
         #[cfg(target_arch = "riscv32")]
         asm!("2: sw {1}, ({0})", "addi {0}, {0}, 4", "bne {0}, {2}, 2b", inout(reg) lowest => _, in(reg) PAINT, in(reg) top);
 

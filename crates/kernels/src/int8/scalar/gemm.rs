@@ -151,7 +151,7 @@ impl<'a> Tile<'a> {
         // SAFETY: `new` has checked the weights, the bias and the scratch, and whoever pushed a row vouches for it.
         unsafe {
             match microkernel.pack {
-                Some(pack) if TERM_BYTES > 0 => {
+                Some(pack) if TERM_BYTES != 0 => {
                     pack(self.rows.as_ptr(), turns, self.product.x.cast_mut())
                 }
                 _ => self.product.x = self.rows[0].cast(),

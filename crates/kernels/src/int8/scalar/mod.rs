@@ -5,12 +5,6 @@
 //! their speed does not hang on the user's `opt-level`. A naked function has a global symbol, so each is generic and made in the
 //! user's crate. Otherwise a program in C could not link two models.
 
-#![allow(
-    clippy::manual_memcpy,
-    clippy::manual_min,
-    reason = "a call may stay a call in a build for size"
-)]
-
 pub mod depthwise;
 mod epilogue;
 pub mod gemm;
