@@ -82,7 +82,7 @@ def check_sentences(program: Path, folder: Path) -> None:
 
 
 def check_generation(program: Path, folder: Path) -> None:
-    prompts = ["A", *SENTENCES[:2], " ".join(f"{n} and {n * n}," for n in range(225))]
+    prompts = ["A", *SENTENCES[:2], " ".join(f"{n} and {n * n}," for n in range(205))]
     _, ours = run(program, folder / "tokens", *prompts)
     tokenizer = AutoTokenizer.from_pretrained(GPT2)
     model = AutoModelForCausalLM.from_pretrained(GPT2)

@@ -77,11 +77,6 @@ impl<'a, const N: usize> Blob<'a, N> {
         }
     }
 
-    /// For a caller that has had [`new`](Self::new) check the same bytes. With others, the results are wrong or a step panics.
-    pub fn unchecked(bytes: &'a [u8; N]) -> Self {
-        Self(bytes)
-    }
-
     #[inline(always)]
     pub fn get<T: Plain>(self, bytes: Range<usize>) -> &'a [T] {
         slice_of(&self.0[bytes])
