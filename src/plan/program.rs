@@ -193,6 +193,12 @@ impl Step {
 }
 
 impl Program {
+    /// Puts the steps in this `order`, which has the number of each once.
+    pub fn reorder(&mut self, order: impl IntoIterator<Item = usize>) {
+        let mut steps = Vec::from_iter(std::mem::take(&mut self.steps).into_iter().map(Some));
+        self.steps = order.into_iter().filter_map(|step| steps[step].take()).collect();
+    }
+
     pub fn scratch_bytes(&self) -> usize {
         self.steps.iter().map(Step::scratch_bytes).max().unwrap_or(0)
     }

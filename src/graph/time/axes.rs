@@ -105,6 +105,15 @@ pub fn source(graph: &Graph, node: &Node, operand: usize, axis: usize) -> Option
         .find(|&own| follows(graph, node, operand, own) == Some(axis))
 }
 
+/// What the items of that `operand` which stand for nothing must be, if others could fail a run.
+pub fn harmless_fill(op: &Op, operand: usize) -> Option<f64> {
+    match (op, operand) {
+        (Op::Check { .. }, _) => Some(1.0),
+        (Op::IndexSelect { .. } | Op::Gather { .. } | Op::Scatter { .. }, 1) => Some(0.0),
+        _ => None,
+    }
+}
+
 /// The axis of the steps of a recurrent op, and the operand that has its state before them.
 pub fn recurrence(graph: &Graph, node: &Node) -> Option<(usize, usize)> {
     match node.op {

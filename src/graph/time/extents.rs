@@ -3,7 +3,7 @@
 //! Every tensor has its sizes at the longest run. The items past a shorter one's are unspecified, and an op that would mix them into
 //! the others has them [masked](super::mask_ends) first.
 
-use super::axes::{Sliding, follows, recurrence, reshaped};
+use super::axes::{Sliding, follows, harmless_fill, recurrence, reshaped};
 use super::refusal;
 use crate::graph::{Graph, Node, Op, ValueId};
 use crate::runtime::{Length, Reduction, Running, Surround};
@@ -90,12 +90,7 @@ pub fn effect(graph: &Graph, node: &Node, operand: usize, own: Extent) -> Option
     };
     let masking = |fill: f64| Effect { mask: Some((ALL, fill)), ..Effect::default() };
     if let Some(axis) = follows(graph, node, operand, axis) {
-        // What stands for nothing must not fail a run.
-        let fill = match (&node.op, operand) {
-            (Op::Check { .. }, _) => Some(1.0),
-            (Op::IndexSelect { .. } | Op::Gather { .. } | Op::Scatter { .. }, 1) => Some(0.0),
-            _ => None,
-        };
+        let fill = harmless_fill(&node.op, operand);
         let margin = if fill.is_some() { 0 } else { own.margin };
         return Some(Effect {
             out: Some(Extent { axis, margin, ..own }),

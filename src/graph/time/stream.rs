@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::axes::{Padding, Sliding, follows, recurrence, reshaped, source};
+use super::axes::{Padding, Sliding, follows, harmless_fill, recurrence, reshaped, source};
 use super::history::{History, Stream, rounded};
 use super::{refusal, upsample};
 use crate::graph::ir::Uses;
@@ -281,13 +281,9 @@ impl<'a> Pass<'a> {
                 continue;
             };
             let x = self.new.delayed(x, delay)?;
-            // What stands for nothing must not fail a run.
-            inputs.push(match (&node.op, at) {
-                (Op::Check { .. }, _) => self.new.cleared(x, 1.0)?,
-                (Op::IndexSelect { .. } | Op::Gather { .. } | Op::Scatter { .. }, 1) => {
-                    self.new.cleared(x, 0.0)?
-                }
-                _ => x.value,
+            inputs.push(match harmless_fill(&node.op, at) {
+                Some(fill) => self.new.cleared(x, fill)?,
+                None => x.value,
             });
         }
         Ok(Stream {

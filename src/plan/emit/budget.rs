@@ -39,8 +39,9 @@ pub fn choose(graph: &Graph, options: &EmitOptions) -> Result<(Program, usize)> 
     let mut fitting = |graph: &Graph| -> Result<Option<Program>> {
         let smallest = lowered(graph, 0)?;
         let ram = |program: &Program| arena_bytes(program) + program.state_bytes();
-        least = least.min(ram(&smallest));
-        if ram(&smallest) > limit {
+        let needed = ram(&smallest);
+        least = least.min(needed);
+        if needed > limit {
             return Ok(None);
         }
         let quicker = lowered(graph, limit - smallest.state_bytes())?;

@@ -10,6 +10,7 @@ pub use self::reading::{Scales, Step};
 use super::EmitOptions;
 pub use crate::graph::file::attribute::Omissible;
 pub use crate::graph::ir::{Op, Requirement, TfliteOp};
+pub use crate::graph::trace::numbered;
 pub use crate::io::formats::failed_download;
 pub use crate::kernels::tflite as kernels;
 pub use crate::ops::resize::resample::Kind;

@@ -113,8 +113,7 @@ pub fn for_least_memory(program: &mut Program) {
         beam = next.into_iter().filter(|own| seen.insert(own.is_done.clone())).take(BEAM).collect();
     }
     if let Some(best) = beam.first() {
-        let mut steps = Vec::from_iter(std::mem::take(&mut program.steps).into_iter().map(Some));
-        program.steps = best.order.iter().filter_map(|&step| steps[step].take()).collect();
+        program.reorder(best.order.iter().copied());
     }
 }
 

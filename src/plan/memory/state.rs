@@ -74,9 +74,5 @@ pub fn update_early(program: &mut Program) {
         failure = if step.failure == Failure::Never { failure } else { Some(place) };
         places.push(place);
     }
-    let mut steps: Vec<_> = std::mem::take(&mut program.steps).into_iter().map(Some).collect();
-    program.steps = ranking(steps.len(), |time| (places[time], time))
-        .into_iter()
-        .filter_map(|time| steps[time].take())
-        .collect();
+    program.reorder(ranking(places.len(), |time| (places[time], time)));
 }

@@ -1,6 +1,7 @@
 //! What `--c` adds: a header, and its functions. Of the model's file, only its ports' names reach them, in comments.
 
 use shapewise::DType;
+use shapewise::plan::import::numbered;
 use shapewise::plan::{DynPlan, Emitted, TensorInfo};
 
 use super::fill;
@@ -30,10 +31,6 @@ fn c_type(dtype: DType) -> String {
         (_, ("u", bits)) => format!("uint{bits}_t"),
         _ => "bool".to_owned(),
     }
-}
-
-fn numbered(name: &str, index: usize, count: usize) -> String {
-    if count == 1 { name.to_owned() } else { format!("{name}_{index}") }
 }
 
 fn only(condition: bool, text: &str) -> String {

@@ -137,8 +137,9 @@ fn mul_high(a: i32, b: i32) -> i32 {
     (a_high * b_high).wrapping_add(first >> 16).wrapping_add(((second >> 15) + 1) >> 1)
 }
 
+/// Leaves out the first `skipped` columns.
 #[inline(always)]
-unsafe fn requantize_as(
+pub unsafe fn requantize_from(
     kind: usize,
     skipped: usize,
     job: &Rows,
@@ -192,19 +193,7 @@ pub unsafe extern "C" fn requantize<const KIND: usize>(
     outs: *const *mut i8,
     count: usize,
 ) {
-    unsafe { requantize_as(KIND, 0, &*job, outs, count) }
-}
-
-/// Leaves out the first `skipped` columns.
-#[inline(always)]
-pub unsafe fn requantize_from(
-    kind: usize,
-    skipped: usize,
-    job: &Rows,
-    outs: *const *mut i8,
-    count: usize,
-) {
-    unsafe { requantize_as(kind, skipped, job, outs, count) }
+    unsafe { requantize_from(KIND, 0, &*job, outs, count) }
 }
 
 pub unsafe extern "C" fn copy(job: *const Runs, mut from: *const i8, mut to: *mut i8) {
