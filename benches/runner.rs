@@ -12,6 +12,7 @@ mod basics;
 #[expect(dead_code, reason = "it counts only bytes")]
 mod counting;
 mod families;
+mod level;
 mod models;
 mod peak;
 mod timing;
@@ -178,5 +179,5 @@ fn main() -> Result<()> {
         "train_lstm" => training::<SequenceClassifier, s![Dyn, 100, 40], _>,
         _ => return Err(format!("there is no workload {workload}").into()),
     };
-    run(Path::new(folder))
+    level::chosen(|| run(Path::new(folder)))
 }

@@ -3,29 +3,26 @@
 import argparse
 import json
 import os
+import statistics
 import subprocess
-from contextlib import ExitStack
+import sys
+from collections.abc import Collection
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import chart
+import files
 from basics import BASICS, SHAPES, basic_contenders
-from contenders import (
-    PEAK_MULTIPLY_ADDS,
-    Contender,
-    in_pytorch,
-    onnx_runtime,
-    ours,
-    rten,
-    started,
-    take_turns,
-)
+from contenders import PEAK_MULTIPLY_ADDS, Contender, in_pytorch, ours, started, take_turns
 from costs import multiply_adds, our_peak_bytes, pytorch_peak_bytes
 from families import FAMILIES, family_contenders
 from int8 import INT8_WORKLOADS, int8_contenders
+from runtimes import ONNX_RUNTIMES, from_onnx, rten
 from workloads import WORKLOADS
 
 ROOT = Path(__file__).resolve().parents[2]
-PEERS = ("pytorch", "onnxruntime", "rten")
+CORES = sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else []
+PEERS = ("pytorch", "onnxruntime", "openvino", "litert", "rten")
 
 
 def build(*command: str) -> Path:
@@ -41,7 +38,13 @@ class Bench:
     def __init__(self, arguments: argparse.Namespace) -> None:
         self.turns: tuple[int, float] = (arguments.rounds, arguments.seconds)
         self.peers: list[str] = arguments.peer
-        self.runner = build("bench", "--bench=runner", "--no-run")
+        self.files: dict[str, Path] = arguments.files
+        # With both packages, the two runners share one build of the library.
+        packages = ("--package=shapewise", "--package=shapewise-import")
+        runner = "file_runner" if arguments.models or arguments.hub else "runner"
+        self.runner = build("bench", *packages, f"--bench={runner}", "--no-run")
+        # Of the files that have been timed, whether each is "f32" or "int8".
+        self.kinds: dict[str, str] = {}
         if "rten" in self.peers:
             self.rten = build("build", "--release", "--manifest-path=benches/peers/rten/Cargo.toml")
 
@@ -67,10 +70,16 @@ class Bench:
             contenders = [Contender(who, stack.enter_context(it)) for who, it in timers.items()]
             if "pytorch" in self.peers or workload.training:
                 contenders += in_pytorch(workload, threads)
-            if "onnxruntime" in self.peers and not workload.training:
-                contenders.append(onnx_runtime(workload, threads))
+            if not workload.training:
+                runtimes = (own for own in ONNX_RUNTIMES if own in self.peers)
+                contenders += [from_onnx(own, workload, threads) for own in runtimes]
             best = take_turns(contenders, *self.turns)
         best["peak"] *= multiply_adds(workload) / PEAK_MULTIPLY_ADDS / threads
+        return best
+
+    def file(self, name: str, threads: int) -> dict[str, float]:
+        model = files.from_hub(name) if name in files.HUB else self.files[name]
+        self.kinds[name], best = files.measure(self.runner, model, threads, self.turns)
         return best
 
     def int8(self, name: str, threads: int) -> dict[str, float]:
@@ -118,6 +127,11 @@ def parse_arguments() -> argparse.Namespace:
     kind.add_argument(
         "--growth", action="store_true", help="measure memory, and ten times the batch"
     )
+    kind.add_argument(
+        "--models", type=Path, metavar="FOLDER", help="time its .onnx and .tflite files"
+    )
+    parser.add_argument("--hub", action="store_true", help=f"time {', '.join(files.HUB)}")
+    parser.add_argument("--avx2", action="store_true", help="keep our plans and OpenVINO to AVX2")
     kind.add_argument("--int8", action="store_true", help="time quantized plans")
     parser.add_argument("--peer", choices=PEERS, action="append", help="default: all")
     parser.add_argument("--chart", type=Path, metavar="SVG", help="draw the speed-ups")
@@ -128,23 +142,39 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--eager", action="store_true", help="time eager inference, not plans")
     parser.add_argument("--profile", action="store_true", help="print each plan's steps")
     arguments = parser.parse_intermixed_args()
-    known = FAMILIES if arguments.families else BASICS if arguments.basics else WORKLOADS
+    arguments.files = files.in_folder(arguments.models) if arguments.models else {}
+    is_file, is_op = arguments.models or arguments.hub, arguments.families or arguments.basics
+    known: Collection[str] = FAMILIES if arguments.families else BASICS if is_op else WORKLOADS
+    if is_file:
+        known = [*arguments.files, *(files.HUB if arguments.hub else [])]
     if unknown := [name for name in arguments.workloads if name not in known]:
         parser.error(f"no workload {', '.join(unknown)}; choose from {', '.join(known)}")
     arguments.workloads = arguments.workloads or (INT8_WORKLOADS if arguments.int8 else list(known))
     arguments.threads = arguments.threads or range(1, min(2, os.cpu_count() or 1) + 1)
-    only_pytorch = known is not WORKLOADS or arguments.eager or arguments.growth
-    arguments.peer = arguments.peer or (PEERS[:1] if only_pytorch else PEERS)
-    if arguments.int8:
-        arguments.peer = ["onnxruntime"]
-    if known is not WORKLOADS:
+    if is_file:
+        arguments.peer = [*ONNX_RUNTIMES, "litert"]
+    elif arguments.int8:
+        arguments.peer = list(ONNX_RUNTIMES)
+    elif is_op or arguments.eager or arguments.growth:
+        arguments.peer = arguments.peer or ["pytorch"]
+    arguments.peer = arguments.peer or [own for own in PEERS if own != "litert"]
+    if is_op:
         ways = SHAPES if arguments.basics else ("forward", "both")
         arguments.workloads = [f"{name}/{way}" for name in arguments.workloads for way in ways]
     return arguments
 
 
+def keep_to_cores(count: int) -> None:
+    """With one thread, all contenders get the same core, so that a busy neighbour slows them alike."""
+    if sys.platform == "linux":
+        cores = CORES[:1] if count == 1 else CORES
+        for thread in Path("/proc/self/task").iterdir():
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread.name), cores)
+
+
 def table_row(name: str, *cells: object) -> str:
-    return f"{name:<28}" + "".join(f"{cell:>16}" for cell in cells)
+    return f"{name:<38}" + "".join(f"{cell:>15}" for cell in cells)
 
 
 def print_growth(bench: Bench, arguments: argparse.Namespace) -> None:
@@ -162,16 +192,20 @@ def print_times(bench: Bench, arguments: argparse.Namespace) -> None:
         times = (f"{who} µs" for who in columns)
         print(table_row("workload", "threads", *times, "speed-up", "of FMA peak"))
     speed_ups: dict[str, dict[int, float]] = {name: {} for name in arguments.workloads}
+    measure = bench.op if arguments.families or arguments.basics else bench.model
+    if arguments.int8 or arguments.models or arguments.hub:
+        measure = bench.int8 if arguments.int8 else bench.file
     for name, by_threads in speed_ups.items():
         for threads in arguments.threads:
-            measure = (
-                bench.int8 if arguments.int8 else bench.model if name in WORKLOADS else bench.op
-            )
-            best = measure(name, threads)
+            keep_to_cores(threads)
+            if not (best := measure(name, threads)):
+                print(f"no peer runs {name}", file=sys.stderr)
+                break
             peer_us, peer = min((best[who], who) for who in PEERS if who in best)
             by_threads[threads] = peer_us / best["ours"]
             if arguments.json:
                 row = {"workload": name, "threads": threads, "peer": peer}
+                row |= {"kind": bench.kinds[name]} if bench.kinds else {}
                 all_times = best | {"peer": peer_us}
                 print(
                     json.dumps(row | {f"{who}_us": round(us, 3) for who, us in all_times.items()}),
@@ -184,6 +218,14 @@ def print_times(bench: Bench, arguments: argparse.Namespace) -> None:
                     table_row(name, threads, *times, f"{by_threads[threads]:.2f}x", share),
                     flush=True,
                 )
+    speed_ups = {name: by_threads for name, by_threads in speed_ups.items() if by_threads}
+    for kind in [] if arguments.json else sorted({bench.kinds.get(own, "") for own in speed_ups}):
+        for threads in arguments.threads:
+            each = [
+                own[threads] for name, own in speed_ups.items() if bench.kinds.get(name, "") == kind
+            ]
+            mean = f"{statistics.geometric_mean(each):.2f}x"
+            print(table_row(f"geometric mean {kind}", threads, *[""] * len(columns), mean))
     if arguments.chart:
         chart.draw(speed_ups, arguments.chart)
 
@@ -193,6 +235,8 @@ def main() -> None:
     bench = Bench(arguments)
     switches = {"SHAPEWISE_EAGER": arguments.eager, "SHAPEWISE_PROFILE": arguments.profile}
     os.environ.update({name: "1" for name, is_on in switches.items() if is_on})
+    if arguments.avx2:
+        os.environ.update(SHAPEWISE_AVX2="1", ONEDNN_MAX_CPU_ISA="AVX2")
     (print_growth if arguments.growth else print_times)(bench, arguments)
 
 

@@ -1,11 +1,9 @@
 """Each way to run a workload, behind one interface: time it for some seconds."""
 
-import io
 import os
 import statistics
 import subprocess
 import time
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,8 +12,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import torch  # isort: skip (onnxruntime can load a libstdc++ that is too old for conda's torch)
-import onnxruntime
+import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
@@ -127,20 +124,6 @@ def ours(
             yield timer
 
 
-@contextmanager
-def rten(runner: Path, workload: Workload, threads: int) -> Iterator[Timer]:
-    model, x, _ = workload.build()
-    with TemporaryDirectory() as folder:
-        at = Path(folder)
-        (at / "model.onnx").write_bytes(onnx_of(model, x))
-        x.numpy().tofile(at / "input.f32")
-        with started(runner, ",".join(map(str, x.shape)), threads, at) as timer:
-            expected = model(x).detach()
-            output = torch.from_file(str(at / "output.f32"), size=expected.numel())
-            check_output("rten", output.view_as(expected), expected)
-            yield timer
-
-
 def pytorch_step(model: nn.Module, x: Tensor, labels: Tensor) -> Callable[[], Tensor]:
     # A small rate keeps the one batch from being learnt, which would shrink the gradients.
     sgd = torch.optim.SGD(model.parameters(), lr=1e-4, momentum=0.9, fused=True)
@@ -156,32 +139,6 @@ def pytorch(workload: Workload, channels_last: bool) -> Contender:
         return Contender("pytorch", timer_of(pytorch_step(model, x, labels)))
     timers = (timer_of(partial(module, x)) for module in (model, nn.Identity()))
     return Contender("pytorch", *map(torch.inference_mode(), timers))
-
-
-def onnx_of(model: nn.Module, x: Tensor) -> bytes:
-    exported = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(model, (x,), exported, input_names=["x"], dynamo=False)  # type: ignore[arg-type]
-    return exported.getvalue()
-
-
-def onnx_call(exported: bytes, x: Tensor, threads: int) -> Callable[[], list[object]]:
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
-    options.intra_op_num_threads = threads
-    runtime = onnxruntime.InferenceSession(exported, options, ["CPUExecutionProvider"])
-    return partial(runtime.run, [runtime.get_outputs()[0].name], {"x": x.numpy()})
-
-
-def onnx_runtime(workload: Workload, threads: int) -> Contender:
-    model, x, _ = workload.build()
-    call = onnx_call(onnx_of(model, x), x, threads)
-    check_output("ONNX Runtime", torch.as_tensor(call()[0]), model(x).detach())
-    return Contender("onnxruntime", timer_of(call), onnx_overhead())
-
-
-def onnx_overhead() -> Timer:
-    return timer_of(onnx_call(onnx_of(nn.Identity(), torch.zeros(1)), torch.zeros(1), 1))
 
 
 def in_pytorch(workload: Workload, threads: int) -> Iterator[Contender]:

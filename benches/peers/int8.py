@@ -1,4 +1,4 @@
-"""Quantized models, ours and ONNX Runtime's, each calibrated on the input that it is timed on."""
+"""Quantized models, each calibrated on the input that it is timed on. OpenVINO gets ONNX Runtime's."""
 
 import logging
 from collections.abc import Iterator
@@ -11,20 +11,14 @@ from onnxruntime import quantization
 from safetensors.torch import load_file
 from torch import Tensor
 
-from contenders import (
-    Contender,
-    check,
-    onnx_call,
-    onnx_of,
-    onnx_overhead,
-    started,
-    timer_of,
-    write_files,
-)
+from contenders import Contender, check, started, write_files
+from runtimes import ONNX_RUNTIMES, onnx_of
 from workloads import Workload
 
-INT8_WORKLOADS = ["ds_cnn", "resnet8"]
+INT8_WORKLOADS = ["ds_cnn", "resnet8", "resnet18", "mobilenet_v2", "encoder"]
 TOLERANCE = 0.03  # of the largest output
+# They round every tensor to 8 bits, whatever that costs. This only shows that they run the model.
+PEERS_TOLERANCE = 0.5
 
 
 class OneBatch:
@@ -41,10 +35,10 @@ def int8_contenders(
 ) -> Iterator[list[Contender]]:
     model, x, _ = workload.build()
     expected = model(x).detach()
-    tolerance = TOLERANCE * expected.abs().max().item()
+    largest = expected.abs().max().item()
     with TemporaryDirectory() as folder:
         write_files(workload, at := Path(folder))
-        (at / "f32.onnx").write_bytes(onnx_of(model, x))
+        (at / "f32.onnx").write_bytes(onnx_of(model, {"x": x}))
         logging.disable(logging.WARNING)
         contenders = []
         # It gets the quicker of signed and unsigned activations. On AVX2 its sums of full-range weights saturate.
@@ -57,14 +51,16 @@ def int8_contenders(
                 reduce_range=True,
                 activation_type=activations,
             )
-            call = onnx_call((at / "int8.onnx").read_bytes(), x, threads)
-            check("ONNX Runtime's int8 output", torch.as_tensor(call()[0]), expected, tolerance)
-            contenders.append(Contender("onnxruntime", timer_of(call), onnx_overhead()))
+            for runtime, load in ONNX_RUNTIMES.items():
+                loaded = load((at / "int8.onnx").read_bytes(), {"x": x.numpy()}, threads)
+                found = torch.as_tensor(loaded.outputs[0])
+                check(f"{runtime}'s int8 output", found, expected, PEERS_TOLERANCE * largest)
+                contenders.append(loaded.contender())
         with started(runner, name, threads, at, SHAPEWISE_INT8="1") as timer:
             check(
                 "shapewise's int8 output",
                 load_file(at / "ours.safetensors")["output"],
                 expected,
-                tolerance,
+                TOLERANCE * largest,
             )
             yield [Contender("ours", timer), *contenders]
