@@ -10,14 +10,18 @@ use crate::graph::Op;
 use crate::graph::layers::Layer;
 use crate::graph::quantize::WeightFormat;
 use crate::graph::quantize::params::{LARGEST_BIAS, MOST_TERMS, ONE, multiplier_unit, saturates};
-use crate::kernels::int8::requantize::ChannelMultiplier;
+use crate::kernels::gemm::epilogue::Residual;
+use crate::kernels::int8::packed::{self, Microkernels, Rounding};
+use crate::kernels::int8::requantize::{ChannelMultiplier, Requantize};
 use crate::ops::conv::Conv;
 use crate::plan::program::{About, Role, Target};
 use crate::plan::weights::Packing;
 use crate::runtime::call::{Call, Form, Slice};
+use crate::runtime::host::PackedInt8Conv;
 use crate::runtime::{
     Bands, Geometry, Int8Conv, Int8Depthwise, Int8Linear, OutputScale, Plain, QuantParams,
 };
+use crate::shape::WindowSizes;
 use crate::simd::integers::MAX_INTEGERS;
 use crate::tensor::Axes;
 use crate::{DType, Result};
@@ -154,24 +158,73 @@ impl Lowering<'_> {
         Ok(true)
     }
 
+    /// The microkernels of the host that this program is for, if they are better than the portable ones.
+    pub(super) fn microkernels(&self) -> Option<Microkernels> {
+        let Target::Host(_) = self.program.target else { return None };
+        Microkernels::of(self.program.integer_level)
+    }
+
+    /// A layer for those. One that is no `conv` has these sizes.
+    fn packed_conv(
+        &self,
+        conv: Option<Conv>,
+        [rows, depth, columns]: [usize; 3],
+        zero_point: i8,
+    ) -> Option<packed::Conv> {
+        let (geometry, sizes) = match conv {
+            Some(own) => (own.geometry, [own.inputs, own.outputs, own.groups]),
+            None => (Geometry::new(&[rows, 1], &[WindowSizes::new(1); 2])?, [depth, columns, 1]),
+        };
+        packed::Conv::new(self.microkernels()?, &geometry, sizes, zero_point)
+    }
+
     /// The step of a layer whose input has this `zero_point`, and whose output has `len` elements.
     pub(super) fn int8_layer<M: ChannelMultiplier + Plain>(
         &mut self,
         conv: Option<Conv>,
         [x, residual]: [Place; 2],
         weight: &Located,
-        Requantization { mut bias, multipliers, shifts, scale: output_scale }: Requantization<M>,
+        mut requantization: Requantization<M>,
         (zero_point, len): (i8, usize),
     ) -> Result<Call> {
-        let (columns, is_depthwise) =
-            (bias.len() - MAX_INTEGERS, conv.is_some_and(|conv| conv.is_depthwise()));
-        if !is_depthwise {
-            // What the input's zero point adds to each accumulator comes off the bias.
-            for row in self.values::<i8>(weight)?.chunks(columns) {
-                bias.iter_mut().zip(row).for_each(|(bias, &own)| {
-                    *bias = bias.wrapping_sub(i32::from(zero_point) * i32::from(own))
-                });
+        let (columns, is_depthwise) = (
+            requantization.bias.len() - MAX_INTEGERS,
+            conv.is_some_and(|conv| conv.is_depthwise()),
+        );
+        let (rows, depth, mut totals) =
+            (len / columns, weight.layout.len() / columns, vec![0_i32; columns]);
+        for row in self.values::<i8>(weight)?.chunks(columns) {
+            totals
+                .iter_mut()
+                .zip(row)
+                .for_each(|(total, &own)| *total = total.wrapping_add(own.into()));
+        }
+        let conv =
+            conv.filter(|conv| is_depthwise || conv.groups > 1 || !is_pointwise(&conv.geometry));
+        let packed = self.packed_conv(conv, [rows, depth, columns], zero_point);
+        // What the input's zero point adds to each accumulator comes off the bias.
+        if packed.is_some() || !is_depthwise {
+            for (bias, total) in requantization.bias.iter_mut().zip(&totals) {
+                *bias = bias.wrapping_sub(total.wrapping_mul(zero_point.into()));
             }
+        }
+        let Requantization { bias, multipliers, shifts, scale: output_scale } = requantization;
+        if let Some(own @ packed::Conv { panels, .. }) = packed {
+            let requantize = Requantize {
+                bias: &bias,
+                multipliers: &multipliers,
+                shifts: &shifts,
+                output_scale,
+                residual: Residual::None,
+            };
+            let (rounding, numbers) = Rounding::of(&requantize, &panels, &totals);
+            let (weights, numbers) = (
+                self.packed(weight, Packing::Int8Panels { panels, columns })?,
+                self.numbers(&numbers)?,
+            );
+            let step =
+                PackedInt8Conv { conv: own, rounding, lines: if conv.is_some() { 1 } else { 6 } };
+            return Ok(step.bind(x.slice(), weights, numbers, residual.aligned()));
         }
         let (x, bias, multipliers, residual) = (
             x.slice::<i8>(),
@@ -181,13 +234,10 @@ impl Lowering<'_> {
         );
         let shifts = self.numbers(&shifts)?;
         let packing = Packing::Int8 { columns, groups: conv.map_or(1, |conv| conv.groups) };
-        let (rows, depth) = (len / columns, weight.layout.len() / columns);
         let (bytes, words) = match is_depthwise {
             true => (self.packed(weight, Packing::Rows { spare: 0 })?, Slice::ABSENT),
             false => (Slice::ABSENT, self.packed(weight, packing)?),
         };
-        let conv =
-            conv.filter(|conv| is_depthwise || conv.groups > 1 || !is_pointwise(&conv.geometry));
         let bind =
             |bands: Bands, form| match conv {
                 Some(Conv { geometry, .. }) if is_depthwise => {

@@ -9,10 +9,12 @@ use crate::graph::quantize::WeightFormat;
 use crate::graph::quantize::params::{MOST_WIDE_TERMS, QuantType, with_integer};
 use crate::graph::{Node, TensorType};
 use crate::kernels::fixed_point::attention::WIDEST;
+use crate::kernels::int8::packed;
 use crate::ops::sequence::attention::ScaledDotProduct;
 use crate::ops::sequence::rnn::Rnn;
 use crate::plan::program::About;
 use crate::plan::weights::Packing;
+use crate::runtime::host::PackedInt8Attention;
 use crate::runtime::{
     AttentionScales, Cell, IntegerAttention, IntegerRnn, Rescale, RnnLayer, RnnScales,
 };
@@ -127,14 +129,29 @@ impl Lowering<'_> {
             output,
         };
         let step = IntegerAttention { stacks: plain.stacks, causal, scales };
-        let call = with_integer!(queries.dtype, |T| with_integer!(ty.dtype, |U| {
-            step.bind::<T, U>(
-                places[0].slice(),
-                places[1].slice(),
-                places[2].slice(),
-                places[3].slice(),
-            )
-        }));
+        let [asked, known, given, _] = plain.stacks;
+        let packed = self
+            .microkernels()
+            .filter(|_| [queries.dtype, ty.dtype] == [DType::I8; 2])
+            .and_then(|own| {
+                packed::Attention::new(
+                    own,
+                    [asked.rows, known.rows],
+                    [known.columns, given.columns],
+                    (scales, layouts.len() > 3),
+                )
+            });
+        macro_rules! bind {
+            ($step:expr $(, $type:ty)*) => {
+                $step.bind::<$($type),*>(places[0].slice(), places[1].slice(), places[2].slice(), places[3].slice())
+            };
+        }
+        let call = match packed {
+            Some(packed) => bind!(PackedInt8Attention { portable: step, packed }),
+            None => {
+                with_integer!(queries.dtype, |T| with_integer!(ty.dtype, |U| bind!(step, T, U)))
+            }
+        };
         let about =
             About { multiply_adds: plain.multiply_adds(), ..about(&node.name(), &operands[..3]) };
         self.compute(call, about, ty, &order).map(Some)

@@ -35,6 +35,7 @@ use crate::graph::quantize::tables::Tables;
 use crate::graph::time::Extents;
 use crate::graph::{Graph, Node, NodeId, Op, Source, TensorType, ValueId};
 use crate::runtime::call::Slot;
+use crate::simd::Level;
 use crate::tensor::{Axes, Layout, trace, without_recycling};
 use crate::{DType, Error, Result};
 
@@ -44,9 +45,18 @@ pub fn lower(
     target: Target,
     budget: Budget,
 ) -> Result<(Program, Vec<Option<Packed>>)> {
+    lower_with(graph, (target, target.level()), budget)
+}
+
+/// The same, with a level of their own for the integer layers of a host. All give the same bits.
+pub fn lower_with(
+    graph: &Graph,
+    (target, integer_level): (Target, Level),
+    budget: Budget,
+) -> Result<(Program, Vec<Option<Packed>>)> {
     without_recycling(|| {
         trace::fold(|| {
-            let mut lowering = Lowering::new(graph, target, budget)?;
+            let mut lowering = Lowering::new(graph, (target, integer_level), budget)?;
             (0..graph.nodes.len()).try_for_each(|id| lowering.node(id))?;
             graph.outputs.iter().try_for_each(|port| lowering.output(port.value))?;
             lowering.update_states()?;
@@ -91,7 +101,11 @@ struct Lowering<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    fn new(graph: &'a Graph, target: Target, budget: Budget) -> Result<Self> {
+    fn new(
+        graph: &'a Graph,
+        (target, integer_level): (Target, Level),
+        budget: Budget,
+    ) -> Result<Self> {
         let (uses, mut tables) = (graph.uses(), Tables::default());
         let is_quantized = graph.is_quantized();
         if is_quantized {
@@ -147,7 +161,7 @@ impl<'a> Lowering<'a> {
                 arena_bytes: 0,
                 lengths: None,
                 target,
-                integer_level: target.level(),
+                integer_level,
                 is_quantized: is_quantized
                     || graph.nodes.iter().any(|node| {
                         matches!(node.op, Op::Tflite { op: TfliteOp::Quantize { .. } })

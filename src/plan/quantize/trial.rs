@@ -10,7 +10,7 @@ use super::samples::{Samples, numbers};
 use crate::Result;
 use crate::graph::quantize::{Structure, simulate};
 use crate::graph::{Graph, Node, Op, ValueId};
-use crate::plan::lower::lower;
+use crate::plan::lower::lower_with;
 use crate::plan::program::Target;
 use crate::plan::run::Executor;
 use crate::plan::weights::{Budget, load};
@@ -133,8 +133,7 @@ impl<'a> Trial<'a> {
     }
 
     pub fn executor(&self, graph: &Graph) -> Result<Executor> {
-        let (mut program, _) = lower(graph, self.target, Budget::UNLIMITED)?;
-        program.integer_level = Level::best();
+        let (program, _) = lower_with(graph, (self.target, Level::best()), Budget::UNLIMITED)?;
         Executor::new(Arc::new(program), threads::count_for(usize::MAX))
     }
 

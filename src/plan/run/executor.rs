@@ -11,6 +11,7 @@ use crate::plan::interface::sealed::Leaf;
 use crate::plan::program::{Program, State, Step};
 use crate::plan::weights::{Bytes, copy_out, load};
 use crate::runtime::{bytes_of, slice_of};
+use crate::simd::Level;
 use crate::tensor::{Array, Axes, Team, threads};
 use crate::{DType, Error, Result};
 
@@ -70,7 +71,11 @@ pub fn to_array(ty: TensorType, leaf: Leaf<'_>) -> Result<Array> {
 
 /// With no early end, so that it is vectorised.
 pub fn is_finite(values: &[f32]) -> bool {
-    values.iter().fold(true, |all, own| all & own.is_finite())
+    let magnitude = |own: &f32| own.abs().to_bits();
+    Level::best().vectorise(
+        #[inline(always)]
+        || values.iter().map(magnitude).fold(0, u32::max),
+    ) < f32::INFINITY.to_bits()
 }
 
 impl Executor {

@@ -34,7 +34,12 @@ pub enum Packing {
         columns: usize,
         groups: usize,
     },
-    /// For the int8 microkernels, group by group.
+    /// For this CPU's int8 microkernels.
+    Int8Panels {
+        panels: int8::packed::Panels,
+        columns: usize,
+    },
+    /// For the portable ones, group by group.
     Int8 {
         columns: usize,
         groups: usize,
@@ -77,6 +82,7 @@ impl Packing {
                     * (len / columns).next_multiple_of(TERMS)
                     + size_of::<i32>() * int8::gemm::spare_len(len / columns, columns / groups)
             }
+            Self::Int8Panels { panels, .. } => panels.len(),
             Self::Narrow { columns, nibbles } => banding(len, columns, nibbles).stored_len(),
             Self::Rnn { layer } => len / layer.hidden * layer.hidden.next_multiple_of(BLOCK),
             Self::Winograd { tiles, .. } => tiles.weights_len(),
@@ -120,6 +126,11 @@ impl Packing {
                     })
                 });
                 slice_of_mut(out).iter_mut().zip(words).for_each(|(to, word)| *to = word);
+            }
+            Self::Int8Panels { panels, columns } => {
+                let array = array.contiguous()?;
+                let bytes = array.dense::<i8>();
+                panels.pack(|term, column| bytes[term * columns + column], slice_of_mut(out));
             }
             Self::Narrow { columns, nibbles } => {
                 let (array, size) = (array.contiguous()?, array.dtype().size());

@@ -3,7 +3,7 @@
 use shapewise_macros::Source;
 
 use super::math::exp_of_negative;
-use super::{Integer, Requantizer, Rescale, dot, vectorised};
+use super::{Integer, Requantizer, Rescale, dot};
 use crate::gemm::packing::Matrix;
 use crate::simd::Level;
 
@@ -52,8 +52,7 @@ impl<T: Integer> Head<'_, T> {
         const HIDDEN: i64 = i64::MIN;
         let Self { queries, keys, values, bias, causal } = self;
         let (scores, sums) = scratch[..keys.rows + values.columns].split_at_mut(keys.rows);
-        vectorised(
-            level,
+        level.vectorise(
             #[inline(always)]
             || {
                 for (query, out) in out.chunks_exact_mut(values.columns).enumerate() {

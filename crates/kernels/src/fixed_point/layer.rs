@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use shapewise_macros::Source;
 
-use super::{BLOCK, Integer, Rescale, dot, vectorised};
+use super::{BLOCK, Integer, Rescale, dot};
 use crate::conv::geometry::Geometry;
 use crate::simd::Level;
 
@@ -66,8 +66,7 @@ pub fn multiply(level: Level, depth: usize, rows: &[i16], weights: &[i8], store:
 /// The same for a few rows. `store` takes the row and the first column.
 #[inline(never)]
 fn band(level: Level, depth: usize, rows: &[i16], weights: &[i8], store: Store<'_>) {
-    vectorised(
-        level,
+    level.vectorise(
         #[inline(always)]
         || {
             for (band, weights) in weights.chunks(COLUMNS * depth).enumerate() {
@@ -142,8 +141,7 @@ pub fn depthwise(
     lines: Range<usize>,
     store: Store<'_>,
 ) {
-    vectorised(
-        level,
+    level.vectorise(
         #[inline(always)]
         || {
             geometry.for_each_window(

@@ -106,13 +106,3 @@ pub fn dot<A: Integer, B: Integer>((a, a_zero): (&[A], i8), (b, b_zero): (&[B], 
     }
     sum
 }
-
-/// Runs `code`, compiled with the integer instructions of `level`.
-#[inline(always)]
-fn vectorised(level: crate::simd::Level, code: impl FnOnce()) {
-    #[inline(always)]
-    fn with<I: crate::simd::integers::Integers>(_: I::Token, code: impl FnOnce()) {
-        code();
-    }
-    crate::simd::integers::dispatch_integers!(level, 1, with(code));
-}

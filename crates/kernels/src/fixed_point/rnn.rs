@@ -3,7 +3,7 @@
 use shapewise_macros::Source;
 
 use super::math::{sigmoid, tanh, times};
-use super::{Integer, Rescale, dot, vectorised};
+use super::{Integer, Rescale, dot};
 use crate::rnn::{Cell, RnnLayer};
 use crate::simd::Level;
 
@@ -35,8 +35,7 @@ pub fn unroll(
     start: &[i16],
     out: &mut [i16],
 ) {
-    vectorised(
-        level,
+    level.vectorise(
         #[inline(always)]
         || {
             let mut before = &start[..cell.states() * hidden];

@@ -5,6 +5,8 @@
 pub mod bands;
 pub mod depthwise;
 pub mod gemm;
+#[cfg(any(feature = "std", test))]
+pub mod packed;
 pub mod pool;
 pub mod requantize;
 pub mod rows;

@@ -5,44 +5,55 @@ use core::ops::Range;
 use shapewise_macros::Source;
 
 use super::gemm::Images;
+use crate::conv::geometry::Patch;
 use crate::pool::Divisor;
 use crate::simd::Level;
 use crate::simd::integers::{Integers, MAX_INTEGERS, Several, dispatch_integers};
 
 /// Writes `lines` of the output, whose bytes mean what the input's do.
 pub fn max(level: Level, images: &Images<'_>, lines: Range<usize>, out: &mut [i8]) {
-    dispatch_integers!(level, 1, max_with::<16 or 4>(images, lines, out));
-}
-
-/// Plain loops over `N` channels, which the compiler vectorises.
-#[inline(always)]
-fn max_with<I: Integers, const N: usize>(
-    _: I::Token,
-    images: &Images<'_>,
-    lines: Range<usize>,
-    out: &mut [i8],
-) {
     let Images { geometry, data, channels, .. } = *images;
-    out.fill(i8::MIN);
-    geometry.for_each_window(
-        lines,
+    level.vectorise(
         #[inline(always)]
-        |position, patch| {
-            let (whole, rest) = out[position * channels..][..channels].as_chunks_mut::<N>();
-            patch.for_each_tap(
+        || {
+            geometry.for_each_window(
+                lines,
                 #[inline(always)]
-                |_, pixel| {
-                    let (x, x_rest) = data[pixel * channels..][..channels].as_chunks::<N>();
-                    for (largest, x) in whole.iter_mut().zip(x) {
-                        *largest = core::array::from_fn(|lane| largest[lane].max(x[lane]));
+                |position, patch| {
+                    let (out, mut done) = (&mut out[position * channels..][..channels], 0);
+                    if !cfg!(target_os = "none") {
+                        done = largest::<64>(data, patch, done, out);
+                        done = largest::<16>(data, patch, done, out);
                     }
-                    rest.iter_mut()
-                        .zip(x_rest)
-                        .for_each(|(largest, &x)| *largest = x.max(*largest));
+                    done = largest::<4>(data, patch, done, out);
+                    largest::<1>(data, patch, done, out);
                 },
-            );
+            )
         },
     );
+}
+
+/// Writes as many of a pixel's channels from `first` on as are whole chunks of `N`, and returns where those end.
+#[inline(always)]
+fn largest<const N: usize>(
+    data: &[i8],
+    patch: &Patch<'_>,
+    mut first: usize,
+    out: &mut [i8],
+) -> usize {
+    let channels = out.len();
+    for out in out[first..].as_chunks_mut::<N>().0 {
+        let mut largest = [i8::MIN; N];
+        patch.for_each_tap(
+            #[inline(always)]
+            |_, pixel| {
+                let x = &data[pixel * channels + first..][..N];
+                largest = core::array::from_fn(|lane| largest[lane].max(x[lane]));
+            },
+        );
+        (*out, first) = (largest, first + N);
+    }
+    first
 }
 
 /// A mean's byte is `round(sum * floor(multiplier / divisor) / 2^shift) + zero_point`, saturated.

@@ -4,7 +4,6 @@ use shapewise_macros::Source;
 
 use crate::fixed_point::Integer;
 use crate::simd::Level;
-use crate::simd::integers::{Integers, dispatch_integers};
 
 /// What the integers of a tensor mean: `(integer - zero_point) * scale`.
 #[derive(Clone, Copy, Debug, PartialEq, Source)]
@@ -33,23 +32,32 @@ impl QuantParams {
 
 /// Writes `floor((a * weights[0] + b * weights[1] + offset) / 2^16)`, saturated.
 pub fn add(level: Level, weights: [i32; 2], offset: i32, [a, b]: [&[i8]; 2], out: &mut [i8]) {
-    /// A plain loop, which the compiler vectorises.
-    #[inline(always)]
-    fn with<I: Integers>(
-        _: I::Token,
-        weights: [i32; 2],
-        offset: i32,
-        a: &[i8],
-        b: &[i8],
-        out: &mut [i8],
-    ) {
-        for ((out, &a), &b) in out.iter_mut().zip(a).zip(b) {
-            let sum = i32::from(a) * weights[0] + i32::from(b) * weights[1] + offset;
-            *out = (sum >> 16).clamp(-128, 127) as i8;
-        }
-    }
-    let (a, b) = (&a[..out.len()], &b[..out.len()]);
-    dispatch_integers!(level, 1, with(weights, offset, a, b, out));
+    let triples = a[..out.len()].iter().zip(&b[..out.len()]).zip(out);
+    level.vectorise(
+        #[inline(always)]
+        move || {
+            for ((&a, &b), out) in triples {
+                let sum = i32::from(a) * weights[0] + i32::from(b) * weights[1] + offset;
+                *out = (sum >> 16).clamp(-128, 127) as i8;
+            }
+        },
+    );
+}
+
+/// Writes the entry of `table` for each byte.
+#[inline(always)]
+pub fn look_up<T: bytemuck::Pod>(level: Level, table: &[T; 256], x: &[u8], out: &mut [T]) {
+    let done = match level {
+        #[cfg(all(target_arch = "x86_64", any(feature = "std", test)))]
+        Level::Avx512(token) if size_of::<T>() == 1 => crate::simd::dot::look_up(
+            token,
+            bytemuck::cast_slice(table),
+            x,
+            bytemuck::cast_slice_mut(out),
+        ),
+        _ => 0,
+    };
+    out.iter_mut().zip(x).skip(done).for_each(|(out, &byte)| *out = table[usize::from(byte)]);
 }
 
 /// What [`softmax`] writes.

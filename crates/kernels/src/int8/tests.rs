@@ -1,10 +1,16 @@
 //! Each kernel against plain loops in `i64`, bit for bit.
 
 use super::gemm::{self, Images, Layer};
-use super::requantize::{OutputScale, Requantize, stored};
+use super::packed::{self, Microkernels, Rounding};
+use super::requantize::{ChannelMultiplier, OutputScale, Requantize, stored};
 use super::rows::{self, QuantParams};
 use super::{depthwise, pool};
+use crate::conv::geometry::Geometry;
+use crate::conv::window::WindowSizes;
+use crate::fixed_point::attention::{AttentionScales, Head};
+use crate::fixed_point::{Requantizer, Rescale};
 use crate::gemm::epilogue::Residual;
+use crate::gemm::packing::Matrix;
 use crate::pool::Divisor;
 use crate::testing::{Case, for_all, plain_taps};
 use crate::tflite::Multiplier;
@@ -32,11 +38,12 @@ fn check_double_rounding(
     sums: &[i64],
     run: impl FnOnce(Requantize<i32>, &mut [i8]),
 ) {
+    let longest = [23, 31][case.size(0, 1)];
     let channel = |_| {
         // Powers of two make ties.
         let (mantissa, right) =
             ([1 << 30, case.size(1 << 30, 0x7fff_ffff), 0][case.size(0, 6) / 3], case.size(1, 40));
-        let right = if right > 31 { 8 } else { right };
+        let right = if right > longest { 8 } else { right };
         let bias = f64::from(case.values(1)[0]) * 64.0 * (right.min(24) as f64).exp2();
         (bias as i32, Multiplier::new(mantissa as i32, -(right as i32)))
     };
@@ -50,8 +57,8 @@ fn check_double_rounding(
         .take(if is_uniform { 8 } else { usize::MAX })
         .map(|&own| stored(own).unwrap())
         .unzip();
-    let (zero_point, limits) =
-        (bytes(case, 1, -128)[0], [[-128, 127], [-100, 90]][case.size(0, 1)]);
+    let zero_point = bytes(case, 1, -128)[0];
+    let limits = [[-128, 127], [-100, 90], [zero_point, 127]][case.size(0, 2)];
     let output_scale = OutputScale { unit: 0, weight: 0, offset: zero_point.into(), limits };
     let mut out = vec![1; sums.len()];
     run(
@@ -237,11 +244,145 @@ fn depthwise_convolutions_match_plain_loops() {
     });
 }
 
+/// Runs `conv` on all `lines`, in two parts.
+fn run_packed<M: ChannelMultiplier>(
+    conv: &packed::Conv,
+    (x, lines): (&[i8], usize),
+    (w, totals): (&[i8], &[i32]),
+    requantize: Requantize<M>,
+    out: &mut [i8],
+) {
+    let (rounding, numbers) = Rounding::of(&requantize, &conv.panels, totals);
+    let (mut weights, mut scratch) =
+        (vec![0; conv.panels.len()], vec![-1; conv.scratch_bytes() / 4]);
+    conv.panels.pack(|term, column| w[term * totals.len() + column], &mut weights);
+    for part in [0..lines / 3, lines / 3..lines] {
+        let start = part.start * conv.line_len();
+        let residual = match requantize.residual {
+            Residual::Slice(values) => Residual::Slice(&values[start..]),
+            other => other,
+        };
+        conv.convolve(
+            (x, part),
+            (&weights, &numbers),
+            (&rounding, residual),
+            &mut scratch,
+            &mut out[start..],
+        );
+    }
+}
+
+#[test]
+fn packed_layers_match_plain_loops() {
+    for_all(60, |case| {
+        let Some(microkernels) = Microkernels::of(case.level) else { return };
+        let (mut geometry, mut batch) = (case.geometry_often_3x3(), case.size(1, 2));
+        let (groups, size, width) = match case.size(0, 7) {
+            0 | 1 => (case.size(2, 90), 1, 1),
+            2 => (case.size(2, 3), case.size(1, 5), case.size(1, 20)),
+            kind @ (3 | 4) => {
+                // Linear layers, and images that take several bands.
+                let (sizes, kernel) =
+                    [([case.size(1, 450), 1], 1), ([case.size(20, 30), 20], 2)][kind - 3];
+                (geometry, batch) = (
+                    Geometry::new(&sizes, &[WindowSizes::new(kernel).with_same_padding(); 2])
+                        .unwrap(),
+                    1,
+                );
+                (1, case.size(1, 6), case.size(120, 135))
+            }
+            _ => (1, case.size(1, 9), case.size(1, 70)),
+        };
+        let (channels, columns, zero_point) =
+            (groups * size, groups * width, bytes(case, 1, -128)[0]);
+        let x = bytes(case, batch * geometry.input_pixels() * channels, -128);
+        let w = bytes(case, geometry.taps() * size * columns, -128);
+        let totals = Vec::from_iter(
+            (0..columns)
+                .map(|at| w[at..].iter().step_by(columns).map(|&own| i32::from(own)).sum::<i32>()),
+        );
+        let mut sums =
+            Vec::from_iter(totals.iter().map(|&total| i64::from(total * i32::from(zero_point))))
+                .repeat(batch * geometry.output_pixels());
+        for (output, tap, input) in plain_taps(&geometry, batch) {
+            for (c, o) in (0..size).flat_map(|c| (0..columns).map(move |o| (c, o))) {
+                let x =
+                    i64::from(x[input * channels + o / width * size + c]) - i64::from(zero_point);
+                sums[output * columns + o] += x * i64::from(w[(tap * size + c) * columns + o]);
+            }
+        }
+        let conv =
+            packed::Conv::new(microkernels, &geometry, [channels, columns, groups], zero_point)
+                .unwrap();
+        check_layer!(case, columns, &sums, |requantize, out| {
+            run_packed(&conv, (&x, geometry.lines(batch)), (&w, &totals), requantize, out)
+        });
+    });
+}
+
+#[test]
+fn huge_padding_is_left_to_the_portable_kernels() {
+    let window = WindowSizes::new(1).with_stride(1 << 20).with_padding(1 << 20);
+    let geometry = Geometry::new(&[1], &[window]).unwrap();
+    for microkernels in crate::simd::Level::all().into_iter().filter_map(Microkernels::of) {
+        assert!(packed::Conv::new(microkernels, &geometry, [4, 4, 1], 0).is_none());
+    }
+}
+
+#[test]
+fn packed_attention_has_the_bits_of_the_portable_kernel() {
+    for_all(40, |case| {
+        let Some(microkernels) = Microkernels::of(case.level) else { return };
+        let ([rows, count], [depth, width]) =
+            ([case.size(3, 14), case.size(1, 70)], [0; 2].map(|_| case.size(1, 40)));
+        let [queries, keys, values] =
+            [rows * depth, count * depth, count * width].map(|len| bytes(case, len, -128));
+        let bias_len = case.size(0, 1) * rows * count;
+        let bias = Vec::from_iter(case.values(bias_len).iter().map(|own| (own * 60_000.0) as i16));
+        let head = Head {
+            queries: Matrix::row_major(&queries, rows, depth),
+            keys: Matrix::row_major(&keys, count, depth),
+            values: Matrix::row_major(&values, count, width),
+            bias: [
+                Matrix::row_major(&bias, rows, count),
+                Matrix::row_major(&bias, count, rows).transposed(),
+            ][case.size(0, 1)],
+            causal: case.size(0, 1) == 1,
+        };
+        let (zero_points, rescale) = (bytes(case, 4, -128), |ratio| Rescale::new(ratio).unwrap());
+        let scales = AttentionScales {
+            query_zero_point: zero_points[0],
+            key_zero_point: zero_points[1],
+            value_zero_point: zero_points[2],
+            score: rescale(1e-3 * 1.7_f64.powi(case.size(0, 22) as i32)),
+            bias: rescale(6.3),
+            output: Requantizer { rescale: rescale(0.9 / 256.0), zero_point: zero_points[3] },
+        };
+        let (mut expected, mut found) = (vec![0_i8; rows * width], vec![1; rows * width]);
+        head.attend(case.level, &scales, &mut vec![-1; count + width], &mut expected);
+        let own =
+            packed::Attention::new(microkernels, [rows, count], [depth, width], (scales, true))
+                .unwrap();
+        own.attend(&head, &mut vec![-1; own.scratch_bytes() / 4], &mut found);
+        assert_eq!(found, expected, "{:?}", case.level);
+    });
+}
+
+#[test]
+fn each_byte_is_looked_up() {
+    for_all(4, |case| {
+        let (table, len) = (bytes(case, 256, -128), case.size(256, 400));
+        let (x, mut out) = (Vec::from_iter((0..len).map(|at| (at * 7) as u8)), vec![0; len]);
+        rows::look_up(case.level, &table.as_chunks().0[0], &x, &mut out);
+        assert!(x.iter().zip(out).all(|(&byte, found)| found == table[usize::from(byte)]));
+    });
+}
+
 #[test]
 fn pools_match_plain_loops() {
     for_all(40, |case| {
         let (geometry, batch, channels, zero_point) =
-            (case.geometry(true), case.size(1, 2), case.size(1, 37), bytes(case, 1, -128)[0]);
+            (case.geometry(true), case.size(1, 2), case.size(1, 90), bytes(case, 1, -128)[0]);
         let (data, len) = (
             bytes(case, batch * geometry.input_pixels() * channels, -128),
             batch * geometry.output_pixels() * channels,

@@ -20,7 +20,7 @@ fn gather_short_runs<T: Copy>(
     mut out: &mut [T],
 ) {
     /// Few enough that the output stays in the cache from one column to the next.
-    const ROWS: usize = 256;
+    const ROWS: usize = 1024;
     let [outer @ .., (columns, step)] = strided.loops() else { return };
     let outer = StridedIndex::new(outer);
     let mut cursor = outer.at(first_run);
@@ -44,9 +44,14 @@ fn gather_short_runs<T: Copy>(
 /// From three planes that are `step` apart to pixels, in a loop that the compiler vectorises.
 fn interleave_colours<T: Copy>(planes: &[T], step: usize, pixels: &mut [[T; 3]]) {
     let colours = planes.iter().zip(&planes[step..]).zip(&planes[2 * step..][..pixels.len()]);
-    for (pixel, ((&red, &green), &blue)) in pixels.iter_mut().zip(colours) {
-        *pixel = [red, green, blue];
-    }
+    Level::best().vectorise(
+        #[inline(always)]
+        move || {
+            for (pixel, ((&red, &green), &blue)) in pixels.iter_mut().zip(colours) {
+                *pixel = [red, green, blue];
+            }
+        },
+    );
 }
 
 /// Fills `out` with the elements of `from` that `strided` visits, from its `first` position on.

@@ -55,6 +55,11 @@ impl StridedIndex {
         self.loops[INNER].1
     }
 
+    /// Whether it is 0, 1, 2 and so on.
+    pub const fn is_dense(&self) -> bool {
+        self.loops[INNER].0 == self.len && self.step() == 1
+    }
+
     /// The largest offset, or `usize::MAX` if that overflows.
     pub fn reach(&self) -> usize {
         let far = |&(count, step): &(usize, usize)| count.saturating_sub(1).saturating_mul(step);

@@ -12,6 +12,12 @@ pub enum Level {
     /// AVX2 with FMA.
     #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
     Avx2(fearless_simd::Avx2),
+    /// The same with dot products of bytes, from Alder Lake on.
+    #[cfg(all(target_arch = "x86_64", any(feature = "std", test)))]
+    AvxVnni(super::dot::AvxVnni),
+    /// NEON with dot products of bytes, from the Cortex-A55 on.
+    #[cfg(all(target_arch = "aarch64", any(feature = "std", test)))]
+    NeonDot(super::dot::NeonDot),
     /// AVX-512, from Ice Lake and Zen 4 on.
     #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
     Avx512(fearless_simd::Avx512),
@@ -92,9 +98,47 @@ impl Level {
         let cpu = cpu();
         #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
         if let Some(level) = cpu.as_avx512().map(Self::Avx512).or(cpu.as_avx2().map(Self::Avx2)) {
-            return level;
+            return level.with_dot_products().unwrap_or(level);
         }
-        target::baseline(cpu).map_or(Self::Scalar, Self::Bits128)
+        let level = target::baseline(cpu).map_or(Self::Scalar, Self::Bits128);
+        level.with_dot_products().unwrap_or(level)
+    }
+
+    /// The level that adds only those instructions, if the CPU has them.
+    #[inline]
+    fn with_dot_products(self) -> Option<Self> {
+        match self {
+            #[cfg(all(target_arch = "x86_64", any(feature = "std", test)))]
+            Self::Avx2(token) => super::dot::AvxVnni::detect(token).map(Self::AvxVnni),
+            #[cfg(all(target_arch = "aarch64", any(feature = "std", test)))]
+            Self::Bits128(token) => super::dot::NeonDot::detect(token).map(Self::NeonDot),
+            _ => None,
+        }
+    }
+
+    /// The reverse, for the kernels that have no use for them.
+    #[inline(always)]
+    pub(super) fn without_dot_products(self) -> Self {
+        match self {
+            #[cfg(all(target_arch = "x86_64", any(feature = "std", test)))]
+            Self::AvxVnni(own) => Self::Avx2(super::dot::DotProduct::token(own)),
+            #[cfg(all(target_arch = "aarch64", any(feature = "std", test)))]
+            Self::NeonDot(own) => Self::Bits128(super::dot::DotProduct::token(own)),
+            other => other,
+        }
+    }
+
+    /// Runs `code`, compiled with this level's instructions, so that the compiler vectorises its plain loops with them.
+    /// It must be `#[inline(always)]`.
+    #[inline(always)]
+    pub fn vectorise<R>(self, code: impl FnOnce() -> R) -> R {
+        match self.without_dot_products() {
+            #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+            Self::Avx2(token) => fearless_simd::Simd::vectorize(token, code),
+            #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+            Self::Avx512(token) => fearless_simd::Simd::vectorize(token, code),
+            _ => code(),
+        }
     }
 
     /// The level of this CPU's shortest vectors.
@@ -123,6 +167,6 @@ impl Level {
             levels.extend(cpu().as_avx2().map(Self::Avx2));
             levels.extend(cpu().as_avx512().map(Self::Avx512));
         }
-        levels
+        levels.into_iter().flat_map(|own| [Some(own), own.with_dot_products()]).flatten().collect()
     }
 }

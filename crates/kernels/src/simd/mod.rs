@@ -5,6 +5,8 @@
 //! closures included: a function left out of line is compiled without the level's instructions,
 //! which is correct but slow.
 
+#[cfg(any(feature = "std", test))]
+pub mod dot;
 pub mod integers;
 mod level;
 mod math;

@@ -44,7 +44,7 @@ macro_rules! packed {
 
             #[inline(always)]
             fn select_at(level: Level) -> Option<$token> {
-                if let Level::$level(token) = level { Some(token) } else { None }
+                if let Level::$level(token) = level.without_dot_products() { Some(token) } else { None }
             }
             #[inline(always)]
             fn enable<R>(token: $token, code: impl FnOnce() -> R) -> R {

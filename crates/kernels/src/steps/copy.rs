@@ -16,16 +16,21 @@ pub struct StridedCopy {
     pub row: usize,
 }
 
-#[step(grain = 1)]
+#[step(unit = super::LINES * copy::short_run(&self.from).unwrap_or(1), grain = 1)]
 impl StridedCopy {
     pub fn run<T: Copy>(&self, context: Context, x: &[T], out: &mut [T]) {
         let (from, to) = (context.start, context.start + out.len());
+        let is_dense = !cfg!(target_os = "none") && self.from.is_dense();
         for index in from / self.row..to.div_ceil(self.row) {
             let first = index * self.row + self.start;
             if let Some(out) =
                 out.get_mut(first.max(from) - from..to.min(first + self.block).saturating_sub(from))
             {
-                copy::gather(x, &self.from, index * self.block + from.saturating_sub(first), out);
+                let position = index * self.block + from.saturating_sub(first);
+                match x.get(position..position + out.len()) {
+                    Some(run) if is_dense => out.copy_from_slice(run),
+                    _ => copy::gather(x, &self.from, position, out),
+                }
             }
         }
     }

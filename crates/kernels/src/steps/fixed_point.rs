@@ -311,8 +311,29 @@ pub struct IntegerAttention {
     pub scales: AttentionScales,
 }
 
-#[step(unit = self.stacks[0].rows * self.stacks[2].columns, cost = len.saturating_mul(self.stacks[1].rows))]
+#[step(unit = self.head_len(), cost = len.saturating_mul(self.stacks[1].rows))]
 impl IntegerAttention {
+    /// The elements of one head's result.
+    pub(super) const fn head_len(&self) -> usize {
+        self.stacks[0].rows * self.stacks[2].columns
+    }
+
+    #[inline(always)]
+    pub(super) fn head<'a, T>(
+        &self,
+        [queries, keys, values]: [&'a [T]; 3],
+        bias: &'a [i16],
+        index: usize,
+    ) -> Head<'a, T> {
+        Head {
+            queries: self.stacks[0].matrix(queries, index),
+            keys: self.stacks[1].matrix(keys, index),
+            values: self.stacks[2].matrix(values, index),
+            bias: self.stacks[3].matrix(bias, index),
+            causal: self.causal,
+        }
+    }
+
     pub const fn scratch_bytes(&self) -> usize {
         (self.stacks[1].rows + self.stacks[2].columns) * size_of::<i64>()
     }
@@ -327,16 +348,10 @@ impl IntegerAttention {
         scratch: &mut [u8],
         out: &mut [U],
     ) {
-        let (stacks, len) = (&self.stacks, self.stacks[0].rows * self.stacks[2].columns);
-        let scratch = cast_slice_mut(&mut scratch[..self.scratch_bytes()]);
+        let (len, scratch) =
+            (self.head_len(), cast_slice_mut(&mut scratch[..self.scratch_bytes()]));
         for (index, out) in context.items(out, len).zip(out.chunks_exact_mut(len)) {
-            let head = Head {
-                queries: stacks[0].matrix(queries, index),
-                keys: stacks[1].matrix(keys, index),
-                values: stacks[2].matrix(values, index),
-                bias: stacks[3].matrix(bias, index),
-                causal: self.causal,
-            };
+            let head = self.head([queries, keys, values], bias, index);
             head.attend(context.level, &self.scales, scratch, out);
         }
     }

@@ -51,11 +51,7 @@ pub(super) fn is_short(
     all: &StridedIndex,
     depth: &StridedIndex,
 ) -> bool {
-    rows.start == 0
-        && rows.end <= 2
-        && rows.end < all.len()
-        && depth.step() == 1
-        && depth.reach() + 1 == depth.len()
+    rows.start == 0 && rows.end <= 2 && rows.end < all.len() && depth.is_dense()
 }
 
 /// A convolution or a linear layer: the input, read in place through two strided indices, times a matrix.

@@ -2,10 +2,11 @@
 
 use shapewise_macros::step;
 
-use super::gemm::epilogue;
-use super::{Activation, Context, Operand, slice_of_mut};
+use super::gemm::{epilogue, residual_part};
+use super::{Activation, Context, IntegerAttention, Operand, slice_of_mut};
 use crate::conv::winograd::Winograd;
 use crate::gemm::chain::{self, Link};
+use crate::int8::packed::{self, Rounding};
 
 /// A 3×3 convolution.
 #[derive(Clone, Copy, Debug)]
@@ -65,5 +66,83 @@ impl GemvChain {
         out: &mut [f32],
     ) {
         chain::run(context.level, &self.links, x, weights, slice_of_mut(scratch), out);
+    }
+}
+
+/// A convolution or a linear layer on bytes. Threads share so many `lines` at a time.
+#[derive(Clone, Debug)]
+pub struct PackedInt8Conv {
+    pub conv: packed::Conv,
+    pub rounding: Rounding,
+    pub lines: usize,
+}
+
+#[step(
+    unit = self.lines * self.conv.line_len(),
+    grain = self.conv.line_len(),
+    cost = super::gemm_cost(len, self.conv.depth()) / 3,
+    in_place,
+    host_only
+)]
+impl PackedInt8Conv {
+    pub fn scratch_bytes(&self) -> usize {
+        self.conv.scratch_bytes()
+    }
+
+    pub fn run(
+        &self,
+        context: Context,
+        x: &[i8],
+        weights: &[i8],
+        numbers: &[i32],
+        residual: Operand<'_, i8>,
+        scratch: &mut [u8],
+        out: &mut [i8],
+    ) {
+        let (lines, residual) =
+            (context.items(out, self.conv.line_len()), residual_part(context, residual));
+        let scratch = slice_of_mut(&mut scratch[..self.scratch_bytes()]);
+        self.conv.convolve(
+            (x, lines),
+            (weights, numbers),
+            (&self.rounding, residual),
+            scratch,
+            out,
+        );
+    }
+}
+
+/// What the `portable` step does, on bytes.
+#[derive(Clone, Debug)]
+pub struct PackedInt8Attention {
+    pub portable: IntegerAttention,
+    pub packed: packed::Attention,
+}
+
+#[step(unit = self.portable.head_len(), cost = len.saturating_mul(self.portable.stacks[1].rows) / 8, host_only)]
+impl PackedInt8Attention {
+    pub fn scratch_bytes(&self) -> usize {
+        self.packed.scratch_bytes()
+    }
+
+    pub fn run(
+        &self,
+        context: Context,
+        queries: &[i8],
+        keys: &[i8],
+        values: &[i8],
+        bias: &[i16],
+        scratch: &mut [u8],
+        out: &mut [i8],
+    ) {
+        let (len, scratch) =
+            (self.portable.head_len(), slice_of_mut(&mut scratch[..self.scratch_bytes()]));
+        for (index, out) in context.items(out, len).zip(out.chunks_exact_mut(len)) {
+            self.packed.attend(
+                &self.portable.head([queries, keys, values], bias, index),
+                scratch,
+                out,
+            );
+        }
     }
 }

@@ -23,7 +23,13 @@ pub struct Quantize {
 impl Quantize {
     #[inline(always)]
     pub fn run<T: Integer>(&self, context: Context, x: &[f32], out: &mut [T]) {
-        out.iter_mut().zip(&x[context.start..]).for_each(|(out, &x)| *out = self.quant.encode(x));
+        let quant = self.quant;
+        context.map(
+            x,
+            out,
+            #[inline(always)]
+            move |x| quant.encode(x),
+        );
     }
 }
 
@@ -35,7 +41,13 @@ pub struct Dequantize {
 #[step(unit = super::LINES)]
 impl Dequantize {
     pub fn run<T: Integer>(&self, context: Context, x: &[T], out: &mut [f32]) {
-        out.iter_mut().zip(&x[context.start..]).for_each(|(out, &x)| *out = self.quant.decode(x));
+        let quant = self.quant;
+        context.map(
+            x,
+            out,
+            #[inline(always)]
+            move |x| quant.decode(x),
+        );
     }
 }
 
@@ -43,11 +55,10 @@ impl Dequantize {
 #[derive(Clone, Copy, Debug, Source)]
 pub struct LookupTable {}
 
-#[step(grain = 1)]
+#[step(unit = super::LINES, grain = 1)]
 impl LookupTable {
-    pub fn run<T: Copy>(&self, context: Context, x: &[u8], table: &[T], out: &mut [T]) {
-        let (x, table) = (&x[context.start..], &table[..256]);
-        out.iter_mut().zip(x).for_each(|(out, &byte)| *out = table[usize::from(byte)]);
+    pub fn run<T: bytemuck::Pod>(&self, context: Context, x: &[u8], table: &[T], out: &mut [T]) {
+        rows::look_up(context.level, &table.as_chunks().0[0], &x[context.start..], out);
     }
 }
 

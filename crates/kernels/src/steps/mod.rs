@@ -153,6 +153,20 @@ impl Context {
         self.start / item_len..(self.start + out.len()) / item_len
     }
 
+    /// Writes `function` of each element of `x` that lines up with `out`.
+    #[inline(always)]
+    fn map<T: Copy, U>(self, x: &[T], out: &mut [U], function: impl Fn(T) -> U) {
+        let pairs = out.iter_mut().zip(&x[self.start..]);
+        self.level.vectorise(
+            #[inline(always)]
+            move || {
+                for (out, &x) in pairs {
+                    *out = function(x);
+                }
+            },
+        );
+    }
+
     /// The part of an operand that lines up with `out`.
     #[inline(always)]
     fn part<T>(self, operand: Operand<'_, T>) -> Operand<'_, T> {

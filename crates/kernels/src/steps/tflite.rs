@@ -24,9 +24,12 @@ pub struct TfliteQuantize {
 impl TfliteQuantize {
     pub fn run<U: Element>(&self, context: Context, x: &[f32], out: &mut [U]) {
         let Self { scale, output } = *self;
-        out.iter_mut()
-            .zip(&x[context.start..])
-            .for_each(|(out, &x)| *out = elementwise::quantize(x, scale, output));
+        context.map(
+            x,
+            out,
+            #[inline(always)]
+            move |x| elementwise::quantize(x, scale, output),
+        );
     }
 }
 
@@ -38,9 +41,13 @@ pub struct TfliteRamp {
 #[step(unit = super::LINES)]
 impl TfliteRamp {
     pub fn run<T: Element, U: Element>(&self, context: Context, x: &[T], out: &mut [U]) {
-        out.iter_mut()
-            .zip(&x[context.start..])
-            .for_each(|(out, &x)| *out = self.ramp.apply(x.into()));
+        let ramp = self.ramp;
+        context.map(
+            x,
+            out,
+            #[inline(always)]
+            move |x| ramp.apply(x.into()),
+        );
     }
 }
 
@@ -206,15 +213,18 @@ impl TfliteSumPool {
     pub fn run<T: Integer + Element>(&self, context: Context, x: &[T], out: &mut [T]) {
         let Self { ref geometry, channels, zero_point, mean, multiplier, output } = *self;
         let lines = context.items(out, geometry.output[2] * channels);
-        layer::sum_windows((geometry, channels), x, lines, out, |sum, count| {
+        let finish = move |sum: i32, count: i32| {
             let sum = sum.wrapping_sub(zero_point.wrapping_mul(count));
-            let steps = if mean {
-                sum.wrapping_add(sum.signum() * (count / 2)) / count.max(1)
+            output.apply(multiplier.apply(if mean {
+                math::rounded_quotient(sum, count.max(1))
             } else {
                 sum
-            };
-            output.apply(multiplier.apply(steps))
-        });
+            }))
+        };
+        context.level.vectorise(
+            #[inline(always)]
+            || layer::sum_windows((geometry, channels), x, lines, out, finish),
+        );
     }
 }
 
@@ -335,7 +345,10 @@ impl TfliteLstm {
                 .chunks_exact(inputs)
                 .zip(states.chunks_exact_mut(units))
             {
-                scales.step(&weights, x, before, own, after);
+                context.level.vectorise(
+                    #[inline(always)]
+                    || scales.step(&weights, x, before, own, after),
+                );
                 before = after;
             }
         }

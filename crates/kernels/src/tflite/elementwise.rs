@@ -4,14 +4,15 @@ use shapewise_macros::Source;
 
 use super::{Element, Multiplier, OutputStage, math};
 use crate::simd::Level;
-use crate::simd::integers::{Integers, dispatch_integers};
 
 /// `x / scale` in the steps of `output`, with halves rounded away from 0.
 #[inline(always)]
 pub fn quantize<U: Element>(x: f32, scale: f32, output: OutputStage) -> U {
     // With a whole half, the number just below a half would be rounded up.
-    let steps = (x / scale).clamp(-1e6, 1e6);
-    output.apply((steps + 0.499_999_97_f32.copysign(steps)) as i32)
+    let steps = x / scale;
+    let steps = if steps.is_nan() { 0.0 } else { steps.clamp(-1e6, 1e6) };
+    // SAFETY: it is finite, and an `i32` holds it. A cast that saturates is not vectorised.
+    output.apply(unsafe { (steps + 0.499_999_97_f32.copysign(steps)).to_int_unchecked() })
 }
 
 /// A function with one slope on each side of the zero point: a change of scale, a `relu` of any kind, or `abs`.
@@ -104,18 +105,16 @@ impl Arithmetic {
     /// Replaces each of `a` with the result. `b` starts again whenever it runs out.
     #[inline(always)]
     pub fn apply<T: Element>(&self, level: Level, a: &mut [T], b: &[T]) {
-        dispatch_integers!(level, 1, apply_with(self, a, b));
+        level.vectorise(
+            #[inline(always)]
+            || apply_with(self, a, b),
+        );
     }
 }
 
 /// Plain loops, which the compiler vectorises.
 #[inline(always)]
-fn apply_with<I: Integers>(
-    _: I::Token,
-    arithmetic: &Arithmetic,
-    all: &mut [impl Element],
-    others: &[impl Element],
-) {
+fn apply_with(arithmetic: &Arithmetic, all: &mut [impl Element], others: &[impl Element]) {
     let Arithmetic { operation, zero_points, first, second, result, output } = *arithmetic;
     macro_rules! each {
         (|$a:ident, $b:ident| $steps:expr) => {

@@ -6,7 +6,6 @@ use core::ops::Range;
 use super::{Element, Multiplier, OutputStage};
 use crate::conv::geometry::Geometry;
 use crate::fixed_point::Integer;
-use crate::simd::integers::{Integers, dispatch_integers};
 use crate::simd::{Level, unrolled};
 
 /// The channels whose sums are kept together.
@@ -49,11 +48,15 @@ pub fn dot<A: Accumulator>(
     zero_points: [i8; 2],
 ) -> A {
     // So many products of an `i16` and an `i8` fit in 32 bits.
-    a.chunks(128).zip(b.chunks(128)).fold(sum, |sum, (a, b)| {
-        let products =
-            a.iter().zip(b).map(|(a, b)| a.steps(zero_points[0]) * b.steps(zero_points[1]));
-        sum.add(products.fold(0, i32::wrapping_add))
-    })
+    let mut sum = sum;
+    for (a, b) in a.chunks(128).zip(b.chunks(128)) {
+        let mut part = 0_i32;
+        for (a, b) in a.iter().zip(b) {
+            part = part.wrapping_add(a.steps(zero_points[0]) * b.steps(zero_points[1]));
+        }
+        sum = sum.add(part);
+    }
+    sum
 }
 
 /// A convolution. Its weights are `[outputs, taps, inputs of a group]` or, if it is depthwise, `[taps, channels]`.
@@ -80,7 +83,10 @@ impl<W: Integer, A: Accumulator> Layer<'_, W, A> {
         lines: Range<usize>,
         out: &mut [impl Element],
     ) {
-        dispatch_integers!(level, 1, convolve_with(self, x, lines, out));
+        level.vectorise(
+            #[inline(always)]
+            || convolve_with(self, x, lines, out),
+        );
     }
 
     #[inline(always)]
@@ -91,8 +97,7 @@ impl<W: Integer, A: Accumulator> Layer<'_, W, A> {
 }
 
 #[inline(always)]
-fn convolve_with<I: Integers>(
-    _: I::Token,
+fn convolve_with(
     layer: &Layer<'_, impl Integer, impl Accumulator>,
     x: &[impl Integer],
     lines: Range<usize>,

@@ -40,6 +40,7 @@ fn saturated(x: i32) -> i16 {
 
 impl LstmScales {
     /// One step, which writes `after` and updates `cells`.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn step<A: Accumulator>(
         &self,
         weights: &Weights<'_, A>,
@@ -50,7 +51,8 @@ impl LstmScales {
     ) {
         let units = before.len();
         for (unit, (cell, after)) in cells.iter_mut().zip(after).enumerate() {
-            let [input, forget, update, output] = core::array::from_fn(|gate| {
+            let mut gates = [0; 4];
+            for (gate, sum) in gates.iter_mut().enumerate() {
                 let row = gate * units + unit;
                 let fresh = dot(
                     weights.bias[row],
@@ -64,11 +66,12 @@ impl LstmScales {
                     &weights.recurrent[row * units..][..units],
                     [self.output.zero_point as i8, 0],
                 );
-                3 * i32::from(
+                *sum = 3 * i32::from(
                     saturated(fresh.scaled(self.input[gate]))
                         .saturating_add(saturated(carried.scaled(self.recurrent[gate]))),
-                )
-            });
+                );
+            }
+            let [input, forget, update, output] = gates;
             let gated = |gate: i32, x: i16, multiplier: Multiplier| {
                 multiplier.apply(i32::from(math::sigmoid_16(gate)) * i32::from(x))
             };

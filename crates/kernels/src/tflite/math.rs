@@ -22,6 +22,18 @@ pub fn shift_right(x: i32, bits: u32) -> i32 {
     x.wrapping_shr(bits) + i32::from(x & mask > (mask >> 1) + i32::from(x < 0))
 }
 
+/// `x / divisor` for a positive divisor, with halves rounded away from 0.
+#[inline(always)]
+pub fn rounded_quotient(x: i32, divisor: i32) -> i32 {
+    let nudged = x.wrapping_add(x.signum() * (divisor / 2));
+    if cfg!(target_os = "none") {
+        return nudged / divisor;
+    }
+    // Vectors can divide only floats, and those of 64 bits are exact enough for any two `i32`.
+    // SAFETY: the quotient is no larger than the dividend, and a divisor of 0 is ruled out.
+    unsafe { (f64::from(nudged) / f64::from(divisor.max(1))).to_int_unchecked() }
+}
+
 /// `x * 2^bits`, saturated.
 fn shift_left(x: i32, bits: u32) -> i32 {
     (i64::from(x) << bits).clamp(i32::MIN.into(), i32::MAX.into()) as i32

@@ -9,7 +9,7 @@ use super::{Integers, Microkernel, TERMS, Turn, TurnOfWeights, pair};
 use crate::simd::{Level, unrolled};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Avx2(__m256i, fearless_simd::Avx2);
+pub struct Avx2(pub(in crate::simd) __m256i, pub(in crate::simd) fearless_simd::Avx2);
 
 /// Evaluates intrinsics that touch no memory.
 macro_rules! avx2 {
@@ -28,7 +28,7 @@ fn eight<T: Copy>(from: &[T]) -> [T; 8] {
 impl Avx2 {
     #[inline(always)]
     pub fn select_at(level: Level) -> Option<fearless_simd::Avx2> {
-        match level {
+        match level.without_dot_products() {
             Level::Avx2(token) => Some(token),
             Level::Avx512(token) => token.level().as_avx2(),
             _ => None,

@@ -12,7 +12,7 @@ pub use avx2::Avx2 as Wide;
 pub use neon::Neon as Wide;
 pub use several::Several;
 
-/// The most lanes that any of these vectors has.
+/// The most lanes of the vectors that read the portable layout of weights.
 pub const MAX_INTEGERS: usize = 8;
 /// The most rows of a [`Microkernel`] on this architecture.
 pub const MAX_ROWS: usize =
@@ -88,10 +88,10 @@ fn pair(weights: &[TurnOfWeights], turns: usize, index: usize) -> &[TurnOfWeight
     &weights[if (index + 1) * turns <= weights.len() { index * turns } else { 0 }..][..turns]
 }
 
-/// Calls `function::<I, N>(token, arguments..)` with the vector of `level`. Where there is none, `I` is so many `lanes`
-/// of plain integers, and `N`, if it takes one, is `few` in place of `many`.
+/// Calls `function::<I>(token, arguments..)` with the vector of `level`. Where there is none, `I` is so many `lanes`
+/// of plain integers.
 macro_rules! dispatch_integers {
-    ($level:expr, $lanes:literal, $function:ident $(::<$many:literal or $few:literal>)? ($($argument:expr),* $(,)?)) => {
+    ($level:expr, $lanes:literal, $function:ident ($($argument:expr),* $(,)?)) => {
         'done: {
             use $crate::simd::integers::{self, Integers};
             #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
@@ -99,11 +99,11 @@ macro_rules! dispatch_integers {
                 break 'done integers::Wide::enable(
                     token,
                     #[inline(always)]
-                    || $function::<integers::Wide $(, $many)?>(token, $($argument),*),
+                    || $function::<integers::Wide>(token, $($argument),*),
                 );
             }
             let _ = $level;
-            break 'done integers::Several::<$lanes>::enable((), #[inline(always)] || $function::<integers::Several<$lanes> $(, $few)?>((), $($argument),*));
+            break 'done integers::Several::<$lanes>::enable((), #[inline(always)] || $function::<integers::Several<$lanes>>((), $($argument),*));
         }
     };
 }

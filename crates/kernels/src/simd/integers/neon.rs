@@ -8,7 +8,7 @@ use super::{Integers, Microkernel, TERMS, Turn, TurnOfWeights, pair};
 use crate::simd::{Level, unrolled};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Neon(int32x4_t, fearless_simd::Neon);
+pub struct Neon(pub(in crate::simd) int32x4_t, pub(in crate::simd) fearless_simd::Neon);
 
 /// Evaluates intrinsics that touch no memory, and casts between vectors and arrays of their size.
 macro_rules! neon {
@@ -28,7 +28,7 @@ impl Neon {
     /// The lanes are taken in little-endian order.
     #[inline(always)]
     pub fn select_at(level: Level) -> Option<fearless_simd::Neon> {
-        match level {
+        match level.without_dot_products() {
             Level::Bits128(token) if cfg!(target_endian = "little") => Some(token),
             _ => None,
         }

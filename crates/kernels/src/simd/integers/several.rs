@@ -10,13 +10,13 @@ impl<const N: usize> Several<N> {
     #[inline(always)]
     fn widened<T: Copy + Into<i32>>(from: &[T]) -> Self {
         let (from, mut lanes) = (&from[..N], [0; N]);
-        unrolled!(N, |lane| lanes[lane] = from[lane].into());
+        unrolled!(N, |lane| lanes[lane] = from[lane].into(); 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
         Self(lanes)
     }
 
     #[inline(always)]
     fn zip(mut self, other: Self, function: impl Fn(i32, i32) -> i32) -> Self {
-        unrolled!(N, |lane| self.0[lane] = function(self.0[lane], other.0[lane]));
+        unrolled!(N, |lane| self.0[lane] = function(self.0[lane], other.0[lane]); 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
         self
     }
 }
