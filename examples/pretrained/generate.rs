@@ -10,6 +10,7 @@ mod common;
 #[path = "../common/counting.rs"]
 #[expect(dead_code, reason = "it counts only bytes")]
 mod counting;
+#[path = "../common/gpt2.rs"]
 mod gpt2;
 mod hub;
 

@@ -120,9 +120,24 @@ pub struct Step {
     pub failure: Failure,
     /// An elementwise step that works in place on this one's output, while that is still in the cache.
     pub epilogue: Option<Box<Step>>,
+    /// The layers that make its first operand, a few lines at a time.
+    pub bands: Option<Bands>,
     pub about: About,
     /// If a short run needs only a part of its output.
     pub prefix: Option<Prefix>,
+}
+
+pub struct Bands {
+    /// Each but the first reads the one before.
+    pub producers: Vec<Producer>,
+    /// The lines that the step itself writes at a time.
+    pub lines: usize,
+}
+
+pub struct Producer {
+    pub step: Step,
+    /// The scratch that holds its lines.
+    pub bytes: usize,
 }
 
 pub enum Work {
@@ -164,15 +179,21 @@ impl Step {
         if let Work::Kernel(call) = &self.work { Some(call) } else { None }
     }
 
-    /// Itself, and then its epilogue.
+    pub fn producers(&self) -> &[Producer] {
+        self.bands.as_ref().map_or(&[], |own| &own.producers)
+    }
+
+    /// Its producers and then itself, each with its epilogue.
     pub fn parts(&self) -> impl Iterator<Item = &Self> {
-        [self].into_iter().chain(self.epilogue.as_deref())
+        let layers = self.producers().iter().map(|own| &own.step).chain([self]);
+        layers.flat_map(|own| [own].into_iter().chain(own.epilogue.as_deref()))
     }
 
     /// What each thread that runs it needs for itself: whole cache lines, which threads then do not share.
     pub fn scratch_bytes(&self) -> usize {
-        let most = self.parts().filter_map(|part| part.call()?.scratch_bytes).max();
-        most.unwrap_or(0).checked_next_multiple_of(64).unwrap_or(usize::MAX)
+        let most = self.parts().filter_map(|part| part.call()?.scratch_bytes).max().unwrap_or(0);
+        let lines = self.producers().iter().map(|own| own.bytes).sum();
+        most.saturating_add(lines).checked_next_multiple_of(64).unwrap_or(usize::MAX)
     }
 
     /// No microcontroller needs more scratch for it.
@@ -187,7 +208,11 @@ impl Step {
 
     /// The same for `len` elements of its output.
     pub fn cost_of(&self, len: usize) -> usize {
-        let costs = self.parts().filter_map(Self::call).map(|call| (call.cost)(len));
+        let share = |part: &Self| match self.bands {
+            Some(_) => (part.ty.len() as u128 * len as u128 / self.ty.len() as u128) as usize,
+            None => len,
+        };
+        let costs = self.parts().filter_map(|part| Some((part.call()?.cost)(share(part))));
         costs.fold(0, usize::saturating_add)
     }
 }

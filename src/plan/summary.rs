@@ -97,16 +97,28 @@ pub struct StepSummary {
 
 impl StepSummary {
     pub(super) fn of(step: &Step) -> Self {
+        let weight_format = step.parts().find_map(|part| part.about.weights);
         Self {
             name: step.parts().map(|part| part.about.name.as_str()).collect::<Vec<_>>().join(" + "),
-            inputs: step.about.inputs.iter().map(|sizes| sizes.to_vec()).collect(),
+            inputs: step
+                .producers()
+                .first()
+                .map_or(step, |own| &own.step)
+                .about
+                .inputs
+                .iter()
+                .map(|sizes| sizes.to_vec())
+                .collect(),
             producers: Vec::new(),
             plan_inputs: Vec::new(),
             output: step.ty.sizes.to_vec(),
             dtype: step.ty.dtype,
-            has_int8_weights: step.about.weights == Some(WeightFormat::Int8),
-            weight_format: step.about.weights,
-            multiply_adds: step.about.multiply_adds,
+            has_int8_weights: weight_format == Some(WeightFormat::Int8),
+            weight_format,
+            multiply_adds: step
+                .parts()
+                .map(|part| part.about.multiply_adds)
+                .fold(0, usize::saturating_add),
             is_eager: step.call().is_none(),
             time: None,
         }

@@ -1,5 +1,6 @@
-//! Scaled dot-product attention for one head, a band of queries at a time.
+//! Scaled dot-product attention for one head, a band of queries at a time, so that its matrix of scores is never stored.
 
+use num_traits::Float;
 use shapewise_macros::precompiled;
 
 use crate::gemm::epilogue::Epilogue;
@@ -7,7 +8,7 @@ use crate::gemm::gemv::{combine_rows, dot_rows};
 use crate::gemm::packing::{Matrix, Panels, pack};
 use crate::gemm::{Block, Gemm, multiply};
 use crate::reduce::softmax::softmax;
-use crate::simd::{Level, Real, Vector, dispatch};
+use crate::simd::{Level, MAX_LANES, Real, Vector, dispatch};
 
 /// Queries at a time: a whole number of tiles, whose scores stay in the cache.
 const BAND: usize = 24;
@@ -32,7 +33,7 @@ pub const fn scratch_len([queries, keys]: [usize; 2], [depth, width]: [usize; 2]
     let band = if queries < BAND { queries } else { BAND };
     Panels::<f32>::packed_len(depth, keys)
         + Panels::<f32>::packed_len(keys, width)
-        + 2 * band * keys
+        + band * keys.next_multiple_of(MAX_LANES)
 }
 
 fn product<E: Real>(level: Level, lhs: Matrix<'_, E>, rhs: Panels<'_, E>, out: &mut [E]) {
@@ -61,10 +62,63 @@ fn packed<'a, E: Real>(
 
 #[precompiled]
 fn scale_and_mask<E: Real>(level: Level, head: &Head<'_, E>, first: usize, scores: &mut [E]) {
-    dispatch!(level, E, mask(head, first, scores));
+    dispatch!(level, E, mask(head, (first, head.keys.rows), scores));
+}
+
+/// Turns the dot products of the queries from `first` on into weights that lack their `factors`. Rows are whole vectors, `len` long.
+#[precompiled]
+fn exponentiate<E: Real>(
+    level: Level,
+    head: &Head<'_, E>,
+    rows: (usize, usize),
+    scores: &mut [E],
+    factors: &mut [E],
+) {
+    dispatch!(level, E, exponentiate_with(head, rows, scores, factors));
+}
+
+#[inline(always)]
+fn exponentiate_with<V: Vector>(
+    token: V::Token,
+    head: &Head<'_, V::Scalar>,
+    (first, len): (usize, usize),
+    scores: &mut [V::Scalar],
+    factors: &mut [V::Scalar],
+) {
+    let (zero, lowest) = (V::Scalar::default(), V::Scalar::neg_infinity());
+    mask::<V>(token, head, (first, len), scores);
+    // A row's passes wait for each other, so each pass takes all rows. A NaN that this one misses reaches the total.
+    for (factor, scores) in factors.iter_mut().zip(scores.chunks_exact(len)) {
+        let mut largest = V::splat(token, lowest);
+        for scores in scores.chunks_exact(V::LANES) {
+            let own = V::load(token, scores);
+            largest = V::select(largest.less(own), own, largest);
+        }
+        *factor = Some(largest.largest()).filter(|&own| own > lowest).unwrap_or(zero);
+    }
+    for (factor, scores) in factors.iter_mut().zip(scores.chunks_exact_mut(len)) {
+        let (largest, mut total) = (V::splat(token, *factor), V::zero(token));
+        for scores in scores.chunks_exact_mut(V::LANES) {
+            let weights = (V::load(token, scores) - largest).exp_of_negative();
+            weights.store(scores);
+            total = total + weights;
+        }
+        // A query that sees no key gets zeros.
+        *factor = Some(total.sum()).filter(|&own| own != zero).map_or(zero, Float::recip);
+    }
 }
 
 impl<E: Real> Head<'_, E> {
+    /// How many keys `query` sees.
+    #[inline(always)]
+    fn seen(&self, query: usize) -> usize {
+        if self.causal {
+            (self.keys.rows + query + 1).saturating_sub(self.queries.rows)
+        } else {
+            self.keys.rows
+        }
+    }
+
     /// Turns the dot products of the queries from `first` on into weights. A query that sees no key gets zeros.
     pub fn weigh(&self, level: Level, first: usize, scores: &mut [E], weights: &mut [E]) {
         let keys = self.keys.rows;
@@ -79,31 +133,53 @@ impl<E: Real> Head<'_, E> {
 
     /// Writes a row for each query.
     pub fn attend(&self, level: Level, mut scratch: &mut [E], out: &mut [E]) {
+        let (lanes, width, mut factors) =
+            (level.lanes::<E>(), self.values.columns, [E::zero(); BAND]);
         let lie_by_rows =
             [self.queries, self.keys, self.values].iter().all(|own| own.column_step == 1);
-        if self.queries.rows <= FEW && lie_by_rows {
-            let (scores, weights) = scratch[..2 * self.keys.rows].split_at_mut(self.keys.rows);
-            for (query, out) in out.chunks_exact_mut(self.values.columns).enumerate() {
-                dot_rows(
-                    level,
-                    self.keys,
-                    &self.queries.data[query * self.queries.row_step..][..self.keys.columns],
-                    scores,
-                );
-                self.weigh(level, query, scores, weights);
-                combine_rows(level, weights, self.values, Epilogue::NONE, out);
+        let panels = (self.queries.rows > FEW || !lie_by_rows).then(|| {
+            [self.keys.transposed(), self.values].map(|own| packed(level, own, &mut scratch))
+        });
+        let band = if panels.is_some() { BAND } else { 1 };
+        for (first, out) in (0..).step_by(band).zip(out.chunks_mut(band * width)) {
+            let rows = out.len() / width;
+            // A packed matrix can be cut at any multiple of 64 columns.
+            let seen = self.seen(first + rows - 1).max(1);
+            let len = seen.next_multiple_of(64).min(self.keys.rows.next_multiple_of(lanes));
+            let (queries, scores) =
+                (self.queries.row_range(first..first + rows), &mut scratch[..rows * len]);
+            match panels {
+                Some([mut keys, values]) => {
+                    keys.columns = len;
+                    product(level, queries, keys, scores);
+                    exponentiate(level, self, (first, len), scores, &mut factors);
+                    product(
+                        level,
+                        Matrix::row_major(scores, rows, len).column_range(0..seen),
+                        values.top(seen),
+                        out,
+                    );
+                }
+                None => {
+                    dot_rows(
+                        level,
+                        self.keys.row_range(0..seen),
+                        &queries.data[..queries.columns],
+                        &mut scores[..seen],
+                    );
+                    exponentiate(level, self, (first, len), scores, &mut factors);
+                    combine_rows(
+                        level,
+                        &scores[..seen],
+                        self.values.row_range(0..seen),
+                        Epilogue::NONE,
+                        out,
+                    );
+                }
             }
-            return;
-        }
-        let keys = packed(level, self.keys.transposed(), &mut scratch);
-        let values = packed(level, self.values, &mut scratch);
-        for (first, out) in (0..).step_by(BAND).zip(out.chunks_mut(BAND * values.columns)) {
-            let rows = out.len() / values.columns;
-            let (scores, weights) =
-                scratch[..2 * rows * keys.columns].split_at_mut(rows * keys.columns);
-            product(level, self.queries.row_range(first..first + rows), keys, scores);
-            self.weigh(level, first, scores, weights);
-            product(level, Matrix::row_major(weights, rows, keys.columns), values, out);
+            for (out, &factor) in out.chunks_exact_mut(width).zip(&factors) {
+                out.iter_mut().for_each(|own| *own = *own * factor);
+            }
         }
     }
 }
@@ -113,17 +189,13 @@ impl<E: Real> Head<'_, E> {
 fn mask<V: Vector>(
     _: V::Token,
     head: &Head<'_, V::Scalar>,
-    first: usize,
+    (first, len): (usize, usize),
     scores: &mut [V::Scalar],
 ) {
     let Head { bias, scale, .. } = *head;
-    for (query, scores) in (first..).zip(scores.chunks_exact_mut(head.keys.rows)) {
-        let (seen, hidden) = scores.split_at_mut(if head.causal {
-            (scores.len() + query + 1).saturating_sub(head.queries.rows)
-        } else {
-            scores.len()
-        });
-        hidden.fill(num_traits::Float::neg_infinity());
+    for (query, scores) in (first..).zip(scores.chunks_exact_mut(len)) {
+        let (seen, hidden) = scores.split_at_mut(head.seen(query));
+        hidden.fill(Float::neg_infinity());
         match (bias.data.get(query * bias.row_step..).unwrap_or_default(), bias.column_step) {
             ([], _) => seen.iter_mut().for_each(|score| *score = *score * scale),
             (terms, 1) => {
@@ -146,7 +218,8 @@ mod tests {
     fn matches_plain_loops() {
         for_all(50, |case| {
             let [queries, keys, depth, width] =
-                [[5, 60][case.size(0, 1)], 40, 20, 20].map(|most| case.size(1, most));
+                [[5, 90][case.size(0, 1)], [40, 150][case.size(0, 1)], 20, 20]
+                    .map(|most| case.size(1, most));
             let [q, k, v] =
                 [queries * depth, keys * depth, keys * width].map(|len| case.values(len));
             let bias_len = case.size(0, 1) * queries * keys;

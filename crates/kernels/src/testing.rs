@@ -54,15 +54,16 @@ impl Case {
         Geometry::new(&input, &windows).unwrap()
     }
 
-    /// [`geometry`](Self::geometry), but half the time with the window that has kernels of its own.
-    pub fn geometry_often_3x3(&mut self) -> Geometry {
+    /// [`geometry`](Self::geometry), but half the time with a window that has kernels of its own.
+    pub fn geometry_often_square(&mut self) -> Geometry {
         if self.size(0, 1) == 0 {
             return self.geometry(false);
         }
         let windows = [0; 2].map(|_| {
-            WindowSizes::new(3)
+            let (kernel, dilation) = [(3, 1), (3, 1), (3, 2), (5, 1)][self.size(0, 3)];
+            WindowSizes::new(kernel)
                 .with_stride(self.size(1, 2))
-                .with_dilation(self.size(1, 2))
+                .with_dilation(dilation)
                 .with_uneven_padding(self.size(0, 3), self.size(2, 3))
         });
         Geometry::new(&[self.size(3, 6), self.size(3, 12)], &windows).unwrap()

@@ -98,54 +98,55 @@ pub fn expand(options: TokenStream, block: &ItemImpl) -> Result<TokenStream> {
     let (step, generics) = (&block.self_ty, &run.sig.generics);
     let types: Vec<_> = generics.type_params().map(|param| &param.ident).collect();
     Ok(quote! {
-            #block
+        #block
 
-            #[cfg(feature = "std")]
-            const _: () = {
-                use crate::steps::{Plain, call};
+        #[cfg(feature = "std")]
+        const _: () = {
+            use crate::steps::{Plain, call};
 
-                impl #step {
-                    /// The step with the places of its operands.
-                    #[allow(clippy::too_many_arguments, clippy::multiple_bound_locations, unused_variables)]
-                    pub fn bind #generics (self, #(#parameters),*) -> call::Call
-                    where
-                        #(#types: 'static,)* #(#elements: Plain,)* #output: Plain,
-                    {
-                        #[allow(unused_mut)]
-                        let mut arguments = Vec::new();
-                        #(#pushes;)*
-                        call::Call {
-                            kind: stringify!(#step),
-                            source: #source,
-                            arguments,
-                            is_variadic: #is_variadic,
-                            output: <#output as Plain>::TYPE,
-                            unit: #unit,
-                            grain: #grain,
-                            block: #rounds,
-                            in_place: #in_place,
-    overwriting: None,
-                            scratch_bytes: #scratch,
-    firmware_scratch_bytes: #firmware_scratch,
-                            failure: <#outcome as call::Outcome>::FAILURE,
-                            cost: {
-                                let own = self.clone();
-                                Box::new(move |len| own.cost(len))
-                            },
-                            run: Box::new(move |context, given, scratch, out| {
-                                let out = crate::steps::slice_of_mut::<#output>(out);
-                                call::Outcome::result(self.run::<#(#types),*>(context, #(#given,)* out))
-                            }),
-                        }
-                    }
-
-                    #[allow(unused_variables)]
-                    fn cost(&self, len: usize) -> usize {
-                        #cost
+            impl #step {
+                /// The step with the places of its operands.
+                #[allow(clippy::too_many_arguments, clippy::multiple_bound_locations, unused_variables)]
+                pub fn bind #generics (self, #(#parameters),*) -> call::Call
+                where
+                    #(#types: 'static,)* #(#elements: Plain,)* #output: Plain,
+                {
+                    #[allow(unused_mut)]
+                    let mut arguments = Vec::new();
+                    #(#pushes;)*
+                    call::Call {
+                        kind: stringify!(#step),
+                        source: #source,
+                        arguments,
+                        is_variadic: #is_variadic,
+                        output: <#output as Plain>::TYPE,
+                        unit: #unit,
+                        grain: #grain,
+                        block: #rounds,
+                        in_place: #in_place,
+                        overwriting: None,
+                        banded: None,
+                        scratch_bytes: #scratch,
+                        firmware_scratch_bytes: #firmware_scratch,
+                        failure: <#outcome as call::Outcome>::FAILURE,
+                        cost: {
+                            let own = self.clone();
+                            Box::new(move |len| own.cost(len))
+                        },
+                        run: Box::new(move |context, given, scratch, out| {
+                            let out = crate::steps::slice_of_mut::<#output>(out);
+                            call::Outcome::result(self.run::<#(#types),*>(context, #(#given,)* out))
+                        }),
                     }
                 }
-            };
-        })
+
+                #[allow(unused_variables)]
+                fn cost(&self, len: usize) -> usize {
+                    #cost
+                }
+            }
+        };
+    })
 }
 
 /// A struct is written field by field, and an enum as `Debug` prints it.

@@ -1,7 +1,7 @@
 //! The steps of convolutions in `f32`.
 
 use super::gemm::{Epilogue, plain_gemm};
-use super::layout::Located;
+use super::layout::{Located, Place};
 use super::weights::Weight;
 use super::{Lowering, about};
 use crate::Result;
@@ -9,12 +9,14 @@ use crate::graph::ir::geometry::image_sizes;
 use crate::graph::layers::Layer;
 use crate::graph::{Graph, Node};
 use crate::kernels::conv::implicit_gemm::rows_for_pool;
+use crate::kernels::conv::planar::Planar;
 use crate::ops::conv::{Conv, weight_order};
 use crate::plan::program::{About, Target};
 use crate::plan::weights::Packing;
+use crate::runtime::banded::{Banded, DepthwiseBand, PointwiseBand};
 use crate::runtime::call::{Call, Slice};
-use crate::runtime::host::WinogradConv;
-use crate::runtime::{Col2im, Depthwise, DepthwiseTransposed, Gemm, Geometry, Pad};
+use crate::runtime::host::{PlanarConv, WinogradConv};
+use crate::runtime::{Col2im, Depthwise, DepthwiseTransposed, Gemm, Geometry, Pad, Span};
 use crate::tensor::{Axes, Layout};
 
 /// The convolution of `node`, if its padded input is not too large to count.
@@ -50,18 +52,43 @@ impl Lowering<'_> {
             let (x, weight) = (self.dense(x, &order)?, self.plain(head.inputs[1])?);
             let weight = self.packed(&as_rows(&weight), Packing::Rows { spare: 0 })?;
             let Epilogue { bias, residual, .. } = self.epilogue(layer, &order)?;
-            return Ok(Depthwise { geometry, channels, activation }.bind(
-                x.slice(),
-                weight,
-                bias.slice(),
-                residual.aligned(),
-            ));
+            let (step, (x, bias, residual)) = (
+                Depthwise { geometry, channels, activation },
+                (x.slice(), bias.slice(), residual.aligned()),
+            );
+            let banded = Banded::new(
+                geometry,
+                [channels; 2],
+                DepthwiseBand(step).bind(x, weight, bias, residual),
+            );
+            return Ok(Call { banded, ..step.bind(x, weight, bias, residual) });
         }
         let weight = self.weight(head.inputs[1], 0)?;
         let weight = Weight { located: as_rows(&weight.located), ..weight };
         about.weights = weight.format;
         // A tile would mix what is past a run's length into what is not.
         let is_whole = self.analysis.extents.of(head.inputs[0]).iter().all(|own| own.axis == 0);
+        let in_order = Axes::in_order(order.len());
+        if let (Target::Host(level), None, None, true, 1) =
+            (self.program.target, weight.format, layer.residual, is_whole, groups)
+            && let Some(planar) = Planar::choose(
+                level,
+                &geometry,
+                [channels, columns],
+                pooled,
+                x.layout.is_dense_in(&in_order),
+            )
+        {
+            let (x, weights) = (
+                self.dense(x, &in_order)?,
+                self.packed(&weight.located, Packing::Rows { spare: Planar::SPARE })?,
+            );
+            return Ok(PlanarConv { planar, activation }.bind(
+                x.slice(),
+                weights,
+                self.epilogue(layer, &order)?.bias.slice(),
+            ));
+        }
         if let (Target::Host(level), false, None, true) =
             (self.program.target, pooled, weight.format, is_whole)
             && let Some(tiles) = conv.winograd(level, batch, true)
@@ -104,7 +131,24 @@ impl Lowering<'_> {
             (self.dense(&padded, &order)?, gemm)
         };
         let epilogue = self.epilogue(layer, &order)?;
-        self.gemm(gemm, lhs, &weight, epilogue)
+        let call = self.gemm(gemm, lhs, &weight, epilogue)?;
+        let is_dense = x.layout.is_dense_in(&order);
+        let (Target::Host(_), None, true) = (
+            self.program.target,
+            weight.format,
+            is_pointwise(&geometry) && groups == 1 && !pooled && is_dense,
+        ) else {
+            return Ok(call);
+        };
+        let (matrix, Epilogue { bias, residual, .. }) =
+            (Slice::new(call.arguments[1].slot, 0), epilogue);
+        let band = PointwiseBand { depth: channels, columns, activation }.bind(
+            lhs.slice(),
+            matrix,
+            bias.slice(),
+            residual.aligned(),
+        );
+        Ok(Call { banded: Banded::new(geometry, [channels, columns], band), ..call })
     }
 
     fn padded(&mut self, x: &Located, conv: &Conv) -> Result<Located> {
@@ -155,8 +199,26 @@ impl Lowering<'_> {
         let (rows, columns) = (x.layout.len() / outputs, geometry.taps() * channels);
         let lhs = Layout::row_major(Axes::from_iter([rows, outputs]))?.narrowed(1, 0, k);
         let gemm = Gemm { groups, group_step: k, ..plain_gemm(&lhs, &[0], 1, columns) };
-        let call =
-            self.gemm(gemm, pixels, &Weight::plain(weight.with_layout(layout)), Epilogue::NONE)?;
+        // Windows that touch and do not overlap only need moving to their places, so the product can finish them.
+        let tile = |own: &Span| (own.stride, own.padding, own.dilation) == (own.kernel, [0; 2], 1);
+        let are_tiles = groups == 1
+            && layer.residual.is_none()
+            && geometry.windows.iter().all(tile)
+            && geometry.input_pixels() == geometry.output_pixels() * geometry.taps();
+        let mut epilogue = Epilogue::NONE;
+        if are_tiles {
+            let bias = head.inputs.get(2).map(|&bias| self.plain(bias)).transpose()?;
+            let each_tap = |own: Located| {
+                own.layout
+                    .broadcast(Axes::from_iter([geometry.taps(), channels]))
+                    .map(|layout| own.with_layout(layout))
+            };
+            if let Some(bias) = bias.map(each_tap).transpose()? {
+                epilogue.bias = Place::of(self.packed(&bias, Packing::Rows { spare: 0 })?);
+            }
+            epilogue.activation = activation;
+        }
+        let call = self.gemm(gemm, pixels, &Weight::plain(weight.with_layout(layout)), epilogue)?;
         let first = About {
             multiply_adds: std::mem::take(&mut about.multiply_adds),
             ..super::about("patches", &[*x])
@@ -167,6 +229,14 @@ impl Lowering<'_> {
             x.ty().with_sizes(Axes::from_iter([rows, columns])),
             &[0, 1],
         )?;
+        if are_tiles {
+            let ([planes, down, across], [z, y, _]) = (geometry.output, geometry.windows);
+            let run = columns / z.kernel / y.kernel;
+            let sizes =
+                Axes::from_iter([x.sizes()[0] * planes, down, across, z.kernel, y.kernel, run]);
+            let (tiles, len) = (patches.with_layout(Layout::row_major(sizes)?), rows * columns);
+            return self.copy_rows(&tiles, &[0, 3, 1, 4, 2, 5], [0, len, len]);
+        }
         let (patches, Epilogue { bias, residual, .. }) =
             (self.dense(&patches, &[0, 1])?, self.epilogue(layer, &order)?);
         Ok(Col2im { geometry, channels, groups, activation }.bind(

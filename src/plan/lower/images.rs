@@ -9,6 +9,8 @@ use crate::ops::layout::pad::Pad;
 use crate::ops::pool::unpool::{Direction, Unpool, UnpoolLayout};
 use crate::plan::program::About;
 use crate::plan::weights::with_size;
+use crate::runtime::banded::{Banded, MaxPoolBand};
+use crate::runtime::call::Call;
 use crate::tensor::{Array, Axes, Layout, Scalar};
 use crate::{DType, Result, runtime as steps};
 
@@ -29,7 +31,9 @@ impl Lowering<'_> {
             Op::MaxPool { ref windows } => {
                 let step =
                     steps::MaxPool { geometry: op.window_geometry(sizes, windows)?, channels };
-                (step.bind(self.dense(x, &nhwc)?.slice()), nhwc)
+                let x = self.dense(x, &nhwc)?.slice();
+                let banded = Banded::new(step.geometry, [channels; 2], MaxPoolBand(step).bind(x));
+                (Call { banded, ..step.bind(x) }, nhwc)
             }
             Op::AvgPool { ref windows, divisor } => {
                 let step = steps::AvgPool {

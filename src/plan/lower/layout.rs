@@ -71,6 +71,10 @@ pub struct Place {
 impl Place {
     pub const ABSENT: Self = Self { slot: Slot::Absent, offset: 0, dtype: DType::F32 };
 
+    pub fn of(Slice { argument, .. }: Slice<f32>) -> Self {
+        Self { slot: argument.slot, offset: argument.offset, dtype: DType::F32 }
+    }
+
     pub fn slice<T: Plain>(self) -> Slice<T> {
         debug_assert!(self.slot == Slot::Absent || size_of::<T>() == self.dtype.size());
         Slice::new(self.slot, self.offset)
@@ -104,6 +108,7 @@ impl Lowering<'_> {
                 ty: out.ty(),
                 failure,
                 epilogue: None,
+                bands: None,
                 prefix: None,
                 about,
             });

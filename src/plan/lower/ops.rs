@@ -365,6 +365,7 @@ impl Lowering<'_> {
                     ty,
                     failure: Failure::Value,
                     epilogue: None,
+                    bands: None,
                     prefix: None,
                     about,
                 });

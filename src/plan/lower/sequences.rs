@@ -12,7 +12,7 @@ use crate::ops::sequence::rnn::Rnn;
 use crate::plan::program::About;
 use crate::plan::weights::Packing;
 use crate::runtime::{Bf16, Cell, F16, RnnLayer, WeightOnlyRnn};
-use crate::tensor::{Axes, Layout};
+use crate::tensor::Axes;
 
 impl Lowering<'_> {
     /// It has a step only if its weight is a constant.
@@ -70,7 +70,7 @@ impl Lowering<'_> {
         ty: TensorType,
         mut about: About,
     ) -> Result<Located> {
-        let (order, batch) = (Axes::in_order(ty.sizes.len()), ty.sizes.len() - 2);
+        let order = Axes::in_order(ty.sizes.len());
         let given = operands.iter().map(|operand| self.strided(operand, &order));
         let (places, layouts): (Vec<_>, Vec<_>) = given.collect::<Result<_>>()?;
         // Its scratch has a few rows of scores, and the keys and values packed.
@@ -82,11 +82,8 @@ impl Lowering<'_> {
         let step = ScaledDotProduct { scale, causal }.step(&layouts);
         about.inputs.truncate(3);
         about.multiply_adds = step.multiply_adds();
-        let items = ty.sizes.without(batch).with(batch, step.lens().iter().sum());
         let call = step.bind(queries, keys, values, bias, self.numbers(&[scale as f32])?);
-        let whole = self.compute(call, about, ty.with_sizes(items), &order[..=batch])?;
-        let strides = whole.layout.strides.without(batch).followed_by(&[ty.sizes[batch + 1], 1]);
-        Ok(whole.with_layout(Layout { sizes: ty.sizes, strides, offset: 0 }))
+        self.compute(call, about, ty, &order)
     }
 
     pub(super) fn partial_attention(

@@ -11,12 +11,14 @@ use crate::graph::Node;
 use crate::graph::ir::TfliteOp;
 use crate::graph::quantize::WeightFormat;
 use crate::graph::quantize::params::with_integer;
+use crate::kernels::int8::packed;
 use crate::kernels::int8::requantize::stored;
 use crate::kernels::tflite::softmax;
 use crate::ops::conv::Conv;
 use crate::plan::program::{About, Target};
 use crate::plan::weights::with_size;
-use crate::runtime::call::Call;
+use crate::runtime::call::{Call, Form};
+use crate::runtime::host::PackedTfliteBinary;
 use crate::runtime::{self as steps, Arithmetic, Multiplier, Operation, OutputScale, OutputStage};
 use crate::simd::integers::MAX_INTEGERS;
 use crate::tensor::{Axes, with_element};
@@ -212,7 +214,17 @@ impl Lowering<'_> {
         let step =
             steps::TfliteBinary { arithmetic, period: few.map_or(0, |own| own.layout.len()) };
         let (first, second) = (self.operand(&a, &order)?, self.dense(&few.unwrap_or(b), &order)?);
-        let call = with_signed!(a.dtype, |T| step.bind::<T>(elements(first), second.slice()));
+        let suits =
+            a.dtype == I8 && first.1 == Form::Aligned && (step.period == 0 || step.period >= 8);
+        let call = match self
+            .microkernels()
+            .filter(|_| suits)
+            .and_then(|own| packed::Arithmetic::new(own, &arithmetic))
+        {
+            Some(arithmetic) => PackedTfliteBinary { arithmetic, period: step.period }
+                .bind(first.0.slice(), second.slice()),
+            None => with_signed!(a.dtype, |T| step.bind::<T>(elements(first), second.slice())),
+        };
         self.compute(call, about, a.ty(), &order)
     }
 

@@ -1,11 +1,13 @@
 //! The passes over a program's steps, which decide where each tensor lies.
 
+mod bands;
 mod in_place;
 mod order;
 mod overwrite;
 mod planner;
 mod state;
 
+pub use bands::MOST_PRODUCERS;
 pub use planner::{ALIGNMENT, live_bytes, tops};
 pub use state::UPDATE;
 
@@ -28,6 +30,9 @@ pub fn assign(program: &mut Program) {
         in_place::in_place(program);
     }
     attach_epilogues(program);
+    if firmware.is_none() {
+        bands::join(program, bands::Limits::CHOSEN);
+    }
     planner::place(program);
 }
 

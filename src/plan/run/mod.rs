@@ -1,5 +1,6 @@
 //! Running a program on this CPU.
 
+mod bands;
 mod executor;
 mod lengths;
 mod step;

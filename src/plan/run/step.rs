@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::bands::in_bands;
 use crate::Result;
 use crate::plan::program::{Program, Step, Work};
 use crate::plan::weights::{copy_out, load};
@@ -16,7 +17,7 @@ pub type Inputs<'a> = &'a (dyn Fn(usize) -> &'a [u8] + Sync);
 const COST_PER_THREAD: usize = 12_000;
 
 /// All that a step can read.
-struct Memories<'a> {
+pub(super) struct Memories<'a> {
     program: &'a Program,
     inputs: Inputs<'a>,
     arena: Rest<'a>,
@@ -36,20 +37,56 @@ impl<'a> Memories<'a> {
         &whole[argument.offset..]
     }
 
+    /// The operands of `step`, of which the first may be given.
     #[inline]
     fn resolve<'b>(
         &self,
         step: &Step,
-        given: &'b mut [Given<'a>; MAX_OPERANDS],
-    ) -> &'b [Given<'a>] {
-        for (given, argument) in given.iter_mut().zip(&step.arguments) {
-            *given = match argument.form {
-                Form::Aligned if argument.slot == step.out => Given::Output,
-                Form::Repeated => Given::Repeated(self.bytes(argument)),
+        first: Option<&'b [u8]>,
+        given: &mut [Given<'b>; MAX_OPERANDS],
+    ) where
+        'a: 'b,
+    {
+        for (index, (given, argument)) in given.iter_mut().zip(&step.arguments).enumerate() {
+            *given = match (argument.form, first) {
+                (_, Some(first)) if index == 0 => Given::Bytes(first),
+                (Form::Aligned, _) if argument.slot == step.out => Given::Output,
+                (Form::Repeated, _) => Given::Repeated(self.bytes(argument)),
                 _ => Given::Bytes(self.bytes(argument)),
             };
         }
-        &given[..step.arguments.len()]
+    }
+
+    /// Runs `call` on the operands of `step`. If that has an epilogue, they take turns on blocks of `out`.
+    #[inline]
+    pub(super) fn run(
+        &self,
+        (step, call): (&Step, &Call),
+        first: Option<&[u8]>,
+        mut context: Context,
+        scratch: &mut [u8],
+        mut rest: &mut [u8],
+    ) -> Result<(), RunError> {
+        let mut given = [Given::Output; MAX_OPERANDS];
+        self.resolve(step, first, &mut given);
+        let given = &given[..step.arguments.len()];
+        let Some(epilogue) = step.epilogue.as_deref() else {
+            return (call.run)(context, given, scratch, rest);
+        };
+        let (mut operands, then) =
+            ([Given::Output; MAX_OPERANDS], epilogue.call().expect("an epilogue is planned"));
+        self.resolve(epilogue, None, &mut operands);
+        let block = call.block.map_or(usize::MAX, |block| block.saturating_mul(call.output.size));
+        while !rest.is_empty() {
+            // A short last block would read the weights once more for little.
+            let len =
+                if rest.len() <= block.saturating_add(block / 2) { rest.len() } else { block };
+            let out = rest.split_off_mut(..len).unwrap_or_default();
+            (call.run)(context, given, scratch, out)?;
+            (then.run)(context, &operands[..epilogue.arguments.len()], scratch, out)?;
+            context.start += len / call.output.size;
+        }
+        Ok(())
     }
 }
 
@@ -85,12 +122,9 @@ pub fn execute<'a>(
             return Ok(());
         }
     };
-    let mut given = [Given::Output; MAX_OPERANDS];
-    let given = memories.resolve(step, &mut given);
-    let run = |context: Context, scratch: &mut [u8], out: &mut [u8]| match step.epilogue.as_deref()
-    {
-        None => (call.run)(context, given, scratch, out),
-        Some(epilogue) => in_blocks((call, given), (epilogue, &memories), context, scratch, out),
+    let run = |context: Context, scratch: &mut [u8], out: &mut [u8]| match &step.bands {
+        None => memories.run((step, call), None, context, scratch, out),
+        Some(bands) => in_bands((step, bands), &memories, context, scratch, out),
     };
     let (size, total) = (call.output.size, step.ty.len());
     let mut share = |part: Range<usize>| {
@@ -118,29 +152,4 @@ pub fn execute<'a>(
         None => share(0..total),
         Some(prefix) => prefix.parts(length, total).try_for_each(share),
     }?)
-}
-
-/// Runs a layer on one block of `out` after another, and its epilogue on each.
-fn in_blocks(
-    (call, given): (&Call, &[Given<'_>]),
-    (epilogue, memories): (&Step, &Memories<'_>),
-    mut context: Context,
-    scratch: &mut [u8],
-    mut rest: &mut [u8],
-) -> Result<(), RunError> {
-    let mut operands = [Given::Output; MAX_OPERANDS];
-    let (operands, then) = (
-        memories.resolve(epilogue, &mut operands),
-        epilogue.call().expect("an epilogue is planned"),
-    );
-    let block = call.block.map_or(usize::MAX, |block| block.saturating_mul(call.output.size));
-    while !rest.is_empty() {
-        // A short last block would read the weights once more for little.
-        let len = if rest.len() <= block.saturating_add(block / 2) { rest.len() } else { block };
-        let out = rest.split_off_mut(..len).unwrap_or_default();
-        (call.run)(context, given, scratch, out)?;
-        (then.run)(context, operands, scratch, out)?;
-        context.start += len / call.output.size;
-    }
-    Ok(())
 }

@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use shapewise_macros::precompiled;
 
-use super::depthwise_3x3;
+use super::depthwise_square;
 use super::geometry::Geometry;
 use crate::gemm::epilogue::Epilogue;
 use crate::pool::window_reduce::{Place, WindowReduction, window_reduce};
@@ -21,8 +21,10 @@ pub fn forward<E: Real>(
     epilogue: Epilogue<'_, E>,
     out: &mut [E],
 ) {
-    if depthwise_3x3::suits(geometry, weight.len() / geometry.taps(), level.lanes::<E>()) {
-        return depthwise_3x3::forward(level, geometry, lines, input, weight, epilogue, out);
+    let channels = weight.len() / geometry.taps();
+    let level = level.no_wider_than::<E>(channels);
+    if depthwise_square::suits(geometry, &epilogue, channels, level.lanes::<E>()) {
+        return depthwise_square::forward(level, geometry, lines, input, weight, epilogue, out);
     }
     dispatch!(level, E, forward_with(geometry, lines, input, weight, epilogue, out));
 }
@@ -149,9 +151,9 @@ mod tests {
 
     #[test]
     fn output_and_both_gradients_match_plain_loops() {
-        for_all(60, |case| {
+        for_all(100, |case| {
             let (geometry, batch, channels) = (
-                case.geometry_often_3x3(),
+                case.geometry_often_square(),
                 case.size(1, 2),
                 case.size(1, 6) * [1, 29, 32][case.size(0, 2)],
             );

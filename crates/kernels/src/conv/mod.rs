@@ -2,12 +2,12 @@
 
 pub mod blocks;
 pub mod depthwise;
-mod depthwise_3x3;
+mod depthwise_square;
 pub mod geometry;
 pub mod im2col;
 pub mod implicit_gemm;
+#[cfg(any(feature = "std", test))]
+pub mod planar;
 pub mod window;
 #[cfg(any(feature = "std", test))]
 pub mod winograd;
-#[cfg(any(feature = "std", test))]
-mod winograd_transforms;

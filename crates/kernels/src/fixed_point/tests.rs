@@ -64,7 +64,7 @@ fn linear_layers_match_plain_loops_and_do_not_overflow() {
 fn convolutions_match_plain_loops() {
     for_all(40, |case| {
         let (geometry, batch, is_depthwise) =
-            (case.geometry_often_3x3(), case.size(1, 2), case.size(0, 2) == 0);
+            (case.geometry_often_square(), case.size(1, 2), case.size(0, 2) == 0);
         let [groups, size, width] = if is_depthwise {
             [case.size(1, 20), 1, 1]
         } else {

@@ -5,7 +5,7 @@ use core::ops::Range;
 use shapewise_macros::precompiled;
 
 use super::epilogue::{Activation, Epilogue};
-use super::microkernel::{self, Factors, Run, Target};
+use super::microkernel::{self, Ahead, Factors, Run, Target};
 use super::packing::{Matrix, Panels, strip_vectors};
 use crate::layout::strided::StridedIndex;
 use crate::simd::{Level, Real, Vector, dispatch};
@@ -14,10 +14,12 @@ use crate::simd::{Level, Real, Vector, dispatch};
 const BARE_METAL: bool = cfg!(target_os = "none");
 /// Rows per block: a multiple of every microkernel's height, and few enough to stay in the L2 cache.
 pub const BLOCK_ROWS: usize = if BARE_METAL { 24 } else { 96 };
-/// A product of up to this many rows is one block, so that it reads its rhs once.
-const MOST_ROWS: usize = if BARE_METAL { BLOCK_ROWS } else { 144 };
+/// A large product takes up to this many, as each block reads its rhs again.
+pub const MOST_ROWS: usize = if BARE_METAL { BLOCK_ROWS } else { 216 };
 /// Terms per block: few enough that a strip of the rhs stays in the L1 cache.
 const BLOCK_DEPTH: usize = 320;
+/// Runs that are shorter than this are read through a table of their terms.
+const SHORT_RUN: usize = 32;
 const FEWEST_RUNS: usize = 8;
 const BLOCK_RUNS: usize = if BARE_METAL { FEWEST_RUNS } else { 32 };
 /// The rows that [`multiply_and_pool`] makes one of.
@@ -174,8 +176,20 @@ fn blocks<V: Vector, const POOLED: usize>(
     // Equal blocks, so that the last is not a short one that mostly loads and stores.
     let block_depth = part.depth.len().div_ceil(part.depth.len().div_ceil(BLOCK_DEPTH).max(1));
     let mut row_cursor = lhs.rows.at(part.rows.start);
-    let block_rows = if part.rows.len() <= MOST_ROWS { MOST_ROWS } else { BLOCK_ROWS };
+    let block_rows = match BARE_METAL {
+        true => MOST_ROWS,
+        false => part
+            .rows
+            .len()
+            .div_ceil(part.rows.len().div_ceil(MOST_ROWS).max(1))
+            .max(1)
+            .next_multiple_of(24),
+    };
     let (mut rows, mut runs) = ([0; MOST_ROWS], [Run::default(); BLOCK_RUNS]);
+    let by_terms = const { V::LANES > 1 }
+        && lhs.depth.loops().last().is_some_and(|own| own.0 < SHORT_RUN.min(lhs.depth.len()));
+    let mut table = None;
+    let offsets: &mut [usize] = if by_terms { table.insert([0; BLOCK_DEPTH]) } else { &mut [] };
     for first_row in (0..part.rows.len()).step_by(block_rows) {
         // A short last microkernel computes some other row in its spare places, and drops it.
         let row_count = block_rows.min(part.rows.len() - first_row);
@@ -184,7 +198,11 @@ fn blocks<V: Vector, const POOLED: usize>(
         let mut depth = 0..0;
         loop {
             let limit = part.depth.len().min(depth.start + block_depth);
-            let mut run_count = 0;
+            let (mut run_count, mut term_count) = (0, 0);
+            if by_terms {
+                (term_count, depth.end) = (limit - depth.start, limit);
+                terms.fill(&mut offsets[..term_count]);
+            }
             while depth.end < limit && run_count < BLOCK_RUNS {
                 let (offset, len) = terms.run(limit - depth.end);
                 runs[run_count] = Run { offset, len };
@@ -204,13 +222,11 @@ fn blocks<V: Vector, const POOLED: usize>(
                     lhs: lhs.data,
                     rows: &rows,
                     runs: &runs[..run_count],
+                    terms: &offsets[..term_count],
                     lhs_step: lhs.depth.step(),
                     rhs: strip_rows,
                     rhs_step,
-                    ahead: (
-                        rhs.after(column, width, depth.clone()),
-                        width.div_ceil(row_count.div_ceil(6)),
-                    ),
+                    ahead: Ahead::new(rhs.after(column, width, depth.clone()), width, row_count),
                 };
                 let epilogue =
                     if is_first { epilogue.skip(column, at) } else { Epilogue::ADD_TO_OUTPUT };
@@ -246,6 +262,14 @@ const fn height(rows: usize) -> usize {
     if BARE_METAL { 4 } else { rows }
 }
 
+/// How many of these `rows` are left to microkernels of four, so that few are computed in vain.
+#[inline(always)]
+pub(super) fn short_rows<const TALL: usize>(rows: usize) -> usize {
+    let rest =
+        if TALL == 6 { [0, 7, 8, 3, 4, 0][rows % 6] } else { [0, 1, 2, 3, 4, 0, 0, 0][rows % 8] };
+    rest.min(rows)
+}
+
 /// Chooses the microkernels for a strip of so many `vectors`.
 ///
 /// # Safety
@@ -268,7 +292,7 @@ unsafe fn strip<V: Vector, const POOLED: usize>(
                     return unsafe { microkernel::strip::<V, { height($pooled) }, { height($pooled) / POOL }, $width, false>(token, factors, target) };
                 }
                 $(if const { !BARE_METAL } {
-                    let (rest, rows) = ([0, 7, 8, 3, 4, 0][target.rows % $tall].min(target.rows), target.rows);
+                    let (rest, rows) = (short_rows::<$tall>(target.rows), target.rows);
                     if rest > 0 {
                         let factors = &Factors { rows: &factors.rows[rows - rest..], ..*factors };
                         // SAFETY: passed on to the caller.
@@ -291,7 +315,8 @@ unsafe fn strip<V: Vector, const POOLED: usize>(
     microkernels! {
         1, _ => 8, pooled 8;
         2, ..32 => 6 or 4, pooled 4;
-        2, 32.. => 8, pooled 8;
+        2, 32.. => 8 or 4, pooled 8;
+        3, 32.. => 8 or 4, pooled 8;
         4, 32.. => 6 or 4, pooled 4;
     }
     unreachable!("only 32 registers allow a wider strip")

@@ -2,7 +2,7 @@
 
 use shapewise_macros::Source;
 
-use crate::simd::{Real, Vector, unrolled};
+use crate::simd::{Real, Vector};
 
 /// Adds a bias and a residual, and then clips the sum. Each part is optional.
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +22,16 @@ pub enum Activation {
 }
 
 impl Activation {
+    /// Clamping to these does the same, with no branch.
+    #[inline(always)]
+    pub fn limits(self) -> [f64; 2] {
+        match self {
+            Self::None => [f64::NEG_INFINITY, f64::INFINITY],
+            Self::Relu => [0.0, f64::INFINITY],
+            Self::Relu6 => [0.0, 6.0],
+        }
+    }
+
     #[inline(always)]
     pub fn apply<V: Vector>(self, x: V) -> V {
         match self {
@@ -81,52 +91,6 @@ impl<'a, E: Real> Epilogue<'a, E> {
         for row in out.chunks_exact_mut(self.bias.len().max(1)) {
             row.iter_mut().zip(self.bias).for_each(|(sum, &bias)| *sum += bias);
         }
-    }
-
-    /// [`store`](Self::store) of whole vectors that lie `step` apart from `start` on. The first lanes of
-    /// each, as many as are `done`, were stored already.
-    #[inline(always)]
-    pub fn store_pixels<V: Vector<Scalar = E>, const N: usize>(
-        &self,
-        mut sums: [V; N],
-        done: usize,
-        (start, step): (usize, usize),
-        out: &mut [E],
-    ) {
-        let (token, span) = (sums[0].token(), step.saturating_mul(N - 1).saturating_add(V::LANES));
-        let out = &mut out[start..][..span];
-        let residual = match self.residual {
-            Residual::None => None,
-            Residual::Slice(values) => Some(&values[start..][..span]),
-            Residual::Output => Some(&*out),
-        };
-        if let Some(residual) = residual {
-            unrolled!(N, |index| {
-                // SAFETY: the last vector ends at `span`.
-                let old = V::load(token, unsafe {
-                    residual.get_unchecked(index * step..index * step + V::LANES)
-                });
-                sums[index] = sums[index] + old;
-            });
-        }
-        match self.activation {
-            Activation::None => {}
-            Activation::Relu => {
-                unrolled!(N, |index| sums[index] = Activation::Relu.apply(sums[index]))
-            }
-            Activation::Relu6 => {
-                unrolled!(N, |index| sums[index] = Activation::Relu6.apply(sums[index]))
-            }
-        }
-        if V::LANES > 1 && done > 0 {
-            let lanes = V::lane_numbers(token);
-            let is_done = lanes.less(lanes.constant(done as f64));
-            unrolled!(N, |index| sums[index] =
-                V::select(is_done, V::load(token, &out[index * step..]), sums[index]));
-        }
-        // SAFETY: as above.
-        unrolled!(N, |index| sums[index]
-            .store(unsafe { out.get_unchecked_mut(index * step..index * step + V::LANES) }));
     }
 
     /// Stores as many lanes of `sum` as fit in `out`, which starts at element `offset`. The bias,

@@ -149,6 +149,9 @@ fn combine_panels_with<V: Vector<Scalar = f32>>(
         column += match (out.len() - column).div_ceil(V::LANES) {
             8.. => strips::<V, 8>(token, vector, panels, epilogue, column, out),
             4.. => strips::<V, 4>(token, vector, panels, epilogue, column, out),
+            3 if const { V::REGISTERS >= 32 } => {
+                strips::<V, 3>(token, vector, panels, epilogue, column, out)
+            }
             2.. => strips::<V, 2>(token, vector, panels, epilogue, column, out),
             _ => strips::<V, 1>(token, vector, panels, epilogue, column, out),
         };

@@ -1,7 +1,5 @@
 //! The innermost loop of every product: a block of sums that stays in registers.
 
-use core::slice;
-
 use super::epilogue::{Activation, Epilogue, Residual};
 #[cfg(arm_vfp)]
 use crate::simd::vfp;
@@ -22,27 +20,73 @@ pub struct Factors<'a, E> {
     /// Where each row starts in `lhs`: a whole number of microkernels.
     pub rows: &'a [usize],
     pub runs: &'a [Run],
+    /// Where there are vectors, short runs are given as the offset of each term instead. A loop over each would be slow.
+    pub terms: &'a [usize],
     /// The distance in `lhs` between the terms of a run.
     pub lhs_step: usize,
     pub rhs: &'a [E],
     /// The distance in `rhs` between one term's vectors and the next's.
     pub rhs_step: usize,
-    /// What will be read next, and how much of that to prefetch with each term.
-    pub ahead: (*const E, usize),
+    pub ahead: Ahead<E>,
+}
+
+/// What will be read next, and how much of that is prefetched with each term.
+#[derive(Clone, Copy)]
+pub struct Ahead<E> {
+    next: *const E,
+    step: usize,
+}
+
+impl<E> Ahead<E> {
+    /// The elements of a cache line.
+    const LINE: usize = 64 / size_of::<E>();
+
+    /// A strip of `width` columns, for which the microkernels of so many `rows` each do their share.
+    #[inline(always)]
+    pub fn new(next: *const E, width: usize, rows: usize) -> Self {
+        Self {
+            next,
+            step: if cfg!(target_os = "none") {
+                0
+            } else {
+                width.div_ceil(rows.div_ceil(7).max(1))
+            },
+        }
+    }
+
+    /// The same for another strip.
+    #[inline(always)]
+    pub fn at(self, next: *const E) -> Self {
+        Self { next, ..self }
+    }
+
+    /// Prefetches the share of so many `terms`, which is no more than so many `lines`.
+    #[inline(always)]
+    fn advance(&mut self, terms: usize, lines: usize) {
+        for line in 0..lines {
+            prefetch(self.next.wrapping_add(line * Self::LINE));
+        }
+        self.next = self.next.wrapping_add(terms * self.step);
+    }
 }
 
 /// The sums of `ROWS` rows, which start at `rows` in `lhs`, by `WIDTH` vectors of columns.
 ///
 /// # Safety
-/// `lhs` has an element at `row + run.offset + term * lhs_step` for every row, run and term.
+/// `lhs` has an element at `row + run.offset + term * lhs_step` for every row, run and term, and at `row + term` for each of `terms`.
 /// If `BY_LANE`, it has a vector there. `rhs` has `WIDTH` vectors at `term * rhs_step` for every
 /// term of all runs together.
 #[inline(always)]
-unsafe fn accumulators<V: Vector, const ROWS: usize, const WIDTH: usize, const BY_LANE: bool>(
+pub unsafe fn accumulators<
+    V: Vector,
+    const ROWS: usize,
+    const WIDTH: usize,
+    const BY_LANE: bool,
+>(
     token: V::Token,
     factors: &Factors<'_, V::Scalar>,
     rows: &[usize; ROWS],
-    ahead: &mut *const V::Scalar,
+    ahead: &mut Ahead<V::Scalar>,
 ) -> [[V; WIDTH]; ROWS] {
     let mut starts = [factors.lhs.as_ptr(); ROWS];
     for row in 0..ROWS {
@@ -53,7 +97,8 @@ unsafe fn accumulators<V: Vector, const ROWS: usize, const WIDTH: usize, const B
     if const { ROWS == 4 && WIDTH == 4 && size_of::<V>() == 4 } && factors.lhs_step == 1 {
         // SAFETY: a vector of four bytes is an `f32`, a run is two words, and the caller vouches for the terms.
         return unsafe {
-            let runs = slice::from_raw_parts(factors.runs.as_ptr().cast(), factors.runs.len());
+            let runs =
+                core::slice::from_raw_parts(factors.runs.as_ptr().cast(), factors.runs.len());
             core::mem::transmute_copy(&vfp::microkernel(
                 &*starts.as_ptr().cast(),
                 runs,
@@ -70,14 +115,14 @@ unsafe fn accumulators<V: Vector, const ROWS: usize, const WIDTH: usize, const B
             for (vector, column) in columns.iter_mut().enumerate() {
                 let lanes = $rhs.wrapping_add(vector * V::LANES);
                 // SAFETY: the caller vouches for this term's vectors.
-                *column = V::load(token, unsafe { slice::from_raw_parts(lanes, V::LANES) });
+                *column = unsafe { V::read(token, lanes) };
             }
             for row in 0..ROWS {
                 let at = starts[row].wrapping_add($at);
                 // SAFETY: the caller vouches for this row's term.
                 let factor = unsafe {
                     match BY_LANE {
-                        true => V::load(token, slice::from_raw_parts(at, V::LANES)),
+                        true => V::read(token, at),
                         false => V::splat(token, *at),
                     }
                 };
@@ -89,22 +134,32 @@ unsafe fn accumulators<V: Vector, const ROWS: usize, const WIDTH: usize, const B
         }};
     }
     // With both sides' terms next to each other, four of them need only one step of each pointer.
-    let rhs_step = WIDTH * V::LANES;
-    let in_fours = const { WIDTH > 1 && V::LANES > 1 }
-        && (factors.lhs_step, factors.rhs_step) == (1, rhs_step);
+    let (rhs_step, steps) = (WIDTH * V::LANES, (factors.lhs_step, factors.rhs_step));
+    let in_fours = const { !BY_LANE && V::LANES > 1 }
+        && steps == (1, rhs_step)
+        && 4 * ahead.step <= 2 * Ahead::<V::Scalar>::LINE;
+    // A narrow microkernel has no loads to spare.
+    let lines = if WIDTH > 1 { rhs_step / Ahead::<V::Scalar>::LINE } else { 0 };
+    // The weights of short runs are few, so nothing is prefetched.
+    if const { V::LANES > 1 } && !factors.terms.is_empty() {
+        for &at in factors.terms {
+            add_term!(at, rhs);
+            rhs = rhs.wrapping_add(steps.1);
+        }
+        return accumulators;
+    }
     for run in factors.runs {
         let (mut at, fours) = (run.offset, if in_fours { run.len / 4 } else { 0 });
         for _ in 0..fours {
             unrolled!(4, |term| add_term!(at + term, rhs.wrapping_add(term * rhs_step)); 0 1 2 3);
-            prefetch(*ahead);
-            prefetch(ahead.wrapping_add(2 * factors.ahead.1));
-            *ahead = ahead.wrapping_add(4 * factors.ahead.1);
+            ahead.advance(4, WIDTH.min(2));
             (at, rhs) = (at + 4, rhs.wrapping_add(4 * rhs_step));
         }
         for _ in 4 * fours..run.len {
             add_term!(at, rhs);
-            at = at.wrapping_add(factors.lhs_step);
-            rhs = rhs.wrapping_add(factors.rhs_step);
+            ahead.advance(1, lines);
+            at = at.wrapping_add(steps.0);
+            rhs = rhs.wrapping_add(steps.1);
         }
     }
     accumulators
@@ -171,7 +226,7 @@ pub unsafe fn strip<
             }
             .min((rows - 1) * step + columns);
             let span = step.saturating_mul(STORED - 1).saturating_add(width);
-            let mut ahead = factors.ahead.0;
+            let mut ahead = factors.ahead;
 
             for (first, offsets) in
                 (0..rows).step_by(STORED).zip(factors.rows.as_chunks::<ROWS>().0)

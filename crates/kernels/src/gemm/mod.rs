@@ -3,6 +3,8 @@
 mod blocked;
 #[cfg(any(feature = "std", test))]
 pub mod chain;
+#[cfg(any(feature = "std", test))]
+pub mod dense;
 pub mod epilogue;
 pub mod gemv;
 #[cfg(feature = "std")]
@@ -10,5 +12,6 @@ pub mod general;
 mod microkernel;
 pub mod packing;
 pub mod weight_only;
+mod weight_only_gemv;
 
 pub use blocked::*;

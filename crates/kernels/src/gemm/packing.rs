@@ -45,6 +45,8 @@ pub struct Panels<'a, E> {
     pub columns: usize,
     /// The matrix's own row step if it is read in place; `None` if the strips follow each other.
     row_step: Option<usize>,
+    /// The rows that a packed strip has, of which `depth` are read.
+    stored: usize,
 }
 
 /// How many vectors wide the next strip is, with `remaining` columns to go.
@@ -52,7 +54,7 @@ pub struct Panels<'a, E> {
 pub fn strip_vectors<V: Vector>(remaining: usize) -> usize {
     match remaining.div_ceil(V::LANES) {
         1 => 1,
-        4.. if V::REGISTERS >= 32 => 4,
+        vectors @ 3.. if V::REGISTERS >= 32 => vectors.min(4),
         _ => 2,
     }
 }
@@ -76,12 +78,17 @@ impl<'a, E: Real> Panels<'a, E> {
 
     /// A matrix as it lies, with room in `data` to read its last row in whole vectors.
     pub const fn by_rows(data: &'a [E], depth: usize, columns: usize, row_step: usize) -> Self {
-        Self { data, depth, columns, row_step: Some(row_step) }
+        Self { data, depth, columns, row_step: Some(row_step), stored: depth }
     }
 
     /// What [`pack`] wrote for a matrix of this size, at the level that will read it.
     pub const fn packed(data: &'a [E], depth: usize, columns: usize) -> Self {
-        Self { data, depth, columns, row_step: None }
+        Self { data, depth, columns, row_step: None, stored: depth }
+    }
+
+    /// Only its first rows.
+    pub fn top(self, depth: usize) -> Self {
+        Self { depth: depth.min(self.depth), ..self }
     }
 
     /// The matrix of group `index`, if this is the first of several. Packed ones follow each other,
@@ -101,7 +108,7 @@ impl<'a, E: Real> Panels<'a, E> {
         let start = match self.row_step {
             Some(_) => 0,
             None if column + width < self.columns => {
-                (column + width) * self.depth + rows.start * width
+                (column + width) * self.stored + rows.start * width
             }
             None if rows.end < self.depth => rows.end * width,
             None => Self::packed_len(self.depth, self.columns),
@@ -113,7 +120,7 @@ impl<'a, E: Real> Panels<'a, E> {
     #[inline(always)]
     pub fn strip(&self, column: usize, width: usize, row: usize) -> (&'a [E], usize) {
         let (start, step) =
-            self.row_step.map_or((column * self.depth, width), |step| (column, step));
+            self.row_step.map_or((column * self.stored, width), |step| (column, step));
         (self.data.get(start + row * step..).unwrap_or_default(), step)
     }
 }

@@ -3,14 +3,13 @@
 //! The weights lie in bands of [`BAND`] columns, each by rows, so that a GEMV reads them from one end to the other. The last band may
 //! be narrower. Integers have a scale for each column and each group of rows, which lie in bands too.
 
+use core::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 
-use super::epilogue::Epilogue;
-use crate::simd::{Level, MAX_LANES, Real, Vector, dispatch, unrolled};
+use crate::simd::{Level, MAX_LANES, Real, Vector, dispatch};
 
 pub const BAND: usize = 2 * MAX_LANES;
-/// The vectors of columns that are summed side by side.
-const WIDTH: usize = 4;
 /// The columns that are turned into `f32` at a time: a microkernel's, which a microcontroller has little room for.
 pub const EXPANDED: usize = if cfg!(target_os = "none") { 4 } else { 64 };
 
@@ -58,38 +57,19 @@ impl<E: Real> Weight<E> for E {
     }
 }
 
-/// A plain loop, which the compiler vectorises.
-#[inline(always)]
-fn widened<V: Vector<Scalar = f32>, T: Copy>(
-    token: V::Token,
-    from: &[T],
-    widen: impl Fn(T) -> f32,
-) -> V {
-    let mut lanes = [0.0; MAX_LANES];
-    for (lane, &own) in lanes.iter_mut().zip(&from[..V::LANES]) {
-        *lane = widen(own);
-    }
-    V::load(token, &lanes)
-}
-
 impl Weight<f32> for i8 {
     const IS_SCALED: bool = true;
 
     #[inline(always)]
     fn load<V: Vector<Scalar = f32>>(token: V::Token, from: &[i8]) -> V {
-        widened(token, from, f32::from)
+        V::load_i8(token, from)
     }
 }
 
 impl Weight<f32> for Bf16 {
     #[inline(always)]
     fn load<V: Vector<Scalar = f32>>(token: V::Token, from: &[Self]) -> V {
-        widened(
-            token,
-            from,
-            #[inline(always)]
-            |own| f32::from_bits(u32::from(own.0) << 16),
-        )
+        V::load_bf16(token, bytemuck::cast_slice(from))
     }
 }
 
@@ -111,12 +91,10 @@ impl Weight<f32> for Nibbles {
 
     #[inline(always)]
     fn load_at<V: Vector<Scalar = f32>>(token: V::Token, row: &[Self], column: usize) -> V {
-        let shift = if column < Self::PER_ROW { 28 } else { 24 };
-        widened(
+        V::load_i4(
             token,
-            &row[column % Self::PER_ROW..],
-            #[inline(always)]
-            |own| (i32::from(own.0) << shift >> 28) as f32,
+            bytemuck::cast_slice(&row[column % Self::PER_ROW..]),
+            column >= Self::PER_ROW,
         )
     }
 }
@@ -133,7 +111,7 @@ pub struct Banding {
 impl Banding {
     /// The start of the band of `column`, and how far apart its rows are.
     #[inline(always)]
-    fn band(self, column: usize) -> (usize, usize) {
+    pub(super) fn band(self, column: usize) -> (usize, usize) {
         (
             column / BAND * self.depth * self.per_row,
             self.per_row.min(self.columns - column / BAND * BAND),
@@ -167,7 +145,7 @@ pub struct Bands<'a, W> {
 
 impl<W: Weight<f32>> Bands<'_, W> {
     #[inline(always)]
-    fn band(&self, column: usize) -> (&[W], usize) {
+    pub(super) fn band(&self, column: usize) -> (&[W], usize) {
         let (start, stride) =
             Banding { depth: self.depth, columns: self.columns, per_row: W::PER_ROW }.band(column);
         (&self.data[start..], stride)
@@ -188,13 +166,7 @@ impl<W: Weight<f32>> Bands<'_, W> {
     }
 
     /// Fills each row of `width` elements of `out` with the weights of that row and these `columns`. The width is a whole number of vectors.
-    pub fn expand(
-        &self,
-        level: Level,
-        columns: core::ops::Range<usize>,
-        width: usize,
-        out: &mut [f32],
-    ) {
+    pub fn expand(&self, level: Level, columns: Range<usize>, width: usize, out: &mut [f32]) {
         // A vector must not reach from one band into the next.
         let level = if width > 1 && columns.start.is_multiple_of(level.lanes::<f32>()) {
             level
@@ -203,25 +175,13 @@ impl<W: Weight<f32>> Bands<'_, W> {
         };
         dispatch!(level, f32, expand_with(self, columns.clone(), width, out));
     }
-
-    /// Writes the sum of the rows, each times its element of `vector`, from the column `first` on. That is a multiple of 64.
-    pub fn combine_rows(
-        &self,
-        level: Level,
-        vector: &[f32],
-        first: usize,
-        epilogue: Epilogue<'_, f32>,
-        out: &mut [f32],
-    ) {
-        dispatch!(level, f32, combine_rows_with(self, vector, first, epilogue, out));
-    }
 }
 
 #[inline(always)]
 fn expand_with<V: Vector<Scalar = f32>>(
     token: V::Token,
     bands: &Bands<'_, impl Weight<f32>>,
-    columns: core::ops::Range<usize>,
+    columns: Range<usize>,
     width: usize,
     out: &mut [f32],
 ) {
@@ -250,63 +210,10 @@ fn expand_with<V: Vector<Scalar = f32>>(
     }
 }
 
-#[inline(always)]
-fn combine_rows_with<V: Vector<Scalar = f32>>(
-    token: V::Token,
-    bands: &Bands<'_, impl Weight<f32>>,
-    vector: &[f32],
-    first: usize,
-    epilogue: Epilogue<'_, f32>,
-    out: &mut [f32],
-) {
-    /// The sums of `WIDTH` vectors of columns. Those past the band of the `last` column repeat that band.
-    #[inline(always)]
-    fn sums<V: Vector<Scalar = f32>, W: Weight<f32>>(
-        token: V::Token,
-        bands: &Bands<'_, W>,
-        vector: &[f32],
-        first: usize,
-        last: usize,
-    ) -> [V; WIDTH] {
-        // The compiler then knows where in its band each vector lies.
-        let first = first / (WIDTH * V::LANES) * (WIDTH * V::LANES);
-        let starts = [
-            first,
-            if WIDTH * V::LANES > BAND { (first + BAND).min(last / BAND * BAND) } else { first },
-        ];
-        let ([mut near, mut far], mut totals) =
-            (starts.map(|start| bands.band(start)), [V::zero(token); WIDTH]);
-        for (group, factors) in vector.chunks(bands.group).enumerate() {
-            let mut sums = [V::zero(token); WIDTH];
-            for &factor in factors {
-                let rows = [&near.0[..W::PER_ROW], &far.0[..W::PER_ROW]];
-                (near.0, far.0) =
-                    (&near.0[near.1.min(W::PER_ROW)..], &far.0[far.1.min(W::PER_ROW)..]);
-                unrolled!(WIDTH, |index| {
-                    let row = rows[index * V::LANES / BAND];
-                    let weights = W::load_at(token, row, (first + index * V::LANES) % BAND);
-                    sums[index] = V::splat(token, factor).mul_add(weights, sums[index]);
-                }; 0 1 2 3);
-            }
-            unrolled!(WIDTH, |index| {
-                let column = starts[index * V::LANES / BAND] + index * V::LANES % BAND;
-                totals[index] = totals[index] + bands.scaled(sums[index], group, column);
-            }; 0 1 2 3);
-        }
-        totals
-    }
-    for done in (0..out.len()).step_by(WIDTH * V::LANES) {
-        let sums = sums::<V, _>(token, bands, vector, first + done, first + out.len() - 1);
-        for (at, sum) in (done..out.len()).step_by(V::LANES).zip(core::hint::black_box(sums)) {
-            let bias = V::load_some(token, epilogue.bias.get(at..).unwrap_or_default());
-            epilogue.store(sum + bias, at, &mut out[at..]);
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::gemm::epilogue::Epilogue;
     use crate::testing::{Case, for_all, plain_epilogue};
 
     /// `number` gives what an element stands for in a column.
@@ -315,13 +222,13 @@ mod tests {
         make: impl Fn(f32) -> W,
         number: impl Fn(W, usize) -> f64,
     ) {
-        let [depth, group, len] = [30, 32, 200].map(|most| case.size(1, most));
+        let [depth, group, len, rows] = [30, 32, 400, 5].map(|most| case.size(1, most));
         let weights = Banding { depth, columns: len, per_row: W::PER_ROW };
         let groups = Banding { depth: depth.div_ceil(group), columns: len, per_row: BAND };
         let data: Vec<_> = case.values(weights.stored_len()).into_iter().map(make).collect();
         let ([x, scales], [bias, residual, old]) = (
-            [depth, groups.stored_len()].map(|len| case.values(len)),
-            [0; 3].map(|_| case.values(len)),
+            [rows * depth, groups.stored_len()].map(|len| case.values(len)),
+            [0; 3].map(|_| case.values(rows * len)),
         );
         let weight = |row: usize, column: usize| {
             let scale = if W::IS_SCALED { scales[groups.place(row / group, column)] } else { 1.0 };
@@ -336,18 +243,15 @@ mod tests {
             ..case.epilogue(&bias, &residual)
         };
 
-        let (start, mut out) = (first / 64 * 64, old.clone());
-        matrix.combine_rows(case.level, &x, start, epilogue.skip(start, start), &mut out[start..]);
-        let sum = |column| {
-            plain_epilogue(
-                epilogue,
-                (0..depth).map(|row| f64::from(x[row]) * weight(row, column)).sum(),
-                column,
-                column,
-                &old,
-            )
+        let start = first / 64 * 64;
+        let (width, vectors) = (len - start, Vec::from_iter(x.chunks(depth)));
+        let (epilogue, mut out) = (epilogue.skip(start, 0), old[..rows * width].to_vec());
+        matrix.combine_rows(case.level, &vectors, start, epilogue, &mut out);
+        let sum = |at: usize| {
+            let term = |row| f64::from(vectors[at / width][row]) * weight(row, start + at % width);
+            plain_epilogue(epilogue, (0..depth).map(term).sum(), at % width, at, &old)
         };
-        case.assert_close(&out[start..], &(start..len).map(sum).collect::<Vec<_>>());
+        case.assert_close(&out, &(0..out.len()).map(sum).collect::<Vec<_>>());
 
         for columns in [first..len.min(first + 64), start..len.min(start + 64)] {
             let mut out = vec![f32::NAN; depth * 64];

@@ -13,7 +13,8 @@ use crate::gemm::epilogue::Residual;
 use crate::gemm::packing::Matrix;
 use crate::pool::Divisor;
 use crate::testing::{Case, for_all, plain_taps};
-use crate::tflite::Multiplier;
+use crate::tflite::elementwise::{Arithmetic, Operation};
+use crate::tflite::{Multiplier, OutputStage};
 
 /// Bytes from `lowest` on, many of them at the ends of their range.
 fn bytes(case: &mut Case, len: usize, lowest: i8) -> Vec<i8> {
@@ -156,7 +157,7 @@ fn linear_layers_match_plain_loops() {
 fn convolutions_match_plain_loops() {
     for_all(60, |case| {
         let (level, geometry, batch, groups) =
-            (case.level, case.geometry_often_3x3(), case.size(1, 2), case.size(0, 3).max(1));
+            (case.level, case.geometry_often_square(), case.size(1, 2), case.size(0, 3).max(1));
         let (size, width, zero_point) =
             ([case.size(1, 5), 8][case.size(0, 1)], case.size(1, 11), bytes(case, 1, -128)[0]);
         let (channels, columns, depth) = (groups * size, groups * width, geometry.taps() * size);
@@ -209,7 +210,7 @@ fn depthwise_convolutions_match_plain_loops() {
     for_all(40, |case| {
         let (level, geometry, batch, channels, zero_point) = (
             case.level,
-            case.geometry_often_3x3(),
+            case.geometry_often_square(),
             case.size(1, 2),
             case.size(1, 80),
             bytes(case, 1, -128)[0],
@@ -276,7 +277,7 @@ fn run_packed<M: ChannelMultiplier>(
 fn packed_layers_match_plain_loops() {
     for_all(60, |case| {
         let Some(microkernels) = Microkernels::of(case.level) else { return };
-        let (mut geometry, mut batch) = (case.geometry_often_3x3(), case.size(1, 2));
+        let (mut geometry, mut batch) = (case.geometry_often_square(), case.size(1, 2));
         let (groups, size, width) = match case.size(0, 7) {
             0 | 1 => (case.size(2, 90), 1, 1),
             2 => (case.size(2, 3), case.size(1, 5), case.size(1, 20)),
@@ -365,6 +366,34 @@ fn packed_attention_has_the_bits_of_the_portable_kernel() {
                 .unwrap();
         own.attend(&head, &mut vec![-1; own.scratch_bytes() / 4], &mut found);
         assert_eq!(found, expected, "{:?}", case.level);
+    });
+}
+
+#[test]
+fn packed_sums_and_products_have_the_bits_of_the_portable_kernel() {
+    for_all(60, |case| {
+        let Some(microkernels) = Microkernels::of(case.level) else { return };
+        let (operation, zero_points) =
+            ([Operation::Add, Operation::Mul][case.size(0, 1)], bytes(case, 3, -128));
+        let mut multiplier = |left: u8, right: [usize; 2]| {
+            let mantissa = [1 << 30, case.size(1 << 30, 0x7fff_ffff) as i32][case.size(0, 1)];
+            Multiplier { mantissa, left, right: case.size(right[0], right[1]) as u8 }
+        };
+        let arithmetic = Arithmetic {
+            operation,
+            zero_points: [zero_points[0].into(), zero_points[1].into()],
+            first: multiplier(20, [0, 2]),
+            second: multiplier(20, [0, 2]),
+            result: multiplier(0, if operation == Operation::Add { [17, 20] } else { [0, 9] }),
+            output: OutputStage { zero_point: zero_points[2].into(), low: -120, high: 125 },
+        };
+        let period = case.size(1, 70);
+        let (a, b, mut found) =
+            (bytes(case, 9 * period, -128), bytes(case, period, -128), vec![0; 9 * period]);
+        let mut expected = a.clone();
+        arithmetic.apply(case.level, &mut expected, &b);
+        packed::Arithmetic::new(microkernels, &arithmetic).unwrap().apply(&a, &b, &mut found);
+        assert_eq!(found, expected, "{arithmetic:?} {:?}", case.level);
     });
 }
 

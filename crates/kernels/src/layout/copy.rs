@@ -54,8 +54,51 @@ fn interleave_colours<T: Copy>(planes: &[T], step: usize, pixels: &mut [[T; 3]])
     );
 }
 
+/// Whether [`copy_runs`] is quicker than a call to `memcpy` for each run. A microcontroller has no room for it.
+pub const fn is_short<T>(len: usize) -> bool {
+    !cfg!(target_os = "none") && len * size_of::<T>() <= 256
+}
+
+/// Copies `count` [short](is_short) runs of `len` elements. Those of each side lie its step apart.
+pub fn copy_runs<T: Copy>(
+    count: usize,
+    len: usize,
+    (from, from_step): (&[T], usize),
+    (to, to_step): (&mut [T], usize),
+) {
+    // Two pieces of a fixed size, which may overlap, need no call and no loop.
+    macro_rules! in_two_pieces {
+        ($($piece:literal)*) => {$(
+            if const { is_short::<T>($piece) } && len >= $piece {
+                return (0..count).for_each(|run| {
+                    let (from, to) = (&from[run * from_step..][..len], &mut to[run * to_step..][..len]);
+                    to[..$piece].copy_from_slice(&from[..$piece]);
+                    to[len - $piece..].copy_from_slice(&from[len - $piece..]);
+                });
+            }
+        )*};
+    }
+    assert!(is_short::<T>(len));
+    in_two_pieces!(128 64 32 16 8 4 2 1);
+}
+
 /// Fills `out` with the elements of `from` that `strided` visits, from its `first` position on.
 pub fn gather<T: Copy>(from: &[T], strided: &StridedIndex, first: usize, mut out: &mut [T]) {
+    if let [outer @ .., (run @ 1.., 1)] = strided.loops()
+        && is_short::<T>(*run)
+        && out.len() >= 8 * run
+        && first.is_multiple_of(*run)
+        && out.len().is_multiple_of(*run)
+    {
+        let outer = StridedIndex::new(outer);
+        let mut cursor = outer.at(first / run);
+        while !out.is_empty() {
+            let (offset, count) = cursor.run(out.len() / run);
+            let to = out.split_off_mut(..count * run).unwrap_or_default();
+            copy_runs(count, *run, (&from[offset..], outer.step()), (to, *run));
+        }
+        return;
+    }
     if let Some(run) = short_run(strided)
         && first.is_multiple_of(run)
         && out.len().is_multiple_of(run)

@@ -4,6 +4,7 @@ use core::ops::Range;
 
 use shapewise_macros::{Source, precompiled};
 
+use super::copy::{copy_runs, is_short};
 use crate::MAX_RANK;
 use crate::simd::Real;
 
@@ -136,6 +137,23 @@ impl Frame {
 /// Pads as many items of `input` as `out` holds.
 pub fn pad<T: Copy>(frame: &Frame, fill: T, input: &[T], out: &mut [T]) {
     let (plain, padded) = frame.lens();
+    if let (Surround::Fill, &[Border { before: before @ 0.., after: 0.., .. }]) =
+        (frame.surround, frame.borders())
+        && is_short::<T>(plain)
+        && plain > 0
+    {
+        // So many items stay in the cache between the two passes.
+        for (out, input) in out.chunks_mut(64 * padded).zip(input.chunks(64 * plain)) {
+            out.fill(fill);
+            copy_runs(
+                out.len() / padded,
+                plain,
+                (input, plain),
+                (&mut out[before.unsigned_abs() * frame.inner..], padded),
+            );
+        }
+        return;
+    }
     for (item, out) in out.chunks_exact_mut(padded).enumerate() {
         let input = &input[item * plain..];
         if let (Surround::Fill, &[y, x], 1..) = (frame.surround, frame.borders(), plain)

@@ -77,6 +77,9 @@ impl<V: Vector, const WINNERS: bool> WindowReduction<V> for Max<'_, V::Scalar, W
 
     #[inline(always)]
     fn step(&self, (best, at): Self::State, value: V, place: Place) -> Self::State {
+        if !WINNERS {
+            return (best.maximum(value), at);
+        }
         let wins = best.less(value) | value.is_nan();
         (V::select(wins, value, best), V::select_index(wins, winner::<V>(value.token(), place), at))
     }

@@ -147,6 +147,21 @@ impl Level {
         target::baseline(fearless_simd::Level::baseline()).map_or(Self::Scalar, Self::Bits128)
     }
 
+    /// This level or, if it has more than so many `lanes`, a narrower one that rounds in the same way.
+    #[inline(always)]
+    pub fn no_wider_than<E: Real>(self, lanes: usize) -> Self {
+        match self {
+            #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+            Self::Avx512(token) if lanes < self.lanes::<E>() => {
+                fearless_simd::Simd::level(token).as_avx2().map_or(self, Self::Avx2)
+            }
+            _ => {
+                let _ = lanes;
+                self
+            }
+        }
+    }
+
     /// How many numbers of type `E` a vector holds.
     pub fn lanes<E: Real>(self) -> usize {
         fn lanes<V: Vector>(_: V::Token) -> usize {

@@ -15,6 +15,8 @@ mod single;
 mod vector;
 #[cfg(arm_vfp)]
 pub mod vfp;
+#[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+mod x86;
 mod zip;
 
 pub use level::Level;
@@ -31,6 +33,17 @@ pub fn prefetch<T>(address: *const T) {
         core::arch::x86_64::_mm_prefetch::<{ core::arch::x86_64::_MM_HINT_T0 }>(address.cast());
     }
     let _ = address;
+}
+
+/// `number`, which the compiler then knows nothing of. Unlike `black_box`, this costs no instruction.
+#[inline(always)]
+pub fn opaque(#[allow(unused_mut)] mut number: usize) -> usize {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    // SAFETY: it is only a comment.
+    unsafe {
+        core::arch::asm!("/* {0} */", inout(reg) number, options(nomem, nostack, preserves_flags));
+    }
+    number
 }
 
 /// Calls `function::<V>(token, arguments..)` with the vector type of `element` at `level`.

@@ -19,7 +19,7 @@ macro_rules! from_math {
 }
 
 macro_rules! packed {
-    ($name:ident: $level:ident($token:ty), $lanes:literal x $registers:expr, $floats:ident $bits:ident $mask:ident $(, $widen:ident)?) => {
+    ($name:ident: $level:ident($token:ty), $lanes:literal x $registers:expr, $floats:ident $bits:ident $mask:ident $(, $extra:ident)?) => {
         #[derive(Clone, Copy, Debug)]
         pub struct $name(fs::$floats<$token>);
 
@@ -62,19 +62,9 @@ macro_rules! packed {
             fn load(token: $token, from: &[f32]) -> Self {
                 Self(fs::$floats::from_slice(token, &from[..$lanes]))
             }
-            $(#[inline(always)]
-            fn load_f16(token: $token, from: &[u16]) -> Self {
-                #[cfg(target_arch = "x86")]
-                use core::arch::x86::$widen;
-                #[cfg(target_arch = "x86_64")]
-                use core::arch::x86_64::$widen;
-                let halves: [u16; $lanes] = from[..$lanes].try_into().expect("it is that long");
-                // SAFETY: the token proves F16C, or AVX-512. Arrays and vectors of one size are plain bits.
-                let lanes: [f32; $lanes] = unsafe { core::mem::transmute($widen(core::mem::transmute_copy(&halves))) };
-                Self::load(token, &lanes)
-            })?
+            $($crate::simd::x86::$extra!();)?
 
-            #[inline(always)]
+#[inline(always)]
             fn store(self, to: &mut [f32]) {
                 self.0.store_slice(&mut to[..$lanes]);
             }
@@ -110,6 +100,14 @@ macro_rules! packed {
             #[inline(always)]
             fn gate_tanh(self) -> Self {
                 math::gate_tanh(self)
+            }
+            #[inline(always)]
+            fn exp_of_negative(self) -> Self {
+                math::exp_of_negative(self)
+            }
+            #[inline(always)]
+            fn largest(self) -> f32 {
+                self.0.reduce_max()
             }
             #[inline(always)]
             fn normal_cdf(self) -> Self {
@@ -213,9 +211,9 @@ packed!(Bits128: Bits128(Baseline), 4 x BASELINE_REGISTERS, f32x4 i32x4 mask32x4
 #[cfg(emulated)]
 packed!(Emulated: Emulated(Baseline), 16 x 32, f32x16 i32x16 mask32x16);
 #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
-packed!(Bits256: Avx2(fs::Avx2), 8 x 16, f32x8 i32x8 mask32x8, _mm256_cvtph_ps);
+packed!(Bits256: Avx2(fs::Avx2), 8 x 16, f32x8 i32x8 mask32x8, avx2_methods);
 #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
-packed!(Bits512: Avx512(fs::Avx512), 16 x 32, f32x16 i32x16 mask32x16, _mm512_cvtph_ps);
+packed!(Bits512: Avx512(fs::Avx512), 16 x 32, f32x16 i32x16 mask32x16, avx512_methods);
 
 #[cfg(not(any(target_arch = "x86", target_arch = "x86_64")))]
 pub type Bits256 = super::Single<f32>;

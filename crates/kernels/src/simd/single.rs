@@ -109,6 +109,10 @@ impl<E: Real> Vector for Single<E> {
         self * factor + term
     }
     #[inline(always)]
+    fn largest(self) -> E {
+        self.0
+    }
+    #[inline(always)]
     fn sum(self) -> E {
         self.0
     }

@@ -154,6 +154,8 @@ pub trait Vector:
     fn copysign(self, sign: Self) -> Self;
     elementary_functions!(declare);
     fn sum(self) -> Self::Scalar;
+    /// The largest lane, if none is NaN.
+    fn largest(self) -> Self::Scalar;
 
     fn less(self, other: Self) -> Self::Mask;
     fn at_most(self, other: Self) -> Self::Mask;
@@ -184,6 +186,28 @@ pub trait Vector:
         Self::splat(token, Self::Scalar::default())
     }
 
+    /// # Safety
+    /// `from` has `LANES` numbers.
+    #[inline(always)]
+    unsafe fn read(token: Self::Token, from: *const Self::Scalar) -> Self {
+        // SAFETY: the caller vouches for them. Without the hint, a loop over wrapping pointers would test each.
+        Self::load(token, unsafe {
+            core::hint::assert_unchecked(!from.is_null());
+            core::slice::from_raw_parts(from, Self::LANES)
+        })
+    }
+
+    /// # Safety
+    /// `to` has room for `LANES` numbers.
+    #[inline(always)]
+    unsafe fn write(self, to: *mut Self::Scalar) {
+        // SAFETY: as above.
+        self.store(unsafe {
+            core::hint::assert_unchecked(!to.is_null());
+            core::slice::from_raw_parts_mut(to, Self::LANES)
+        });
+    }
+
     /// Reads the first `LANES` numbers from the bits of IEEE halves.
     #[inline(always)]
     fn load_f16(token: Self::Token, from: &[u16]) -> Self {
@@ -199,6 +223,34 @@ pub trait Vector:
             *lane = Self::Scalar::of(f32::from_bits(magnitude | sign).into());
         }
         Self::load(token, &lanes)
+    }
+
+    /// The same from the upper halves of `f32`.
+    #[inline(always)]
+    fn load_bf16(token: Self::Token, from: &[u16]) -> Self {
+        widened(
+            token,
+            from,
+            #[inline(always)]
+            |own| f32::from_bits(u32::from(own) << 16),
+        )
+    }
+
+    #[inline(always)]
+    fn load_i8(token: Self::Token, from: &[i8]) -> Self {
+        widened(token, from, f32::from)
+    }
+
+    /// The same from the `upper` or the lower four bits of each byte, which are signed.
+    #[inline(always)]
+    fn load_i4(token: Self::Token, from: &[i8], upper: bool) -> Self {
+        let shift = if upper { 24 } else { 28 };
+        widened(
+            token,
+            from,
+            #[inline(always)]
+            |own| (i32::from(own) << shift >> 28) as f32,
+        )
     }
 
     /// 0, 1, 2 and so on.
@@ -277,6 +329,12 @@ pub trait Vector:
         Self::select(self.less(low), low, Self::select(high.less(self), high, self))
     }
 
+    /// `exp` of what is at most 0, for softmax: quicker, and within 3e-7. Under -87 it may give 0.
+    #[inline(always)]
+    fn exp_of_negative(self) -> Self {
+        self.exp()
+    }
+
     /// `tanh` for the gates of recurrent layers: quicker, and within 5e-7.
     #[inline(always)]
     fn gate_tanh(self) -> Self {
@@ -302,6 +360,16 @@ pub trait Vector:
         let (one, small) = (self.constant(1.0), (-self.abs()).exp());
         Self::select(self.less(self.constant(0.0)), small, one) / (one + small)
     }
+}
+
+/// A plain loop, for the compiler to vectorise.
+#[inline(always)]
+fn widened<V: Vector, T: Copy>(token: V::Token, from: &[T], widen: impl Fn(T) -> f32) -> V {
+    let mut lanes = [V::Scalar::default(); MAX_LANES];
+    for (lane, &own) in lanes.iter_mut().zip(&from[..V::LANES]) {
+        *lane = V::Scalar::of(widen(own).into());
+    }
+    V::load(token, &lanes)
 }
 
 /// Copies fewer items than `V` has lanes, in fixed-size pieces: a call to `memcpy` would spill every register.

@@ -173,4 +173,6 @@ pub struct Call {
     pub run: Box<Run>,
     /// A slower step with the same result, which can write over its first operand.
     pub overwriting: Option<Box<Call>>,
+    /// A step with the same result, which needs only some lines of its first operand at a time.
+    pub banded: Option<Box<super::banded::Banded>>,
 }

@@ -16,11 +16,40 @@ pub struct StridedCopy {
     pub row: usize,
 }
 
-#[step(unit = super::LINES * copy::short_run(&self.from).unwrap_or(1), grain = 1)]
+#[step(unit = self.unit(), grain = 1)]
 impl StridedCopy {
+    /// Whole runs, if those are short.
+    #[cfg(feature = "std")]
+    fn unit(&self) -> usize {
+        let run = if self.block < self.row {
+            self.row
+        } else {
+            self.from.loops()[self.from.loops().len() - 1].0
+        };
+        super::LINES * if run <= 4 * super::LINES { run.max(1) } else { 1 }
+    }
+
     pub fn run<T: Copy>(&self, context: Context, x: &[T], out: &mut [T]) {
         let (from, to) = (context.start, context.start + out.len());
         let is_dense = !cfg!(target_os = "none") && self.from.is_dense();
+        // Dividing takes as long as a small copy.
+        if is_dense && (from, to) == (0, self.row) {
+            return out[self.start..][..self.block].copy_from_slice(&x[..self.block]);
+        }
+        if is_dense
+            && copy::is_short::<T>(self.block)
+            && from.is_multiple_of(self.row)
+            && to.is_multiple_of(self.row)
+            && from < to
+        {
+            let x = &x[from / self.row * self.block..];
+            return copy::copy_runs(
+                out.len() / self.row,
+                self.block,
+                (x, self.block),
+                (&mut out[self.start..], self.row),
+            );
+        }
         for index in from / self.row..to.div_ceil(self.row) {
             let first = index * self.row + self.start;
             if let Some(out) =

@@ -9,7 +9,6 @@ use crate::gemm::packing::{Matrix, Panels, pack};
 use crate::gemm::{self, Block, Groups, Lhs, multiply, multiply_and_pool, multiply_groups};
 
 /// The height of the widest microkernels.
-#[cfg(feature = "std")]
 pub(super) const ROWS: usize = 6;
 
 /// How the rhs of a GEMM or GEMV is stored.
@@ -44,14 +43,11 @@ pub(super) fn residual_part<T>(context: Context, residual: Operand<'_, T>) -> Re
     }
 }
 
-/// Whether a run's length leaves so few of `all` rows that a GEMV for each is quicker. No thread's share is such a part.
-#[inline(always)]
-pub(super) fn is_short(
-    rows: &core::ops::Range<usize>,
-    all: &StridedIndex,
-    depth: &StridedIndex,
-) -> bool {
-    rows.start == 0 && rows.end <= 2 && rows.end < all.len() && depth.is_dense()
+/// The elements of an output of so many `columns` that are computed before an epilogue takes them. Large weights are read less often.
+#[cfg(feature = "std")]
+pub(super) fn block_len(depth: usize, columns: usize) -> usize {
+    columns
+        * if depth.saturating_mul(columns) > 1 << 16 { gemm::MOST_ROWS } else { gemm::BLOCK_ROWS }
 }
 
 /// A convolution or a linear layer: the input, read in place through two strided indices, times a matrix.
@@ -70,7 +66,7 @@ pub struct Gemm {
     pub activation: Activation,
 }
 
-#[step(unit = ROWS * self.columns, grain = self.columns, block = crate::gemm::BLOCK_ROWS * self.columns, cost = super::gemm_cost(len, self.depth.len() * if self.pooled { 4 } else { 1 }), in_place)]
+#[step(unit = ROWS * self.columns, grain = self.columns, block = block_len(self.depth.len(), self.columns), cost = super::gemm_cost(len, self.depth.len() * if self.pooled { 4 } else { 1 }), in_place)]
 impl Gemm {
     /// Inlined, so that emitted code links only the microkernels that it uses.
     #[inline(always)]
@@ -90,20 +86,11 @@ impl Gemm {
         if self.format == Format::Panels
             && self.groups == 1
             && !self.pooled
-            && is_short(&rows, &self.rows, &self.depth)
+            && rows == (0..1)
+            && self.depth.is_dense()
         {
-            for (row, out) in out.chunks_exact_mut(self.columns).enumerate() {
-                let (x, rhs) =
-                    (&x[self.rows.at(row).step()..][..depth], Panels::packed(matrix, depth, width));
-                gemm::gemv::combine_panels(
-                    context.level,
-                    x,
-                    rhs,
-                    epilogue.skip(0, row * width),
-                    out,
-                );
-            }
-            return;
+            let rhs = Panels::packed(matrix, depth, width);
+            return gemm::gemv::combine_panels(context.level, &x[..depth], rhs, epilogue, out);
         }
         let rhs = match self.format {
             Format::Panels => Panels::packed(matrix, depth, width),

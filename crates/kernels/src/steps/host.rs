@@ -4,11 +4,12 @@ use shapewise_macros::step;
 
 use super::gemm::{epilogue, residual_part};
 use super::{Activation, Context, IntegerAttention, Operand, slice_of_mut};
+use crate::conv::planar::Planar;
 use crate::conv::winograd::Winograd;
 use crate::gemm::chain::{self, Link};
 use crate::int8::packed::{self, Rounding};
 
-/// A 3×3 convolution.
+/// A convolution with windows of 3×3, or of 3.
 #[derive(Clone, Copy, Debug)]
 pub struct WinogradConv {
     pub tiles: Winograd,
@@ -42,6 +43,42 @@ impl WinogradConv {
             (epilogue(context, bias, residual, self.activation), [transformed, weight]);
         let scratch = slice_of_mut(&mut scratch[..self.scratch_bytes()]);
         self.tiles.convolve(context.level, x, weights, epilogue, scratch, context.start, out);
+    }
+}
+
+/// A convolution with few outputs, of images that lie in planes.
+#[derive(Clone, Copy, Debug)]
+pub struct PlanarConv {
+    pub planar: Planar,
+    pub activation: Activation,
+}
+
+#[step(unit = self.planar.line_len(), cost = super::gemm_cost(len, self.planar.depth()), host_only)]
+impl PlanarConv {
+    pub fn scratch_bytes(&self) -> usize {
+        self.planar.scratch_len() * size_of::<f32>()
+    }
+
+    pub fn run(
+        &self,
+        context: Context,
+        x: &[f32],
+        weights: &[f32],
+        bias: &[f32],
+        scratch: &mut [u8],
+        out: &mut [f32],
+    ) {
+        let (lines, scratch) = (
+            context.items(out, self.planar.line_len()),
+            slice_of_mut(&mut scratch[..self.scratch_bytes()]),
+        );
+        self.planar.convolve(
+            context.level,
+            (x, lines),
+            (weights, bias, self.activation),
+            scratch,
+            out,
+        );
     }
 }
 
@@ -144,5 +181,20 @@ impl PackedInt8Attention {
                 out,
             );
         }
+    }
+}
+
+/// What [`TfliteBinary`](super::TfliteBinary) does, on bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct PackedTfliteBinary {
+    pub arithmetic: packed::Arithmetic,
+    pub period: usize,
+}
+
+#[step(unit = if self.period > 0 { self.period } else { super::LINES }, host_only)]
+impl PackedTfliteBinary {
+    pub fn run(&self, context: Context, a: &[i8], b: &[i8], out: &mut [i8]) {
+        let b = if self.period > 0 { &b[..self.period] } else { &b[context.start..] };
+        self.arithmetic.apply(&a[context.start..], b, out);
     }
 }

@@ -5,6 +5,8 @@
 //! see `call::Call`. If `run` takes `scratch`, the step has `scratch_bytes`.
 #![allow(clippy::too_many_arguments, reason = "a step takes each of its operands on its own")]
 
+#[cfg(feature = "std")]
+pub mod banded;
 pub mod blob;
 #[cfg(feature = "std")]
 pub mod call;

@@ -97,7 +97,6 @@ impl Stack {
     }
 }
 
-/// In its output, each head's result is followed by that head's scratch.
 #[derive(Clone, Copy, Debug, Source)]
 pub struct Attention {
     /// The queries, keys, values and bias.
@@ -105,7 +104,7 @@ pub struct Attention {
     pub causal: bool,
 }
 
-#[step(unit = self.lens().iter().sum(), cost = self.multiply_adds() / super::MULTIPLY_ADDS_PER_COPY)]
+#[step(unit = self.lens()[0], cost = self.multiply_adds() / super::MULTIPLY_ADDS_PER_COPY)]
 impl Attention {
     /// The elements of one head's result, and of its scratch.
     pub const fn lens(&self) -> [usize; 2] {
@@ -114,6 +113,10 @@ impl Attention {
             queries.rows * values.columns,
             scratch_len([queries.rows, keys.rows], [keys.columns, values.columns]),
         ]
+    }
+
+    pub const fn scratch_bytes(&self) -> usize {
+        self.lens()[1] * size_of::<f32>()
     }
 
     pub fn multiply_adds(&self) -> usize {
@@ -136,13 +139,12 @@ impl Attention {
         values: &[f32],
         bias: &[f32],
         scale: &[f32],
+        scratch: &mut [u8],
         out: &mut [f32],
     ) {
-        let [result, scratch] = self.lens();
-        for (index, out) in
-            context.items(out, result + scratch).zip(out.chunks_exact_mut(result + scratch))
-        {
-            let (out, scratch) = out.split_at_mut(result);
+        let (len, scratch) =
+            (self.lens()[0], super::slice_of_mut(&mut scratch[..self.scratch_bytes()]));
+        for (index, out) in context.items(out, len).zip(out.chunks_exact_mut(len)) {
             self.head([queries, keys, values, bias], scale[0], index).attend(
                 context.level,
                 scratch,
@@ -163,7 +165,7 @@ pub struct PartialAttention {
 #[step(unit = self.whole.lens()[0], cost = len.saturating_mul(16))]
 impl PartialAttention {
     pub const fn scratch_bytes(&self) -> usize {
-        self.whole.lens()[1] * size_of::<f32>()
+        self.whole.scratch_bytes()
     }
 
     /// Writes the heads from the `first` on. `counts` are those of the queries and the keys.

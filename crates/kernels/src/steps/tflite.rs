@@ -213,17 +213,25 @@ impl TfliteSumPool {
     pub fn run<T: Integer + Element>(&self, context: Context, x: &[T], out: &mut [T]) {
         let Self { ref geometry, channels, zero_point, mean, multiplier, output } = *self;
         let lines = context.items(out, geometry.output[2] * channels);
-        let finish = move |sum: i32, count: i32| {
-            let sum = sum.wrapping_sub(zero_point.wrapping_mul(count));
-            output.apply(multiplier.apply(if mean {
-                math::rounded_quotient(sum, count.max(1))
-            } else {
-                sum
-            }))
-        };
         context.level.vectorise(
             #[inline(always)]
-            || layer::sum_windows((geometry, channels), x, lines, out, finish),
+            || {
+                layer::sum_windows(
+                    (geometry, channels),
+                    x,
+                    lines,
+                    out,
+                    #[inline(always)]
+                    move |sum, count| {
+                        let sum = sum.wrapping_sub(zero_point.wrapping_mul(count));
+                        output.apply(multiplier.apply(if mean {
+                            math::rounded_quotient(sum, count.max(1))
+                        } else {
+                            sum
+                        }))
+                    },
+                )
+            },
         );
     }
 }

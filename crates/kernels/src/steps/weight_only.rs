@@ -2,7 +2,7 @@
 
 use shapewise_macros::{Source, step};
 
-use super::gemm::{epilogue, is_short};
+use super::gemm::{ROWS, epilogue};
 use super::{Activation, Context, Operand, RnnLayer, StridedIndex};
 use crate::gemm::packing::Panels;
 use crate::gemm::weight_only::{Bands, EXPANDED, Weight};
@@ -23,7 +23,7 @@ pub struct WeightOnlyGemm {
     pub activation: Activation,
 }
 
-#[step(unit = super::gemm::ROWS * self.columns, grain = self.columns, block = crate::gemm::BLOCK_ROWS * self.columns, cost = super::gemm_cost(len, self.depth.len() * if self.pooled { 4 } else { 1 }), in_place)]
+#[step(unit = ROWS * self.columns, grain = self.columns, block = super::gemm::block_len(self.depth.len(), self.columns), cost = super::gemm_cost(len, self.depth.len() * if self.pooled { 4 } else { 1 }), in_place)]
 impl WeightOnlyGemm {
     pub const fn scratch_bytes(&self) -> usize {
         self.depth.len() * EXPANDED * size_of::<f32>()
@@ -45,17 +45,12 @@ impl WeightOnlyGemm {
         let (rows, epilogue) =
             (context.items(out, self.columns), epilogue(context, bias, residual, self.activation));
         let bands = Bands { data, scales, depth, columns: self.columns, group: self.group };
-        if self.groups == 1 && !self.pooled && is_short(&rows, &self.rows, &self.depth) {
-            for (row, out) in out.chunks_exact_mut(width).enumerate() {
-                bands.combine_rows(
-                    level,
-                    &x[self.rows.at(row).step()..][..depth],
-                    0,
-                    epilogue.skip(0, row * width),
-                    out,
-                );
-            }
-            return;
+        // So few rows are no thread's share, so the bits do not depend on the threads.
+        let are_few = rows.start == 0 && rows.end < ROWS && self.depth.is_dense();
+        if are_few && self.groups == 1 && !self.pooled {
+            let mut starts = self.rows.at(0);
+            let vectors: [_; ROWS] = core::array::from_fn(|_| &x[starts.step()..][..depth]);
+            return bands.combine_rows(level, &vectors[rows], 0, epilogue, out);
         }
         let scratch: &mut [f32] = bytemuck::cast_slice_mut(&mut scratch[..self.scratch_bytes()]);
         for group in 0..self.groups {
@@ -119,7 +114,7 @@ impl WeightOnlyGemv {
         let epilogue = epilogue(context, bias, residual, self.activation).skip(context.start, 0);
         let bands =
             Bands { data, scales, depth: self.depth, columns: self.columns, group: self.group };
-        bands.combine_rows(context.level, &x[..self.depth], context.start, epilogue, out);
+        bands.combine_rows(context.level, &[&x[..self.depth]], context.start, epilogue, out);
     }
 }
 

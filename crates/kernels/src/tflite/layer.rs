@@ -10,6 +10,7 @@ use crate::simd::{Level, unrolled};
 
 /// The channels whose sums are kept together.
 const BLOCK: usize = 16;
+const WIDE: usize = 64;
 
 /// The type of a layer's bias and sums, which also decides how they are rounded.
 pub trait Accumulator: Copy + Default {
@@ -174,9 +175,21 @@ pub fn sum_windows<T: Integer>(
         lines,
         #[inline(always)]
         |position, patch| {
-            for (first, out) in
-                (0..).step_by(BLOCK).zip(out[position * channels..][..channels].chunks_mut(BLOCK))
-            {
+            let (out, count) = (&mut out[position * channels..][..channels], patch.taps_inside() as i32);
+            // A host's vectors hold so many sums, which then share the cost of the loops over a window.
+            let (wide, out) = out.split_at_mut(if cfg!(target_os = "none") { 0 } else { channels - channels % WIDE });
+            for (first, out) in (0..).step_by(WIDE).zip(wide.as_chunks_mut::<WIDE>().0) {
+                let mut sums = [0_i32; WIDE];
+                patch.for_each_tap(
+                    #[inline(always)]
+                    |_, pixel| {
+                        let x = &x[pixel * channels + first..][..WIDE];
+                        sums.iter_mut().zip(x).for_each(|(sum, &x)| *sum = sum.wrapping_add(x.into()));
+                    },
+                );
+                out.iter_mut().zip(sums).for_each(|(out, sum)| *out = finish(sum, count));
+            }
+            for (first, out) in (wide.len()..).step_by(BLOCK).zip(out.chunks_mut(BLOCK)) {
                 let mut sums = [0_i32; BLOCK];
                 patch.for_each_tap(
                     #[inline(always)]
@@ -191,7 +204,7 @@ pub fn sum_windows<T: Integer>(
                 );
                 out.iter_mut()
                     .zip(sums)
-                    .for_each(|(out, sum)| *out = finish(sum, patch.taps_inside() as i32));
+                    .for_each(|(out, sum)| *out = finish(sum, count));
             }
         },
     );

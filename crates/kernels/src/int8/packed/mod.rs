@@ -7,6 +7,7 @@
     allow(unused, reason = "this architecture has no dot product")
 )]
 
+mod arithmetic;
 mod attention;
 mod conv;
 mod inputs;
@@ -14,6 +15,7 @@ mod microkernel;
 mod packing;
 mod requantize;
 
+pub use arithmetic::Arithmetic;
 pub use attention::Attention;
 pub use conv::Conv;
 pub use packing::Panels;

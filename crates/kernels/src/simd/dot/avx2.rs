@@ -2,11 +2,12 @@
 
 use core::arch::x86_64::*;
 
-use bytemuck::{cast, cast_slice, pod_read_unaligned};
+use bytemuck::cast;
 use fearless_simd::{Avx2, Simd};
 
 use super::DotProduct;
 use crate::simd::integers::Wide;
+use crate::simd::x86::bits;
 
 #[derive(Clone, Copy, Debug)]
 pub struct AvxVnni(Avx2);
@@ -19,11 +20,6 @@ impl AvxVnni {
 }
 
 #[inline(always)]
-fn read<T: bytemuck::Pod>(from: &[i8]) -> T {
-    pod_read_unaligned(cast_slice(&from[..size_of::<T>()]))
-}
-
-#[inline(always)]
 fn write(vectors: [__m256i; 4], out: &mut [i32]) {
     out[..32].copy_from_slice(&cast::<_, [i32; 32]>(vectors));
 }
@@ -32,7 +28,7 @@ fn write(vectors: [__m256i; 4], out: &mut [i32]) {
 #[inline(always)]
 fn for_unpacking(_: Avx2, row: &[i8]) -> __m256i {
     // SAFETY: the token proves AVX2.
-    unsafe { _mm256_permutevar8x32_epi32(read(row), cast([0, 2, 4, 6, 1, 3, 5, 7])) }
+    unsafe { _mm256_permutevar8x32_epi32(bits(row), cast([0, 2, 4, 6, 1, 3, 5, 7])) }
 }
 
 impl DotProduct for Avx2 {
@@ -52,7 +48,7 @@ impl DotProduct for Avx2 {
     #[inline(always)]
     fn load_weights(self, from: &[i8]) -> Wide {
         // SAFETY: the token proves AVX2.
-        Wide(unsafe { _mm256_cvtepi8_epi16(read(from)) }, self)
+        Wide(unsafe { _mm256_cvtepi8_epi16(bits(from)) }, self)
     }
     #[inline(always)]
     fn add_products(self, sums: Wide, inputs: Wide, weights: Wide) -> Wide {
@@ -61,7 +57,7 @@ impl DotProduct for Avx2 {
     }
     #[inline(always)]
     fn interleave(self, [a, b, ..]: [&[i8]; 4], out: &mut [i32]) {
-        let ([a0, a1], [b0, b1]): ([__m128i; 2], [__m128i; 2]) = (read(a), read(b));
+        let ([a0, a1], [b0, b1]): ([__m128i; 2], [__m128i; 2]) = (bits(a), bits(b));
         // SAFETY: the token proves AVX2.
         let words = unsafe {
             [
@@ -126,7 +122,7 @@ impl DotProduct for AvxVnni {
     }
     #[inline(always)]
     fn load_weights(self, from: &[i8]) -> Wide {
-        Wide(read(from), self.0)
+        Wide(bits(from), self.0)
     }
     #[inline(always)]
     fn add_products(self, sums: Wide, inputs: Wide, weights: Wide) -> Wide {

@@ -2,11 +2,12 @@
 
 use core::arch::x86_64::*;
 
-use bytemuck::{Pod, cast, cast_slice, pod_read_unaligned};
+use bytemuck::cast;
 use fearless_simd::{Avx512, Simd};
 
 use super::DotProduct;
 use crate::simd::integers::Integers;
+use crate::simd::x86::bits;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Lanes(__m512i, Avx512);
@@ -18,11 +19,6 @@ macro_rules! lanes {
         // SAFETY: the token proves that the CPU has them.
         Lanes(unsafe { $code }, token)
     }};
-}
-
-#[inline(always)]
-fn read<T: Pod, E: Pod>(from: &[E]) -> T {
-    pod_read_unaligned(cast_slice(&from[..size_of::<T>() / size_of::<E>()]))
 }
 
 /// A bit for each of the first `len` lanes.
@@ -49,15 +45,15 @@ impl Integers for Lanes {
     }
     #[inline(always)]
     fn load(token: Avx512, from: &[i32]) -> Self {
-        Self(read(from), token)
+        Self(bits(from), token)
     }
     #[inline(always)]
     fn load_u16(token: Avx512, from: &[u16]) -> Self {
-        lanes!(token, _mm512_cvtepu16_epi32(read(from)))
+        lanes!(token, _mm512_cvtepu16_epi32(bits(from)))
     }
     #[inline(always)]
     fn load_i8(token: Avx512, from: &[i8]) -> Self {
-        lanes!(token, _mm512_cvtepi8_epi32(read(from)))
+        lanes!(token, _mm512_cvtepi8_epi32(bits(from)))
     }
     #[inline(always)]
     fn store(self, to: &mut [i32]) {
@@ -86,8 +82,8 @@ impl Integers for Lanes {
         self.1.multiply_add_high::<false>(self, other, half)
     }
     #[inline(always)]
-    fn shift_right(self, bits: Self) -> Self {
-        lanes!(self.1, _mm512_srav_epi32(self.0, bits.0))
+    fn shift_right(self, by: Self) -> Self {
+        lanes!(self.1, _mm512_srav_epi32(self.0, by.0))
     }
     #[inline(always)]
     fn clamp(self, low: Self, high: Self) -> Self {
@@ -111,7 +107,7 @@ impl DotProduct for Avx512 {
     }
     #[inline(always)]
     fn load_weights(self, from: &[i8]) -> Lanes {
-        Lanes(read(from), self)
+        Lanes(bits(from), self)
     }
     #[inline(always)]
     fn add_products(self, sums: Lanes, inputs: Lanes, weights: Lanes) -> Lanes {
@@ -127,7 +123,7 @@ impl DotProduct for Avx512 {
                 ($row:ident) => {
                     _mm512_permutexvar_epi32(
                         order,
-                        _mm512_xor_si512(read($row), _mm512_set1_epi8(i8::MIN)),
+                        _mm512_xor_si512(bits($row), _mm512_set1_epi8(i8::MIN)),
                     )
                 };
             }
@@ -184,12 +180,12 @@ impl DotProduct for Avx512 {
 
 /// Writes the entry of a `table` of 256 for each byte of the whole vectors, and returns how many that is.
 pub fn look_up(token: Avx512, table: &[u8], x: &[u8], out: &mut [u8]) -> usize {
-    let ([a, b, c, d], (whole, _)): ([__m512i; 4], _) = (read(table), out.as_chunks_mut::<64>());
+    let ([a, b, c, d], (whole, _)): ([__m512i; 4], _) = (bits(table), out.as_chunks_mut::<64>());
     let x = &x[..64 * whole.len()];
     token.vectorize(
         #[inline(always)]
         || {
-            for (out, x) in whole.iter_mut().zip(x.chunks_exact(64).map(read)) {
+            for (out, x) in whole.iter_mut().zip(x.chunks_exact(64).map(bits)) {
                 let entries = lanes!(
                     token,
                     _mm512_mask_blend_epi8(

@@ -30,6 +30,18 @@ pub fn exp<V: Binary32>(x: V) -> V {
     scaled(p + x.constant(1.0), n)
 }
 
+/// 2^x, from -1/2 to 1/2.
+pub(super) const POWER: [f64; 6] =
+    [1.0, 0.693_146_977_5, 0.240_222_419_3, 0.055_507_338_31, 9.671_523_296e-3, 1.326_473_192e-3];
+
+#[inline(always)]
+pub fn exp_of_negative<V: Binary32>(x: V) -> V {
+    // At the limit the power's bits are those of 0.
+    let (x, log2_e, large) = (clamp(x, -88.0, 0.0), x.constant(LOG2_E), x.constant(12_582_912.0));
+    let whole = x.mul_add(log2_e, large) - large;
+    polynomial(x.mul_add(log2_e, -whole), POWER) * whole.power_of_two()
+}
+
 #[inline(always)]
 pub fn exp_m1<V: Binary32>(x: V) -> V {
     let (n, p) = exp_parts(clamp(x, -20.0, 89.0));

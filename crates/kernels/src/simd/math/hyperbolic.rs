@@ -2,7 +2,7 @@
 
 use core::f64::consts::LN_2;
 
-use super::exponential::{exp, exp_parts, ln_1p, scaled};
+use super::exponential::{POWER, exp, exp_parts, ln_1p, scaled};
 use super::{Binary32, clamp, polynomial, round};
 
 /// Half of `exp(|x|)`, which overflows later than that.
@@ -114,15 +114,6 @@ pub fn normal_cdf<V: Binary32>(x: V) -> V {
         -1.421_968_507e-6,
     ];
     const END: f64 = 5.75;
-    // 2^x, from -1/2 to 1/2.
-    const POWER: [f64; 6] = [
-        1.0,
-        0.693_146_977_5,
-        0.240_222_419_3,
-        0.055_507_338_31,
-        9.671_523_296e-3,
-        1.326_473_192e-3,
-    ];
     let (zero, exponent) = (x.constant(0.0), polynomial(x.abs(), TAIL));
     let whole = round(exponent);
     let tail = V::select(

@@ -9,7 +9,7 @@ mod hyperbolic;
 mod power;
 
 pub use circular::{acos, asin, atan, atan2, cos, sin, tan};
-pub use exponential::{exp, exp_m1, ln, ln_1p, log2, log10};
+pub use exponential::{exp, exp_m1, exp_of_negative, ln, ln_1p, log2, log10};
 pub use hyperbolic::{acosh, asinh, atanh, cosh, erf, gate_tanh, normal_cdf, sinh, tanh};
 pub use power::{cbrt, pow};
 

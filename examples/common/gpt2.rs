@@ -75,8 +75,8 @@ impl Gpt2 {
         Self::from_state_dict(weights)
     }
 
-    /// Reads these `tokens` after those that it has read, and scores each one that could come next.
-    pub fn next(&self, tokens: Tokens) -> Scores {
+    /// Reads these `tokens` after those that it has read.
+    pub fn read(&self, tokens: Tokens) -> Tensor<s![Dyn, { WIDTH }]> {
         let positions = self.blocks[0].attn.cache.positions(tokens.shape().0);
         let mut x =
             (self.words.forward(tokens) + self.positions.forward(positions)).unsqueeze::<0>();
@@ -84,7 +84,17 @@ impl Gpt2 {
             x = block.attn.of(block.ln_1.forward(&x)) + x;
             x = block.mlp.forward(block.ln_2.forward(&x)) + x;
         }
-        let last = self.norm.forward(x.select::<1>(x.size::<1>() - 1));
-        last.matmul(&self.words.weight.transpose::<0, 1>()).squeeze::<0>()
+        x.squeeze::<0>()
+    }
+
+    /// Scores each token that could come after each of those that were [read](Self::read).
+    pub fn score<D: Dim>(&self, x: Tensor<s![D, { WIDTH }]>) -> Tensor<s![D, { VOCABULARY }]> {
+        self.norm.forward(x).matmul(&self.words.weight.transpose::<0, 1>())
+    }
+
+    /// The same for only the last of these `tokens`.
+    pub fn next(&self, tokens: Tokens) -> Scores {
+        let x = self.read(tokens);
+        self.score(x.select::<0>(x.size::<0>() - 1).unsqueeze::<0>()).squeeze::<0>()
     }
 }

@@ -1,4 +1,4 @@
-//! The three transforms of Winograd's convolution, along one axis, for tiles of `N` = 4 or 6 points.
+//! The three transforms of Winograd's convolution, along one axis, for tiles of `N` = 4 or 6 points. With 1, they change nothing.
 //!
 //! The points are 0, ±1 and infinity, or 0, ±`A`, ±`B` and infinity.
 
@@ -11,6 +11,9 @@ const B: f64 = 1.5;
 /// The points of `N` neighbouring inputs.
 #[inline(always)]
 pub fn of_input<V: Vector, const N: usize>([d0, d1, d2, d3, d4, d5]: [V; 6]) -> [V; 6] {
+    if N == 1 {
+        return [d0; 6];
+    }
     if N == 4 {
         return [d0 - d2, d1 + d2, d2 - d1, d3 - d1, d0, d0];
     }
@@ -42,6 +45,9 @@ fn at_both<V: Vector>([g0, g1, g2]: [V; 3], point: f64, divisor: f64) -> [V; 2] 
 /// The points of three weights.
 #[inline(always)]
 pub fn of_weights<V: Vector, const N: usize>(weights @ [first, _, last]: [V; 3]) -> [V; 6] {
+    if N == 1 {
+        return [first; 6];
+    }
     if N == 4 {
         let [plus, minus] = at_both(weights, 1.0, 2.0);
         return [first, plus, minus, last, first, first];
@@ -54,6 +60,9 @@ pub fn of_weights<V: Vector, const N: usize>(weights @ [first, _, last]: [V; 3])
 /// The `N - 2` outputs, from the products of those points.
 #[inline(always)]
 pub fn to_output<V: Vector, const N: usize>([m0, m1, m2, m3, m4, m5]: [V; 6]) -> [V; 4] {
+    if N == 1 {
+        return [m0; 4];
+    }
     let (a_even, a_odd) = (m1 + m2, m1 - m2);
     if N == 4 {
         return [m0 + a_even, a_odd + m3, m0, m0];
