@@ -7,7 +7,7 @@ import statistics
 import subprocess
 import sys
 from collections.abc import Collection
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import chart
@@ -21,7 +21,6 @@ from runtimes import ONNX_RUNTIMES, from_onnx, rten
 from workloads import WORKLOADS
 
 ROOT = Path(__file__).resolve().parents[2]
-CORES = sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else []
 PEERS = ("pytorch", "onnxruntime", "openvino", "litert", "rten")
 
 
@@ -55,7 +54,7 @@ class Bench:
             if way in SHAPES
             else family_contenders(self.runner, op, way == "both", threads)
         ) as contenders:
-            return take_turns(contenders, *self.turns)
+            return take_turns(contenders, threads, *self.turns)
 
     def model(self, name: str, threads: int) -> dict[str, float]:
         """Each contender's time, and as "peak" that of the multiply-adds alone."""
@@ -73,7 +72,7 @@ class Bench:
             if not workload.training:
                 runtimes = (own for own in ONNX_RUNTIMES if own in self.peers)
                 contenders += [from_onnx(own, workload, threads) for own in runtimes]
-            best = take_turns(contenders, *self.turns)
+            best = take_turns(contenders, threads, *self.turns)
         best["peak"] *= multiply_adds(workload) / PEAK_MULTIPLY_ADDS / threads
         return best
 
@@ -88,7 +87,7 @@ class Bench:
             ours(self.runner, name, WORKLOADS[name], threads) as f32,
             int8_contenders(self.runner, name, WORKLOADS[name], threads) as contenders,
         ):
-            return take_turns([Contender("f32", f32), *contenders], *self.turns)
+            return take_turns([Contender("f32", f32), *contenders], threads, *self.turns)
 
     def growth(self, name: str) -> dict[str, float]:
         """How time and memory grow with ten times the batch, and our memory beside PyTorch's."""
@@ -98,7 +97,7 @@ class Bench:
             ours(self.runner, name, one, 1) as small,
             ours(self.runner, name, ten, 1, with_step=False) as large,
         ):
-            best = take_turns([Contender("one", small), Contender("ten", large)], *self.turns)
+            best = take_turns([Contender("one", small), Contender("ten", large)], 1, *self.turns)
         peak, peak_of_ten = (our_peak_bytes(self.runner, name, it) for it in (one, ten))
         row = {
             "time": best["ten"] / best["one"],
@@ -164,15 +163,6 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def keep_to_cores(count: int) -> None:
-    """With one thread, all contenders get the same core, so that a busy neighbour slows them alike."""
-    if sys.platform == "linux":
-        cores = CORES[:1] if count == 1 else CORES
-        for thread in Path("/proc/self/task").iterdir():
-            with suppress(ProcessLookupError):
-                os.sched_setaffinity(int(thread.name), cores)
-
-
 def table_row(name: str, *cells: object) -> str:
     return f"{name:<38}" + "".join(f"{cell:>15}" for cell in cells)
 
@@ -197,7 +187,6 @@ def print_times(bench: Bench, arguments: argparse.Namespace) -> None:
         measure = bench.int8 if arguments.int8 else bench.file
     for name, by_threads in speed_ups.items():
         for threads in arguments.threads:
-            keep_to_cores(threads)
             if not (best := measure(name, threads)):
                 print(f"no peer runs {name}", file=sys.stderr)
                 break

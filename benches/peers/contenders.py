@@ -3,10 +3,11 @@
 import os
 import statistics
 import subprocess
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -149,12 +150,29 @@ def in_pytorch(workload: Workload, threads: int) -> Iterator[Contender]:
         yield pytorch(workload, channels_last=True)
 
 
-def take_turns(contenders: list[Contender], rounds: int, seconds: float) -> dict[str, float]:
+@contextmanager
+def on_one_core() -> Iterator[None]:
+    """Keeps this thread and its children to one core, so that a busy neighbour slows all alike."""
+    if sys.platform != "linux":
+        yield
+        return
+    cores, children = os.sched_getaffinity(0), Path("/proc/thread-self/children").read_text()
+    for process in [0, *map(int, children.split())]:
+        os.sched_setaffinity(process, [min(cores)])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+def take_turns(
+    contenders: list[Contender], threads: int, rounds: int, seconds: float
+) -> dict[str, float]:
     """Each contender's best median, less the best of its overhead, in microseconds."""
     times: dict[str, list[float]] = defaultdict(list)
     overheads: dict[str, list[float]] = defaultdict(list)
-    for _ in range(rounds):
-        for contender in contenders:
+    with on_one_core() if threads == 1 else nullcontext():
+        for contender in contenders * rounds:
             time.sleep(min(PAUSE_SECONDS, seconds))
             times[contender.name].append(contender.timer(seconds))
             overheads[contender.name].append(contender.overhead(seconds / 5))

@@ -132,4 +132,4 @@ def measure_here(
                 expected = np.concatenate([own.ravel() for own in peers[0].outputs])
                 check_output(model.name, torch.from_numpy(found), torch.from_numpy(expected))
             contenders = [Contender("ours", timer), *(own.contender() for own in peers)]
-            return kind, take_turns(contenders, *turns)
+            return kind, take_turns(contenders, threads, *turns)

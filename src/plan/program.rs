@@ -122,9 +122,19 @@ pub struct Step {
     pub epilogue: Option<Box<Step>>,
     /// The layers that make its first operand, a few lines at a time.
     pub bands: Option<Bands>,
+    /// When it is needed, unless that is always.
+    pub guard: Option<Guard>,
     pub about: About,
     /// If a short run needs only a part of its output.
     pub prefix: Option<Prefix>,
+}
+
+/// Whether the truth value at the byte `offset` of `slot` is `holds`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Guard {
+    pub slot: Slot,
+    pub offset: usize,
+    pub holds: bool,
 }
 
 pub struct Bands {
@@ -170,6 +180,8 @@ pub enum Role {
     Update(usize),
     /// It changes only items of a cache that do not count yet.
     Append,
+    /// It gives the whole of its second operand if this holds, and else of its third.
+    Choice(Guard),
     #[default]
     Other,
 }
@@ -263,6 +275,7 @@ impl Program {
         self.input_buffers.iter().for_each(|&own| touch(Slot::Buffer(own), 0));
         for (time, step) in self.steps.iter().enumerate() {
             step.parts().flat_map(|part| &part.arguments).for_each(|own| touch(own.slot, time));
+            step.guard.iter().for_each(|own| touch(own.slot, time));
             touch(step.out, time);
         }
         self.outputs.iter().for_each(|own| touch(Slot::Buffer(own.buffer), self.steps.len()));

@@ -302,7 +302,7 @@ fn random_graphs_match_eager_ops() {
         }
     }
     // Those for truth values and positions are left out, since rounding would flip them.
-    assert_eq!(found.len(), 30, "{found:?}");
+    assert_eq!(found.len(), 31, "{found:?}");
 }
 
 #[test]

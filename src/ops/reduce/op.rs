@@ -135,6 +135,44 @@ impl Function for Reduce {
     }
 }
 
+/// Sums the squares along the innermost `axis` of a dense tensor, in one pass.
+#[derive(Debug)]
+struct SumOfSquares {
+    axis: usize,
+}
+
+impl Function for SumOfSquares {
+    fn name(&self) -> &'static str {
+        "sum of squares"
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        unreachable!("a plan has the two ops")
+    }
+
+    fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
+        let (x, len) = (&inputs[0], inputs[0].sizes()[self.axis]);
+        let mut out = Array::unwritten(x.dtype(), x.sizes().with(self.axis, 1), &x.layout.order())?;
+        with_float!(x.dtype(), |E| threads::for_each_chunk(
+            out.dense_mut::<E>(),
+            1,
+            len / 2,
+            |rows, out| {
+                reduce::squares(level(), &x.dense()[rows.start * len..rows.end * len], out);
+            }
+        ));
+        Ok(out)
+    }
+
+    fn keeps(&self) -> Keeps {
+        Keeps::Inputs
+    }
+
+    fn backward(&self, g: RawTensor, pass: &mut Backward<'_>) -> Result<()> {
+        pass.give(0, |pass| g.clone().add(g)?.broadcast(&pass.sizes(0))?.mul(pass.input(0)))
+    }
+}
+
 /// The position of the extreme along `axis`, which is kept with size 1.
 #[derive(Debug)]
 pub(crate) struct ArgReduce {
@@ -174,6 +212,22 @@ impl Function for ArgReduce {
 impl RawTensor {
     pub(crate) fn sum_keep(self, axes: Axes) -> Result<Self> {
         Self::in_floats([self], &|x| Self::apply(Reduce { reduction: Reduction::Sum, axes }, x))
+    }
+
+    pub(crate) fn sum_of_squares_keep(self, axes: Axes) -> Result<Self> {
+        let layout = &self.array.layout;
+        // A longer row is summed in parts, which is more accurate.
+        let is_row =
+            |axis: usize| layout.strides[axis] == 1 && (2..=1 << 16).contains(&layout.sizes[axis]);
+        let suits = matches!(self.dtype(), DType::F32 | DType::F64)
+            && !self.is_traced()
+            && layout.len() > 0;
+        match *axes {
+            [axis] if suits && is_row(axis) && layout.dense_order().is_some() => {
+                Self::apply(SumOfSquares { axis }, [self])
+            }
+            _ => self.square()?.sum_keep(axes),
+        }
     }
 
     pub(crate) fn mean_keep(self, axes: Axes) -> Result<Self> {

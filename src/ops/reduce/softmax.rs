@@ -1,7 +1,7 @@
 //! Softmax and its logarithm.
 
 use crate::graph::Op;
-use crate::kernels::reduce::softmax::softmax;
+use crate::kernels::reduce::softmax::{softmax, softmax_of_columns};
 use crate::shape::{HasAxis, Shape};
 use crate::tensor::trace::level;
 use crate::tensor::{
@@ -15,6 +15,35 @@ pub(crate) struct Softmax {
     pub axis: usize,
 }
 
+impl Softmax {
+    /// The result with no transposing, if the axis is short and many numbers lie inside it.
+    fn down_columns(&self, x: &Array) -> Result<Option<Array>> {
+        let (len, inner) = (x.sizes()[self.axis], x.layout.strides[self.axis]);
+        // One matrix is one thread's, so a large one is transposed.
+        let (Some(order), 2..=64, 8.., 1..=65_536) =
+            (x.layout.dense_order(), len, inner, x.len().min(len * inner))
+        else {
+            return Ok(None);
+        };
+        let mut out = Array::unwritten(x.dtype(), x.sizes(), &order)?;
+        with_float!(x.dtype(), |E| threads::for_each_chunk(
+            out.dense_mut::<E>(),
+            len * inner,
+            6 * len * inner,
+            |items, out| {
+                softmax_of_columns(
+                    level(),
+                    self.log,
+                    [len, inner],
+                    &x.dense()[items.start * len * inner..],
+                    out,
+                );
+            }
+        ));
+        Ok(Some(out))
+    }
+}
+
 impl Function for Softmax {
     fn name(&self) -> &'static str {
         if self.log { "log_softmax" } else { "softmax" }
@@ -25,6 +54,9 @@ impl Function for Softmax {
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
+        if let Some(out) = self.down_columns(&inputs[0])? {
+            return Ok(out);
+        }
         let order = inputs[0].layout.order_along(self.axis);
         let x = inputs[0].arranged(&order)?;
         let (mut out, len) =

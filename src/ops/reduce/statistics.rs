@@ -123,7 +123,7 @@ impl RawTensor {
         match p {
             0.0 => self.compare_with(Ne, 0.0)?.cast(dtype)?.sum_keep(axes),
             1.0 => self.abs()?.sum_keep(axes),
-            2.0 => self.square()?.sum_keep(axes)?.root(0.5),
+            2.0 => self.sum_of_squares_keep(axes)?.root(0.5),
             f64::INFINITY => self.abs()?.extreme_keep("norm", Reduction::Max, axes),
             f64::NEG_INFINITY => self.abs()?.extreme_keep("norm", Reduction::Min, axes),
             1.0.. => self.abs()?.raise(p)?.sum_keep(axes)?.root(p.recip()),

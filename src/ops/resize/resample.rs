@@ -7,7 +7,7 @@ use crate::kernels::resize::stencil::cubic;
 use crate::simd::Real;
 use crate::tensor::trace::level;
 use crate::tensor::{
-    Array, Axes, Backward, Call, Few, Function, RawTensor, Traced, threads, with_float,
+    Array, Axes, Backward, Call, Few, Function, Layout, RawTensor, Traced, threads, with_float,
 };
 use crate::{DType, Element, Error, Result};
 
@@ -171,20 +171,92 @@ impl Resample {
         Ok([starts.view(starts.layout.narrowed(0, 0, rows + 1)), sources, weights])
     }
 
-    fn run<E: Real + Element>(&self, x: &Array, out: &mut Array) -> Result<()> {
-        let ([starts, sources, weights], (inputs, outputs)) = (self.table::<E>()?, self.sizes());
-        let table = Table {
-            inputs,
+    fn borrowed<'a, E: Element>(&self, [starts, sources, weights]: &'a [Array; 3]) -> Table<'a, E> {
+        Table {
+            inputs: self.sizes().0,
             starts: starts.dense(),
             sources: sources.dense(),
-            weights: weights.dense::<E>(),
-        };
-        let inner = out.layout.strides[self.axis];
-        let cost = inner.max(4) * weights.len().div_ceil(outputs);
+            weights: weights.dense(),
+        }
+    }
+
+    fn run<E: Real + Element>(&self, x: &Array, out: &mut Array) -> Result<()> {
+        let (arrays, inner) = (self.table::<E>()?, out.layout.strides[self.axis]);
+        let table = self.borrowed::<E>(&arrays);
+        let cost = inner.max(4) * table.weights.len().div_ceil(self.sizes().1);
         threads::for_each_chunk(out.dense_mut(), inner, cost, |items, out| {
             resample(level(), table, inner, items.start, x.dense(), out);
         });
         Ok(())
+    }
+}
+
+/// Two passes over a batch, image by image, so that what lies between them stays in the cache.
+#[derive(Debug)]
+struct TwoPasses([Resample; 2]);
+
+impl TwoPasses {
+    /// The elements that lie between the passes at a time.
+    const HELD: usize = 1 << 16;
+
+    fn run<E: Real + Element>(&self, x: &Array, between: &Layout, out: &mut Array) -> Result<()> {
+        let ([first, second], tables) =
+            (self.0, [self.0[0].table::<E>()?, self.0[1].table::<E>()?]);
+        let span = |layout: &Layout| {
+            self.0
+                .iter()
+                .map(|own| layout.strides[own.axis] * layout.sizes[own.axis])
+                .fold(1, usize::max)
+        };
+        let ([from, held, to], inner) =
+            ([&x.layout, between, &out.layout].map(span), out.layout.strides[second.axis]);
+        let (count, cost) = ((Self::HELD / held).max(1), 2 * out.len());
+        threads::try_for_each(
+            out.dense_mut::<E>().chunks_mut(count * to).enumerate(),
+            cost,
+            |(index, out)| {
+                let (x, mut scratch) = (
+                    &x.dense::<E>()[index * count * from..],
+                    Array::row_major(E::DTYPE, &[out.len() / to * held])?,
+                );
+                resample(
+                    level(),
+                    first.borrowed(&tables[0]),
+                    between.strides[first.axis],
+                    0,
+                    x,
+                    scratch.dense_mut(),
+                );
+                resample(level(), second.borrowed(&tables[1]), inner, 0, scratch.dense(), out);
+                Ok(())
+            },
+        )
+    }
+}
+
+impl Function for TwoPasses {
+    fn name(&self) -> &'static str {
+        self.0[0].name
+    }
+
+    fn traced(&self, _: Axes) -> Traced {
+        unreachable!("a plan has the two passes")
+    }
+
+    fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {
+        let (order, [first, second]) = (inputs[0].layout.order(), self.0);
+        let x = inputs[0].arranged(&order)?;
+        let between = Layout::dense(x.sizes().with(first.axis, first.sizes().1), &order)?;
+        let mut out =
+            Array::unwritten(x.dtype(), between.sizes.with(second.axis, second.sizes().1), &order)?;
+        with_float!(x.dtype(), |E| self.run::<E>(&x, &between, &mut out))?;
+        Ok(out)
+    }
+
+    fn backward(&self, g: RawTensor, pass: &mut Backward<'_>) -> Result<()> {
+        let back =
+            |x, own: &Resample| RawTensor::apply(Resample { reversed: !own.reversed, ..*own }, [x]);
+        pass.give(0, |_| self.0.iter().rev().try_fold(g, back))
     }
 }
 
@@ -250,6 +322,19 @@ impl RawTensor {
             _ => usize::MAX - pass.axis,
         };
         let order = Axes::ranking(&passes.iter().map(turn).collect::<Axes>());
+        let is_large_batch = self.rank() > 3
+            && sizes[0] >= 4
+            && self.array.len().min(sizes.iter().product()) > TwoPasses::HELD;
+        if let [first, second] = *order
+            && is_large_batch
+            && self.array.layout.order()[0] == 0
+            && [first, second]
+                .iter()
+                .all(|&index| passes[index].sizes().0.min(passes[index].sizes().1) > 1)
+            && !self.is_traced()
+        {
+            return Self::apply(TwoPasses([passes[first], passes[second]]), [self]);
+        }
         order.iter().try_fold(self, |x, &index| Self::apply(passes[index], [x]))
     }
 }

@@ -209,7 +209,8 @@ impl Lowering<'_> {
             }
         }
         let Requantization { bias, multipliers, shifts, scale: output_scale } = requantization;
-        if let Some(own @ packed::Conv { panels, .. }) = packed {
+        if let Some(own) = packed {
+            let panels = own.panels();
             let requantize = Requantize {
                 bias: &bias,
                 multipliers: &multipliers,
@@ -218,10 +219,19 @@ impl Lowering<'_> {
                 residual: Residual::None,
             };
             let (rounding, numbers) = Rounding::of(&requantize, &panels, &totals);
-            let (weights, numbers) = (
-                self.packed(weight, Packing::Int8Panels { panels, columns })?,
-                self.numbers(&numbers)?,
-            );
+            let numbers = self.numbers(&numbers)?;
+            #[cfg(target_arch = "x86_64")]
+            if let Some(conv) = packed::Winograd::of(&own) {
+                self.store.budget.check(conv.weights_len())?;
+                let mut transformed = vec![0; conv.weights_len() / size_of::<i16>()];
+                conv.transform_weights(&self.values(weight)?, &mut transformed);
+                let (step, weights) = (
+                    crate::runtime::host::Int8WinogradConv { conv, rounding },
+                    self.numbers(bytemuck::cast_slice(&transformed))?,
+                );
+                return Ok(step.bind(x.slice(), weights, numbers, residual.aligned()));
+            }
+            let weights = self.packed(weight, Packing::Int8Panels { panels, columns })?;
             let step =
                 PackedInt8Conv { conv: own, rounding, lines: if conv.is_some() { 1 } else { 6 } };
             return Ok(step.bind(x.slice(), weights, numbers, residual.aligned()));

@@ -109,6 +109,7 @@ impl Lowering<'_> {
                 failure,
                 epilogue: None,
                 bands: None,
+                guard: None,
                 prefix: None,
                 about,
             });

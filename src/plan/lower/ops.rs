@@ -1,6 +1,6 @@
 //! Chooses the steps of each op.
 
-use super::layout::{Located, elements};
+use super::layout::{Located, Place, elements};
 use super::{Lowering, about};
 use crate::DType::{self, BF16, Bool, ComplexF32, F16, F32, I64};
 use crate::graph::ir::geometry;
@@ -9,7 +9,7 @@ use crate::graph::{Node, NodeId, Op, TensorType};
 use crate::ops::layout::view::View;
 use crate::ops::reduce::{Pass, Reduce};
 use crate::ops::sequence::cache::PartialAttention;
-use crate::plan::program::{About, Step, Work};
+use crate::plan::program::{About, Guard, Role, Step, Work};
 use crate::plan::weights::with_size;
 use crate::runtime::call::{Failure, Slice};
 use crate::runtime::{self as steps, Comparison, Reduction};
@@ -139,7 +139,7 @@ impl Lowering<'_> {
         id: NodeId,
         operands: &[Located],
         ty: TensorType,
-        about: About,
+        mut about: About,
     ) -> Result<Located> {
         let (node, x) = (&self.graph.nodes[id], &operands[0]);
         let (order, common) = (
@@ -228,6 +228,10 @@ impl Lowering<'_> {
             }
             Op::Compare { comparison } => return self.compare(comparison, operands, about),
             Op::Select {} => {
+                if x.layout.distinct().len() == 1 {
+                    let Place { slot, offset, .. } = self.strided(x, &common)?.0;
+                    about.role = Role::Choice(Guard { slot, offset, holds: true });
+                }
                 let (mask, yes, no) = (
                     self.dense(x, &common)?,
                     self.operand(&operands[1], &common)?,
@@ -366,6 +370,7 @@ impl Lowering<'_> {
                     failure: Failure::Value,
                     epilogue: None,
                     bands: None,
+                    guard: None,
                     prefix: None,
                     about,
                 });

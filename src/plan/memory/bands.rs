@@ -74,6 +74,7 @@ pub fn join(program: &mut Program, limits: Limits) {
         });
         lifetimes[buffer] == Some(time..time + 2)
             && (uses(writer), reader.parts().map(uses).sum()) == (0, 1)
+            && writer.guard == reader.guard
             && is_whole
             && keeps_lines
             && (banded(writer).is_some()
@@ -153,10 +154,77 @@ pub fn join(program: &mut Program, limits: Limits) {
 }
 
 fn rename(step: &mut Step, renamed: &[usize]) {
-    for slot in step.arguments.iter_mut().map(|own| &mut own.slot).chain([&mut step.out]) {
+    for slot in step
+        .arguments
+        .iter_mut()
+        .map(|own| &mut own.slot)
+        .chain([&mut step.out])
+        .chain(step.guard.as_mut().map(|own| &mut own.slot))
+    {
         if let Slot::Buffer(buffer) = slot {
             *buffer = renamed[*buffer];
         }
     }
     step.epilogue.iter_mut().for_each(|own| rename(own, renamed));
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::plan::testing::{checked, conv, steps, weights};
+    use crate::shape::WindowSizes;
+    use crate::{DynTensor, Result};
+
+    fn pointwise(x: &DynTensor, outputs: usize) -> Result<DynTensor> {
+        x.conv(&weights(&[outputs, x.sizes()[1], 1, 1], 0.3)?, None, &[WindowSizes::new(1); 2], 1)
+    }
+
+    fn depthwise(x: &DynTensor, window: WindowSizes) -> Result<DynTensor> {
+        let channels = x.sizes()[1];
+        x.conv(
+            &weights(&[channels, 1, window.kernel, window.kernel], 0.3)?,
+            None,
+            &[window; 2],
+            channels,
+        )
+    }
+
+    #[test]
+    fn a_bottleneck_is_one_step_and_does_not_write_over_what_it_still_reads() {
+        let block = |x: DynTensor| {
+            let wide =
+                depthwise(&pointwise(&x, 48)?.hardswish()?, WindowSizes::new(3).with_padding(1))?;
+            (pointwise(&wide.relu6()?, 16)? + x)?.tanh()
+        };
+        let plan = checked(&[2, 16, 37, 11], |x| block(block(pointwise(&x, 16)?)?));
+        let name = "conv + hardswish + depthwise + relu6 + conv + add + tanh";
+        assert_eq!(steps(&plan).iter().filter(|own| *own == name).count(), 2, "{}", plan.summary());
+    }
+
+    #[test]
+    fn bands_follow_strides_and_uneven_padding() {
+        for (kernel, stride, before, after) in
+            [(3, 2, 0, 1), (5, 1, 4, 0), (5, 2, 2, 2), (2, 3, 0, 0)]
+        {
+            let window =
+                WindowSizes::new(kernel).with_stride(stride).with_uneven_padding(before, after);
+            let pool = WindowSizes::new(3).with_stride(2).with_padding(1).with_ceil_mode(true);
+            let plan = checked(&[2, 3, 50, 12], |x| {
+                pointwise(&depthwise(&conv(&x, 16, 1)?, window)?.max_pool(&[pool; 2])?, 16)
+            });
+            assert!(
+                steps(&plan).iter().any(|own| own.starts_with("conv + depthwise + max_pool")),
+                "{}",
+                plan.summary()
+            );
+        }
+    }
+
+    #[test]
+    fn a_tensor_that_is_read_twice_stays_whole() {
+        let plan = checked(&[1, 16, 37, 11], |x| {
+            let wide = pointwise(&x, 32)?;
+            depthwise(&wide, WindowSizes::new(3).with_padding(1))? * wide
+        });
+        assert!(steps(&plan).contains(&"conv".to_owned()), "{}", plan.summary());
+    }
 }

@@ -17,8 +17,13 @@ pub fn in_place(program: &mut Program) {
     let mut lifetimes = program.lifetimes();
     let mut renamed: Vec<usize> = (0..program.buffers.len()).collect();
     for (time, step) in program.steps.iter_mut().enumerate() {
-        for argument in &mut step.arguments {
-            if let Slot::Buffer(buffer) = &mut argument.slot {
+        for slot in step
+            .arguments
+            .iter_mut()
+            .map(|own| &mut own.slot)
+            .chain(step.guard.as_mut().map(|own| &mut own.slot))
+        {
+            if let Slot::Buffer(buffer) = slot {
                 *buffer = renamed[*buffer];
             }
         }

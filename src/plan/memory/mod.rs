@@ -1,6 +1,7 @@
 //! The passes over a program's steps, which decide where each tensor lies.
 
 mod bands;
+mod guards;
 mod in_place;
 mod order;
 mod overwrite;
@@ -24,6 +25,9 @@ pub fn assign(program: &mut Program) {
     }
     state::update_in_place(program);
     state::update_early(program);
+    if firmware.is_none() {
+        guards::attach(program);
+    }
     in_place::in_place(program);
     if let Some(firmware) = firmware {
         overwrite::at_the_peak(program, firmware.enough_bytes);
@@ -56,6 +60,7 @@ fn attach_epilogues(program: &mut Program) {
                 if (layer.about.role, step.about.role) == (Role::Layer, Role::Elementwise)
                     && layer.out == step.out
                     && layer.epilogue.is_none()
+                    && layer.guard == step.guard
                     && layer.prefix.is_some() == step.prefix.is_some() =>
             {
                 layer.epilogue = Some(Box::new(step))

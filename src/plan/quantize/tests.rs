@@ -85,6 +85,9 @@ fn random_graphs_stay_near_eager_ops() {
     let quantized = "WeightOnlyGemm WeightOnlyGemv Quantize Dequantize LookupTable Int8Linear Int8Conv Int8Depthwise Int8MaxPool \
         Int8AvgPool Int8Add Int8Softmax Int16Linear Int16Conv Int16Depthwise Int16MaxPool Int16AvgPool Int16Add IntegerSoftmax \
         IntegerMul IntegerMatMul InterpolatedTable Requantize";
+    let is_packed =
+        crate::kernels::int8::packed::Microkernels::of(crate::simd::Level::best()).is_some();
+    assert!(names.contains("PackedInt8Conv") || !is_packed);
     assert_eq!(quantized.split(' ').find(|name| !names.contains(name)), None);
 }
 

@@ -26,15 +26,19 @@ pub(super) struct Memories<'a> {
 
 impl<'a> Memories<'a> {
     #[inline]
-    fn bytes(&self, argument: &Argument) -> &'a [u8] {
-        let whole = match argument.slot {
+    fn whole(&self, slot: Slot) -> &'a [u8] {
+        match slot {
             Slot::Input(input) => (self.inputs)(input),
             Slot::Constant(constant) => &self.program.constants[constant],
-            Slot::Buffer(_) => self.arena.get(self.program.range(argument.slot)),
-            Slot::State(_) => self.state.get(self.program.range(argument.slot)),
+            Slot::Buffer(_) => self.arena.get(self.program.range(slot)),
+            Slot::State(_) => self.state.get(self.program.range(slot)),
             Slot::Absent => &[],
-        };
-        &whole[argument.offset..]
+        }
+    }
+
+    #[inline]
+    fn bytes(&self, argument: &Argument) -> &'a [u8] {
+        &self.whole(argument.slot)[argument.offset..]
     }
 
     /// The operands of `step`, of which the first may be given.
@@ -110,6 +114,9 @@ pub fn execute<'a>(
         Memories { program, inputs, arena, state },
         Context { level, start: 0, length, compact: false },
     );
+    if step.guard.is_some_and(|own| (memories.whole(own.slot)[own.offset] != 0) != own.holds) {
+        return Ok(());
+    }
     let call = match &step.work {
         Work::Kernel(call) => call,
         Work::Eager { op, operands, output } => {

@@ -58,15 +58,21 @@ fn of_any_size<V: Vector>(
     let (Geometry { input: [_, height, width], output: [_, down, across], windows }, mut out) =
         (*geometry, out);
     let (channels, mut line) = (weight.len() / geometry.taps(), lines.start);
-    let image_len =
-        (height * width).checked_mul(channels).expect("an image is too large for memory");
+    // The loads and stores rely on each line having all its pixels.
+    let len_of = |lines: usize, width: usize| {
+        width
+            .checked_mul(channels)
+            .and_then(|len| len.checked_mul(lines))
+            .expect("a row is too long for memory")
+    };
+    let image_len = len_of(height, width);
     assert!(channels >= V::LANES && (epilogue.bias.is_empty() || epilogue.bias.len() >= channels));
     while line < lines.end {
         let first = line % down;
         let count = (BAND / across).max(2).min(down - first).min(lines.end - line);
         let (image, out) = (
             &input[line / down * image_len..][..image_len],
-            out.split_off_mut(..count * across * channels),
+            out.split_off_mut(..len_of(count, across)),
         );
         let band =
             Band { geometry, channels, image, lines: first..first + count, weight, epilogue };
@@ -81,7 +87,7 @@ fn of_any_size<V: Vector>(
     }
 }
 
-/// Some lines of the output of one image.
+/// Some lines of the output of one image, which is whole.
 struct Band<'a, E> {
     geometry: &'a Geometry,
     channels: usize,
@@ -92,6 +98,7 @@ struct Band<'a, E> {
 }
 
 impl<E: Real> Band<'_, E> {
+    /// `out` has all the lines.
     #[inline(never)] // so that nothing else competes for its registers
     fn write<V: Vector<Scalar = E>, const TAPS: usize, const STRIDE: usize>(
         &self,
@@ -104,10 +111,7 @@ impl<E: Real> Band<'_, E> {
             windows: [_, vertical, horizontal],
         } = *self.geometry;
         let (channels, zeros) = (self.channels, [E::zero(); MAX_LANES]);
-        assert!(
-            self.weight.len() >= TAPS * TAPS * channels
-                && out.len() >= self.lines.len() * across * channels
-        );
+        assert!(self.weight.len() >= TAPS * TAPS * channels);
         V::enable(
             token,
             #[inline(always)]

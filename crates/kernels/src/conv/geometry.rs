@@ -92,6 +92,22 @@ impl Geometry {
         Frame::tight(&[border(0), border(1), border(2), channels], Surround::Fill)
     }
 
+    /// Whether its outputs are those that fit, and a padded image of so many `channels` can be counted. Kernels that work out their own offsets rely on both.
+    pub fn is_sound(&self, channels: usize) -> bool {
+        let mut len = Some(channels.max(1));
+        for ((span, input), output) in self.windows.iter().zip(self.input).zip(self.output) {
+            let window =
+                WindowSizes::new(span.kernel).with_stride(span.stride).with_dilation(span.dilation);
+            if window.with_uneven_padding(span.padding[0], span.padding[1]).output_size(input)
+                != Some(output)
+            {
+                return false;
+            }
+            len = len.and_then(|len| len.checked_mul(input + span.padding[0] + span.padding[1]));
+        }
+        len.is_some_and(|len| len < usize::MAX >> 8)
+    }
+
     /// Whether some window covers only padding.
     pub fn has_empty_windows(&self) -> bool {
         (0..3).any(|axis| (0..self.output[axis]).any(|at| self.clip(axis, at).0.is_empty()))

@@ -36,6 +36,9 @@ impl Planar {
         pooled: bool,
         in_planes: bool,
     ) -> Option<Self> {
+        if !geometry.is_sound(inputs.max(outputs)) {
+            return None;
+        }
         let own = Self { geometry: *geometry, inputs, outputs, pool: 1 + usize::from(pooled) };
         let ([depth, down, across], lanes) = (geometry.windows, level.lanes::<f32>());
         let [planes, height, width] = geometry.padded();

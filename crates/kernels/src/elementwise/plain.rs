@@ -170,10 +170,62 @@ pub fn arg_reduce<T: PartialOrd + Copy>(
         }
         return;
     }
+    if inner >= BLOCK && (1..=u32::MAX as usize).contains(&len) && !cfg!(target_os = "none") {
+        return match reduction {
+            Reduction::Max => arg_reduce_columns(
+                input,
+                [len, inner],
+                out,
+                #[inline(always)]
+                |x, best| x <= best,
+            ),
+            _ => arg_reduce_columns(
+                input,
+                [len, inner],
+                out,
+                #[inline(always)]
+                |x, best| x >= best,
+            ),
+        };
+    }
     for (index, out) in out.iter_mut().enumerate() {
         let best = line(input, len, inner, index).zip(0..).reduce(better);
         *out = best.map_or(0, |(_, position)| position);
     }
+}
+
+/// The same for many columns side by side, in plain loops that the compiler vectorises.
+fn arg_reduce_columns<T: PartialOrd + Copy>(
+    input: &[T],
+    [len, inner]: [usize; 2],
+    out: &mut [i64],
+    loses: impl Fn(T, T) -> bool,
+) {
+    const COLUMNS: usize = 256;
+    crate::simd::Level::best().vectorise(
+        #[inline(always)]
+        || {
+            for (matrix, out) in input.chunks_exact(len * inner).zip(out.chunks_exact_mut(inner)) {
+                for (first, out) in (0..).step_by(COLUMNS).zip(out.chunks_mut(COLUMNS)) {
+                    let (mut best, mut positions) = ([matrix[first]; COLUMNS], [0_u32; COLUMNS]);
+                    best[..out.len()].copy_from_slice(&matrix[first..][..out.len()]);
+                    for (position, row) in (0..).zip(matrix.chunks_exact(inner)).skip(1) {
+                        for ((best, at), &x) in
+                            best.iter_mut().zip(&mut positions).zip(&row[first..][..out.len()])
+                        {
+                            // Only a NaN does not lose to itself.
+                            let wins = loses(*best, *best) & !loses(x, *best);
+                            (*best, *at) =
+                                (if wins { x } else { *best }, if wins { position } else { *at });
+                        }
+                    }
+                    out.iter_mut()
+                        .zip(positions)
+                        .for_each(|(out, position)| *out = position.into());
+                }
+            }
+        },
+    );
 }
 
 #[cfg(test)]

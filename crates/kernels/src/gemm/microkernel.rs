@@ -55,6 +55,7 @@ impl<E> Ahead<E> {
     }
 
     /// The same for another strip.
+    #[cfg(any(feature = "std", test))]
     #[inline(always)]
     pub fn at(self, next: *const E) -> Self {
         Self { next, ..self }

@@ -4,7 +4,7 @@ mod blocked;
 #[cfg(any(feature = "std", test))]
 pub mod chain;
 #[cfg(any(feature = "std", test))]
-pub mod dense;
+pub(crate) mod dense;
 pub mod epilogue;
 pub mod gemv;
 #[cfg(feature = "std")]

@@ -253,16 +253,34 @@ fn run_packed<M: ChannelMultiplier>(
     requantize: Requantize<M>,
     out: &mut [i8],
 ) {
-    let (rounding, numbers) = Rounding::of(&requantize, &conv.panels, totals);
+    let (rounding, numbers) = Rounding::of(&requantize, &conv.panels(), totals);
     let (mut weights, mut scratch) =
-        (vec![0; conv.panels.len()], vec![-1; conv.scratch_bytes() / 4]);
-    conv.panels.pack(|term, column| w[term * totals.len() + column], &mut weights);
+        (vec![0; conv.panels().len()], vec![-1; conv.scratch_bytes() / 4]);
+    conv.panels().pack(|term, column| w[term * totals.len() + column], &mut weights);
+    #[cfg(target_arch = "x86_64")]
+    let tiles = packed::Winograd::of(conv).inspect(|own| {
+        let mut transformed = vec![0; own.weights_len() / 2];
+        own.transform_weights(w, &mut transformed);
+        (weights, scratch) =
+            (bytemuck::cast_slice(&transformed).to_vec(), vec![-1; own.scratch_bytes() / 4]);
+    });
     for part in [0..lines / 3, lines / 3..lines] {
         let start = part.start * conv.line_len();
         let residual = match requantize.residual {
             Residual::Slice(values) => Residual::Slice(&values[start..]),
             other => other,
         };
+        #[cfg(target_arch = "x86_64")]
+        if let Some(own) = &tiles {
+            own.convolve(
+                (x, part),
+                (&weights, &numbers),
+                (&rounding, residual),
+                &mut scratch,
+                &mut out[start..],
+            );
+            continue;
+        }
         conv.convolve(
             (x, part),
             (&weights, &numbers),
@@ -278,7 +296,7 @@ fn packed_layers_match_plain_loops() {
     for_all(60, |case| {
         let Some(microkernels) = Microkernels::of(case.level) else { return };
         let (mut geometry, mut batch) = (case.geometry_often_square(), case.size(1, 2));
-        let (groups, size, width) = match case.size(0, 7) {
+        let (groups, size, width) = match case.size(0, 8) {
             0 | 1 => (case.size(2, 90), 1, 1),
             2 => (case.size(2, 3), case.size(1, 5), case.size(1, 20)),
             kind @ (3 | 4) => {
@@ -291,6 +309,13 @@ fn packed_layers_match_plain_loops() {
                     1,
                 );
                 (1, case.size(1, 6), case.size(120, 135))
+            }
+            5 => {
+                let windows = [0; 2].map(|_| {
+                    WindowSizes::new(3).with_uneven_padding(case.size(0, 2), case.size(1, 2))
+                });
+                geometry = Geometry::new(&[case.size(8, 24), case.size(8, 15)], &windows).unwrap();
+                (1, case.size(16, 19), [case.size(15, 16), case.size(29, 32)][case.size(0, 1)])
             }
             _ => (1, case.size(1, 9), case.size(1, 70)),
         };

@@ -29,6 +29,14 @@ fn gather_short_runs<T: Copy>(
         let (block, rest) = out.split_at_mut(rows * columns);
         if (*columns, outer.step()) == (3, 1) {
             interleave_colours(&from[offset..], *step, block.as_chunks_mut().0);
+        } else if (*columns, outer.step()) == (2, 1) && !cfg!(target_os = "none") {
+            let halves = from[offset..].iter().zip(&from[offset + step..][..rows]);
+            block
+                .as_chunks_mut()
+                .0
+                .iter_mut()
+                .zip(halves)
+                .for_each(|(pair, (&a, &b))| *pair = [a, b]);
         } else {
             for column in 0..*columns {
                 let from = &from[offset + column * step..];

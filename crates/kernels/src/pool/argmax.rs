@@ -71,22 +71,42 @@ fn adaptive_with<V: Vector>(
         for column in 0..columns {
             let xs = window(2, column);
             let first = (zs.start * height + ys.start) * width + xs.start;
-            for channel in (0..channels).step_by(V::LANES) {
-                let mut best = V::zero(token).constant(f64::NEG_INFINITY);
-                let mut at = V::splat_index(token, first as i32);
-                for z in zs.clone() {
-                    for y in ys.clone() {
-                        let start = (z * height + y) * width;
-                        for pixel in start + xs.start..start + xs.end {
-                            let value = V::load_some(token, &image[pixel * channels + channel..]);
-                            let wins = best.less(value) | value.is_nan();
-                            best = V::select(wins, value, best);
-                            at = V::select_index(wins, V::splat_index(token, pixel as i32), at);
+            let mut channel = 0;
+            // Each vector waits for its last comparison, so several go side by side.
+            macro_rules! vectors {
+                ($count:literal, $load:path, $len:expr) => {{
+                    let mut best = [V::zero(token).constant(f64::NEG_INFINITY); $count];
+                    let mut at = [V::splat_index(token, first as i32); $count];
+                    for z in zs.clone() {
+                        for y in ys.clone() {
+                            let start = (z * height + y) * width;
+                            for pixel in start + xs.start..start + xs.end {
+                                let values = &image[pixel * channels + channel..][$len];
+                                for index in 0..$count {
+                                    let value = $load(token, &values[index * V::LANES..]);
+                                    let wins = best[index].less(value) | value.is_nan();
+                                    best[index] = V::select(wins, value, best[index]);
+                                    at[index] = V::select_index(
+                                        wins,
+                                        V::splat_index(token, pixel as i32),
+                                        at[index],
+                                    );
+                                }
+                            }
                         }
                     }
-                }
-                // Spare lanes land on the next pixel, which is written later.
-                V::store_some_indices(at, &mut argmax[column * channels + channel..]);
+                    for at in at {
+                        // Spare lanes land on the next pixel, which is written later.
+                        V::store_some_indices(at, &mut argmax[column * channels + channel..]);
+                        channel += V::LANES;
+                    }
+                }};
+            }
+            while V::LANES > 1 && channel + 4 * V::LANES <= channels {
+                vectors!(4, V::load, ..4 * V::LANES);
+            }
+            while channel < channels {
+                vectors!(1, V::load_some, ..);
             }
         }
     }
@@ -118,7 +138,7 @@ pub fn fractional<E: Real>(
         let [z, y, x] = [0, 1, 2].map(|axis| {
             let (last, count) = (regions.input[axis] - kernel[axis], regions.output[axis]);
             let (step, sample) = (E::of(last as f64) / E::of((count - 1) as f64), samples[axis]);
-            let whole = E::truncate;
+            let whole = E::to_index;
             let shift = whole(sample * step);
             move |window: usize| match window + 1 >= count {
                 true => last,

@@ -108,6 +108,26 @@ fn rows_with<V: Vector>(
     });
 }
 
+/// Writes the sum of the squares of each row of `input`.
+#[precompiled]
+pub fn squares<E: Real>(level: Level, input: &[E], out: &mut [E]) {
+    dispatch!(level, E, squares_with(input, out));
+}
+
+#[inline(always)]
+fn squares_with<V: Vector>(token: V::Token, input: &[V::Scalar], out: &mut [V::Scalar]) {
+    let len = input.len().checked_div(out.len()).unwrap_or(0);
+    let row = Row::<V>::new(token, len);
+    for (index, out) in out.iter_mut().enumerate() {
+        *out = row.fold(
+            Reduction::Sum,
+            [&input[index * len..][..len]],
+            #[inline(always)]
+            |[x]| x * x,
+        );
+    }
+}
+
 /// Folds `term(0)` to `term(count - 1)`, lane by lane.
 #[inline(always)]
 pub(crate) fn fold_terms<V: Vector>(

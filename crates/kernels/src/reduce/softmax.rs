@@ -70,6 +70,52 @@ fn softmax_with<V: Vector>(
     }
 }
 
+/// The same down each column of matrices of `len` rows of `inner` numbers. It is quick if the rows are few.
+#[precompiled]
+pub fn softmax_of_columns<E: Real>(
+    level: Level,
+    log: bool,
+    sizes: [usize; 2],
+    input: &[E],
+    out: &mut [E],
+) {
+    dispatch!(level, E, columns_with(log, sizes, input, out));
+}
+
+#[inline(always)]
+fn columns_with<V: Vector>(
+    token: V::Token,
+    log: bool,
+    [len, inner]: [usize; 2],
+    input: &[V::Scalar],
+    out: &mut [V::Scalar],
+) {
+    for (x, out) in input.chunks_exact(len * inner).zip(out.chunks_exact_mut(len * inner)) {
+        for first in (0..inner).step_by(V::LANES) {
+            let lanes = V::LANES.min(inner - first);
+            let rows = || (0..len).map(|row| row * inner + first..row * inner + first + lanes);
+            let (mut largest, mut total) =
+                (V::zero(token).constant(f64::NEG_INFINITY), V::zero(token));
+            for row in rows() {
+                largest = largest.maximum(V::load_some(token, &x[row]));
+            }
+            for row in rows() {
+                let power = (V::load_some(token, &x[row.clone()]) - largest).exp();
+                power.store_some(&mut out[row]);
+                total = total + power;
+            }
+            let last = if log { total.ln() } else { total.constant(1.0) / total };
+            for row in rows() {
+                let result = match log {
+                    true => V::load_some(token, &x[row.clone()]) - largest - last,
+                    false => V::load_some(token, &out[row.clone()]) * last,
+                };
+                result.store_some(&mut out[row]);
+            }
+        }
+    }
+}
+
 /// Turns the gradient of each row of `weights`, a softmax of scaled scores, into that of the scores.
 #[precompiled]
 pub fn gradient<E: Real>(level: Level, len: usize, scale: E, weights: &[E], derivatives: &mut [E]) {
@@ -128,6 +174,16 @@ mod tests {
                 .collect();
             gradient(case.level, len, 0.5, &out, &mut derivatives);
             case.assert_close(&derivatives, &plain);
+            let transposed = |at: usize| at % rows * len + at / rows;
+            let (columns, mut found) =
+                (Vec::from_iter((0..out.len()).map(|at| input[transposed(at)])), out.clone());
+            for log in [false, true].into_iter().filter(|_| rows > 0) {
+                softmax_of_columns(case.level, log, [len, rows], &columns, &mut found);
+                let plain = (0..out.len())
+                    .map(|at| expected[transposed(at)])
+                    .map(|p| if log { p.ln() } else { p });
+                case.assert_close(&found, &Vec::from_iter(plain));
+            }
             softmax(case.level, true, len, &input, &mut out);
             case.assert_close(&out, &expected.iter().map(|p| p.ln()).collect::<Vec<_>>());
         });

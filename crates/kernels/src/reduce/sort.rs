@@ -44,21 +44,54 @@ fn arrange<K: Ord>(items: &mut [i64], keep: usize, key: impl Fn(&i64) -> K) {
 /// The most items that are worth finding by insertion.
 const FEW: usize = 16;
 
-/// Writes the positions of the least `keys`, in order. Most keys of a long row take one comparison.
+/// Writes the positions of the least keys, in order.
+///
+/// One pass finds the least key of each of [`FEW`] lanes. Those bound the result, which leaves few keys to insert.
 #[inline(always)]
-fn insert_least(keys: impl Iterator<Item = i64>, out: &mut [i64]) {
-    let (mut least, last) = ([0; FEW], out.len() - 1);
-    for (position, key) in keys.enumerate() {
-        if position > last && key >= least[last] {
-            continue;
+fn insert_least<T: Copy>(row: &[T], key: impl Fn(T) -> i64, out: &mut [i64]) {
+    let ((blocks, rest), mut lanes) = (row.as_chunks::<FEW>(), [i64::MAX; FEW]);
+    for block in blocks {
+        for lane in 0..FEW {
+            lanes[lane] = lanes[lane].min(key(block[lane]));
         }
-        let mut place = position.min(last);
-        while place > 0 && key < least[place - 1] {
-            (least[place], out[place]) = (least[place - 1], out[place - 1]);
-            place -= 1;
-        }
-        (least[place], out[place]) = (key, position as i64);
     }
+    let mut ranks = [0; FEW];
+    for other in lanes {
+        for lane in 0..FEW {
+            ranks[lane] += i64::from(other <= lanes[lane]);
+        }
+    }
+    let mut bound = i64::MAX;
+    for lane in 0..FEW {
+        bound = bound.min(if ranks[lane] >= out.len() as i64 { lanes[lane] } else { i64::MAX });
+    }
+
+    let (mut least, mut count) = ([0; FEW + 1], 0);
+    let mut positions = [0; FEW + 1];
+    let mut insert = |start: usize, mut contenders: u32| {
+        while contenders != 0 {
+            let position = start + contenders.trailing_zeros() as usize;
+            let (key, mut place) = (key(row[position]), count);
+            while place > 0 && key < least[place - 1] {
+                (least[place], positions[place]) = (least[place - 1], positions[place - 1]);
+                place -= 1;
+            }
+            (least[place], positions[place]) = (key, position as i64);
+            (count, contenders) = (out.len().min(count + 1), contenders & (contenders - 1));
+        }
+    };
+    for (index, block) in blocks.iter().enumerate() {
+        let mut contenders = 0;
+        for (lane, &x) in block.iter().enumerate() {
+            contenders |= u32::from(key(x) <= bound) << lane;
+        }
+        if contenders != 0 {
+            insert(index * FEW, contenders);
+        }
+    }
+    let contenders = rest.iter().rev().fold(0, |all, &x| all << 1 | u32::from(key(x) <= bound));
+    insert(blocks.len() * FEW, contenders);
+    out.copy_from_slice(&positions[..out.len()]);
 }
 
 /// Writes the positions of the first `keep` of `row`'s numbers in sorted order. The rest of `out` is
@@ -66,7 +99,10 @@ fn insert_least(keys: impl Iterator<Item = i64>, out: &mut [i64]) {
 pub fn order<T: Keyed>(row: &[T], descending: bool, keep: usize, out: &mut [i64]) {
     let key = |x: T| if descending { !x.key() } else { x.key() };
     if (1..=FEW.min(row.len() / 4)).contains(&keep) {
-        insert_least(row.iter().map(|&x| key(x)), &mut out[..keep]);
+        crate::simd::Level::best().vectorise(
+            #[inline(always)]
+            || insert_least(row, key, &mut out[..keep]),
+        );
     } else if T::IS_NARROW && u32::try_from(row.len()).is_ok() {
         // With its position in the low half, a key sorts with no look-up and no tie.
         for ((out, &x), position) in out.iter_mut().zip(row).zip(0..) {

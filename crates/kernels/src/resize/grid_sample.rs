@@ -3,6 +3,8 @@
 //! A point has a coordinate for each axis, the width's first. The result is linear in the image, so
 //! the same three kernels give derivatives of any order.
 
+use core::hint::select_unpredictable;
+
 use shapewise_macros::{Source, precompiled};
 
 use super::stencil::{BLOCK, Lanes, Sampling, Stencil, each};
@@ -75,15 +77,22 @@ impl<E: Real> Taps<E> {
 
     #[inline(always)]
     fn find_with(&mut self, sampler: &Sampler, points: &[E]) {
-        for (axis, stencil) in self.stencils[..sampler.axes].iter_mut().enumerate() {
-            let mut coordinates = [E::zero(); BLOCK];
-            for (coordinate, point) in coordinates.iter_mut().zip(points.chunks_exact(sampler.axes))
-            {
-                *coordinate = point[axis];
+        let mut coordinates = [[E::zero(); BLOCK]; 3];
+        match points.first_chunk::<{ 2 * BLOCK }>() {
+            Some(pairs) if sampler.axes == 2 => {
+                [coordinates[0], coordinates[1]] =
+                    [each(|at| pairs[2 * at]), each(|at| pairs[2 * at + 1])];
             }
+            _ => {
+                for (at, point) in points.chunks_exact(sampler.axes).take(BLOCK).enumerate() {
+                    coordinates.iter_mut().zip(point).for_each(|(to, &own)| to[at] = own);
+                }
+            }
+        }
+        for (axis, stencil) in self.stencils[..sampler.axes].iter_mut().enumerate() {
             sampler.sampling.stencil(
                 sampler.input[2 - axis],
-                &coordinates,
+                &coordinates[axis],
                 sampler.orders[axis],
                 stencil,
             );
@@ -183,6 +192,12 @@ fn read_with<V: Vector>(
     }
 }
 
+/// Whether `pixel` is inside the image, and where it starts, or else the first. No branch could foresee which it is.
+#[inline(always)]
+fn start_of(pixel: i32, channels: usize) -> (bool, usize) {
+    (pixel >= 0, pixel.max(0) as usize * channels)
+}
+
 /// [`read`] for one block, if a pixel fits in a vector.
 #[inline(always)]
 fn read_block<V: Vector>(
@@ -192,13 +207,15 @@ fn read_block<V: Vector>(
     image: &[V::Scalar],
     out: &mut [V::Scalar],
 ) {
-    let mut sums = [V::zero(token); BLOCK];
+    let (mut sums, zeros) = ([V::zero(token); BLOCK], [V::Scalar::default(); 4]);
     for (pixels, weights) in taps.pixels[..taps.len].iter().zip(&taps.weights) {
         for at in 0..BLOCK {
-            if let Ok(pixel) = usize::try_from(pixels[at]) {
-                let values = V::load_some(token, &image[pixel * channels..]);
-                sums[at] = values.mul_add(V::splat(token, weights[at]), sums[at]);
-            }
+            let (is_inside, start) = start_of(pixels[at], channels);
+            let values = match image.get(start..start + 4).and_then(<[_]>::first_chunk::<4>) {
+                Some(four) => V::load(token, select_unpredictable(is_inside, four, &zeros)),
+                None => V::load_some(token, if is_inside { &image[start..] } else { &[] }),
+            };
+            sums[at] = values.mul_add(V::splat(token, weights[at]), sums[at]);
         }
     }
     for (sum, start) in sums.into_iter().zip((0..out.len()).step_by(channels)) {
@@ -245,19 +262,27 @@ fn add_with<V: Vector>(
     upstream: &[V::Scalar],
     out: &mut [V::Scalar],
 ) {
-    let (channels, mut taps) = (sampler.channels, Taps::new());
+    let (channels, mut taps, mut outside) =
+        (sampler.channels, Taps::new(), [V::Scalar::default(); 3]);
     for (at, values) in
         upstream.chunks_exact(channels).take(points.len() / sampler.axes).enumerate()
     {
         if at % BLOCK == 0 {
             taps.find::<V>(token, sampler, &points[at * sampler.axes..]);
         }
+        if let &[x, y, z] = values {
+            for (pixels, weights) in taps.pixels[..taps.len].iter().zip(&taps.weights) {
+                let ((is_inside, start), weight) =
+                    (start_of(pixels[at % BLOCK], 3), weights[at % BLOCK]);
+                let own = out[start..].first_chunk_mut().expect("a pixel has three channels");
+                let [a, b, c] = select_unpredictable(is_inside, own, &mut outside);
+                (*a, *b, *c) = (*a + weight * x, *b + weight * y, *c + weight * z);
+            }
+            continue;
+        }
         for (pixel, weight) in taps.of(at) {
             match (&mut out[pixel * channels..][..channels], values) {
                 ([a], [x]) => *a += weight * *x,
-                ([a, b, c], [x, y, z]) => {
-                    (*a, *b, *c) = (*a + weight * *x, *b + weight * *y, *c + weight * *z)
-                }
                 (sums, _) => add_scaled::<V>(token, weight, values, sums),
             }
         }
@@ -318,14 +343,13 @@ fn slopes_with<V: Vector>(
         for (pixels, dots) in taps.pixels[..taps.len].iter().zip(&mut dots) {
             let upstream = upstream[first * channels..].chunks_exact(channels);
             for ((&pixel, sum), values) in pixels[..count].iter().zip(dots).zip(upstream) {
-                let own =
-                    usize::try_from(pixel).ok().map(|pixel| &image[pixel * channels..][..channels]);
-                *sum = match (own, values) {
-                    (None, _) => V::Scalar::default(),
-                    (Some(&[a]), &[x]) => a * x,
-                    (Some(&[a, b, c]), &[x, y, z]) => a * x + b * y + c * z,
-                    (Some(own), _) => dot::<V>(token, values, own),
+                let (is_inside, start) = start_of(pixel, channels);
+                let product = match (&image[start..][..channels], values) {
+                    (&[a], &[x]) => a * x,
+                    (&[a, b, c], &[x, y, z]) => a * x + b * y + c * z,
+                    (own, _) => dot::<V>(token, values, own),
                 };
+                *sum = select_unpredictable(is_inside, product, V::Scalar::default());
             }
         }
         for axis in 0..axes {

@@ -1,5 +1,7 @@
 //! Which inputs along one axis are read for a point between them, and with which weights.
 
+use core::hint::select_unpredictable;
+
 use shapewise_macros::Source;
 
 use crate::simd::Real;
@@ -157,14 +159,9 @@ impl Sampling {
         let (first, far) = (if self.align_corners { zero } else { half }, E::of(4_294_967_296.0));
         let mut positions = each(|at| {
             let position = (coordinates[at] + one) * step;
-            let position = if position > far {
-                far
-            } else if position < -far {
-                -far
-            } else {
-                position
-            };
-            (if position.is_nan() { zero } else { position }) - first
+            let position = select_unpredictable(position.is_nan(), zero, position);
+            let position = select_unpredictable(position < far, position, far);
+            select_unpredictable(position > -far, position, -far) - first
         });
         let mut derivatives = [step; BLOCK];
         if self.filter != Filter::Cubic {
@@ -188,7 +185,7 @@ impl Sampling {
             if self.filter == Filter::Cubic {
                 self.bring_inside(size, &mut inputs, &mut [zero; BLOCK]);
             }
-            *out = each(|at| inputs[at].truncate());
+            *out = each(|at| inputs[at].to_index());
             *out = each(|at| if (out[at] as u32) < size as u32 { out[at] } else { OUTSIDE });
         }
         let scale =

@@ -36,8 +36,8 @@ pub trait Real: num_traits::Float + AddAssign + Default + Debug + Send + Sync + 
     fn instance<S: Signature>(narrow: S::Of<f32>, wide: S::Of<f64>) -> S::Of<Self>;
 
     fn of(value: f64) -> Self;
-    /// `self as i32`
-    fn truncate(self) -> i32;
+    /// `self as i32` for a number from 0 to under 2^31, and else unspecified but no index into an image.
+    fn to_index(self) -> i32;
 }
 
 impl Real for f32 {
@@ -67,8 +67,10 @@ impl Real for f32 {
     }
 
     #[inline(always)]
-    fn truncate(self) -> i32 {
-        self as i32
+    fn to_index(self) -> i32 {
+        let within = if (0.0..2_147_483_648.0).contains(&self) { self } else { -1.0 };
+        // SAFETY: an `i32` holds it. A cast that saturates is not vectorised.
+        unsafe { within.to_int_unchecked() }
     }
 }
 
@@ -99,7 +101,7 @@ impl Real for f64 {
     }
 
     #[inline(always)]
-    fn truncate(self) -> i32 {
+    fn to_index(self) -> i32 {
         self as i32
     }
 }
@@ -251,6 +253,12 @@ pub trait Vector:
             #[inline(always)]
             |own| (i32::from(own) << shift >> 28) as f32,
         )
+    }
+
+    /// `self * 2^exponent` for a whole exponent, if one instruction gives that.
+    #[inline(always)]
+    fn scale_at_once(self, _exponent: Self) -> Option<Self> {
+        None
     }
 
     /// 0, 1, 2 and so on.

@@ -82,6 +82,13 @@ macro_rules! avx512_methods {
         }
 
         #[inline(always)]
+        fn scale_at_once(self, exponent: Self) -> Option<Self> {
+            // SAFETY: the token proves AVX-512.
+            let scaled = unsafe { $crate::simd::x86::arch::_mm512_scalef_ps(self.0.into(), exponent.0.into()) };
+            Some(Self(scaled.simd_into(self.token())))
+        }
+
+        #[inline(always)]
         fn store_some(self, to: &mut [f32]) {
             use $crate::simd::x86::arch::*;
             match to.len() {

@@ -149,6 +149,50 @@ impl PackedInt8Conv {
     }
 }
 
+/// The same for 3×3 windows on AVX2.
+#[cfg(target_arch = "x86_64")]
+#[derive(Clone, Debug)]
+pub struct Int8WinogradConv {
+    pub conv: packed::Winograd,
+    pub rounding: Rounding,
+}
+
+#[cfg(target_arch = "x86_64")]
+#[step(
+    unit = 2 * self.conv.line_len(),
+    grain = self.conv.line_len(),
+    cost = super::gemm_cost(len, self.conv.depth()) / 2,
+    in_place,
+    host_only
+)]
+impl Int8WinogradConv {
+    pub fn scratch_bytes(&self) -> usize {
+        self.conv.scratch_bytes()
+    }
+
+    pub fn run(
+        &self,
+        context: Context,
+        x: &[i8],
+        weights: &[i8],
+        numbers: &[i32],
+        residual: Operand<'_, i8>,
+        scratch: &mut [u8],
+        out: &mut [i8],
+    ) {
+        let (lines, residual) =
+            (context.items(out, self.conv.line_len()), residual_part(context, residual));
+        let scratch = slice_of_mut(&mut scratch[..self.scratch_bytes()]);
+        self.conv.convolve(
+            (x, lines),
+            (weights, numbers),
+            (&self.rounding, residual),
+            scratch,
+            out,
+        );
+    }
+}
+
 /// What the `portable` step does, on bytes.
 #[derive(Clone, Debug)]
 pub struct PackedInt8Attention {

@@ -23,7 +23,9 @@ pub fn faults(change: impl Fn(DynPlan) -> Result<DynPlan>) -> Vec<String> {
 }
 
 fn steps(cases: &Cases, name: &str) -> Vec<StepSummary> {
-    onnx::Model::from_bytes(cases.file(name)).unwrap().compile().unwrap().summary().steps
+    // A host's steps depend on its CPU.
+    let plan = onnx::Model::from_bytes(cases.file(name)).unwrap().compile().unwrap();
+    plan.portable().unwrap().summary().steps
 }
 
 #[test]

@@ -28,7 +28,7 @@ pub struct Winograd {
     inputs: usize,
     outputs: usize,
     /// The outputs along a side of a tile: 4 or 2.
-    pub side: usize,
+    side: usize,
 }
 
 /// Where a tile starts in the output: the plane, counted through the batch, the line and the column.
@@ -91,7 +91,9 @@ impl Winograd {
             let Span { kernel, stride, dilation, .. } = geometry.windows[axis];
             (kernel, stride) == (3, 1) && dilation <= geometry.output[axis]
         };
-        let suits = has_three(1) && (has_three(2) || geometry.windows[2] == UNIT);
+        let suits = geometry.is_sound(inputs.max(outputs))
+            && has_three(1)
+            && (has_three(2) || geometry.windows[2] == UNIT);
         (suits && inputs.min(outputs) >= MAX_LANES / 2).then_some(Self {
             geometry,
             repeats,

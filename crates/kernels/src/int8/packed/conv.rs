@@ -18,11 +18,11 @@ const LEAST_ROWS: [usize; 2] = [192, 24];
 
 #[derive(Clone, Debug)]
 pub struct Conv {
-    geometry: Geometry,
-    channels: usize,
+    pub(super) geometry: Geometry,
+    pub(super) channels: usize,
     /// The input's.
-    zero_point: i8,
-    pub panels: Panels,
+    pub(super) zero_point: i8,
+    pub(super) panels: Panels,
     /// The most lines of a band.
     lines: usize,
     /// The bytes of a band's inputs in scratch.
@@ -43,7 +43,10 @@ impl Conv {
         let (Geometry { output: [_, down, across], windows: [z, y, x], .. }, size) =
             (*geometry, microkernels.input_size());
         let is_depthwise = groups > 1 && (groups, groups) == (channels, outputs);
-        if channels.min(outputs).min(geometry.input_pixels()).min(geometry.output_pixels()) == 0 {
+        if !geometry.is_sound(channels.max(outputs))
+            || channels.min(outputs).min(geometry.input_pixels()) == 0
+            || [channels, outputs].map(|own| own % groups) != [0; 2]
+        {
             return None;
         }
         let (width, run) = (outputs / groups, channels / groups);
@@ -103,6 +106,10 @@ impl Conv {
         let (rows, words) =
             ((0..lines * across).map(row).collect(), (0..panels.words()).map(word).collect());
         Some(Self { geometry: *geometry, channels, zero_point, panels, lines, bytes, rows, words })
+    }
+
+    pub fn panels(&self) -> Panels {
+        self.panels
     }
 
     /// The bytes of a line of the output.

@@ -44,8 +44,8 @@ pub unsafe fn add_products<
     for &word in factors.words {
         unrolled!(WIDTH, |vector| {
             // SAFETY: the caller vouches for this word's weights.
-            columns[vector] = dot.load_weights(unsafe { slice::from_raw_parts(weights, lanes * D::TERMS) });
-            weights = weights.wrapping_add(lanes * D::TERMS);
+            columns[vector] = dot.load_weights(unsafe { slice::from_raw_parts(weights, lanes * D::TERMS * D::WEIGHT_SIZE) });
+            weights = weights.wrapping_add(lanes * D::TERMS * D::WEIGHT_SIZE);
         }; 0 1 2 3);
         unrolled!(ROWS, |row| {
             let at = starts[row].wrapping_add(word as usize).cast::<i32>();

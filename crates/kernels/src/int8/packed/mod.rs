@@ -14,12 +14,16 @@ mod inputs;
 mod microkernel;
 mod packing;
 mod requantize;
+#[cfg(target_arch = "x86_64")]
+mod winograd;
 
 pub use arithmetic::Arithmetic;
 pub use attention::Attention;
 pub use conv::Conv;
 pub use packing::Panels;
 pub use requantize::Rounding;
+#[cfg(target_arch = "x86_64")]
+pub use winograd::Winograd;
 
 use crate::simd::Level;
 use crate::simd::dot::{DotProduct, with_dot_product};

@@ -163,3 +163,45 @@ impl DotProduct for AvxVnni {
         self.0.multiply_add_high::<LEANS>(x, multiplier, addend)
     }
 }
+
+/// AVX2 with weights that are stored as `i16`.
+#[derive(Clone, Copy, Debug)]
+pub struct WideWeights(pub Avx2);
+
+impl DotProduct for WideWeights {
+    type Vector = Wide;
+    const TERMS: usize = 2;
+    const OFFSET: u8 = 0;
+    const WEIGHT_SIZE: usize = 2;
+    const REGISTERS: usize = 16;
+
+    #[inline(always)]
+    fn token(self) -> Avx2 {
+        self.0
+    }
+    #[inline(always)]
+    fn enable<R>(self, code: impl FnOnce() -> R) -> R {
+        self.0.enable(code)
+    }
+    #[inline(always)]
+    fn load_weights(self, from: &[i8]) -> Wide {
+        Wide(bits(from), self.0)
+    }
+    #[inline(always)]
+    fn add_products(self, sums: Wide, inputs: Wide, weights: Wide) -> Wide {
+        self.0.add_products(sums, inputs, weights)
+    }
+    #[inline(always)]
+    fn interleave(self, rows: [&[i8]; 4], out: &mut [i32]) {
+        self.0.interleave(rows, out);
+    }
+    #[inline(always)]
+    fn multiply_add_high<const LEANS: bool>(
+        self,
+        x: Wide,
+        multiplier: Wide,
+        addend: [Wide; 2],
+    ) -> Wide {
+        self.0.multiply_add_high::<LEANS>(x, multiplier, addend)
+    }
+}

@@ -12,7 +12,7 @@ mod emulated;
 mod neon;
 
 #[cfg(target_arch = "x86_64")]
-pub use avx2::AvxVnni;
+pub use avx2::{AvxVnni, WideWeights};
 #[cfg(target_arch = "x86_64")]
 pub use avx512::look_up;
 #[cfg(emulated)]
@@ -32,6 +32,8 @@ pub trait DotProduct: Copy {
     const TERMS: usize;
     /// What is added to each input: 128 where the instruction takes them unsigned, and else 0.
     const OFFSET: u8;
+    /// The bytes of a weight.
+    const WEIGHT_SIZE: usize = 1;
     /// How many vectors the CPU holds at once.
     const REGISTERS: usize;
 
@@ -39,7 +41,7 @@ pub trait DotProduct: Copy {
     /// Runs `code` as a function of its own, compiled with these instructions.
     fn enable<R>(self, code: impl FnOnce() -> R) -> R;
 
-    /// A word of weights for each lane, from [`TERMS`](Self::TERMS) bytes each.
+    /// A word of weights for each lane, from [`TERMS`](Self::TERMS) weights each.
     fn load_weights(self, from: &[i8]) -> Self::Vector;
     /// Adds the products of the terms of each lane to `sums`.
     fn add_products(

@@ -20,6 +20,9 @@ pub(super) fn exp_parts<V: Binary32>(x: V) -> (V, V) {
 /// `x * 2^n`. Scaling in two halves reaches the subnormal numbers, zero and infinity.
 #[inline(always)]
 pub(super) fn scaled<V: Binary32>(x: V, n: V) -> V {
+    if let Some(scaled) = x.scale_at_once(n) {
+        return scaled;
+    }
     let half = round(n * x.constant(0.5));
     x * half.power_of_two() * (n - half).power_of_two()
 }
