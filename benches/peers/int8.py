@@ -16,7 +16,8 @@ from runtimes import ONNX_RUNTIMES, onnx_of
 from workloads import Workload
 
 INT8_WORKLOADS = ["ds_cnn", "resnet8", "resnet18", "mobilenet_v2", "encoder"]
-TOLERANCE = 0.03  # of the largest output
+# Rounding to 8 bits costs each model its own error, so ours is measured by the most exact peer's.
+MOST_ERROR = 1.1
 # They round every tensor to 8 bits, whatever that costs. This only shows that they run the model.
 PEERS_TOLERANCE = 0.5
 
@@ -40,7 +41,7 @@ def int8_contenders(
         write_files(workload, at := Path(folder))
         (at / "f32.onnx").write_bytes(onnx_of(model, {"x": x}))
         logging.disable(logging.WARNING)
-        contenders = []
+        contenders, errors = [], []
         # It gets the quicker of signed and unsigned activations. On AVX2 its sums of full-range weights saturate.
         for activations in (quantization.QuantType.QUInt8, quantization.QuantType.QInt8):
             quantization.quantize_static(
@@ -56,11 +57,10 @@ def int8_contenders(
                 found = torch.as_tensor(loaded.outputs[0])
                 check(f"{runtime}'s int8 output", found, expected, PEERS_TOLERANCE * largest)
                 contenders.append(loaded.contender())
+                errors.append(torch.dist(found, expected).item())
         with started(runner, name, threads, at, SHAPEWISE_INT8="1") as timer:
-            check(
-                "shapewise's int8 output",
-                load_file(at / "ours.safetensors")["output"],
-                expected,
-                TOLERANCE * largest,
-            )
+            found = load_file(at / "ours.safetensors")["output"]
+            ratio = torch.dist(found, expected).item() / min(errors)
+            if not ratio <= MOST_ERROR:
+                raise SystemExit(f"shapewise's int8 error is {ratio:.3g} times a peer's")
             yield [Contender("ours", timer), *contenders]
