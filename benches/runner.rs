@@ -3,7 +3,7 @@
 //! It loads the workload's weights and data from the folder, writes what it computes to
 //! `ours.safetensors` there, and then answers requests to time it.
 //!
-//! Inference runs as a plan, unless `SHAPEWISE_EAGER` is set. `SHAPEWISE_PROFILE` prints its steps,
+//! A model runs or trains as a plan, unless `SHAPEWISE_EAGER` is set. `SHAPEWISE_PROFILE` prints its steps,
 //! and `SHAPEWISE_INT8` quantizes it, with the input as the calibration data.
 //! With `SHAPEWISE_MEMORY`, it prints only the heap's peak over a few calls.
 
@@ -23,6 +23,7 @@ use std::path::Path;
 use models::held_out::{Dilated, MobileNetV2, OddCnn, TwoGrus, UNet};
 use models::{
     DsCnn, Encoder, LeNet5, MatMul, Mlp, MlpTiny, Recurrent, ResNet8, ResNet18, SequenceClassifier,
+    SmallTransformer,
 };
 use shapewise::prelude::*;
 
@@ -77,31 +78,47 @@ fn inference<M: Init + Forward<Tensor<S>, Output = Tensor<T>>, S: Shape, T: Shap
 fn training<M: Init + Forward<Tensor<S>, Output = Tensor<s![B, 10]>>, S: Shape, B: Dim>(
     folder: &Path,
 ) -> Result<()> {
-    let mut model = M::load(folder.join("weights.safetensors"))?;
-    model.train();
     let data = StateDict::load(folder.join("data.safetensors"))?;
     let input: Tensor<S> = data.get("input")?.typed()?;
     let labels: Tensor<s![B], i64> = data.get("labels")?.typed()?;
-    let step = |model: &mut M, sgd: &mut Sgd| {
-        let scores = model.forward(input.clone());
-        let (loss, output) = (cross_entropy(&scores, &labels), scores.detach());
-        drop(scores);
-        sgd.step(model, &loss.into_gradients());
-        output
+    let loss = |model: &M, (x, labels): (Tensor<S>, Tensor<s![B], i64>)| {
+        cross_entropy(&model.forward(x), &labels)
+    };
+    let (batch, threads) = (|| (input.clone(), labels.clone()), rayon::current_num_threads());
+    let trainer = |sgd| {
+        M::load(folder.join("weights.safetensors"))
+            .map(|model| Trainer::new(model, sgd, ChaCha12Rng::seed_from_u64(0)))
     };
 
     let mut results = StateDict::new();
     if !is_set("SHAPEWISE_MEMORY") {
         // A step of rate 1 moves each weight by its gradient, so the weights check the backward pass.
-        let before = model.state_dict();
-        let output = step(&mut model, &mut Sgd::new(1.0));
-        results = model.state_dict();
-        results.insert("output", output);
-        model.load_state_dict(&before)?;
+        let mut own = trainer(Sgd::new(1.0))?;
+        match is_set("SHAPEWISE_EAGER") {
+            true => drop(own.step(|model| loss(model, batch()))),
+            false => {
+                drop(own.compile(loss, batch())?.with_threads(threads)?.step((&input, &labels))?)
+            }
+        }
+        results = own.model.state_dict();
+        let mut fresh = trainer(Sgd::new(1.0))?.model;
+        fresh.train();
+        results.insert("output", fresh.forward(input.clone()));
     }
 
-    let mut sgd = Sgd::new(1e-4).with_momentum(0.9);
-    serve(folder, &results, &mut || drop(black_box(step(&mut model, &mut sgd))))
+    let mut own = trainer(Sgd::new(1e-4).with_momentum(0.9))?;
+    if is_set("SHAPEWISE_EAGER") {
+        return serve(folder, &results, &mut || {
+            assert!(!own.step(|model| loss(model, batch())).skipped)
+        });
+    }
+    let mut plan = own.compile(loss, batch())?.with_threads(threads)?;
+    if is_set("SHAPEWISE_PROFILE") {
+        eprintln!("{}", plan.profile((&input, &labels), 30)?);
+    }
+    serve(folder, &results, &mut || {
+        assert!(plan.step((&input, &labels)).is_ok_and(|report| !report.skipped))
+    })
 }
 
 /// One op of `families.py`, forward or forward and backward, as the data file says.
@@ -177,6 +194,7 @@ fn main() -> Result<()> {
         "train_lenet5" => training::<LeNet5, s![Dyn, 1, 28, 28], _>,
         "train_resnet8" => training::<ResNet8, s![Dyn, 3, 32, 32], _>,
         "train_lstm" => training::<SequenceClassifier, s![Dyn, 100, 40], _>,
+        "train_transformer" => training::<SmallTransformer, s![Dyn, 64, 32], _>,
         _ => return Err(format!("there is no workload {workload}").into()),
     };
     level::chosen(|| run(Path::new(folder)))

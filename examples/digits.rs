@@ -11,7 +11,7 @@ mod digits;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use common::{Progress, Result, accuracy};
+use common::{Result, accuracy};
 use digits::Digits;
 use shapewise::prelude::*;
 
@@ -37,7 +37,7 @@ fn train(digits: Digits, rng: &mut StdRng) -> Result<Net> {
     let data = Dataset::new(digits)?;
     let mut model = Net::init(rng);
     let mut adam = Adam::new(0.0);
-    let mut progress = Progress::new(EPOCHS * (data.len() / 32));
+    let mut progress = ProgressBar::new(EPOCHS * (data.len() / 32));
     for _ in 0..EPOCHS {
         for (images, labels) in data.batches(Const::<32>).shuffled(rng) {
             let loss = cross_entropy(&model.forward(images), &labels);

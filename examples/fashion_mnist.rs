@@ -3,17 +3,17 @@
 //!
 //! `cargo run --release --example fashion_mnist -- DIR [lenet|depthwise]`
 //!
-//! `DIR` holds the four IDX files, gzipped or not. Debian's package `dataset-fashion-mnist` puts
-//! them in `/usr/share/datasets/fashion-mnist`.
+//! `DIR` holds the files that `common/fashion.rs` describes.
 
 mod common;
+#[path = "common/fashion.rs"]
+mod fashion;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use common::{Progress, Result, accuracy};
-
-use shapewise::io::load_idx;
+use common::Result;
+use fashion::{BATCH, Clothes, Images, calibration, read_set, score};
 use shapewise::prelude::*;
 
 #[derive(Module, Sequential)]
@@ -49,38 +49,6 @@ struct Depthwise {
     fc: Linear<48, 10>,
 }
 
-type Images = Tensor<s![Dyn, 1, 28, 28]>;
-type Clothes = Dataset<(Images, Tensor<s![Dyn], i64>)>;
-
-const BATCH: usize = 64;
-const CALIBRATION_IMAGES: usize = 256;
-
-/// Reads `name` from `folder`, under any of the spellings that downloads have.
-fn read<S: Shape, E: Element>(folder: &Path, name: &str) -> Result<Tensor<S, E>> {
-    let spellings = [name.to_owned(), name.replace("-idx", ".idx")];
-    let mut paths =
-        spellings.iter().flat_map(|name| [folder.join(name), folder.join(format!("{name}.gz"))]);
-    let path = paths
-        .find(|path| path.is_file())
-        .ok_or_else(|| format!("{} has neither {name} nor {name}.gz", folder.display()))?;
-    Ok(load_idx(&path)?.typed().map_err(|error| format!("{}: {error}", path.display()))?)
-}
-
-fn read_set(folder: &Path, set: &str) -> Result<Clothes> {
-    let images: Tensor<s![Dyn, 28, 28]> = read(folder, &format!("{set}-images-idx3-ubyte"))?;
-    let labels: Tensor<s![Dyn], i64> = read(folder, &format!("{set}-labels-idx1-ubyte"))?;
-    let (image_count, label_count) = (images.sizes()[0], labels.len());
-    if image_count != label_count || label_count < BATCH {
-        return Err(format!("the {set} set has {image_count} images and {label_count} labels; it needs as many of each, and at least {BATCH}").into());
-    }
-    if let Some(label) = labels.to_vec().into_iter().find(|label| !(0..10).contains(label)) {
-        return Err(
-            format!("the {set} set has the label {label}, but the classes are 0 to 9").into()
-        );
-    }
-    Ok(Dataset::new((images.unsqueeze::<1>() / 127.5 - 1.0, labels))?)
-}
-
 fn run() -> Result<()> {
     let folder = std::env::args_os().nth(1).map(PathBuf::from);
     let folder =
@@ -107,7 +75,7 @@ where
     let mut rng = StdRng::seed_from_u64(0);
     let mut model = M::init(&mut rng);
     let mut adam = Adam::new(0.0);
-    let mut progress = Progress::new(epochs * training.len().div_ceil(BATCH));
+    let mut progress = ProgressBar::new(epochs * training.len().div_ceil(BATCH));
     for _ in 0..epochs {
         for (images, labels) in training.batches(Dyn(BATCH)).shuffled(&mut rng) {
             let loss = cross_entropy(&model.forward(images), &labels);
@@ -118,20 +86,12 @@ where
     }
     model.eval();
 
-    // One image at a time, as on a microcontroller. The int8 steps give the same bits there.
-    let samples: Vec<_> =
-        training.batches(Dyn(1)).take(CALIBRATION_IMAGES).map(|(image, _)| image).collect();
-    let plan = Plan::from_fn(|image| model.forward(image).argmax_axis::<1>(), samples[0].clone())?;
+    let samples = calibration(training);
+    let plan = Plan::compile(&model, samples[0].clone())?;
     let int8 = plan.quantize(&samples)?;
     println!("{}", int8.accuracy(&samples)?);
-    for (name, mut plan) in [("test accuracy", plan), ("in int8", int8)] {
-        let mut score = 0.0;
-        for (image, label) in test.batches(Dyn(1)) {
-            score +=
-                f64::from(accuracy(&plan.run(&image)?.to_tensor(), &label)) / test.len() as f64;
-        }
-        println!("{name}: {score:.2}%");
-    }
+    println!("test accuracy: {:.2}%", score(plan, test)?);
+    println!("in int8: {:.2}%", score(int8, test)?);
     Ok(())
 }
 

@@ -10,8 +10,8 @@ mod recordings;
 
 use std::process::ExitCode;
 
-use common::{Progress, Result, accuracy};
-use recordings::{Clips, Labels, RATE, read_set};
+use common::{Result, accuracy};
+use recordings::{Clips, Labels, RATE, TESTS, read};
 use shapewise::plan::QuantizeOptions;
 use shapewise::prelude::*;
 use shapewise::signal::Uncentered;
@@ -50,7 +50,7 @@ fn front_end(clips: Clips, in_logs: bool) -> Features {
 fn train(features: Features, labels: Labels, rng: &mut StdRng) -> Result<Net> {
     let (data, mut model, mut adam) =
         (Dataset::new((features, labels))?, Net::init(rng), Adam::new(0.0));
-    let mut progress = Progress::new(EPOCHS * data.len().div_ceil(32));
+    let mut progress = ProgressBar::new(EPOCHS * data.len().div_ceil(32));
     for _ in 0..EPOCHS {
         for (features, labels) in data.batches(Dyn(32)).shuffled(rng) {
             let loss = cross_entropy(&model.forward(features), &labels);
@@ -87,8 +87,10 @@ fn compare<S: Shape, E: Element + shapewise::plan::PlanElement>(
 fn run() -> Result<()> {
     let folder =
         std::env::args_os().nth(1).ok_or("give the folder of the recordings: spoken_digits DIR")?;
-    let ((clips, labels), (test, test_labels)) =
-        (read_set(folder.as_ref(), false)?, read_set(folder.as_ref(), true)?);
+    let ((clips, labels), (test, test_labels)) = (
+        read(folder.as_ref(), |_, number| number >= TESTS)?,
+        read(folder.as_ref(), |_, number| number < TESTS)?,
+    );
     let rng = &mut StdRng::seed_from_u64(0);
     let features = |clips: &Clips, in_logs| front_end(clips.clone(), in_logs);
     let training = Dataset::new((clips.clone(), labels.clone()))?;

@@ -11,7 +11,7 @@ mod counting;
 
 use std::process::ExitCode;
 
-use common::{Progress, Result};
+use common::Result;
 use shapewise::prelude::*;
 
 #[global_allocator]
@@ -44,7 +44,7 @@ fn train(mut rng: ChaCha12Rng) -> Denoiser {
     let mut trainer = Trainer::new(Denoiser::init(&mut rng), Adam::new(0.01), rng)
         .with_curve(Curve::cosine(STEPS, 0.0))
         .with_max_norm(1.0);
-    let mut progress = Progress::new(STEPS as usize);
+    let mut progress = ProgressBar::new(STEPS as usize);
     for _ in 0..STEPS {
         let [noisy, clean] = tones::<32, 100>(&mut trainer.rng);
         progress.step(

@@ -43,8 +43,8 @@ pub use crate::shape::{
 };
 pub use crate::signal::{LogMelSpectrogram, MelSpectrogram, Mfcc, Spectrogram, Stft};
 pub use crate::train::{
-    Adam, AdamW, Checkpoint, Curve, Dataset, Group, Optimizer, ReduceOnPlateau, RmsProp, Schedule,
-    Sgd, Trainer,
+    Adam, AdamW, Checkpoint, Curve, Dataset, Group, Optimizer, ProgressBar, ReduceOnPlateau,
+    RmsProp, Schedule, Sgd, Trainer,
 };
 pub use crate::{
     AttentionMask, Complex, Concat, Const, Correction, Dim, Divisor, Dyn, DynTensor, Element,

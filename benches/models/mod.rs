@@ -72,6 +72,27 @@ impl<B: Dim> Forward<Tensor<s![B, 100, 40]>> for SequenceClassifier {
     }
 }
 
+/// Classifies a sequence by the mean of its outputs.
+#[derive(Module)]
+pub struct SmallTransformer {
+    embed: Linear<32, 128>,
+    #[module(activation = Activation::Gelu, dropout = 0.0)]
+    first: TransformerEncoderLayer<128, 4, 512>,
+    #[module(activation = Activation::Gelu, dropout = 0.0)]
+    second: TransformerEncoderLayer<128, 4, 512>,
+    head: Linear<128, 10>,
+}
+
+impl<B: Dim> Forward<Tensor<s![B, 64, 32]>> for SmallTransformer {
+    type Output = Tensor<s![B, 10]>;
+
+    fn forward(&self, x: Tensor<s![B, 64, 32]>) -> Self::Output {
+        self.head.forward(
+            self.second.forward(self.first.forward(self.embed.forward(x))).mean_axis::<1>(),
+        )
+    }
+}
+
 #[derive(Module)]
 pub struct MatMul<const N: usize> {
     #[module(init = Param::new(Tensor::zeros()))]

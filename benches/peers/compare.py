@@ -21,7 +21,7 @@ from runtimes import ONNX_RUNTIMES, from_onnx, rten
 from workloads import WORKLOADS
 
 ROOT = Path(__file__).resolve().parents[2]
-PEERS = ("pytorch", "onnxruntime", "openvino", "litert", "rten")
+PEERS = ("pytorch", "compiled", "onnxruntime", "openvino", "litert", "rten")
 
 
 def build(*command: str) -> Path:
@@ -69,6 +69,8 @@ class Bench:
             contenders = [Contender(who, stack.enter_context(it)) for who, it in timers.items()]
             if "pytorch" in self.peers or workload.training:
                 contenders += in_pytorch(workload, threads)
+            if "compiled" in self.peers and workload.training:
+                contenders += in_pytorch(workload, threads, compiled=True)
             if not workload.training:
                 runtimes = (own for own in ONNX_RUNTIMES if own in self.peers)
                 contenders += [from_onnx(own, workload, threads) for own in runtimes]
@@ -132,13 +134,13 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--hub", action="store_true", help=f"time {', '.join(files.HUB)}")
     parser.add_argument("--avx2", action="store_true", help="keep our plans and OpenVINO to AVX2")
     kind.add_argument("--int8", action="store_true", help="time quantized plans")
-    parser.add_argument("--peer", choices=PEERS, action="append", help="default: all")
+    parser.add_argument("--peer", choices=PEERS, action="append", help="default: all; compiled is torch.compile, for training")
     parser.add_argument("--chart", type=Path, metavar="SVG", help="draw the speed-ups")
     parser.add_argument("--json", action="store_true", help="print JSON lines, not a table")
     parser.add_argument("--threads", type=positive, action="append", help="default: 1 and 2")
     parser.add_argument("--rounds", type=positive, default=11, help="turns for each contender")
     parser.add_argument("--seconds", type=float, default=0.1, help="length of a turn")
-    parser.add_argument("--eager", action="store_true", help="time eager inference, not plans")
+    parser.add_argument("--eager", action="store_true", help="time eager ops, not plans")
     parser.add_argument("--profile", action="store_true", help="print each plan's steps")
     arguments = parser.parse_intermixed_args()
     arguments.files = files.in_folder(arguments.models) if arguments.models else {}

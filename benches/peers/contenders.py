@@ -125,29 +125,43 @@ def ours(
             yield timer
 
 
-def pytorch_step(model: nn.Module, x: Tensor, labels: Tensor) -> Callable[[], Tensor]:
+def pytorch_step(
+    model: nn.Module, x: Tensor, labels: Tensor, compiled: bool = False
+) -> Callable[[], object]:
     # A small rate keeps the one batch from being learnt, which would shrink the gradients.
     sgd = torch.optim.SGD(model.parameters(), lr=1e-4, momentum=0.9, fused=True)
-    return partial(train_step, model, x, labels, sgd)
+    if not compiled:
+        return partial(train_step, model, x, labels, sgd)
+    loss = torch.compile(lambda: nn.functional.cross_entropy(model(x), labels), dynamic=False)
+
+    def step() -> None:
+        sgd.zero_grad()
+        torch.autograd.backward(loss())
+        sgd.step()
+
+    return step
 
 
-def pytorch(workload: Workload, channels_last: bool) -> Contender:
+def pytorch(workload: Workload, channels_last: bool, compiled: bool = False) -> Contender:
     model, x, labels = workload.build()
     if channels_last:
         model = model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         x = x.contiguous(memory_format=torch.channels_last)
     if workload.training:
-        return Contender("pytorch", timer_of(pytorch_step(model, x, labels)))
+        step = pytorch_step(model, x, labels, compiled)
+        return Contender("compiled" if compiled else "pytorch", timer_of(step))
     timers = (timer_of(partial(module, x)) for module in (model, nn.Identity()))
     return Contender("pytorch", *map(torch.inference_mode(), timers))
 
 
-def in_pytorch(workload: Workload, threads: int) -> Iterator[Contender]:
+def in_pytorch(workload: Workload, threads: int, compiled: bool = False) -> Iterator[Contender]:
     """PyTorch in each memory format."""
     torch.set_num_threads(threads)
-    yield pytorch(workload, channels_last=False)
+    if compiled:
+        torch.compiler.reset()
+    yield pytorch(workload, False, compiled)
     if len(workload.input_shape) == 4:
-        yield pytorch(workload, channels_last=True)
+        yield pytorch(workload, True, compiled)
 
 
 @contextmanager

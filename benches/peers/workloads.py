@@ -136,6 +136,19 @@ def encoder() -> nn.Module:
     return nn.Sequential(nn.TransformerEncoderLayer(384, 12, 1536, 0.0, "gelu", batch_first=True))
 
 
+class SmallTransformer(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.embed, self.head = nn.Linear(32, 128), nn.Linear(128, CLASSES)
+        self.first, self.second = (
+            nn.TransformerEncoderLayer(128, 4, 512, 0.0, "gelu", batch_first=True) for _ in range(2)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        scores: Tensor = self.head(self.second(self.first(self.embed(x))).mean(1))
+        return scores
+
+
 class MatMul(nn.Module):
     """`input @ weight`. The weight is constant, so a runtime may pack it when it loads."""
 
@@ -190,4 +203,5 @@ WORKLOADS = {
     "train_lenet5": Workload(lenet5, (64, 1, 28, 28), training=True),
     "train_resnet8": Workload(resnet8, (32, 3, 32, 32), training=True),
     "train_lstm": Workload(SequenceClassifier, (32, 100, 40), training=True),
+    "train_transformer": Workload(SmallTransformer, (16, 64, 32), training=True),
 }

@@ -8,12 +8,15 @@ use shapewise::prelude::*;
 use crate::common::Result;
 
 pub const RATE: usize = 8000;
+/// The recordings with a lower number are the test set.
+pub const TESTS: i64 = 5;
 
 /// One second each.
 pub type Clips = Tensor<s![Dyn, { RATE }], i16>;
 pub type Labels = Tensor<s![Dyn], i64>;
 
-pub fn read_set(folder: &Path, is_test: bool) -> Result<(Clips, Labels)> {
+/// The recordings that `wanted` takes, from their speakers and numbers.
+pub fn read(folder: &Path, wanted: impl Fn(&str, i64) -> bool) -> Result<(Clips, Labels)> {
     let entries = folder.read_dir().map_err(|error| format!("{}: {error}", folder.display()))?;
     let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     paths.sort();
@@ -36,7 +39,7 @@ pub fn read_set(folder: &Path, is_test: bool) -> Result<(Clips, Labels)> {
                 format!("{} is not one channel of 16 bits at {RATE} Hz", path.display()).into()
             );
         }
-        if (number < 5) == is_test {
+        if wanted(name.split('_').nth(1).unwrap_or_default(), number) {
             for sample in reader.into_samples::<i16>().take(RATE) {
                 samples.push(sample?);
             }

@@ -15,7 +15,7 @@ mod layer;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use common::{Progress, Result, accuracy};
+use common::{Result, accuracy};
 use layer::Layer;
 use shapewise::prelude::*;
 
@@ -86,7 +86,7 @@ fn run() -> Result<()> {
 
     let (training, (images, labels)) = digits::read(&mut rng)?;
     let data = Dataset::new(training)?;
-    let mut progress = Progress::new(EPOCHS * (data.len() / 32));
+    let mut progress = ProgressBar::new(EPOCHS * (data.len() / 32));
     for _ in 0..EPOCHS {
         for (images, labels) in data.batches(Const::<32>).shuffled(&mut rng) {
             let rate = 0.1 * (1.0 - progress.fraction() as f32);

@@ -5,7 +5,6 @@
 //! The data is by E. Alpaydin and C. Kaynak: see `../data/README.md`.
 
 #[path = "../common/mod.rs"]
-#[expect(dead_code, reason = "a schedule sets the rate")]
 mod common;
 #[path = "../common/digits.rs"]
 mod digits;
@@ -15,7 +14,7 @@ mod resnet;
 
 use std::process::ExitCode;
 
-use common::{Progress, Result, accuracy};
+use common::{Result, accuracy};
 use resnet::{ResNet18, normalized};
 use shapewise::prelude::*;
 
@@ -53,12 +52,12 @@ fn run() -> Result<()> {
     let steps = EPOCHS * (data.len() / BATCH);
     let curve = Curve::warm_up(10, 0.1).then(10, Curve::cosine(steps as u64 - 10, 0.0));
     let mut trainer = Trainer::new(model, adam, ChaCha12Rng::seed_from_u64(0)).with_curve(curve);
-    let mut progress = Progress::new(steps);
+    let mut progress = ProgressBar::new(steps);
     for _ in 0..EPOCHS {
         for (images, labels) in data.batches(Const::<BATCH>).shuffled(&mut trainer.rng) {
             let report =
                 trainer.step(|model| cross_entropy(&model.forward(like_photos(&images)), &labels));
-            progress.step(report.loss as f32);
+            progress.step(report.loss);
         }
     }
 

@@ -12,6 +12,11 @@ impl Backward<'_> {
         is_recording() || upstream.is_traced() || self.node.trace.is_some()
     }
 
+    /// Whether they can be the fused steps of a training plan instead.
+    pub(crate) fn can_plan(&self) -> bool {
+        !is_recording() && self.input(0).is_in_training_plan()
+    }
+
     /// Gives each input the gradient that it has in `function`, which computes what the op does.
     pub(crate) fn through(
         &mut self,

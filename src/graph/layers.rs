@@ -40,15 +40,19 @@ pub struct Layers {
     by_node: Vec<Option<usize>>,
 }
 
-/// Whether `node` is a convolution or a product of matrices in `f32` whose other operands are constants.
-pub fn is_head(graph: &Graph, node: &Node) -> bool {
+/// Whether `node` is a convolution or a product of matrices in `f32`.
+pub fn is_product(graph: &Graph, node: &Node) -> bool {
     let ty = graph.ty(node.outputs[0]);
     let has_weights = match node.op {
         Op::MatMul {} => ty.sizes.len() == 2,
         ref other => matches!(other, Op::Conv { .. } | Op::ConvTranspose { .. }),
     };
-    has_weights
-        && ty.dtype == DType::F32
+    has_weights && ty.dtype == DType::F32
+}
+
+/// The same, if its other operands are constants.
+pub fn is_head(graph: &Graph, node: &Node) -> bool {
+    is_product(graph, node)
         && graph.weight(node.inputs[1]).is_some()
         && node.inputs.get(2).is_none_or(|&bias| graph.is_constant(bias))
 }
@@ -62,11 +66,21 @@ fn halves(windows: &[WindowSizes]) -> bool {
 impl Layers {
     /// `can_pool` says which convolutions may take a pool.
     pub fn find(graph: &Graph, uses: &[Uses], can_pool: &dyn Fn(&Node) -> bool) -> Self {
+        Self::starting_at(graph, uses, &|node| is_head(graph, node), can_pool)
+    }
+
+    /// The same for the [products](is_product) that `is_head` chooses.
+    pub fn starting_at(
+        graph: &Graph,
+        uses: &[Uses],
+        is_head: &dyn Fn(&Node) -> bool,
+        can_pool: &dyn Fn(&Node) -> bool,
+    ) -> Self {
         let mut all = Self { layers: Vec::new(), by_node: vec![None; graph.nodes.len()] };
         // The layer that each value is the output of, while only one node reads it.
         let mut open = vec![None; graph.values.len()];
         for (id, node) in graph.nodes.iter().enumerate() {
-            let index = if is_head(graph, node) {
+            let index = if is_head(node) {
                 let (activation, output) = (Activation::None, node.outputs[0]);
                 all.layers.push(Layer {
                     nodes: Vec::new(),

@@ -9,6 +9,7 @@ pub mod passes;
 pub mod quantize;
 pub mod time;
 pub mod trace;
+pub mod train;
 
 pub use ir::{
     Builder, Graph, Node, NodeId, Op, Origin, Port, Quantization, Source, TensorType, ValueId,

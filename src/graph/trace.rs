@@ -4,7 +4,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::ir::CustomFunction;
+use super::ir::{CustomFunction, Training};
+use super::passes::Rewrite;
 use super::{Builder, Graph, Op, Origin, TensorType, ValueId};
 use crate::tensor::trace::{self, Source, TracedState};
 use crate::tensor::{Edge, Node, NodeId, RawTensor, Traced};
@@ -145,6 +146,16 @@ impl Capture {
         self.known(&edge.node).map_or_else(|| self.builder.constant(constant()), Ok)
     }
 
+    fn inline(&mut self, graph: &Graph, node: &Node) -> Result<ValueId> {
+        let inputs =
+            node.inputs.iter().map(|edge| self.operand(edge)).collect::<Result<Vec<_>>>()?;
+        let mut rewrite = Rewrite::within(graph, std::mem::take(&mut self.builder), &inputs);
+        graph.nodes.iter().try_for_each(|own| rewrite.copy(own).map(drop))?;
+        let output = rewrite.get(graph.outputs[0].value);
+        self.builder = rewrite.builder;
+        output
+    }
+
     fn add(&mut self, node: &Node, output: TensorType) -> Result<ValueId> {
         let mut op = match traced(node) {
             Traced::Source(Source::Input(index)) => {
@@ -164,7 +175,14 @@ impl Capture {
                     .outputs[0]);
             }
             Traced::Op(op) => op,
-            Traced::Eager => {
+            Traced::Graph(graph) => return self.inline(&graph, node),
+            Traced::Training(op)
+                if output.dtype == DType::F32
+                    && node.inputs.iter().all(|own| !own.sizes.contains(&0)) =>
+            {
+                Op::Training { op: Training { op, sizes: output.sizes } }
+            }
+            Traced::Eager | Traced::Training(_) => {
                 Op::Custom { function: CustomFunction { function: Arc::clone(&node.op), output } }
             }
         };

@@ -14,6 +14,7 @@ pub(crate) mod layout;
 mod linalg;
 pub(crate) mod matmul;
 pub(crate) mod norm;
+mod planned;
 pub(crate) mod pool;
 pub(crate) mod reduce;
 pub(crate) mod resize;

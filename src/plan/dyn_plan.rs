@@ -247,13 +247,8 @@ impl DynPlan {
         leaves: Leaves<'_, '_>,
         runs: usize,
     ) -> Result<PlanSummary> {
-        let (mut times, state) =
-            (vec![Vec::new(); self.executor.program.steps.len()], self.executor.state.to_vec());
-        for _ in 0..runs.max(1) {
-            self.executor.run(leaves, Some(&mut times))?;
-            self.executor.state.copy_from_slice(&state);
-        }
-        Ok(self.summary().with_times(times))
+        let summary = self.summary();
+        self.executor.profile(leaves, runs, summary)
     }
 
     /// Gives each state its initial value again, as for a new stream. It allocates nothing.

@@ -12,6 +12,7 @@ mod file_tests;
 #[doc(hidden)]
 pub mod import;
 mod interface;
+mod layer;
 mod lower;
 mod memory;
 mod program;
@@ -21,6 +22,7 @@ mod summary;
 #[cfg(test)]
 mod testing;
 mod time;
+mod train;
 mod typed;
 mod weights;
 
@@ -32,8 +34,10 @@ pub use dyn_plan::DynPlan;
 pub use emit::{EmitOptions, Emitted, Favor};
 pub use interface::{Feed, Tensors, View};
 pub use quantize::{
-    Accuracy, OutputAccuracy, Progress, QuantizeOptions, StepAccuracy, TensorAccuracy, in_f32,
+    Accuracy, FakeQuantized, OutputAccuracy, Progress, QuantizeOptions, StepAccuracy,
+    TensorAccuracy, in_f32,
 };
 pub use summary::{BufferSummary, PlanSummary, Raised, StepSummary};
 pub use time::TimeAxis;
+pub use train::TrainingPlan;
 pub use typed::Plan;

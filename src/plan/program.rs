@@ -110,6 +110,7 @@ pub struct Buffer {
     pub offset: usize,
 }
 
+#[derive(Clone)]
 pub struct Step {
     pub work: Work,
     pub arguments: Vec<Argument>,
@@ -137,6 +138,7 @@ pub struct Guard {
     pub holds: bool,
 }
 
+#[derive(Clone)]
 pub struct Bands {
     /// Each but the first reads the one before.
     pub producers: Vec<Producer>,
@@ -144,12 +146,14 @@ pub struct Bands {
     pub lines: usize,
 }
 
+#[derive(Clone)]
 pub struct Producer {
     pub step: Step,
     /// The scratch that holds its lines.
     pub bytes: usize,
 }
 
+#[derive(Clone)]
 pub enum Work {
     Kernel(Call),
     /// An op with no step, and which of its outputs this is. Its operands and its output are row-major.
@@ -253,6 +257,9 @@ impl Program {
                 offset..offset + bytes
             }
             Slot::State(state) => self.states[state].range.clone(),
+            Slot::States(first, last) => {
+                self.states[first].range.start..self.states[last].range.end
+            }
             _ => unreachable!("only buffers and states are written"),
         }
     }

@@ -1,5 +1,6 @@
 //! What the passes' tests share, and a property test of all of them together.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::io::Cursor;
 use std::path::Path;
@@ -27,7 +28,25 @@ pub fn random(sizes: &[usize]) -> DynTensor {
 
 /// Weights from a formula: drawing random ones would make the compilation fail.
 pub fn weights(sizes: &[usize], scale: f32) -> Result<DynTensor> {
+    let own = fixed(sizes, scale)?;
+    LEARNED
+        .with_borrow_mut(|learned| learned.as_mut().map_or(Ok(own.clone()), |learned| learned(own)))
+}
+
+fn fixed(sizes: &[usize], scale: f32) -> Result<DynTensor> {
     DynTensor::from_fn(sizes, |index| ((index * index + sizes.len()) as f32).sin() * scale)
+}
+
+type Learned = Box<dyn FnMut(DynTensor) -> Result<DynTensor>>;
+
+thread_local! {
+    static LEARNED: RefCell<Option<Learned>> = const { RefCell::new(None) };
+}
+
+/// Runs `code`, whose [`weights`] are what `learned` makes of them.
+pub fn with_weights<R>(learned: Learned, code: impl FnOnce() -> R) -> R {
+    LEARNED.set(Some(learned));
+    (code(), LEARNED.take()).0
 }
 
 fn conv_with(
@@ -191,7 +210,7 @@ fn random_image_op(rng: &mut StdRng, x: DynTensor) -> Result<DynTensor> {
         8 => Ok(x.max_pool_with_indices(&windows)?.0),
         9 if height > 1 => {
             let (extents, samples) =
-                ([height / 2, width].map(Extent::Size), weights(&[channels, 2], 1.0)?.abs()?);
+                ([height / 2, width].map(Extent::Size), fixed(&[channels, 2], 1.0)?.abs()?);
             x.fractional_max_pool(&[2, 1], &extents, &samples)
         }
         10 => x.max_unpool(

@@ -49,6 +49,10 @@ pub enum Traced {
     Source(super::trace::Source),
     /// The values of the pool whose indices are its second input.
     Maxima,
+    /// This op in `f32`, and else as the last.
+    Training(crate::graph::ir::TrainingOp),
+    /// The nodes of this graph, which has one output and no state.
+    Graph(Arc<crate::graph::Graph>),
     /// Itself, as a step that allocates, and that can be neither emitted nor saved.
     Eager,
 }

@@ -9,7 +9,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::trace::{self, Trace};
 use super::{
-    Array, Axes, Backward, Call, DType, Few, Function, Keeps, RawTensor, Traced, is_recording,
+    Array, Axes, Backward, Call, DType, Few, Function, Keeps, RawTensor, Scalar, Traced,
+    is_recording,
 };
 use crate::Result;
 
@@ -90,6 +91,12 @@ impl Function for Forgotten {
     }
 }
 
+/// What a node keeps of `array`. In the trace of a training step, the gradients' values do not matter, and zeros take no memory.
+fn kept_form(array: &Array, is_training: bool) -> Array {
+    let zeros = || Array::repeat(array.dtype(), Scalar::Int(0), array.sizes()).ok();
+    is_training.then(zeros).flatten().unwrap_or_else(|| array.clone())
+}
+
 impl Node {
     pub fn is_leaf(&self) -> bool {
         self.op.is_leaf()
@@ -115,6 +122,14 @@ impl RawTensor {
         match Self::marks(&op, &inputs) {
             Some(tracked) => Self::record(Arc::new(op), inputs, tracked),
             None => Self::run(&op, inputs),
+        }
+    }
+
+    /// The same for an op that others hold too.
+    pub(crate) fn apply_shared(op: &Arc<dyn Function>, inputs: Few<Self>) -> Result<Self> {
+        match Self::marks(&**op, &inputs) {
+            Some(tracked) => Self::record(Arc::clone(op), inputs, tracked),
+            None => Self::run(&**op, inputs),
         }
     }
 
@@ -226,7 +241,9 @@ impl RawTensor {
             let kept = matches!(keeps, Keeps::Inputs | Keeps::Both)
                 || keeps == Keeps::Input(index)
                 || (traced && !input.is_traced());
-            let value = kept.then(|| input.array.clone());
+            let value = kept.then(|| {
+                kept_form(&input.array, input.trace().is_some_and(|own| own.is_training()))
+            });
             Edge { node: input.node.clone(), value, sizes: input.sizes(), dtype: input.dtype() }
         };
         let (edges, mut extra) = (inputs.iter().enumerate().map(edge).collect(), None);
@@ -237,7 +254,9 @@ impl RawTensor {
 
         let tracked = tracked && array.dtype().part().is_float();
         let node = (tracked || traced).then(|| {
-            let output = matches!(keeps, Keeps::Output | Keeps::Both).then(|| array.clone());
+            let stands_in = trace.as_deref().is_some_and(Trace::is_training);
+            let output =
+                matches!(keeps, Keeps::Output | Keeps::Both).then(|| kept_form(&array, stands_in));
             Arc::new(Node { id: next_id(), op, inputs: edges, output, extra, tracked, trace })
         });
         Ok(Self { array, node })

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::record::next_id;
@@ -21,11 +21,17 @@ pub struct Trace {
     float_regions: Mutex<Vec<Range<u64>>>,
     /// The windows of each op as it was given them, after the id that came before its own.
     windows: Mutex<Vec<(u64, Vec<WindowSizes>)>>,
+    /// Whether it is of a training step, whose parameters are states.
+    is_training: AtomicBool,
 }
 
 impl Trace {
     pub fn poison(&self, op: &'static str, reason: &'static str) {
         self.fault.get_or_init(|| (op, reason));
+    }
+
+    pub fn is_training(&self) -> bool {
+        self.is_training.load(Ordering::Relaxed)
     }
 
     /// An op keeps only what its windows come to at this size, which hides "same" padding and ceil mode.
@@ -178,6 +184,18 @@ pub(super) fn within<R>(trace: Option<Arc<Trace>>, code: impl FnOnce() -> R) -> 
 pub fn is_folding() -> bool {
     // An op may run in another thread-local's destructor, after this one is gone.
     CURRENT.try_with(|current| current.borrow().is_some()).unwrap_or(false)
+}
+
+/// Makes this thread's trace that of a training step.
+pub fn begin_training() {
+    CURRENT.with_borrow(|own| {
+        own.iter().for_each(|own| own.is_training.store(true, Ordering::Relaxed))
+    });
+}
+
+/// Whether this thread traces a training step.
+pub fn is_training() -> bool {
+    CURRENT.try_with(|own| own.borrow().as_deref().is_some_and(Trace::is_training)).unwrap_or(false)
 }
 
 /// Runs `code` as [folding](is_folding).

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use rand::Rng;
 use rand::seq::SliceRandom;
 
+use super::Prefetched;
 use crate::autograd::bundle::for_each_tuple;
 use crate::error::or_panic;
 use crate::shape::{Dim, Dyn, HasAxis};
@@ -20,9 +21,33 @@ pub trait Samples: sealed::Tensors {
 
     #[doc(hidden)]
     fn pick<B: Dim>(&self, indices: &RawTensor) -> Self::Batch<B>;
+
+    /// The samples of all `parts`, of which there is at least one.
+    #[doc(hidden)]
+    fn join<B: Dim>(parts: &[&Self]) -> Result<Self::Batch<B>>;
 }
 
-mod sealed {
+/// What a [`Dataset`] takes its batches from: [`Samples`] in memory, or a function that [reads](Dataset::from_fn) them.
+pub trait Source: sealed::Source {
+    /// A batch of `B` samples.
+    type Item<B: Dim>;
+
+    #[doc(hidden)]
+    fn take<B: Dim>(&self, indices: &[i64]) -> Self::Item<B>;
+}
+
+impl<T: Samples> sealed::Source for T {}
+impl<T: Samples> Source for T {
+    type Item<B: Dim> = T::Batch<B>;
+
+    fn take<B: Dim>(&self, indices: &[i64]) -> T::Batch<B> {
+        self.pick(&or_panic(DynTensor::from_vec(&[indices.len()], indices.to_vec())).raw)
+    }
+}
+
+pub(super) mod sealed {
+    pub trait Source {}
+
     pub trait Tensors {
         fn shapes(&self) -> Vec<&[usize]>;
     }
@@ -40,6 +65,14 @@ impl<S: HasAxis<0>, E: Element> Samples for Tensor<S, E> {
     fn pick<B: Dim>(&self, indices: &RawTensor) -> Self::Batch<B> {
         Tensor::from_op(self.raw().clone().index_select(0, indices.clone()))
     }
+
+    fn join<B: Dim>(parts: &[&Self]) -> Result<Self::Batch<B>> {
+        DynTensor::from_raw(RawTensor::concat(
+            parts.iter().map(|own| own.raw().clone()).collect(),
+            0,
+        )?)
+        .typed()
+    }
 }
 
 macro_rules! tuple {
@@ -56,12 +89,16 @@ macro_rules! tuple {
             fn pick<B: Dim>(&self, indices: &RawTensor) -> Self::Batch<B> {
                 ($(self.$index.pick(indices),)*)
             }
+
+            fn join<B: Dim>(parts: &[&Self]) -> Result<Self::Batch<B>> {
+                Ok(($($part::join::<B>(&Vec::from_iter(parts.iter().map(|own| &own.$index)))?,)*))
+            }
         }
     };
 }
 for_each_tuple!(tuple);
 
-/// Samples in memory, to be cut into batches.
+/// Samples to be cut into batches. They are in memory, or are [read when they are needed](Self::from_fn).
 ///
 /// ```
 /// use shapewise::prelude::*;
@@ -81,8 +118,8 @@ for_each_tuple!(tuple);
 #[derive(Clone, Debug)]
 #[doc(alias = "TensorDataset")]
 pub struct Dataset<T> {
-    samples: T,
-    len: usize,
+    pub(super) samples: T,
+    pub(super) len: usize,
 }
 
 impl<T: Samples> Dataset<T> {
@@ -103,6 +140,13 @@ impl<T: Samples> Dataset<T> {
         Ok(Self { samples, len })
     }
 
+    /// All the samples.
+    pub fn samples(&self) -> &T {
+        &self.samples
+    }
+}
+
+impl<T: Source> Dataset<T> {
     /// The number of samples.
     pub fn len(&self) -> usize {
         self.len
@@ -111,11 +155,6 @@ impl<T: Samples> Dataset<T> {
     /// Whether there are no samples.
     pub fn is_empty(&self) -> bool {
         self.len == 0
-    }
-
-    /// All the samples.
-    pub fn samples(&self) -> &T {
-        &self.samples
     }
 
     /// One pass over the samples, in batches of `size`.
@@ -189,7 +228,7 @@ pub struct Batches<'a, T, B> {
     remainder: Arc<Remainder>,
 }
 
-impl<T: Samples, B: Dim> Batches<'_, T, B> {
+impl<T: Source, B: Dim> Batches<'_, T, B> {
     /// Puts the samples that are still to come in a random order.
     #[must_use]
     pub fn shuffled(mut self, rng: &mut (impl Rng + ?Sized)) -> Self {
@@ -207,18 +246,33 @@ impl<T: Samples, B: Dim> Batches<'_, T, B> {
     }
 
     /// The samples that are too few for a last batch of a static size, if there are any.
-    pub fn remainder(&self) -> Option<T::Batch<Dyn>> {
+    pub fn remainder(&self) -> Option<T::Item<Dyn>> {
         self.remainder.is_settled.store(true, Relaxed);
-        (self.end < self.order.len()).then(|| self.pick(&self.order[self.end..]))
+        (self.end < self.order.len()).then(|| self.samples.take::<Dyn>(&self.order[self.end..]))
     }
 
-    fn pick<D: Dim>(&self, indices: &[i64]) -> T::Batch<D> {
-        self.samples.pick(&or_panic(DynTensor::from_vec(&[indices.len()], indices.to_vec())).raw)
+    /// Prepares the batches on another thread, up to so many `ahead` of the one in use. They and their order stay the same.
+    ///
+    /// # Panics
+    /// When the batch comes for which that thread panicked.
+    #[doc(alias = "num_workers")]
+    pub fn prefetched(self, ahead: usize) -> Prefetched<T::Item<B>>
+    where
+        T: Clone + Send + 'static,
+        B: Send + 'static,
+        T::Item<B>: Send,
+    {
+        let Self { samples, order, size, next, end, remainder } = self;
+        let (samples, count) = (samples.clone(), (end - next).div_ceil(size.size()));
+        Prefetched::spawn(count, ahead, move |send| {
+            let mut batches = Batches { samples: &samples, order, size, next, end, remainder };
+            batches.all(send);
+        })
     }
 }
 
-impl<T: Samples, B: Dim> Iterator for Batches<'_, T, B> {
-    type Item = T::Batch<B>;
+impl<T: Source, B: Dim> Iterator for Batches<'_, T, B> {
+    type Item = T::Item<B>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let Some(indices) = self.order[self.next..self.end].chunks(self.size.size()).next() else {
@@ -226,7 +280,7 @@ impl<T: Samples, B: Dim> Iterator for Batches<'_, T, B> {
             return None;
         };
         self.next += indices.len();
-        Some(self.pick(indices))
+        Some(self.samples.take::<B>(indices))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
@@ -235,4 +289,4 @@ impl<T: Samples, B: Dim> Iterator for Batches<'_, T, B> {
     }
 }
 
-impl<T: Samples, B: Dim> ExactSizeIterator for Batches<'_, T, B> {}
+impl<T: Source, B: Dim> ExactSizeIterator for Batches<'_, T, B> {}

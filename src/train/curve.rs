@@ -24,6 +24,11 @@ fn some_steps(steps: u64) -> u64 {
     steps
 }
 
+/// That `share` of the way `from` one rate `to` another, along half a cosine.
+fn annealed(from: f64, to: f64, share: f64) -> f64 {
+    to + (from - to) * f64::midpoint(1.0, (PI * share.min(1.0)).cos())
+}
+
 impl Curve {
     /// The starting rate times `factor` of the step, counted from 0.
     #[doc(alias = "LambdaLR")]
@@ -61,11 +66,7 @@ impl Curve {
     #[doc(alias = "CosineAnnealingLR")]
     pub fn cosine(steps: u64, least: f64) -> Self {
         let (steps, least) = (some_steps(steps) as f64, non_negative("least rate", least));
-        Self(Arc::new(move |start, step| {
-            least
-                + (start - least)
-                    * f64::midpoint(1.0, (PI * (step as f64).min(steps) / steps).cos())
-        }))
+        Self(Arc::new(move |start, step| annealed(start, least, (step as f64).min(steps) / steps)))
     }
 
     /// Goes from `first` times the rate to `last` times it in so many `steps`, and stays there.
@@ -86,6 +87,34 @@ impl Curve {
     #[track_caller]
     pub fn warm_up(steps: u64, first: f64) -> Self {
         Self::linear(steps, first, 1.0)
+    }
+
+    /// Rises from a 25th of the rate to the rate itself in the first 30% of so many `steps`, and falls to a 250,000th in the rest,
+    /// each along half a cosine. It leaves the optimiser's momentum as it is.
+    #[track_caller]
+    #[doc(alias = "OneCycleLR")]
+    pub fn one_cycle(steps: u64) -> Self {
+        let steps = some_steps(steps) as f64;
+        let (top, end) = (0.3 * steps - 1.0, steps - 1.0);
+        Self::from_fn(move |step| match step as f64 {
+            step if step < top => annealed(0.04, 1.0, step / top),
+            step => annealed(1.0, 4e-6, (step - top) / (end - top)),
+        })
+    }
+
+    /// A [`cosine`](Self::cosine) of so many `steps` that starts again at its end, each time with `growth` times as many.
+    #[track_caller]
+    #[doc(alias = "CosineAnnealingWarmRestarts", alias = "sgdr")]
+    pub fn warm_restarts(steps: u64, growth: u64, least: f64) -> Self {
+        let (steps, least) = (some_steps(steps), non_negative("least rate", least));
+        assert!(growth > 0, "the growth of a curve's restarts must be at least 1, not 0");
+        Self(Arc::new(move |start, step| {
+            let (mut step, mut period) = (if growth == 1 { step % steps } else { step }, steps);
+            while step >= period {
+                (step, period) = (step - period, period.saturating_mul(growth));
+            }
+            annealed(start, least, step as f64 / period as f64)
+        }))
     }
 
     /// This curve before the step `milestone`, and from there on `next`, from its own beginning.

@@ -135,7 +135,7 @@ impl Memory {
     pub fn step(
         &mut self,
         weights: &mut Array,
-        gradient: &Array,
+        (gradient, sign): (&Array, f64),
         rule: Rule,
         names: Names,
         [rate, weight_decay]: [f64; 2],
@@ -170,7 +170,14 @@ impl Memory {
             let parts = weights.dense_mut().chunks_mut(share).zip(gradient.dense().chunks(share));
             let tasks = parts.map(|(weights, gradient)| {
                 let moments = moments.each_mut().map(|moment| moment.next().unwrap_or_default());
-                Update { rate, weight_decay, count, weights, gradient, moments }
+                Update {
+                    rate,
+                    weight_decay,
+                    count,
+                    weights,
+                    gradient: (gradient, sign as E),
+                    moments,
+                }
             });
             threads::for_each(tasks, cost, |task| update(Level::best(), rule, task));
         });

@@ -1,5 +1,6 @@
 //! What an optimiser is.
 
+use super::stepper::Formula;
 use crate::io::StateDict;
 use crate::nn::Module;
 use crate::{Gradients, Result};
@@ -46,6 +47,11 @@ pub trait Optimizer {
     /// # Errors
     /// If it is that of another model, or of another kind of optimiser. Nothing is then changed.
     fn load_state_dict(&mut self, model: &dyn Module, state: &StateDict) -> Result<()>;
+
+    #[doc(hidden)]
+    fn formula(&self) -> Option<Formula<'_>> {
+        None
+    }
 }
 
 impl<O: Optimizer + ?Sized> Optimizer for Box<O> {
@@ -71,5 +77,9 @@ impl<O: Optimizer + ?Sized> Optimizer for Box<O> {
 
     fn load_state_dict(&mut self, model: &dyn Module, state: &StateDict) -> Result<()> {
         (**self).load_state_dict(model, state)
+    }
+
+    fn formula(&self) -> Option<Formula<'_>> {
+        (**self).formula()
     }
 }

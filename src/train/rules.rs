@@ -1,7 +1,7 @@
 //! The optimisers and their settings.
 
 use super::memory::Names;
-use super::stepper::Stepper;
+use super::stepper::{Formula, Stepper};
 use super::{Group, Optimizer};
 use crate::error::or_panic;
 use crate::io::StateDict;
@@ -79,6 +79,11 @@ macro_rules! optimizers {
 
             fn load_state_dict(&mut self, model: &dyn Module, state: &StateDict) -> Result<()> {
                 self.stepper.load_state_dict(model, state, self.rule().1)
+            }
+
+            fn formula(&self) -> Option<Formula<'_>> {
+                let (rule, names) = self.rule();
+                Some(Formula { rule, names, stepper: &self.stepper })
             }
         }
     )*};

@@ -7,11 +7,19 @@ use crate::io::StateDict;
 use crate::kernels::elementwise::update::Rule;
 use crate::nn::module::state_dict;
 use crate::nn::{EntryMut, Module, chosen, visit_mut};
-use crate::tensor::{RawTensor, trace};
+use crate::tensor::trace;
 use crate::{Error, Gradients, Result, Tensor};
 
+/// What a plan needs to know of one of this crate's optimisers.
+#[derive(Debug)]
+pub struct Formula<'a> {
+    pub(crate) rule: Rule,
+    pub(crate) names: Names,
+    pub(crate) stepper: &'a Stepper,
+}
+
 #[derive(Clone)]
-pub(super) struct Stepper {
+pub(crate) struct Stepper {
     pub rate: f64,
     /// The rate to which those of the groups are relative.
     first_rate: f64,
@@ -33,13 +41,19 @@ impl Stepper {
         }
     }
 
-    /// The learning rate and the weight decay of one parameter.
-    fn settings(&self, key: &str) -> [f64; 2] {
+    /// The learning rate of one parameter, as a term and a factor of the optimiser's, and its weight decay.
+    pub fn settings(&self, key: &str) -> ([f64; 2], f64) {
         let groups = || self.groups.iter().filter(|group| group.pattern.matches(key));
-        let factor = if self.first_rate == 0.0 { 1.0 } else { self.rate / self.first_rate };
-        let rate =
-            groups().find_map(|group| group.learning_rate).map_or(self.rate, |own| own * factor);
-        [rate, groups().find_map(|group| group.weight_decay).unwrap_or(self.weight_decay)]
+        let rate = match groups().find_map(|group| group.learning_rate) {
+            None => [0.0, 1.0],
+            Some(own) if self.first_rate == 0.0 => [own, 0.0],
+            Some(own) => [0.0, own / self.first_rate],
+        };
+        (rate, groups().find_map(|group| group.weight_decay).unwrap_or(self.weight_decay))
+    }
+
+    pub fn check_groups(&self, model: &dyn Module) -> Result<()> {
+        self.groups.iter().try_for_each(|group| chosen(model, "step", &group.pattern).map(drop))
     }
 
     pub fn step(
@@ -52,7 +66,7 @@ impl Stepper {
         if trace::forbid("Optimizer::step", "changes the model, which a plan cannot", None) {
             return Ok(());
         }
-        self.groups.iter().try_for_each(|group| chosen(model, "step", &group.pattern).map(drop))?;
+        self.check_groups(model)?;
         checks::mode_is_chosen(model)?;
         checks::no_gradient_went_to_a_clone(model, gradients)?;
         checks::gradients_are_finite(model, gradients)?;
@@ -65,13 +79,19 @@ impl Stepper {
                 (param.is_tracked(), param.leaf_id(), gradients.of(param), &outcome)
             {
                 (updated, provenance.is_drawn) = (updated + 1, false);
-                let (settings, gradient) =
-                    (self.settings(key), RawTensor::from(gradient.read("step").clone()));
+                let ([fixed, factor], weight_decay) = self.settings(key);
+                let (settings, sign) = (
+                    [fixed + factor * self.rate, weight_decay],
+                    if self.maximize { -1.0 } else { 1.0 },
+                );
                 let memory = self.memories.of(id, key, param.sizes(), || provenance.life());
-                let gradient = if self.maximize { gradient.negate() } else { Ok(gradient) };
-                outcome = gradient.and_then(|gradient| {
-                    memory.step(&mut param.array, &gradient.array, rule, names, settings)
-                });
+                outcome = memory.step(
+                    &mut param.array,
+                    (gradient.read("step"), sign),
+                    rule,
+                    names,
+                    settings,
+                );
             }
         });
         if trainable > 0 && updated == 0 {

@@ -6,16 +6,16 @@ use std::path::Path;
 use rand::SeedableRng;
 use rand::rngs::{ChaCha12Rng, Xoshiro256PlusPlus};
 
-use super::{BatchLoss, Checkpoint, Curve, Optimizer, Resumable, Schedule, checks};
+use super::{BatchLoss, Checkpoint, Curve, Optimizer, Resumable, Schedule, WeightAverage, checks};
 use crate::error::or_panic;
 use crate::io::StateDict;
 use crate::kernels::elementwise::dropout::random_bits;
 use crate::nn::module::settings::settings;
 use crate::nn::module::{mode, streams};
 use crate::nn::visit;
-use crate::nn::{Entry, EntryMut, ForwardContext, Mode, Module, visit_mut};
+use crate::nn::{Entry, EntryMut, ForwardContext, Module, visit_mut};
 use crate::tensor::Array;
-use crate::{Float, Gradients, Result, Tensor, no_grad};
+use crate::{Error, Float, Gradients, Result, Tensor, no_grad};
 
 /// A model, its optimiser and a generator, which step together and are saved together. The loop is yours.
 ///
@@ -50,11 +50,12 @@ pub struct Trainer<M, O> {
     /// For shuffling and whatever else your loop draws.
     pub rng: ChaCha12Rng,
     schedule: Option<Schedule>,
-    max_norm: Option<f64>,
+    pub(crate) average: Option<WeightAverage>,
+    pub(crate) max_norm: Option<f64>,
     max_skips: u64,
     steps: u64,
     /// Since the last step that was taken.
-    skips: u64,
+    pub(crate) skips: u64,
 }
 
 /// What happened in a [`Trainer::step`].
@@ -104,6 +105,7 @@ impl<M: Module, O: Optimizer> Trainer<M, O> {
             optimizer,
             rng,
             schedule: None,
+            average: None,
             max_norm: None,
             max_skips: 10,
             steps: 0,
@@ -127,6 +129,32 @@ impl<M: Module, O: Optimizer> Trainer<M, O> {
     pub fn with_curve(mut self, curve: Curve) -> Self {
         self.schedule = Some(Schedule::new(&mut self.optimizer, curve));
         self
+    }
+
+    /// Keeps a [`WeightAverage`] with this `decay` from here on.
+    ///
+    /// # Panics
+    /// Unless `decay` is from 0 to 1.
+    #[must_use]
+    #[track_caller]
+    pub fn with_average(mut self, decay: f64) -> Self {
+        self.average = Some(WeightAverage::new(&self.model, decay));
+        self
+    }
+
+    /// Gives the model the [averaged](Self::with_average) weights, to evaluate or save it. A second call gives it its own again.
+    ///
+    /// # Errors
+    /// If it keeps no average, or that is of another model.
+    pub fn swap_average(&mut self) -> Result<()> {
+        let missing = || {
+            Error::op(
+                "swap_average",
+                &[],
+                "there is no average; call `with_average` before training",
+            )
+        };
+        self.average.as_mut().ok_or_else(missing)?.swap_with(&mut self.model)
     }
 
     settings! {
@@ -165,10 +193,7 @@ impl<M: Module, O: Optimizer> Trainer<M, O> {
         batches: impl IntoIterator<Item = T>,
         mut loss: impl FnMut(&M, T) -> L,
     ) -> StepReport {
-        // The model is a public field, and so may be a new one.
-        mode::train_unless_chosen(&mut self.model);
-        self.seed_loaded_layers();
-        self.optimizer.bind(&self.model);
+        self.prepare();
         let before = (buffers(&self.model), streams::streams(&self.model));
 
         let (mut gradients, mut total_weight) = (Gradients::default(), None);
@@ -209,11 +234,37 @@ impl<M: Module, O: Optimizer> Trainer<M, O> {
             return report;
         }
         self.optimizer.step(&mut self.model, &gradients);
+        self.average.iter_mut().for_each(|average| average.update(&self.model));
+        self.count_step();
+        report
+    }
+
+    /// The model is a public field, and so may be a new one.
+    pub(crate) fn prepare(&mut self) {
+        mode::train_unless_chosen(&mut self.model);
+        self.seed_loaded_layers();
+        self.optimizer.bind(&self.model);
+    }
+
+    #[track_caller]
+    pub(crate) fn count_step(&mut self) {
         if let Some(schedule) = &mut self.schedule {
             schedule.step(&mut self.optimizer);
         }
         (self.steps, self.skips) = (self.steps + 1, 0);
-        report
+    }
+
+    /// It fails if that is one too many in a row.
+    pub(crate) fn count_skip(&mut self, loss: f64) -> Result<()> {
+        self.skips += 1;
+        if self.skips <= self.max_skips {
+            return Ok(());
+        }
+        let (skips, steps) = (self.skips, self.steps);
+        let reason = format!(
+            "{skips} steps in a row had a NaN or an infinity, the last with a loss of {loss}; the model is as it was after step {steps}"
+        );
+        Err(Error::op("step", &[], reason))
     }
 
     /// Undoes what the forward pass did to the model.
@@ -230,36 +281,22 @@ impl<M: Module, O: Optimizer> Trainer<M, O> {
         if self.skips == 0 {
             or_panic(streams::set_streams(&mut self.model, &streams));
         }
-        self.skips += 1;
-        assert!(
-            self.skips <= self.max_skips,
-            "{} steps in a row had a NaN or an infinity, the last with a loss of {loss}; the model is as it was after step {}",
-            self.skips,
-            self.steps
-        );
+        or_panic(self.count_skip(loss));
     }
 
     /// Runs `code` in eval mode and with no gradients. Each layer then gets its own mode back.
     pub fn evaluate<R>(&mut self, code: impl FnOnce(&M) -> R) -> R {
-        /// Restores the modes on a panic too.
-        struct Restore<'a, M: Module>(Vec<Option<Mode>>, &'a mut M);
-        impl<M: Module> Drop for Restore<'_, M> {
-            fn drop(&mut self) {
-                mode::choose(self.1, self.0.drain(..));
-            }
-        }
-        let restore = Restore(mode::choices(&self.model), &mut self.model);
-        restore.1.eval();
-        no_grad(|| code(restore.1))
+        mode::in_eval(&mut self.model, |model| no_grad(|| code(model)))
     }
 
-    /// Its state, with `rng`, `steps` and, if there is a curve, `schedule` as the other things.
+    /// Its state, with `rng`, `steps` and, if it has them, `schedule` and `average` as the other things.
     ///
     /// # Errors
     /// If the optimiser has stepped another model.
     pub fn checkpoint(&self) -> Result<Checkpoint> {
         let mut others: Vec<(_, &dyn Resumable)> = vec![("rng", &self.rng), ("steps", &self.steps)];
         others.extend(self.schedule.as_ref().map(|schedule| ("schedule", schedule as _)));
+        others.extend(self.average.as_ref().map(|average| ("average", average as _)));
         Checkpoint::new(&self.model, &self.optimizer, &others)
     }
 
@@ -271,6 +308,7 @@ impl<M: Module, O: Optimizer> Trainer<M, O> {
         let mut others: Vec<(_, &mut dyn Resumable)> =
             vec![("rng", &mut self.rng), ("steps", &mut self.steps)];
         others.extend(self.schedule.as_mut().map(|schedule| ("schedule", schedule as _)));
+        others.extend(self.average.as_mut().map(|average| ("average", average as _)));
         Checkpoint::load(path)?.restore(&mut self.model, &mut self.optimizer, &mut others)
     }
 }

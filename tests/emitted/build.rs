@@ -86,6 +86,8 @@ fn main() -> shapewise_import::Result<()> {
     let file = models::tflite_case::<u8>(models::EVERY_STEP, "model").to_vec();
     shapewise_import::tflite::from_bytes(&file)?.keep("imported")?;
 
+    models::learning(|plan| plan.emit("learner"))?;
+
     let bce = |x: Tensor<s![2]>| loss::Bce::new().of(&x, &Tensor::scalar(1.0)).sum();
     Plan::from_fn(bce, Tensor::zeros())?.emit("checked")?;
 

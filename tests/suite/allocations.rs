@@ -142,3 +142,23 @@ fn these_tests_get_fresh_buffers_full_of_nan() {
     drop(tensor);
     assert!(FREED.take().is_some_and(|(size, last)| size > 400 && last.is_nan()));
 }
+
+#[test]
+fn a_planned_step_of_training_allocates_nothing() -> Result<()> {
+    let (x, labels) = (Tensor::<s![2, 3, 32, 32]>::randn(&mut rng()), Tensor::from([1_i64, 7]));
+    let trainer =
+        Trainer::new(ResNet8::init(&mut rng()), Adam::new(1e-3), ChaCha12Rng::seed_from_u64(0));
+    let mut trainer = trainer.with_curve(Curve::one_cycle(9)).with_max_norm(1.0).with_average(0.9);
+    let loss = |net: &ResNet8, (x, labels): (Tensor<s![2, 3, 32, 32]>, Tensor<s![2], i64>)| {
+        ForwardContext::monitor("mean", x.mean());
+        cross_entropy(&net.forward(x), &labels)
+    };
+    let (mut plan, skipped) =
+        (trainer.compile(loss, (x.clone(), labels.clone()))?, x.clone() * f32::NAN);
+    let before = CALLS.get();
+    for x in [&x, &skipped, &x] {
+        plan.step((x, &labels))?;
+    }
+    assert_eq!((CALLS.get(), plan.steps()), (before, 2));
+    Ok(())
+}

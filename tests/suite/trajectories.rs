@@ -139,6 +139,9 @@ fn each_schedule_matches_pytorch() -> Result<()> {
         ("exponential", Curve::exponential(0.9)),
         ("cosine", Curve::cosine(30, 0.01)),
         ("linear", Curve::linear(35, 0.9, 0.2)),
+        ("one_cycle", Curve::one_cycle(50)),
+        ("warm_restarts", Curve::warm_restarts(6, 2, 0.01)),
+        ("even_restarts", Curve::warm_restarts(9, 1, 0.0)),
         ("warm_cosine", Curve::warm_up(10, 0.1).then(10, Curve::cosine(40, 0.0))),
     ];
     for (name, curve) in curves {

@@ -6,8 +6,8 @@ use shapewise_macros::precompiled;
 use crate::gemm::epilogue::Epilogue;
 use crate::gemm::gemv::{combine_rows, dot_rows};
 use crate::gemm::packing::{Matrix, Panels, pack};
-use crate::gemm::{Block, Gemm, multiply};
-use crate::reduce::softmax::softmax;
+use crate::gemm::{Block, Gemm, multiply, unpacked};
+use crate::reduce::softmax::{gradient, softmax};
 use crate::simd::{Level, MAX_LANES, Real, Vector, dispatch};
 
 /// Queries at a time: a whole number of tiles, whose scores stay in the cache.
@@ -34,6 +34,19 @@ pub const fn scratch_len([queries, keys]: [usize; 2], [depth, width]: [usize; 2]
     Panels::<f32>::packed_len(depth, keys)
         + Panels::<f32>::packed_len(keys, width)
         + band * keys.next_multiple_of(MAX_LANES)
+}
+
+/// Queries at a time in a gradient, where each band adds to that of every key.
+const GRADIENT_BAND: usize = if cfg!(target_os = "none") { 8 } else { 96 };
+
+/// The same for [`Head::gradients`].
+pub const fn gradient_scratch_len(
+    [queries, keys]: [usize; 2],
+    [depth, width]: [usize; 2],
+) -> usize {
+    let band = if queries < GRADIENT_BAND { queries } else { GRADIENT_BAND };
+    let longest = band + keys + depth + width;
+    2 * band * keys + unpacked::scratch_len([longest; 2], false)
 }
 
 fn product<E: Real>(level: Level, lhs: Matrix<'_, E>, rhs: Panels<'_, E>, out: &mut [E]) {
@@ -120,7 +133,7 @@ impl<E: Real> Head<'_, E> {
     }
 
     /// Turns the dot products of the queries from `first` on into weights. A query that sees no key gets zeros.
-    pub fn weigh(&self, level: Level, first: usize, scores: &mut [E], weights: &mut [E]) {
+    fn weigh(&self, level: Level, first: usize, scores: &mut [E], weights: &mut [E]) {
         let keys = self.keys.rows;
         scale_and_mask(level, self, first, scores);
         softmax(level, false, keys, scores, weights);
@@ -128,6 +141,46 @@ impl<E: Real> Head<'_, E> {
             if weights[0].is_nan() && scores.iter().all(|&score| score == E::neg_infinity()) {
                 weights.fill(E::zero());
             }
+        }
+    }
+
+    /// Writes the gradients of the queries, the keys and the values, given that of the result. The weights are computed again.
+    pub fn gradients(
+        &self,
+        level: Level,
+        upstream: Matrix<'_, E>,
+        scratch: &mut [E],
+        [queries, keys, values]: [&mut [E]; 3],
+    ) {
+        let (band, len) = (GRADIENT_BAND.min(self.queries.rows), self.keys.rows);
+        let (both, packed) = scratch.split_at_mut(2 * band * len);
+        let mut product = |lhs: Matrix<'_, E>, rhs: Matrix<'_, E>, adds: bool, out: &mut [E]| {
+            let epilogue = if adds { Epilogue::ADD_TO_OUTPUT } else { Epilogue::NONE };
+            unpacked::product(
+                level,
+                (lhs.into(), 0..lhs.rows),
+                (rhs, epilogue),
+                packed,
+                (out, rhs.columns),
+            );
+        };
+        for first in (0..self.queries.rows).step_by(band) {
+            let rows = first..self.queries.rows.min(first + band);
+            let (own, upstream) = (self.queries.row_range(rows.clone()), upstream.row_range(rows));
+            let (scores, weights) = both[..2 * own.rows * len].split_at_mut(own.rows * len);
+            product(own, self.keys.transposed(), false, scores);
+            self.weigh(level, first, scores, weights);
+            product(
+                Matrix::row_major(weights, own.rows, len).transposed(),
+                upstream,
+                first > 0,
+                values,
+            );
+            product(upstream, self.values.transposed(), false, scores);
+            gradient(level, len, self.scale, weights, scores);
+            let of_scores = Matrix::row_major(scores, own.rows, len);
+            product(of_scores, self.keys, false, &mut queries[first * own.columns..]);
+            product(of_scores.transposed(), own, first > 0, keys);
         }
     }
 

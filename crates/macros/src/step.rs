@@ -33,7 +33,8 @@ fn method<'a>(block: &'a ItemImpl, name: &str) -> Option<&'a ImplItemFn> {
 
 pub fn expand(options: TokenStream, block: &ItemImpl) -> Result<TokenStream> {
     let (mut unit, mut rounds, mut cost) = (quote!(None), quote!(None), quote!(len));
-    let (mut in_place, mut source, mut grain) = (false, quote!(Some(Box::new(self.clone()))), None);
+    let (mut in_place, mut source, mut grain) =
+        (false, quote!(Some(std::sync::Arc::new(self.clone()))), None);
     let parser = syn::meta::parser(|meta| {
         let value = || meta.value()?.parse::<Expr>().map(|value| quote!(#value));
         match meta.path.require_ident()?.to_string().as_str() {
@@ -131,9 +132,9 @@ pub fn expand(options: TokenStream, block: &ItemImpl) -> Result<TokenStream> {
                         failure: <#outcome as call::Outcome>::FAILURE,
                         cost: {
                             let own = self.clone();
-                            Box::new(move |len| own.cost(len))
+                            std::sync::Arc::new(move |len| own.cost(len))
                         },
-                        run: Box::new(move |context, given, scratch, out| {
+                        run: std::sync::Arc::new(move |context, given, scratch, out| {
                             let out = crate::steps::slice_of_mut::<#output>(out);
                             call::Outcome::result(self.run::<#(#types),*>(context, #(#given,)* out))
                         }),

@@ -1,4 +1,8 @@
-//! Emits the file that `MODEL` names, and the front end in `FRONT_END` or else microWakeWord's.
+//! Emits the file that `MODEL` names, and the front end in `FRONT_END` or else microWakeWord's. With `HEAD`, it also emits
+//! the step that trains that layer.
+
+#[path = "../../common/head.rs"]
+mod head;
 
 use std::env;
 use std::path::Path;
@@ -19,6 +23,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=memory.x");
     println!("cargo::rerun-if-env-changed=MODEL");
     println!("cargo::rerun-if-env-changed=FRONT_END");
+    println!("cargo::rerun-if-env-changed=HEAD");
+    if let Some(path) = env::var_os("HEAD") {
+        head::compile(&mut head::trainer(head::Head::load(path)?))?.emit("learner")?;
+    }
     let model =
         env::var_os("MODEL").ok_or("set MODEL to the full path of a `.plan` or `.tflite` file")?;
     load(model.as_ref())?.emit("model")?;

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import numpy.typing as npt
 from pymicro_features import MicroFrontend
+from safetensors.numpy import load_file
 from tflite_micro.python.tflite_micro import runtime
 
 Samples = npt.NDArray[np.int16]
@@ -58,9 +59,13 @@ def invoked(model: runtime.Interpreter, inputs: npt.ArrayLike) -> bytes:
     return bytes(model.get_output(0).tobytes())
 
 
+def seconds(paths: list[Path]) -> Samples:
+    return np.stack([np.append(read(own)[0], np.zeros(8000, np.int16))[:8000] for own in paths])
+
+
 def digits(command: Path, plan: Path, recordings: Path) -> None:
     paths = sorted(recordings.glob("*_[0-4].wav"))
-    clips = np.stack([np.append(read(own)[0], np.zeros(8000, np.int16))[:8000] for own in paths])
+    clips = seconds(paths)
     run, expected = Run("digits", clips.ravel(), 8000, MODEL=plan), b""
     with tempfile.TemporaryDirectory() as folder:
         inputs, outputs = Path(folder, "inputs.npz"), Path(folder, "outputs.npz")
@@ -74,6 +79,26 @@ def digits(command: Path, plan: Path, recordings: Path) -> None:
     print(f"digits: {right:.2%} of {len(paths)} recordings; {run.cost}")
     assert run.log == expected, "the firmware has other bits than the host"
     assert right >= 0.97 and run.ram < 32_000 and run.speed < 5_000_000
+
+
+def learn(folder: Path, recordings: Path) -> None:
+    """`folder` is what the example `adaptation` saved for one speaker."""
+    paths = sorted(recordings.glob(f"*_{folder.name}_*.wav"))
+    lessons = [own for own in paths if int(own.stem.split("_")[2]) < 5]
+    others = [own for own in paths if own not in lessons]
+    files = {"MODEL": folder / "backbone.plan", "HEAD": folder / "head.safetensors"}
+    run = Run("learn", seconds(lessons + others).ravel(), 8000, **files)
+    first, last = (
+        np.append(own["weight"], own["bias"])
+        for own in map(load_file, (files["HEAD"], folder / "learned.safetensors"))
+    )
+    losses, found = np.split(np.frombuffer(run.log, np.float32), [-len(last)])
+    apart, moved = np.abs(found - last).max(), np.abs(last - first).max()
+    wrong = np.mean([own.name[0] != heard for own, heard in zip(others, run.heard, strict=True)])
+    each = INSTRUCTIONS_PER_TICK * run.numbers("cost")[0] // len(losses)
+    print(f"learn: {wrong:.1%} errors; {each:,} instructions a step, {run.ram:,} RAM")
+    print(f"the weights moved by {moved:.3g}, and are within {apart:.3g} of the host's")
+    assert apart < 1e-4 * moved and run.ram < 32_000
 
 
 def yes_no(folder: Path) -> None:
@@ -122,9 +147,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", type=Path, help="as for tflite_models.py")
     parser.add_argument("--digits", type=Path, nargs=3, metavar=("COMMAND", "PLAN", "RECORDINGS"))
+    parser.add_argument("--learn", type=Path, nargs=2, metavar=("SPEAKER", "RECORDINGS"))
     options = parser.parse_args()
-    if not options.models and not options.digits:
-        parser.error("give --models, --digits or both")
+    if not any(vars(options).values()):
+        parser.error("give --models, --digits or --learn")
+    if options.learn:
+        learn(*options.learn)
     if options.digits:
         digits(*options.digits)
     if options.models:

@@ -29,7 +29,9 @@ pub type Data<'a> = &'a dyn Fn(usize) -> Result<Array>;
 
 /// Writes `graph`, of whose own data only the types are read.
 pub fn save(graph: &Graph, data: Data<'_>, path: &Path) -> Result<()> {
-    if let Some(node) = graph.nodes.iter().find(|node| matches!(node.op, Op::Custom { .. })) {
+    if let Some(node) =
+        graph.nodes.iter().find(|node| matches!(node.op, Op::Custom { .. } | Op::Training { .. }))
+    {
         return Err(Error::op(
             "save",
             &[],

@@ -63,7 +63,7 @@ fn each_op_is_in_a_committed_file_and_in_the_manual() {
         .map(|entry| entry.unwrap().path())
         .filter(|path| path.extension().is_some_and(|own| own == "plan"));
     let graphs: Vec<_> = paths.map(|path| super::load(&path, &|_| Ok(())).unwrap()).collect();
-    for &name in Op::NAMES.iter().filter(|&&name| name != "custom") {
+    for &name in Op::NAMES.iter().filter(|&&name| !["custom", "training"].contains(&name)) {
         assert!(
             graphs.iter().flat_map(|graph| &graph.nodes).any(|node| node.op.name() == name),
             "{name}"

@@ -111,7 +111,7 @@ impl Op {
             Signal { .. } => 1..=3,
             Append { .. } => 4..=4,
             Tflite { op } => op.arity()..=op.arity(),
-            Concat { .. } | Custom { .. } => 1..=usize::MAX,
+            Concat { .. } | Training { .. } | Custom { .. } => 1..=usize::MAX,
         }
     }
 
@@ -403,6 +403,7 @@ impl Op {
                 x.sizes.with(2, cell.states() * hidden)
             }
             Self::Tflite { ref op } => return op.output(check),
+            Self::Training { ref op } => return Ok(TensorType { dtype: F32, sizes: op.sizes }),
             Self::Custom { ref function } => return Ok(function.output),
         };
         Ok(x.with_sizes(sizes))

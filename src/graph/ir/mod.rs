@@ -9,12 +9,15 @@ mod origin;
 mod partial;
 pub mod signal;
 mod tflite;
+mod training;
 mod verify;
 
 pub use builder::Builder;
 pub use op::{CustomFunction, Op, Requirement};
 pub use origin::Origin;
 pub use tflite::TfliteOp;
+pub use training::Training;
+pub(crate) use training::TrainingOp;
 
 use crate::DType;
 use crate::runtime::QuantParams;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{TensorType, TfliteOp};
+use super::{TensorType, TfliteOp, Training};
 use crate::DType;
 use crate::graph::file::attribute::{Attribute, Cursor, Omissible, Parsed};
 use crate::ops::layout::view::View;
@@ -168,6 +168,8 @@ ops! {
 
     /// Integer arithmetic that rounds as TFLite Micro does.
     Tflite "tflite" { op: TfliteOp }
+
+    Training "training" { op: Training }
 
     /// An op that only its own code can compute.
     Custom "custom" { function: CustomFunction }

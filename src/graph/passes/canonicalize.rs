@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::Rewrite;
 use crate::graph::ir::geometry::windows_of;
 use crate::graph::layers::is_head;
-use crate::graph::{Graph, Node, Op, ValueId};
+use crate::graph::{Builder, Graph, Node, Op, ValueId};
 use crate::ops::conv::backward::flipped;
 use crate::ops::conv::windows::Role;
 use crate::tensor::{Array, Axes, Layout};
@@ -22,6 +22,9 @@ pub fn canonicalize(graph: &Graph) -> Result<Graph> {
                 linear(&mut rewrite, node)?
             }
             Op::ConvTranspose { .. } if is_head(graph, node) => {
+                untransposed(&mut rewrite, node, &mut flips)?
+            }
+            Op::ConvTranspose { .. } if graph.weight(node.inputs[1]).is_none() => {
                 untransposed(&mut rewrite, node, &mut flips)?
             }
             _ => None,
@@ -77,18 +80,43 @@ fn untransposed(
     flips: &mut HashMap<(ValueId, usize), ValueId>,
 ) -> Result<Option<ValueId>> {
     let (graph, conv) = (rewrite.old, node.op.conv(&rewrite.old.types(&node.inputs))?);
-    let (Some(reversed), Some(weight)) = (conv.reversed(), graph.constant(node.inputs[1])) else {
+    let (stored, sizes) = (graph.weight(node.inputs[1]), graph.ty(node.inputs[1]).sizes);
+    let Some(reversed) = conv.reversed().filter(|_| stored.is_none_or(|own| own == node.inputs[1]))
+    else {
         return Ok(None);
     };
     let (mut inputs, key) = (rewrite.inputs(node)?, (node.inputs[1], conv.groups));
-    inputs[1] = match flips.get(&key) {
-        Some(&known) => known,
-        None => {
+    inputs[1] = match (flips.get(&key), graph.constant(node.inputs[1])) {
+        (Some(&known), _) => known,
+        (None, Some(weight)) => {
             *flips.entry(key).or_insert(rewrite.builder.constant(&flipped::<f32>(&conv, &weight)?)?)
         }
+        (None, None) => flipped_by_ops(&mut rewrite.builder, inputs[1], conv.groups)?,
     };
-    let windows = windows_of(&reversed.geometry, weight.sizes().len(), Role::Conv);
+    let windows = windows_of(&reversed.geometry, sizes.len(), Role::Conv);
     Ok(Some(
         rewrite.builder.node(Op::Conv { windows, groups: conv.groups }, &inputs, &node.origin)?[0],
     ))
+}
+
+/// [`flipped`] for a weight that is no constant. It ends with the taps outermost, as the kernels read it.
+fn flipped_by_ops(builder: &mut Builder, weight: ValueId, groups: usize) -> Result<ValueId> {
+    let (sizes, axes) =
+        (builder.graph.ty(weight).sizes, |items: &[usize]| items.iter().copied().collect::<Axes>());
+    let (outputs, inputs, taps) = (sizes[0] / groups, sizes[1], sizes[2..].iter().product());
+    let split =
+        builder.apply(Op::Reshape { sizes: axes(&[groups, outputs, inputs, taps]) }, &[weight])?;
+    let by_tap = builder.apply(Op::Permute { order: axes(&[3, 1, 0, 2]) }, &[split])?;
+    let rows = builder.apply(Op::Reshape { sizes: axes(&[taps, sizes[0] * inputs]) }, &[by_tap])?;
+    let backwards = builder.constant(&Array::from_vec((0..taps as i64).rev().collect()))?;
+    let rows = builder.apply(Op::IndexSelect { axis: 0 }, &[rows, backwards])?;
+    let kernel = builder.apply(
+        Op::Reshape { sizes: axes(&sizes[2..]).followed_by(&[outputs, groups * inputs]) },
+        &[rows],
+    )?;
+    let rank = sizes.len();
+    builder.apply(
+        Op::Permute { order: [rank - 1, rank - 2].into_iter().chain(0..rank - 2).collect() },
+        &[kernel],
+    )
 }

@@ -38,6 +38,13 @@ impl<'a> Rewrite<'a> {
         own
     }
 
+    /// For adding `old` to what `builder` has, where these values stand for its `inputs`.
+    pub fn within(old: &'a Graph, builder: Builder, inputs: &[ValueId]) -> Self {
+        let mut own = Self { old, builder, map: vec![None; old.values.len()] };
+        old.inputs.iter().zip(inputs).for_each(|(port, &input)| own.set(port.value, input));
+        own
+    }
+
     /// What stands for the old `value`. A constant is copied when it is first asked for.
     pub fn get(&mut self, value: ValueId) -> Result<ValueId> {
         if let Some(known) = self.map[value] {

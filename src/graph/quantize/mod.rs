@@ -6,6 +6,7 @@
 
 mod domain;
 pub mod equalize;
+pub mod fake;
 mod formats;
 mod layers;
 mod ops;

@@ -94,6 +94,7 @@ pub fn follows(graph: &Graph, node: &Node, operand: usize, axis: usize) -> Optio
         | FractionalMaxPool { .. }
         | MaxUnpool { .. }
         | Tflite { op: TfliteOp::Lstm { .. } }
+        | Training { .. }
         | Custom { .. } => false,
     };
     holds.then_some(axis)

@@ -26,6 +26,8 @@ pub(crate) struct BufferFlags {
     pub is_frozen: bool,
     /// Whether it was loaded, and no mode has been chosen for its layer since.
     pub awaits_mode: bool,
+    /// Whether a training step of its model is being traced.
+    pub is_planned: bool,
 }
 
 thread_local! {
@@ -97,11 +99,15 @@ impl<S: Shape, E: Element> Buffer<S, E> {
         let _turn = Turn::take(&self.updating);
         let new = no_grad(|| change(self.get())).detach();
         // Compiling a plan then fails, and leaves the model as it was.
-        if !trace::forbid(
-            "Buffer::update",
-            "changes the model, which a plan cannot; keep that tensor in a `State`",
-            Some(new.raw()),
-        ) {
+        let reason = match trace::is_training() {
+            true => {
+                "changes a model that is not the trainer's; if that is in training mode, call `eval()` on it first"
+            }
+            false => "changes the model, which a plan cannot; keep that tensor in a `State`",
+        };
+        if (self.flags.is_planned && trace::is_training())
+            || !trace::forbid("Buffer::update", reason, Some(new.raw()))
+        {
             *self.lock() = new;
         }
     }

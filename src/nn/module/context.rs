@@ -87,19 +87,31 @@ impl ForwardContext {
         ))
     }
 
+    /// [`values`](Self::values) as tensors in `f32`, which a plan can compute.
+    pub(crate) fn tensors(&self) -> crate::Result<BTreeMap<String, RawTensor>> {
+        let mut all = BTreeMap::<String, RawTensor>::new();
+        for (name, value, count) in self.terms() {
+            let term = value.clone().detach().cast(crate::DType::F32)?.scale(1.0 / count as f64)?;
+            let sum = all.remove(name).into_iter().try_fold(term, RawTensor::add)?;
+            all.insert(name.clone(), sum);
+        }
+        Ok(all)
+    }
+
+    /// Each term of a value, with what it is divided by.
+    fn terms(&self) -> impl Iterator<Item = (&String, &RawTensor, usize)> {
+        let count =
+            |name: &String| self.monitored.iter().filter(|(other, _)| other == name).count();
+        let losses = self.losses.iter().map(|(name, loss)| (name, loss, 1));
+        losses.chain(self.monitored.iter().map(move |(name, value)| (name, value, count(name))))
+    }
+
     /// By name, the sum of those losses, or the mean of those monitored values.
     pub fn values(&self) -> BTreeMap<String, f64> {
         let mut values = BTreeMap::new();
-        let count =
-            |name: &String| self.monitored.iter().filter(|(other, _)| other == name).count();
-        for (entry, count) in self
-            .losses
-            .iter()
-            .map(|loss| (loss, 1))
-            .chain(self.monitored.iter().map(|value| (value, count(&value.0))))
-        {
-            *values.entry(entry.0.clone()).or_default() +=
-                entry.1.read("ForwardContext::values").scalar(&[]).as_f64() / count as f64;
+        for (name, value, count) in self.terms() {
+            *values.entry(name.clone()).or_default() +=
+                value.read("ForwardContext::values").scalar(&[]).as_f64() / count as f64;
         }
         values
     }

@@ -115,6 +115,19 @@ pub(crate) fn choose(
     });
 }
 
+/// Runs `code` with `module` in eval mode. Each layer then gets its own mode back, on a panic too.
+pub(crate) fn in_eval<M: Module, R>(module: &mut M, code: impl FnOnce(&mut M) -> R) -> R {
+    struct Restore<'a, M: Module>(Vec<Option<Mode>>, &'a mut M);
+    impl<M: Module> Drop for Restore<'_, M> {
+        fn drop(&mut self) {
+            choose(self.1, self.0.drain(..));
+        }
+    }
+    let restore = Restore(choices(module), module);
+    restore.1.eval();
+    code(restore.1)
+}
+
 /// The positions among the [`choices`], and the keys, of the users' modes that only `load` has set. Each
 /// goes by the other entries of the innermost layer that has some.
 fn unchosen_user_modes(module: &dyn Module) -> Vec<(usize, String)> {

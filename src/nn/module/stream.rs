@@ -8,6 +8,8 @@ use rand::{Rng, SeedableRng};
 use super::visit::{Entry, EntryMut};
 use crate::kernels::elementwise::dropout::random_bits;
 use crate::nn::{Init, Module, Visitor, VisitorMut};
+use crate::ops::elementwise::dropout::Key;
+use crate::tensor::RawTensor;
 
 /// Gives a new key for each call of `forward`. Each clone has keys of its own, which follow from the seed.
 #[derive(Debug)]
@@ -18,6 +20,8 @@ pub(crate) struct Stream {
     clones: AtomicU64,
     /// Whether `load` made it, which has no generator of the user's.
     pub awaits_seed: bool,
+    /// While a training step is traced: its position in the plan. Its own then counts from 0.
+    pub traced: Option<RawTensor>,
 }
 
 impl Stream {
@@ -27,12 +31,27 @@ impl Stream {
     }
 
     pub fn at([seed, drawn]: [u64; 2]) -> Self {
-        Self { seed, drawn: AtomicU64::new(drawn), clones: AtomicU64::new(0), awaits_seed: false }
+        Self {
+            seed,
+            drawn: AtomicU64::new(drawn),
+            clones: AtomicU64::new(0),
+            awaits_seed: false,
+            traced: None,
+        }
     }
 
-    pub fn next_key(&self) -> u64 {
+    fn next_key(&self) -> u64 {
         self.clones.store(0, Ordering::Relaxed);
         random_bits(self.seed, self.drawn.fetch_add(1, Ordering::Relaxed))
+    }
+
+    pub fn next_mask(&self) -> Key {
+        match &self.traced {
+            Some(position) => {
+                Key::Drawn(position.clone(), self.drawn.fetch_add(1, Ordering::Relaxed) as usize)
+            }
+            None => Key::Fixed(self.next_key()),
+        }
     }
 
     pub fn next_rng(&self) -> impl Rng + use<> {

@@ -8,6 +8,7 @@ use super::windows::Role;
 use super::{backward, forward};
 use crate::Result;
 use crate::graph::Op;
+use crate::graph::ir::TrainingOp;
 use crate::graph::ir::geometry::windows_of;
 use crate::kernels::conv::geometry::Geometry;
 use crate::ops::layout::view::View;
@@ -110,7 +111,7 @@ impl Function for WeightGradient {
     }
 
     fn traced(&self, _: Axes) -> Traced {
-        Traced::Eager
+        Traced::Training(TrainingOp::ConvWeightGradient(self.0))
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {

@@ -4,6 +4,7 @@ use shapewise_macros::extension;
 
 use super::lookup;
 use crate::graph::Op;
+use crate::graph::ir::TrainingOp;
 use crate::kernels::layout::indexing::check_indices;
 use crate::shape::{Dim, HasAxis, Shape};
 use crate::tensor::{
@@ -73,7 +74,7 @@ impl Function for IndexAdd {
     }
 
     fn traced(&self, _: Axes) -> Traced {
-        Traced::Eager
+        Traced::Training(TrainingOp::IndexAdd { axis: self.axis })
     }
 
     fn forward(&self, Call { inputs, .. }: Call<'_>) -> Result<Array> {

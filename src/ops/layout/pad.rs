@@ -1,6 +1,7 @@
 //! Padding and cropping.
 
 use crate::graph::Op;
+use crate::graph::ir::TrainingOp;
 use crate::kernels::layout::pad::{Border, Frame, Surround, pad, unpad};
 use crate::shape::{Margins, PadInput, Shape};
 use crate::tensor::{
@@ -65,7 +66,7 @@ impl Function for Pad {
     fn traced(&self, _: Axes) -> Traced {
         let margins = self.borders.iter().map(|border| [border.before, border.after]).collect();
         if self.reversed {
-            Traced::Eager
+            Traced::Training(TrainingOp::PadGradient(self.clone()))
         } else {
             Traced::Op(Op::Pad { margins, mode: self.surround, fill: self.fill })
         }

@@ -240,6 +240,10 @@ impl RawTensor {
         eps: f64,
     ) -> Result<Self> {
         self.check_channels("batch_norm", weight.array.len())?;
+        let varies = [&weight, &bias, &mean, &variance].iter().any(|own| own.is_traced());
+        if varies && self.is_in_training_plan() && self.array.len() > 0 {
+            return self.planned_batch_norm([weight, bias], [mean, variance], eps);
+        }
         Self::apply(BatchNorm { eps, own_statistics: None }, [self, weight, bias, mean, variance])
     }
 
@@ -257,6 +261,9 @@ impl RawTensor {
                 "batch_norm",
                 "training needs more than one value per channel; call `eval()` to predict",
             );
+        }
+        if self.is_in_training_plan() && count > 0 {
+            return self.planned_batch_norm_training([weight, bias], count, eps);
         }
         let x = self.channels_last()?;
         let [mean, lost, variance] = with_float!(x.dtype(), |E| moments::<E>(&x.array, channels))?;

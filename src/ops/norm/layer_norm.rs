@@ -1,6 +1,7 @@
 //! Normalising over the last axes.
 
 use crate::graph::Op;
+use crate::graph::ir::TrainingOp;
 use crate::kernels::norm::layer_norm::{Rows, gradients, normalise};
 use crate::simd::Real;
 use crate::tensor::trace::level;
@@ -29,6 +30,18 @@ impl LayerNormOp {
             eps: E::of(self.eps),
             weight: numbers(weight),
         }
+    }
+
+    fn planned_backward(&self, g: RawTensor, pass: &mut Backward<'_>) -> Result<()> {
+        let (x, sizes) = (pass.input(0), g.sizes());
+        pass.give(2, |_| g.clone().sum_by_channel())?;
+        pass.give(1, |_| RawTensor::apply(*self, [x.clone()])?.mul(g.clone())?.sum_by_channel())?;
+        pass.give(0, |pass| {
+            let g =
+                if pass.input_count() > 1 { g.mul(pass.input(1).broadcast(&sizes)?)? } else { g };
+            let op = TrainingOp::LayerNormGradient { centred: self.centred, eps: self.eps };
+            RawTensor::planned("layer_norm's gradient", op, sizes, [x, g])
+        })
     }
 
     fn composed(&self, inputs: &[RawTensor]) -> Result<RawTensor> {
@@ -79,6 +92,9 @@ impl Function for LayerNormOp {
     }
 
     fn backward(&self, g: RawTensor, pass: &mut Backward<'_>) -> Result<()> {
+        if pass.can_plan() {
+            return self.planned_backward(g, pass);
+        }
         if pass.must_compose(&g) {
             return pass.through(g, &|inputs| self.composed(inputs));
         }

@@ -2,6 +2,7 @@
 
 use super::max_pool::pixel_cost;
 use crate::graph::Op;
+use crate::graph::ir::TrainingOp;
 use crate::graph::ir::geometry::windows_of;
 use crate::kernels::conv::geometry::Geometry;
 use crate::kernels::pool::{self, Divisor};
@@ -57,7 +58,10 @@ impl Function for AvgPool {
     fn traced(&self, x: Axes) -> Traced {
         let windows = windows_of(&self.geometry, x.len(), Role::Pool);
         if self.reversed {
-            Traced::Eager
+            Traced::Training(TrainingOp::AvgPoolGradient {
+                geometry: self.geometry,
+                divisor: self.divisor,
+            })
         } else {
             Traced::Op(Op::AvgPool { windows, divisor: self.divisor })
         }

@@ -10,7 +10,8 @@ use crate::shape::{PoolInput, Shape, WindowSizes, Windows};
 use crate::simd::Real;
 use crate::tensor::trace::level;
 use crate::tensor::{
-    Array, Axes, Backward, Call, Few, Function, RawTensor, Traced, threads, with_float,
+    Array, Axes, Backward, Call, Few, Function, RawTensor, Traced, is_recording, threads,
+    with_float,
 };
 use crate::{DType, DynTensor, Element, Float, Result, Tensor};
 
@@ -93,6 +94,9 @@ impl Function for MaxPoolIndices {
 
 impl RawTensor {
     pub(crate) fn max_pool(self, windows: &[WindowSizes]) -> Result<Self> {
+        if self.is_in_training_plan() && self.is_tracked() && is_recording() {
+            return Ok(self.max_pool_with_argmax(windows)?.values);
+        }
         let geometry = self.geometry("max_pool", Role::Pool, windows)?;
         self.with_batch(windows.len(), |x| Self::apply(MaxPool(geometry), [x]))
     }

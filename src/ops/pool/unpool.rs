@@ -2,6 +2,7 @@
 
 use crate::error::or_panic;
 use crate::graph::Op;
+use crate::graph::ir::TrainingOp;
 use crate::kernels::layout::indexing;
 use crate::kernels::pool::argmax;
 use crate::shape::{Extent, Shape};
@@ -87,7 +88,8 @@ impl Function for Unpool {
             Direction::Write => {
                 Traced::Op(Op::MaxUnpool { sizes: self.full[2..].iter().copied().collect() })
             }
-            Direction::Read(_) | Direction::Add => Traced::Eager,
+            Direction::Add => Traced::Training(TrainingOp::MaxPoolGradient),
+            Direction::Read(_) => Traced::Eager,
         }
     }
 

@@ -1,14 +1,12 @@
 //! Scaled dot-product attention.
 
 use crate::graph::Op;
-use crate::kernels::attention::Head;
+use crate::graph::ir::TrainingOp;
+use crate::kernels::attention::gradient_scratch_len;
 use crate::kernels::elementwise::plain::Comparison;
-use crate::kernels::gemm::Groups;
-use crate::kernels::gemm::packing::Matrix;
 use crate::kernels::reduce::Reduction;
 use crate::ops::matmul::gemm;
 use crate::runtime::{Attention, Stack};
-use crate::simd::Real;
 use crate::tensor::trace::level;
 use crate::tensor::{
     Array, Axes, Backward, Call, Function, Keeps, Layout, RawTensor, Traced, threads, with_float,
@@ -36,27 +34,6 @@ pub(crate) fn stack(layout: &Layout) -> Stack {
 
 fn data<E: Element>(inputs: &[Array]) -> [&[E]; 4] {
     std::array::from_fn(|index| inputs.get(index).map_or(&[][..], Array::strided))
-}
-
-/// Writes the gradients of one head's queries, keys and values. The weights are computed again.
-fn head_back<E: Real + Element>(
-    head: Head<'_, E>,
-    g: Matrix<'_, E>,
-    [queries, keys, values]: [&mut [E]; 3],
-) -> Result<()> {
-    let product =
-        |a: Matrix<'_, E>, b, out: &mut [E]| gemm::product(a.into(), b, Groups::ONE, &[], out);
-    let (rows, columns) = (head.queries.rows, head.keys.rows);
-    let mut scratch = Array::row_major(E::DTYPE, &[2, rows, columns])?;
-    let (scores, weights) = scratch.dense_mut().split_at_mut(rows * columns);
-    product(head.queries, head.keys.transposed(), scores)?;
-    head.weigh(level(), 0, scores, weights);
-    product(Matrix::row_major(weights, rows, columns).transposed(), g, values)?;
-    product(g, head.values.transposed(), scores)?;
-    crate::kernels::reduce::softmax::gradient(level(), columns, head.scale, weights, scores);
-    let derivatives = Matrix::row_major(scores, rows, columns);
-    gemm::product(derivatives.into(), head.keys, Groups::ONE, &[], queries)?;
-    gemm::product(derivatives.transposed().into(), head.queries, Groups::ONE, &[], keys)
 }
 
 impl ScaledDotProduct {
@@ -109,6 +86,21 @@ impl ScaledDotProduct {
         self.weights(inputs)?.matmul(inputs[2].clone())
     }
 
+    fn planned_backward(&self, g: RawTensor, pass: &mut Backward<'_>) -> Result<()> {
+        let (last, op) = (
+            g.rank() - 2,
+            TrainingOp::AttentionGradient { scale: self.scale, causal: self.causal },
+        );
+        let lens = [0, 1, 2].map(|index| pass.sizes(index)[last..].iter().product::<usize>());
+        let sizes = g.sizes()[..last].iter().copied().chain([lens.iter().sum()]).collect();
+        let inputs = [g].into_iter().chain((0..pass.input_count()).map(|index| pass.input(index)));
+        let all = RawTensor::planned("attention's gradient", op, sizes, inputs)?;
+        (0..3).try_for_each(|index| {
+            let part = all.clone().narrow("", -1, lens[..index].iter().sum(), lens[index])?;
+            pass.give(index, |pass| part.reshape(&pass.sizes(index)))
+        })
+    }
+
     pub fn apply(self, inputs: Vec<RawTensor>) -> Result<RawTensor> {
         match inputs.iter().any(|input| input.array.len() == 0) {
             true => self.composed(&inputs),
@@ -152,6 +144,9 @@ impl Function for ScaledDotProduct {
     }
 
     fn backward(&self, g: RawTensor, pass: &mut Backward<'_>) -> Result<()> {
+        if pass.can_plan() && !pass.needs(3) {
+            return self.planned_backward(g, pass);
+        }
         if pass.must_compose(&g) || pass.needs(3) {
             return pass.through(g, &|inputs| self.composed(inputs));
         }
@@ -169,11 +164,16 @@ impl Function for ScaledDotProduct {
                 3 * cost,
                 |(index, ((queries, keys), values))| {
                     let head = step.head(data(&inputs), self.scale as E, index);
-                    head_back(
-                        head,
+                    let len = gradient_scratch_len(
+                        [head.queries.rows, head.keys.rows],
+                        [head.keys.columns, head.values.columns],
+                    );
+                    let (mut scratch, upstream) = (
+                        Array::row_major(E::DTYPE, &[len])?,
                         upstream.matrix(g.array.strided(), index),
-                        [queries, keys, values],
-                    )
+                    );
+                    head.gradients(level(), upstream, scratch.dense_mut(), [queries, keys, values]);
+                    Ok(())
                 },
             )
         })?;

@@ -2,16 +2,15 @@
 
 use crate::graph::Op;
 use crate::graph::file::attribute::Omissible;
-use crate::kernels::gemm::epilogue::Epilogue;
-use crate::kernels::gemm::packing::Matrix;
-use crate::kernels::gemm::{Block, Gemm, multiply};
-use crate::kernels::rnn::backward::{Found, Recorded, step_back};
+use crate::graph::ir::TrainingOp;
+use crate::kernels::rnn::backward::{Recorded, Undoing};
 use crate::kernels::rnn::{BLOCK, Cell, Given, RnnLayer};
 use crate::ops::matmul::gemm::Packed;
 use crate::simd::Real;
 use crate::tensor::trace::level;
 use crate::tensor::{
-    Array, Axes, Backward, Call, Function, Keeps, RawTensor, Traced, threads, with_float,
+    Array, Axes, Backward, Call, Function, Keeps, RawTensor, Traced, is_recording, threads,
+    with_float,
 };
 use crate::{Element, Result};
 
@@ -83,21 +82,16 @@ fn composed(cell: Cell, inputs: &[RawTensor], projection: Option<&RawTensor>) ->
     RawTensor::concat(states, 1)
 }
 
-/// Cuts tensors with a part for each of `count` sequences into tasks, each with its first sequence.
-fn tasks<E: Element, const N: usize>(
-    arrays: [&mut Array; N],
-    count: usize,
+/// Cuts a tensor with a part for each sequence into tasks, each with its first sequence.
+fn tasks<E: Element>(
+    array: &mut Array,
     cost: usize,
-) -> impl ExactSizeIterator<Item = (usize, [&mut [E]; N])> + Send {
+) -> impl ExactSizeIterator<Item = (usize, &mut [E])> + Send {
     // Few tasks, each of whole tiles: every one reads all the weights at every step.
+    let count = array.sizes()[0];
     let share = count.div_ceil(threads::count_for(cost)).next_multiple_of(4).max(1);
-    let mut parts = arrays.map(|array| {
-        let len = array.len() / count.max(1) * share;
-        array.dense_mut().chunks_mut(len.max(1))
-    });
-    (0..count)
-        .step_by(share)
-        .map(move |first| (first, parts.each_mut().map(|part| part.next().unwrap_or_default())))
+    let len = array.len() / count.max(1) * share;
+    (0..count).step_by(share).zip(array.dense_mut().chunks_mut(len.max(1)))
 }
 
 impl Rnn {
@@ -109,60 +103,87 @@ impl Rnn {
         self.multiply_adds(count) / threads::MULTIPLY_ADDS_PER_TOUCH
     }
 
-    /// The gradients of the start, and of the input's and the state's share of the sums.
-    fn unrolled_back<E: Real + Element>(
+    /// What [`Undoing`] finds, from the output's gradient.
+    fn undone<E: Real + Element>(
         &self,
+        undoing: Undoing,
         g: &Array,
         pass: &Backward<'_>,
-    ) -> Result<[Array; 3]> {
-        let (layer @ RnnLayer { cell, steps, hidden, .. }, sizes) = (self.0, pass.sizes(0));
-        let (count, depth, width) = (sizes[0], sizes[2], cell.states() * hidden);
+    ) -> Result<Array> {
         let (weight, start) = (pass.input(1).array, pass.input(3).array.contiguous()?);
-        let (states, kept, upstream) = (pass.output().array, pass.extra().array, g.contiguous()?);
+        let (rows, upstream, cost) = (pass.extra().array, g.contiguous()?, self.cost(g.sizes()[0]));
         let weight = Packed::<E>::new(weight.matrix(0), 1)?;
-        let mut found = [
-            Array::row_major(E::DTYPE, &[count, width])?.zeroed(),
-            Array::row_major(E::DTYPE, &sizes)?,
-            Array::row_major(E::DTYPE, &sizes.with(0, if cell == Cell::Gru { count } else { 0 }))?,
-        ];
-        threads::for_each(
-            tasks(found.each_mut(), count, self.cost(count)),
-            self.cost(count),
-            |(first, [carried, sums, own_sums])| {
-                let [states, kept, upstream] = [&states, &kept, &upstream]
-                    .map(|all| &all.dense()[first * all.len() / count..]);
-                let recorded =
-                    Recorded { start: &start.dense()[first * width..], states, kept, upstream };
-                let (rows, mut found) = (carried.len() / width, Found { carried, sums, own_sums });
-                for step in (0..steps).rev() {
-                    step_back(level(), &layer, step, &recorded, &mut found);
-                    let data = &(if cell == Cell::Gru { &*found.own_sums } else { &*found.sums })
-                        [step * depth..];
-                    let lhs = Matrix {
-                        data,
-                        rows,
-                        columns: depth,
-                        row_step: steps * depth,
-                        column_step: 1,
-                    }
-                    .into();
-                    let gemm =
-                        Gemm { lhs, rhs: weight.panels(), epilogue: Epilogue::ADD_TO_OUTPUT };
-                    multiply(
-                        level(),
-                        &gemm,
-                        Block { rows: 0..rows, depth: 0..depth },
-                        found.carried,
-                        width,
-                    );
-                }
-            },
-        );
-        if cell != Cell::Gru {
-            found[2] = found[1].clone();
-        }
+        let mut found =
+            Array::row_major(E::DTYPE, &g.sizes().with(2, undoing.parts() * self.0.hidden))?;
+        let recorded =
+            Recorded { start: start.dense(), rows: rows.dense(), upstream: upstream.dense() };
+        threads::try_for_each(tasks(&mut found, cost), cost, |(first, out)| {
+            let mut scratch = Array::row_major(E::DTYPE, &[undoing.scratch_len()])?;
+            undoing.unroll(
+                level(),
+                recorded.from(&self.0, first),
+                weight.panels(),
+                scratch.dense_mut(),
+                out,
+            );
+            Ok(())
+        })?;
         Ok(found)
     }
+
+    /// The layer as the steps of a training plan.
+    fn planned(layer: RnnLayer, inputs: [RawTensor; 4]) -> Result<RawTensor> {
+        let (RnnLayer { cell, hidden, .. }, sizes) = (layer, inputs[0].sizes());
+        let rows = RawTensor::planned(
+            cell.name(),
+            TrainingOp::RnnRecord(layer),
+            sizes.with(2, cell.recorded() * hidden),
+            inputs.clone(),
+        )?;
+        let states = rows.clone().narrow("", 2, 0, cell.states() * hidden)?;
+        states.with_gradient(inputs.into_iter().chain([rows]), move |g, pass| {
+            if is_recording() {
+                return pass.through(g, &|inputs| composed(cell, &inputs[1..], None));
+            }
+            let undoing = Undoing { layer, with_start: pass.needs(4) };
+            let (sizes, inputs) = (
+                sizes.with(2, undoing.parts() * hidden),
+                [pass.input(5), pass.input(2), pass.input(4), g],
+            );
+            let found = RawTensor::planned(
+                "rnn's gradient",
+                TrainingOp::RnnGradient(undoing),
+                sizes,
+                inputs,
+            )?;
+            give_gradients(undoing, [found, pass.input(0)], 1, pass)
+        })
+    }
+}
+
+/// Gives the layer's inputs, which `pass` has from the `first` on, their gradients from what `undoing` has `found`.
+fn give_gradients(
+    undoing: Undoing,
+    [found, states]: [RawTensor; 2],
+    first: usize,
+    pass: &mut Backward<'_>,
+) -> Result<()> {
+    let (RnnLayer { cell, steps, hidden, .. }, count) = (undoing.layer, found.sizes()[0]);
+    let (depth, width) = (cell.gates() * hidden, cell.states() * hidden);
+    let part = |start: usize, len: usize| found.clone().narrow("", 2, start, len);
+    let own_share = part(undoing.own_share() * hidden, depth)?.reshape(&[count * steps, depth])?;
+    pass.give(first + 1, |pass| {
+        let earlier = [pass.input(first + 3).unsqueeze(1)?, states.narrow("", 1, 0, steps - 1)?];
+        let outputs =
+            earlier.into_iter().map(|own| own.narrow("", 2, 0, hidden)).collect::<Result<_>>()?;
+        own_share
+            .clone()
+            .transpose(0, 1)?
+            .matmul(RawTensor::concat(outputs, 1)?.reshape(&[count * steps, hidden])?)
+    })?;
+    pass.give(first + 2, |_| own_share.narrow("", 1, depth - hidden, hidden)?.sum_by_channel())?;
+    pass.give(first + 3, |_| part(found.sizes()[2] - width, width)?.select(1, 0))?;
+    pass.give(first, |_| part(0, depth))
 }
 
 impl Function for Rnn {
@@ -178,32 +199,28 @@ impl Function for Rnn {
         let (layer @ RnnLayer { cell, hidden, .. }, sizes) = (self.0, inputs[0].sizes());
         let (sums, weight) = (inputs[0].contiguous()?, blocked(&inputs[1], layer)?);
         let (bias, start, count) = (inputs[2].contiguous()?, inputs[3].contiguous()?, sizes[0]);
-        let room = |parts: usize| Array::row_major(sums.dtype(), &sizes.with(2, parts * hidden));
-        let (mut out, mut kept) =
-            (room(cell.states())?, room(if extra.is_some() { cell.kept() } else { 0 })?);
+        let (records, cost) = (extra.is_some(), self.cost(count));
+        let parts = if records { cell.recorded() } else { cell.states() };
+        let mut rows = Array::row_major(sums.dtype(), &sizes.with(2, parts * hidden))?;
         with_float!(sums.dtype(), |E| threads::for_each(
-            tasks::<E, 2>([&mut out, &mut kept], count, self.cost(count)),
-            self.cost(count),
-            |(first, [out, kept])| {
+            tasks::<E>(&mut rows, cost),
+            cost,
+            |(first, out)| {
                 let [sums, start] =
                     [&sums, &start].map(|all| &all.dense()[first * all.len() / count..]);
-                crate::kernels::rnn::unroll(
-                    level(),
-                    &layer,
-                    Given {
-                        sums,
-                        weight: weight.dense::<E>(),
-                        scales: &[],
-                        bias: bias.dense(),
-                        start,
-                    },
-                    out,
-                    kept,
-                );
+                let given = Given {
+                    sums,
+                    weight: weight.dense::<E>(),
+                    scales: &[],
+                    bias: bias.dense(),
+                    start,
+                };
+                crate::kernels::rnn::unroll(level(), &layer, given, records, out);
             }
         ));
-        extra.map(|extra| extra.insert(kept));
-        Ok(out)
+        let states = rows.view(rows.layout.narrowed(2, 0, cell.states() * hidden));
+        extra.map(|extra| extra.insert(rows));
+        Ok(states)
     }
 
     fn keeps(&self) -> Keeps {
@@ -214,27 +231,9 @@ impl Function for Rnn {
         if pass.must_compose(&g) {
             return pass.through(g, &|inputs| composed(self.0.cell, inputs, None));
         }
-        let (RnnLayer { steps, hidden, .. }, [count, _, depth]) = (self.0, pass.sizes(0).around(1));
-        let [start, sums, own_sums] = with_float!(g.dtype(), |E| self
-            .unrolled_back::<E>(&g.array, pass))?
-        .map(RawTensor::from);
-        let own_sums = own_sums.reshape(&[count * steps, depth])?;
-        pass.give(1, |pass| {
-            let earlier = [pass.input(3).unsqueeze(1)?, pass.output().narrow("", 1, 0, steps - 1)?];
-            let outputs = earlier
-                .into_iter()
-                .map(|states| states.narrow("", 2, 0, hidden))
-                .collect::<Result<_>>()?;
-            own_sums
-                .clone()
-                .transpose(0, 1)?
-                .matmul(RawTensor::concat(outputs, 1)?.reshape(&[count * steps, hidden])?)
-        })?;
-        pass.give(2, |_| {
-            own_sums.narrow("", 1, depth - hidden, hidden)?.sum_keep(Axes::in_order(1))?.squeeze(0)
-        })?;
-        pass.give(3, |_| Ok(start))?;
-        pass.give(0, |_| Ok(sums))
+        let undoing = Undoing { layer: self.0, with_start: pass.needs(3) };
+        let found = with_float!(g.dtype(), |E| self.undone::<E>(undoing, &g.array, pass))?;
+        give_gradients(undoing, [found.into(), pass.output()], 0, pass)
     }
 }
 
@@ -268,8 +267,12 @@ impl RawTensor {
             Some([ih, hh]) => (Some(ih.clone().add(hh.clone())?), none),
         };
         let inputs = [self.linear(weights.ih.clone(), bias)?, weights.hh.clone(), recalled, start];
+        let layer = RnnLayer { cell, steps, hidden, cell_clip: 0.0 };
+        let learns = is_recording()
+            && inputs.iter().any(|own| own.is_tracked() && own.is_in_training_plan());
         match weights.hr {
-            None => Self::apply(Rnn(RnnLayer { cell, steps, hidden, cell_clip: 0.0 }), inputs),
+            None if learns && inputs[0].array.len() > 0 => Rnn::planned(layer, inputs),
+            None => Self::apply(Rnn(layer), inputs),
             projection => composed(cell, &inputs, projection),
         }
     }

@@ -23,16 +23,20 @@ pub fn arena_bytes(program: &Program) -> usize {
     each.fold(program.arena_bytes, usize::max).next_multiple_of(8)
 }
 
+/// No time is spent on an arena of under `enough_bytes`.
+pub fn target(options: &EmitOptions, enough_bytes: usize) -> Target {
+    Target::Portable(Firmware {
+        compact: options.favor == Favor::Flash,
+        inputs_in_arena: options.inputs_in_arena,
+        replaceable: options.replaceable_weights,
+        enough_bytes,
+    })
+}
+
 /// The program, and the number of its patches.
 pub fn choose(graph: &Graph, options: &EmitOptions) -> Result<(Program, usize)> {
     let lowered = |graph: &Graph, enough_bytes| {
-        let firmware = Firmware {
-            compact: options.favor == Favor::Flash,
-            inputs_in_arena: options.inputs_in_arena,
-            replaceable: options.replaceable_weights,
-            enough_bytes,
-        };
-        lower(graph, Target::Portable(firmware), Budget::UNLIMITED).map(|own| own.0)
+        lower(graph, target(options, enough_bytes), Budget::UNLIMITED).map(|own| own.0)
     };
     let Some(limit) = options.ram_limit else { return Ok((lowered(graph, 0)?, 1)) };
     let mut least = usize::MAX;

@@ -6,6 +6,7 @@ mod ports;
 mod self_test;
 mod state;
 mod steps;
+mod training;
 mod weights;
 
 use std::fmt::Write;
@@ -14,6 +15,7 @@ use std::path::{Path, PathBuf};
 
 pub use options::{EmitOptions, Emitted, Favor};
 pub use self_test::Recording;
+pub use training::{fingerprint, training};
 
 use self::ports::{array_type, nested, nested_mut};
 use self::steps::Steps;
@@ -111,6 +113,122 @@ fn check(name: &str, options: &EmitOptions) -> Result<()> {
     }
 }
 
+/// A program as the text of a module, but for its weights.
+struct Module {
+    parts: Vec<(&'static str, String)>,
+    emitted: Emitted,
+}
+
+impl Module {
+    /// `items` gives what it has besides its ports and steps, and is told whether a run can fail.
+    fn new(
+        (graph, program): (&Graph, &Program),
+        name: &str,
+        weights: &mut Weights,
+        items: &mut dyn FnMut(&mut Weights, bool) -> Result<String>,
+    ) -> Result<Self> {
+        if let Some(output) = program.outputs.iter().find(|output| output.ty.len() == 0) {
+            return refuse(format!("an output of shape {:?} has no elements", output.ty.sizes));
+        }
+        let failures = program
+            .steps
+            .iter()
+            .map(|step| step.failure)
+            .chain(program.lengths.iter().map(|_| Failure::Value));
+        let error = match failures.max() {
+            None | Some(Failure::Never) => None,
+            Some(Failure::Index) => Some("::shapewise::IndexError"),
+            Some(Failure::Value) => Some("::shapewise::RunError"),
+        };
+        let (outcome, (functions, constants)) = (
+            error.map(|own| format!(" -> Result<(), {own}>")).unwrap_or_default(),
+            Default::default(),
+        );
+        let mut steps = Steps {
+            program,
+            weights,
+            outcome: &outcome,
+            functions,
+            constants,
+            ends: vec![program.arena_bytes.to_string()],
+        };
+        let all = Vec::from_iter(
+            program
+                .steps
+                .iter()
+                .zip(tops(program))
+                .flat_map(|(step, top)| step.parts().map(move |part| (part, top))),
+        );
+        all.iter()
+            .enumerate()
+            .try_for_each(|(index, &(step, top))| steps.push(index, step, top))?;
+        let Steps { functions, constants, ends, .. } = steps;
+
+        let items = ports::ports(graph, program.outputs.len(), weights)
+            + &ports::lengths(program)
+            + &items(weights, error.is_some())?;
+        let emitted = Emitted {
+            arena_bytes: budget::arena_bytes(program),
+            state_bytes: program.state_bytes(),
+            weight_bytes: 0,
+            stack_bytes: stack_bytes(program),
+            patches: 1,
+            multiply_adds: program
+                .steps
+                .iter()
+                .map(|step| step.about.multiply_adds)
+                .fold(0, usize::saturating_add),
+            can_fail: error.is_some(),
+        };
+        let mut parts = vec![("ITEMS", items), ("FUNCTIONS", functions)];
+        parts.extend(interface(program, weights.is_replaceable, error));
+        parts.extend([
+            ("CONSTANTS", constants),
+            ("VERSION", env!("CARGO_PKG_VERSION").to_owned()),
+            ("NAME", name.to_owned()),
+            ("ARENA", ends.join(", ")),
+            ("STACK", emitted.stack_bytes.to_string()),
+            ("STEPS", all.len().to_string()),
+            ("ALL", Vec::from_iter((0..all.len()).map(|index| format!("step_{index}"))).join(", ")),
+            ("OUTCOME", outcome),
+        ]);
+        Ok(Self { parts, emitted })
+    }
+
+    /// All of it that depends on how the weights are laid out.
+    fn layout(&self) -> String {
+        self.parts.iter().take_while(|own| own.0 != "CONSTANTS").map(|own| own.1.as_str()).collect()
+    }
+
+    /// `stored` are the items that stand for the `weights`.
+    fn text(&self, weights: &Weights, stored: &str) -> String {
+        let (len, parts) = (
+            weights.bytes.len().to_string(),
+            self.parts.iter().map(|(key, value)| (*key, value.as_str())),
+        );
+        fill(
+            include_str!("module.rs.in"),
+            &Vec::from_iter(parts.chain([("WEIGHTS", stored), ("WEIGHT_BYTES", &len)])),
+        )
+    }
+}
+
+/// The code is written last, as it includes the others.
+fn write_files(
+    folder: &Path,
+    name: &str,
+    initial: Option<&[u8]>,
+    weights: &Weights,
+    code: &str,
+) -> Result<()> {
+    let files = [("weights", weights.bytes.as_slice()), ("rs", code.as_bytes())];
+    for (extension, contents) in initial.map(|own| ("state", own)).into_iter().chain(files) {
+        let path = folder.join(format!("{name}.{extension}"));
+        atomic::replace(&path, |file| file.write_all(contents)).map_err(Error::io(&path))?;
+    }
+    Ok(())
+}
+
 pub fn to_folder(
     graph: &Graph,
     folder: &Path,
@@ -120,94 +238,19 @@ pub fn to_folder(
 ) -> Result<Emitted> {
     check(name, options)?;
     let (program, patches) = budget::choose(graph, options)?;
-    if let Some(output) = program.outputs.iter().find(|output| output.ty.len() == 0) {
-        return refuse(format!("an output of shape {:?} has no elements", output.ty.sizes));
-    }
-    let failures = program
-        .steps
-        .iter()
-        .map(|step| step.failure)
-        .chain(program.lengths.iter().map(|_| Failure::Value));
-    let error = match failures.max() {
-        None | Some(Failure::Never) => None,
-        Some(Failure::Index) => Some("::shapewise::IndexError"),
-        Some(Failure::Value) => Some("::shapewise::RunError"),
-    };
-    let (mut weights, outcome) = (
-        Weights::new(options.replaceable_weights),
-        error.map(|own| format!(" -> Result<(), {own}>")).unwrap_or_default(),
-    );
-    let (functions, constants) = Default::default();
-    let mut steps = Steps {
-        program: &program,
-        weights: &mut weights,
-        outcome: &outcome,
-        functions,
-        constants,
-        ends: vec![program.arena_bytes.to_string()],
-    };
-    let parts = Vec::from_iter(
-        program
-            .steps
-            .iter()
-            .zip(tops(&program))
-            .flat_map(|(step, top)| step.parts().map(move |part| (part, top))),
-    );
-    parts.iter().enumerate().try_for_each(|(index, &(step, top))| steps.push(index, step, top))?;
-    let Steps { functions, constants, ends, .. } = steps;
-
-    let states = Vec::from_iter(graph.states.iter().map(|state| state.name.as_str()));
-    let (state, initial) =
-        state::definitions(&program, &states, &format!("{name}.state"), &mut weights)?;
-    let mut items = ports::ports(graph, &mut weights) + &ports::lengths(&program) + &state;
-    items.extend(
-        recording.map(|own| self_test::definition(&program, &own, error.is_some(), &mut weights)),
-    );
-    let interface = interface(&program, options.replaceable_weights, error);
-    let stored = weights.finish(
-        name,
-        options,
-        &interface.iter().fold(format!("{items}{functions}"), |all, own| all + &own.1),
-    );
-
-    let emitted = Emitted {
-        arena_bytes: budget::arena_bytes(&program),
-        state_bytes: program.state_bytes(),
-        weight_bytes: weights.bytes.len(),
-        stack_bytes: stack_bytes(&program),
-        patches,
-        multiply_adds: program
-            .steps
-            .iter()
-            .map(|step| step.about.multiply_adds)
-            .fold(0, usize::saturating_add),
-        can_fail: error.is_some(),
-    };
-    let own = [
-        ("VERSION", env!("CARGO_PKG_VERSION").to_owned()),
-        ("NAME", name.to_owned()),
-        ("ARENA", ends.join(", ")),
-        ("WEIGHT_BYTES", emitted.weight_bytes.to_string()),
-        ("STACK", emitted.stack_bytes.to_string()),
-        ("STEPS", parts.len().to_string()),
-        ("ALL", Vec::from_iter((0..parts.len()).map(|index| format!("step_{index}"))).join(", ")),
-        ("OUTCOME", outcome.clone()),
-        ("WEIGHTS", stored),
-        ("ITEMS", items),
-        ("DEFINITIONS", functions + &constants),
-    ];
-    let code = fill(
-        include_str!("module.rs.in"),
-        &Vec::from_iter(own.iter().chain(&interface).map(|(key, value)| (*key, value.as_str()))),
-    );
-    let files = [("weights", weights.bytes.as_slice()), ("rs", code.as_bytes())];
-    for (extension, contents) in
-        initial.as_deref().map(|own| ("state", own)).into_iter().chain(files)
-    {
-        let path = folder.join(format!("{name}.{extension}"));
-        atomic::replace(&path, |file| file.write_all(contents)).map_err(Error::io(&path))?;
-    }
-    Ok(emitted)
+    let (mut weights, mut initial) = (Weights::new(options.replaceable_weights), None);
+    let module = Module::new((graph, &program), name, &mut weights, &mut |weights, can_fail| {
+        let mut items;
+        (items, initial) =
+            state::definitions((graph, &program), &format!("{name}.state"), weights)?;
+        items.extend(
+            recording.as_ref().map(|own| self_test::definition(&program, own, can_fail, weights)),
+        );
+        Ok(items)
+    })?;
+    let stored = weights.finish(name, options, &module.layout());
+    write_files(folder, name, initial.as_deref(), &weights, &module.text(&weights, &stored))?;
+    Ok(Emitted { weight_bytes: weights.bytes.len(), patches, ..module.emitted })
 }
 
 /// The parts of the module that say what a run takes and returns.

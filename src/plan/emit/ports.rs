@@ -41,10 +41,10 @@ pub fn nested(ty: &TensorType, bytes: &str) -> String {
     format!("&rt::values_of::<{}>({bytes}){chunks}[0]", type_name(ty.dtype))
 }
 
-/// The type of each input and output and, if it is quantized, its scale and zero point.
-pub fn ports(graph: &Graph, weights: &mut Weights) -> String {
+/// The type of each input and of the first `outputs` and, if it is quantized, its scale and zero point.
+pub fn ports(graph: &Graph, outputs: usize, weights: &mut Weights) -> String {
     let mut code = String::new();
-    for (kind, ports) in [("Input", &graph.inputs), ("Output", &graph.outputs)] {
+    for (kind, ports) in [("Input", &graph.inputs[..]), ("Output", &graph.outputs[..outputs])] {
         for (index, port) in ports.iter().enumerate() {
             let (ty, own) = (graph.ty(port.value), numbered(kind, index, ports.len()));
             let (alias, prefix, allow) = (

@@ -6,7 +6,7 @@ use super::fill;
 use super::ports::{array_type, flattened, nested};
 use super::weights::Weights;
 use crate::Result;
-use crate::graph::TensorType;
+use crate::graph::{Graph, TensorType};
 use crate::plan::program::Program;
 use crate::plan::weights::{Bytes, copy_out};
 use crate::runtime::QuantParams;
@@ -40,18 +40,19 @@ fn identifier(name: &str, index: usize, taken: &mut HashSet<String>) -> String {
     own
 }
 
-/// The definitions for the states of these `names`, and what `file` must hold if they include it.
+/// The definitions for the states, and what `file` must hold if they include it.
 pub fn definitions(
-    program: &Program,
-    names: &[&str],
+    (graph, program): (&Graph, &Program),
     file: &str,
     weights: &mut Weights,
 ) -> Result<(String, Option<Vec<u8>>)> {
-    if names.is_empty() {
+    if graph.states.is_empty() {
         return Ok(Default::default());
     }
     let (mut taken, mut methods, mut items) = (HashSet::new(), String::new(), String::new());
-    for (index, (state, name)) in program.states.iter().zip(names).enumerate() {
+    for (index, (state, name)) in
+        program.states.iter().zip(graph.states.iter().map(|own| &own.name)).enumerate()
+    {
         let (ty, range, own) =
             (TensorType::of(&state.initial), &state.range, identifier(name, index, &mut taken));
         if let Some(QuantParams { scale, zero_point }) = state.quant.map(|own| own.params) {

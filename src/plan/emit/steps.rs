@@ -39,13 +39,14 @@ impl Steps<'_> {
         };
         let slice = match (slot, step.out) {
             _ if slot == step.out => return "rt::Operand::Output".to_owned(),
-            (Slot::Buffer(_), Slot::Buffer(_)) | (Slot::State(_), Slot::State(_)) => {
+            (Slot::Buffer(_), Slot::Buffer(_))
+            | (Slot::State(_), Slot::State(_) | Slot::States(..)) => {
                 get("rest", self.program.range(slot))
             }
             (Slot::Buffer(_), _) => {
                 within("arena", format!("{:?}", range(self.program.range(slot))))
             }
-            (Slot::State(_), _) => {
+            (Slot::State(_) | Slot::States(..), _) => {
                 within("state", format!("{:?}", range(self.program.range(slot))))
             }
             (Slot::Constant(constant), _) => get(
@@ -84,7 +85,7 @@ impl Steps<'_> {
                 "    let context = rt::Context {{ {own}..rt::Context::detect() }};"
             ),
         }
-        if uses(&|slot| matches!(slot, Slot::State(_))) {
+        if uses(&Slot::is_state) {
             push_line!(code, "    let state = run.state.0.0.as_mut_slice();");
         }
         for (index, ty) in program
@@ -137,10 +138,8 @@ impl Steps<'_> {
         if call.is_variadic {
             arguments = vec![format!("&[{}]", arguments.join(", "))];
         }
-        let (memory, range) = (
-            if let Slot::State(_) = step.out { "state" } else { "arena" },
-            self.program.range(step.out),
-        );
+        let (memory, range) =
+            (if step.out.is_state() { "state" } else { "arena" }, self.program.range(step.out));
         let reads = |word: &str| arguments.iter().any(|own| own.contains(word));
         let (rest, arena) = (
             if reads("rest.") { "rest" } else { "_" },

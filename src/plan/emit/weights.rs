@@ -5,7 +5,14 @@ use std::ops::Range;
 
 use super::{EmitOptions, fill};
 use crate::plan::memory::ALIGNMENT;
-use crate::runtime::blob::{HEADER_BYTES, MAGIC, checksum};
+use crate::runtime::blob::{HEADER_BYTES, MAGIC, header};
+
+/// FNV-1a, which no version of Rust changes.
+pub fn hash(bytes: impl Iterator<Item = u8>) -> u64 {
+    bytes.fold(0xcbf2_9ce4_8422_2325, |all, byte| {
+        (all ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
+    })
+}
 
 pub struct Weights {
     /// Little-endian.
@@ -13,6 +20,8 @@ pub struct Weights {
     pub is_replaceable: bool,
     /// Where each of a program's constants is, as numbers of each size.
     constants: HashMap<(usize, usize), Range<usize>>,
+    /// Where those of an earlier program are.
+    earlier: Vec<Range<usize>>,
 }
 
 impl Weights {
@@ -21,6 +30,7 @@ impl Weights {
             bytes: vec![0; if is_replaceable { HEADER_BYTES } else { 0 }],
             is_replaceable,
             constants: HashMap::new(),
+            earlier: Vec::new(),
         }
     }
 
@@ -44,10 +54,17 @@ impl Weights {
     pub fn constant(&mut self, number: usize, bytes: &[u8], word: usize) -> Range<usize> {
         let key = (number, if cfg!(target_endian = "big") { word } else { 1 });
         if !self.constants.contains_key(&key) {
-            let range = self.push(bytes, word);
+            let known = self.earlier.iter().find(|&own| self.bytes[own.clone()] == *bytes).cloned();
+            let range = known.unwrap_or_else(|| self.push(bytes, word));
             self.constants.insert(key, range);
         }
         self.constants[&key].clone()
+    }
+
+    /// Goes on with another program, which shares the constants that are equal.
+    pub fn begin_another(&mut self) {
+        self.earlier.extend(self.constants.drain().map(|own| own.1));
+        self.earlier.sort_by_key(|own| own.start);
     }
 
     /// Moves each number that has a suffix from `code` to the file. `None` if it has none.
@@ -108,20 +125,10 @@ impl Weights {
             .lines()
             .filter(|line| !line.trim_start().starts_with("//"))
             .chain([name, env!("CARGO_PKG_VERSION")]);
-        // FNV-1a, which no version of Rust changes.
-        let fingerprint = lines
-            .flat_map(str::bytes)
-            .chain((self.bytes.len() as u64).to_le_bytes())
-            .fold(0xcbf2_9ce4_8422_2325_u64, |all, byte| {
-                (all ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
-            });
-        let header = [
-            &MAGIC[..],
-            &fingerprint.to_le_bytes(),
-            &checksum(&self.bytes[HEADER_BYTES..]).to_le_bytes(),
-        ]
-        .concat();
-        self.bytes[..header.len()].copy_from_slice(&header);
+        let fingerprint =
+            hash(lines.flat_map(str::bytes).chain((self.bytes.len() as u64).to_le_bytes()));
+        let header = header((MAGIC, fingerprint), &self.bytes[HEADER_BYTES..]);
+        self.bytes[..HEADER_BYTES].copy_from_slice(&header);
         fill(
             include_str!("weights.rs.in"),
             &[("NAME", name), ("FINGERPRINT", &format!("{fingerprint:#x}"))],

@@ -1,7 +1,7 @@
 //! The steps of convolutions in `f32`.
 
 use super::gemm::{Epilogue, plain_gemm};
-use super::layout::{Located, Place};
+use super::layout::{Home, Located, Place};
 use super::weights::Weight;
 use super::{Lowering, about};
 use crate::Result;
@@ -16,7 +16,9 @@ use crate::plan::weights::Packing;
 use crate::runtime::banded::{Banded, DepthwiseBand, PointwiseBand};
 use crate::runtime::call::{Call, Slice};
 use crate::runtime::host::{PlanarConv, WinogradConv};
-use crate::runtime::{Col2im, Depthwise, DepthwiseTransposed, Gemm, Geometry, Pad, Span};
+use crate::runtime::{
+    Col2im, Depthwise, DepthwiseTransposed, Gemm, Geometry, Pad, Span, TransposedConv,
+};
 use crate::tensor::{Axes, Layout};
 
 /// The convolution of `node`, if its padded input is not too large to count.
@@ -91,8 +93,15 @@ impl Lowering<'_> {
         }
         if let (Target::Host(level), false, None, true) =
             (self.program.target, pooled, weight.format, is_whole)
-            && let Some(tiles) = conv.winograd(level, batch, true)
+            && let Some(tiles) =
+                conv.winograd(level, batch, matches!(weight.located.home, Home::Data(_)))
         {
+            let mut weight = weight;
+            if matches!(weight.located.home, Home::Slot(_))
+                && !weight.located.layout.is_dense_in(&in_order)
+            {
+                weight.located = self.copied("pack", &weight.located, &in_order)?;
+            }
             let (x, transformed) = (
                 self.dense(x, &order)?,
                 self.packed(&weight.located, Packing::Winograd { level, tiles })?,
@@ -166,7 +175,7 @@ impl Lowering<'_> {
         )
     }
 
-    /// Unless it is depthwise, an earlier step makes a patch of each pixel, and this one adds them up.
+    /// Unless it is depthwise, it makes a patch of each pixel and adds those up, in one step or in two.
     pub(super) fn conv_transpose(
         &mut self,
         layer: &Layer,
@@ -205,6 +214,24 @@ impl Lowering<'_> {
             && layer.residual.is_none()
             && geometry.windows.iter().all(tile)
             && geometry.input_pixels() == geometry.output_pixels() * geometry.taps();
+        // Threads share the patches of one image, and else whole images.
+        if !are_tiles && x.sizes()[0] > 1 {
+            let (format, packing) = self.format(usize::MAX, [k, columns], groups);
+            let (matrix, Epilogue { bias, residual, .. }) =
+                (self.packed(&weight.with_layout(layout), packing)?, self.epilogue(layer, &order)?);
+            let rows = if let Target::Host(_) = self.program.target { 96_usize } else { 4 };
+            let lines = rows.div_ceil(geometry.output[2]).min(geometry.lines(1));
+            let step = TransposedConv {
+                geometry,
+                inputs: channels,
+                outputs,
+                groups,
+                lines,
+                format,
+                activation,
+            };
+            return Ok(step.bind(pixels.slice(), matrix, bias.slice(), residual.aligned()));
+        }
         let mut epilogue = Epilogue::NONE;
         if are_tiles {
             let bias = head.inputs.get(2).map(|&bias| self.plain(bias)).transpose()?;

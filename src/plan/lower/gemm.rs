@@ -6,20 +6,19 @@ use std::rc::Rc;
 use super::layout::{Home, Located, Place};
 use super::weights::{Weight, with_format};
 use super::{Lowering, about};
+use crate::Result;
 use crate::graph::ir::Uses;
 use crate::graph::layers::{Layer, Layers};
 use crate::graph::{Graph, NodeId, Op, Quantization, Source, TensorType};
 use crate::kernels::gemm::chain::Link;
+use crate::ops::sequence::attention::stack;
 use crate::plan::program::{About, Role, Target};
 use crate::plan::weights::Packing;
 use crate::runtime::call::{Call, Slice, Slot};
 use crate::runtime::host::GemvChain;
-use crate::runtime::{
-    Activation, BatchedGemm, Format, Gemm, Gemv, Pack, WeightOnlyGemm, WeightOnlyGemv,
-};
+use crate::runtime::{Activation, BatchedGemm, Format, Gemm, Gemv, WeightOnlyGemm, WeightOnlyGemv};
 use crate::simd::MAX_LANES;
 use crate::tensor::{Array, Axes, Layout};
-use crate::{DType, Result};
 
 /// A larger layer on one sample takes so long that its call does not count, and threads may share it.
 const SMALL: usize = 1 << 14;
@@ -254,6 +253,9 @@ impl Lowering<'_> {
             (self.linear_weight(layer)?, self.graph.ty(layer.head(self.graph).outputs[0]).sizes[1]);
         about.weights = weight.format;
         let epilogue @ Epilogue { bias, residual, activation } = self.epilogue(layer, &[])?;
+        if let Home::Slot(_) = weight.located.home {
+            return self.product([x, &weight.located], epilogue);
+        }
         let [1, depth] = *x.sizes() else {
             let (x, layout) = self.strided(x, &[0, 1])?;
             return self.gemm(plain_gemm(&layout, &[0], 1, columns), x, &weight, epilogue);
@@ -289,7 +291,7 @@ impl Lowering<'_> {
         else {
             return None;
         };
-        (graph.is_constant(head.inputs[1])
+        (head.inputs[1..].iter().all(|&own| graph.is_constant(own))
             && columns > 0
             && depth.max(1).saturating_mul(columns) <= SMALL)
             .then_some(Link { depth, columns, activation: layer.activation })
@@ -335,42 +337,30 @@ impl Lowering<'_> {
         Ok(())
     }
 
-    /// A product whose rhs is not one constant matrix, and so is packed on each run.
-    pub(super) fn matmul(&mut self, operands: &[Located], ty: TensorType) -> Result<Located> {
-        let (row, column, order) =
-            (ty.sizes.len() - 2, ty.sizes.len() - 1, Axes::in_order(ty.sizes.len()));
-        let (rhs, layout) = self.strided(&operands[1], &order)?;
-        let (depth, columns, starts) =
-            (layout.sizes[row], layout.sizes[column], layout.strided_index(&order[..row]));
-        let pack = Pack {
-            starts,
-            rows: depth,
-            columns,
-            row_step: layout.strides[row],
-            column_step: layout.strides[column],
-        };
-        let panels = TensorType {
-            dtype: DType::F32,
-            sizes: Axes::from_iter([starts.len(), pack.item_len()]),
-        };
-        let packed =
-            self.compute(pack.bind(rhs.slice()), about("pack", &operands[1..2]), panels, &[0, 1])?;
+    /// The step of a product whose rhs is not one constant matrix.
+    pub(super) fn product(
+        &mut self,
+        [lhs, rhs]: [&Located; 2],
+        epilogue: Epilogue,
+    ) -> Result<Call> {
+        let (order, Epilogue { bias, residual, activation }) =
+            (Axes::in_order(lhs.sizes().len()), epilogue);
+        let ((lhs, layout), (rhs, other)) =
+            (self.strided(lhs, &order)?, self.strided(rhs, &order)?);
+        let (batch, matrix) = order.split_at(order.len() - 2);
+        let [starts, rows, depth] =
+            [batch, &matrix[..1], &matrix[1..]].map(|axes| layout.strided_index(axes));
+        let step = BatchedGemm { starts, rows, depth, rhs: stack(&other), activation };
+        Ok(step.bind(lhs.slice(), rhs.slice(), bias.slice(), residual.aligned()))
+    }
 
-        let (lhs, layout) = self.strided(&operands[0], &order)?;
-        let [starts, rows, k] =
-            [&order[..row], &[row], &[column]].map(|axes| layout.strided_index(axes));
-        let (packed, bias) = (self.dense(&packed, &[0, 1])?, self.optional(operands.get(2))?);
-        let call = BatchedGemm { starts, rows, depth: k, columns }.bind(
-            lhs.slice(),
-            packed.slice(),
-            bias.slice(),
-        );
-        let about = About {
-            multiply_adds: ty.len().saturating_mul(depth),
-            role: Role::Layer,
-            ..about("matmul", operands)
-        };
-        self.compute(call, about, ty, &order)
+    pub(super) fn matmul(&mut self, operands: &[Located], ty: TensorType) -> Result<Located> {
+        let (bias, rank) = (self.optional(operands.get(2))?, ty.sizes.len());
+        let call =
+            self.product([&operands[0], &operands[1]], Epilogue { bias, ..Epilogue::NONE })?;
+        let multiply_adds = ty.len().saturating_mul(operands[0].sizes()[rank - 1]);
+        let about = About { multiply_adds, role: Role::Layer, ..about("matmul", operands) };
+        self.compute(call, about, ty, &Axes::in_order(rank))
     }
 }
 

@@ -158,8 +158,11 @@ impl Lowering<'_> {
         Ok(Slice::new(Slot::Constant(self.store.store_bytes(bytemuck::cast_slice(values))?), 0))
     }
 
-    /// The constant `x`, stored with `packing`.
+    /// `x` with `packing`, which steps do on each run unless it is a constant.
     pub(super) fn packed<T: Plain>(&mut self, x: &Located, packing: Packing) -> Result<Slice<T>> {
+        if let Home::Slot(_) = x.home {
+            return self.packed_by_steps(x, packing).map(Place::slice);
+        }
         Ok(Slice::new(Slot::Constant(self.store.store(&[x.part(packing)])?), 0))
     }
 

@@ -18,6 +18,8 @@ mod signal;
 #[cfg(test)]
 mod tests;
 mod tflite;
+mod training;
+mod updates;
 mod weights;
 
 use std::collections::HashMap;
@@ -29,10 +31,11 @@ use super::memory::{self, ALIGNMENT};
 use super::program::{About, Output, Program, Role, State, Target};
 use super::weights::{Budget, Packed, Store};
 use crate::graph::ir::{TfliteOp, Uses};
-use crate::graph::layers::Layers;
+use crate::graph::layers::{Layers, is_head, is_product};
 use crate::graph::quantize::params::QuantType;
 use crate::graph::quantize::tables::Tables;
 use crate::graph::time::Extents;
+use crate::graph::train::TrainingGraph;
 use crate::graph::{Graph, Node, NodeId, Op, Source, TensorType, ValueId};
 use crate::runtime::call::Slot;
 use crate::simd::Level;
@@ -54,16 +57,37 @@ pub fn lower_with(
     (target, integer_level): (Target, Level),
     budget: Budget,
 ) -> Result<(Program, Vec<Option<Packed>>)> {
+    lowered(graph, None, (target, integer_level), budget)
+}
+
+/// The program of a training step. It computes activations again as far as an `arena` of so many bytes needs.
+pub fn lower_training(
+    step: &TrainingGraph,
+    target: Target,
+    arena: Option<usize>,
+) -> Result<Program> {
+    Ok(lowered(&step.graph, Some((step, arena)), (target, target.level()), Budget::UNLIMITED)?.0)
+}
+
+fn lowered(
+    graph: &Graph,
+    training: Option<(&TrainingGraph, Option<usize>)>,
+    targets: (Target, Level),
+    budget: Budget,
+) -> Result<(Program, Vec<Option<Packed>>)> {
     without_recycling(|| {
         trace::fold(|| {
-            let mut lowering = Lowering::new(graph, (target, integer_level), budget)?;
+            let mut lowering = Lowering::new(graph, targets, budget)?;
             (0..graph.nodes.len()).try_for_each(|id| lowering.node(id))?;
-            graph.outputs.iter().try_for_each(|port| lowering.output(port.value))?;
+            let outputs =
+                &graph.outputs[..training.map_or(graph.outputs.len(), |own| own.0.reported)];
+            outputs.iter().try_for_each(|port| lowering.output(port.value))?;
+            training.iter().try_for_each(|own| lowering.update_weights(own.0))?;
             lowering.update_states()?;
             lowering.limit_steps();
             let Lowering { mut program, store, .. } = lowering;
             program.constants = store.constants;
-            memory::assign(&mut program);
+            memory::assign(&mut program, training.map(|own| own.1));
             let inputs = program.inputs.iter().map(TensorType::bytes);
             let own = [program.arena_bytes, program.state_bytes(), program.scratch_bytes()];
             store.budget.check(inputs.chain(own).fold(0, usize::saturating_add))?;
@@ -111,7 +135,17 @@ impl<'a> Lowering<'a> {
         if is_quantized {
             tables.update(graph)?;
         }
-        let layers = Layers::find(graph, &uses, &|head| conv::can_pool(graph, head));
+        // A product of two tensors that are dequantized has an integer step, and is no layer.
+        let starts_layer = |node: &Node| {
+            let is_integer = || {
+                matches!(node.op, Op::MatMul {})
+                    && is_quantized
+                    && conversions::quantized_as(graph, &uses, node.outputs[0]).is_some()
+            };
+            is_head(graph, node) || is_product(graph, node) && !is_integer()
+        };
+        let layers =
+            Layers::starting_at(graph, &uses, &starts_layer, &|head| conv::can_pool(graph, head));
         let is_taken = |id: NodeId| {
             layers.of(id).is_some()
                 || tables.get(graph.nodes[id].outputs[0]).is_some()
@@ -183,7 +217,9 @@ impl<'a> Lowering<'a> {
             return Ok(());
         }
         if let Some(layer) = analysis.layers.of(id) {
-            if layer.output == output && !self.integer_layer(layer)? {
+            if layer.output == output
+                && !(is_head(self.graph, layer.head(self.graph)) && self.integer_layer(layer)?)
+            {
                 self.layer(layer)?;
             }
         } else if let Some(group) = analysis.groups.of(id) {

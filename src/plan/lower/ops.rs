@@ -62,9 +62,12 @@ impl Op {
             | Scatter { add: false, .. }
             | Select {}
             | Check { .. } => true,
-            Compare { .. } | ArgReduce { .. } | Quantize { .. } | Dequantize {} | Tflite { .. } => {
-                true
-            }
+            Compare { .. }
+            | ArgReduce { .. }
+            | Quantize { .. }
+            | Dequantize {}
+            | Tflite { .. }
+            | Training { .. } => true,
             Cast { to } => [dtype, *to].iter().all(|own| !matches!(own, F16 | BF16)),
             Binary { .. } => matches!(dtype, F32 | I64 | ComplexF32),
             ComplexPart { .. } => dtype == ComplexF32,
@@ -94,7 +97,7 @@ impl Op {
             | Append { .. } => true,
             Fft { .. } => dtype.part() == F32,
             OverlapAdd { .. } | FilterBank { .. } | PartialAttention { .. } => dtype == F32,
-            // A convolution with constant weights is a layer, and does not come here.
+            // A convolution in `f32` is a layer, and does not come here.
             Conv { .. } | ConvTranspose { .. } | Custom { .. } => false,
         }
     }
@@ -115,7 +118,9 @@ impl Lowering<'_> {
             Op::IndexSelect { axis } => Some(self.index_select(node, axis)?),
             Op::ArgReduce { reduction, axis } => Some(self.arg_reduce(node, reduction, axis)?),
             Op::BatchNorm { .. } => self.batch_norm(node)?,
-            Op::Rnn { cell, cell_clip } => self.rnn(node, cell, cell_clip.0.unwrap_or(0.0))?,
+            Op::Rnn { cell, cell_clip } => {
+                Some(self.rnn(node, cell, cell_clip.0.unwrap_or(0.0))?)
+            }
             Op::Tflite { ref op } => Some(self.tflite(node, op)?),
             Op::FilterBank { .. } if !graph.is_constant(node.inputs[1]) => None,
             Op::Length { length } => {
@@ -176,6 +181,7 @@ impl Lowering<'_> {
                 return self.reduce(&Reduce { reduction, axes }, x, &about.name);
             }
             Op::MatMul {} => return self.matmul(operands, ty),
+            Op::Training { ref op } => return self.training(&op.op, operands, ty, about),
             Op::Fft { .. }
             | Op::Frames { .. }
             | Op::OverlapAdd { .. }

@@ -15,18 +15,8 @@ use crate::runtime::{Bf16, Cell, F16, RnnLayer, WeightOnlyRnn};
 use crate::tensor::Axes;
 
 impl Lowering<'_> {
-    /// It has a step only if its weight is a constant.
-    pub(super) fn rnn(
-        &mut self,
-        node: &Node,
-        cell: Cell,
-        cell_clip: f32,
-    ) -> Result<Option<Located>> {
-        let (&[sums, weight, bias, start], Some(_)) =
-            (&*node.inputs, self.graph.weight(node.inputs[1]))
-        else {
-            return Ok(None);
-        };
+    pub(super) fn rnn(&mut self, node: &Node, cell: Cell, cell_clip: f32) -> Result<Located> {
+        let &[sums, weight, bias, start] = &*node.inputs else { unreachable!("it is verified") };
         let (x, weight, bias, start) =
             (self.plain(sums)?, self.weight(weight, 0)?, self.plain(bias)?, self.plain(start)?);
         let weight = match weight.format {
@@ -59,7 +49,7 @@ impl Lowering<'_> {
             weights: weight.format,
             ..about(&node.name(), &[x])
         };
-        self.compute(call, about, self.graph.ty(node.outputs[0]), &[0, 1, 2]).map(Some)
+        self.compute(call, about, self.graph.ty(node.outputs[0]), &[0, 1, 2])
     }
 
     pub(super) fn attention(

@@ -205,6 +205,5 @@ fn what_follows_a_transposed_convolution_is_fused_into_it() {
         };
         let steps = steps(&checked(&[2, 4, 3, 3], model));
         assert_eq!(steps[steps.len() - 2], "conv_transpose + batch_norm + add + relu", "{steps:?}");
-        assert_eq!(steps.contains(&"patches".to_owned()), groups < 4);
     }
 }

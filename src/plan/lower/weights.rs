@@ -1,15 +1,18 @@
-//! Constant operands that are stored in fewer bits than the `f32` that they stand for.
+//! Weights that are stored in fewer bits than the `f32` that they stand for, or that are no constants.
 
-use super::Lowering;
-use super::layout::Located;
+use super::layout::{Located, Place};
+use super::{Lowering, about};
+use crate::graph::ir::geometry;
 use crate::graph::quantize::WeightFormat;
 use crate::graph::quantize::params::with_integer;
 use crate::graph::{Quantization, ValueId};
 use crate::kernels::gemm::weight_only::{BAND, Banding};
+use crate::kernels::rnn::BLOCK;
 use crate::plan::weights::Packing;
-use crate::runtime::Plain;
 use crate::runtime::call::Slice;
-use crate::tensor::{Array, RawTensor};
+use crate::runtime::host::{Pack, WinogradWeights};
+use crate::runtime::{Plain, RnnLayer, Surround};
+use crate::tensor::{Array, Axes, RawTensor};
 use crate::{DType, Result};
 
 /// Evaluates `$code` with `$name` as the type in which steps read `$format`.
@@ -53,9 +56,55 @@ impl Weight {
 }
 
 impl Lowering<'_> {
-    /// The constant `value`, whose output channels are on `axis`: as it is stored if a step can read that, and else in `f32`.
+    /// Adds the steps that pack a weight in `f32` which is no constant.
+    pub(super) fn packed_by_steps(&mut self, x: &Located, packing: Packing) -> Result<Place> {
+        let (len, order) = (x.layout.len(), Axes::in_order(x.sizes().len()));
+        let call = match packing {
+            Packing::Rows { spare: 0 } => return self.dense(x, &order),
+            Packing::Rows { spare } => self.copy_rows(x, &order, [0, len, len + spare])?,
+            Packing::Panels { columns, groups, .. } => {
+                Pack { rows: len / columns, columns, groups }.bind(self.dense(x, &order)?.slice())
+            }
+            Packing::Winograd { tiles, .. } => {
+                WinogradWeights { tiles }.bind(self.dense(x, &order)?.slice())
+            }
+            Packing::Rnn { layer: RnnLayer { cell, hidden, .. } } => {
+                let split = x.layout.reshaped(Axes::from_iter([cell.gates(), hidden, hidden]))?;
+                let mut units = x.with_layout(split.expect("splitting an axis needs no copy"));
+                let (blocks, spare) =
+                    (hidden.div_ceil(BLOCK), hidden.next_multiple_of(BLOCK) - hidden);
+                if spare > 0 {
+                    let pad = geometry::pad(
+                        units.sizes(),
+                        &[[0, 0], [0, spare as isize], [0, 0]],
+                        Surround::Fill,
+                        0.0,
+                    )?;
+                    units = self.pad(&pad, &units, units.ty().with_sizes(pad.padded_sizes()))?;
+                }
+                let split = units.layout.reshaped(Axes::from_iter([
+                    cell.gates(),
+                    blocks,
+                    BLOCK,
+                    hidden,
+                ]))?;
+                return self.dense(
+                    &units.with_layout(split.expect("splitting an axis needs no copy")),
+                    &[1, 3, 0, 2],
+                );
+            }
+            _ => unreachable!("only a constant is stored so"),
+        };
+        let ty = x.ty().with_sizes(Axes::from_iter([packing.len(len)]));
+        self.compute(call, about("pack", &[*x]), ty, &[0])
+            .and_then(|packed| self.dense(&packed, &[0]))
+    }
+
+    /// The weight `value`, whose output channels are on `axis`: as it is stored if a step can read that, and else in `f32`.
     pub(super) fn weight(&mut self, value: ValueId, axis: usize) -> Result<Weight> {
-        let stored = self.graph.weight(value).expect("it is a weight");
+        let Some(stored) = self.graph.weight(value) else {
+            return self.plain(value).map(Weight::plain);
+        };
         let (own, channels) = (self.graph.values[stored], self.graph.ty(stored).sizes[axis]);
         self.store.budget.check(channels.saturating_mul(size_of::<f32>()))?;
         let (format, scales) =

@@ -6,6 +6,7 @@ mod in_place;
 mod order;
 mod overwrite;
 mod planner;
+mod recompute;
 mod state;
 
 pub use bands::MOST_PRODUCERS;
@@ -15,11 +16,13 @@ pub use state::UPDATE;
 use super::program::{Buffer, Program, Role, Step, Target};
 use crate::runtime::call::Slot;
 
-pub fn assign(program: &mut Program) {
+/// A training step has a `recomputation`, with the most bytes of its arena if there is a limit.
+pub fn assign(program: &mut Program, recomputation: Option<Option<usize>>) {
     let firmware = if let Target::Portable(own) = program.target { Some(own) } else { None };
     if firmware.is_some_and(|own| own.inputs_in_arena) {
         move_inputs_to_arena(program);
     }
+    recomputation.into_iter().for_each(|limit| recompute::within(program, limit));
     if firmware.is_some() {
         order::for_least_memory(program);
     }

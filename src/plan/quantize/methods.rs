@@ -37,7 +37,7 @@ fn calibrated(graph: &Graph, precision: &Precision) -> Result<Graph> {
     trace::fold(|| equalize(graph, precision.calibration().map_or(&[], |own| &own.equalization)))
 }
 
-fn is_quantized(graph: &Graph) -> bool {
+pub(super) fn is_quantized(graph: &Graph) -> bool {
     graph.values.iter().any(|value| value.quant.is_some())
         || graph.nodes.iter().any(|node| matches!(node.op, Op::Tflite { .. }))
 }
@@ -92,15 +92,7 @@ impl DynPlan {
             None => (Arc::clone(&self.graph), Precision::default()),
         };
         without_recycling(|| {
-            let (own, mut graph) = (&self.graph.skeleton, packed.unpack()?);
-            if graph
-                .nodes
-                .iter()
-                .any(|node| matches!(node.op, Op::ConvTranspose { .. } | Op::Resample { .. }))
-            {
-                // Ordinary convolutions and copies have steps in integers. A byte for each of four times the weights is no loss.
-                graph = trace::fold(|| passes::prune(time::interleave_within(&graph, 4)?))?;
-            }
+            let (own, mut graph) = (&self.graph.skeleton, with_integer_forms(packed.unpack()?)?);
             let ports = graph.inputs.iter_mut().chain(&mut graph.outputs);
             ports
                 .zip(own.inputs.iter().chain(&own.outputs))
@@ -402,4 +394,16 @@ impl<X, Y> Plan<X, Y> {
     pub fn keep_in_f32(&self, steps: impl IntoIterator<Item = usize>) -> Result<Self> {
         self.plan.keep_in_f32(steps).map(Self::of)
     }
+}
+
+/// Ordinary convolutions and copies have steps in integers. A byte for each of four times the weights is no loss.
+pub(super) fn with_integer_forms(graph: Graph) -> Result<Graph> {
+    if !graph
+        .nodes
+        .iter()
+        .any(|node| matches!(node.op, Op::ConvTranspose { .. } | Op::Resample { .. }))
+    {
+        return Ok(graph);
+    }
+    trace::fold(|| passes::prune(time::interleave_within(&graph, 4)?))
 }

@@ -4,6 +4,7 @@ mod accuracy;
 mod blame;
 mod calibrate;
 mod choose;
+mod fake;
 mod methods;
 mod metric;
 mod options;
@@ -15,6 +16,7 @@ mod tests;
 mod trial;
 
 pub use accuracy::{Accuracy, OutputAccuracy, StepAccuracy, TensorAccuracy};
+pub use fake::FakeQuantized;
 pub use methods::Reference;
 pub use options::{QuantizeOptions, in_f32};
 pub use progress::Progress;

@@ -7,6 +7,7 @@ use super::lengths::{compact, spread};
 use super::step::execute;
 use crate::graph::TensorType;
 use crate::graph::quantize::params::with_integer;
+use crate::plan::PlanSummary;
 use crate::plan::interface::sealed::Leaf;
 use crate::plan::program::{Program, State, Step};
 use crate::plan::weights::{Bytes, copy_out, load};
@@ -16,7 +17,7 @@ use crate::tensor::{Array, Axes, Team, threads};
 use crate::{DType, Error, Result};
 
 /// Bounds the scratch of a plan that is given all the threads there are, as `usize::MAX`.
-const MOST_THREADS: usize = 256;
+pub const MOST_THREADS: usize = 256;
 
 /// A plan's inputs, by their number.
 pub type Leaves<'a, 'b> = &'b (dyn Fn(usize) -> Leaf<'a> + Sync);
@@ -28,7 +29,7 @@ pub struct Executor {
     /// Each thread's, one after another.
     pub scratch: Bytes,
     /// For each input, room to copy a tensor that is not stored in row-major order, or is shorter than the longest.
-    staging: Vec<Bytes>,
+    pub staging: Vec<Bytes>,
     /// Those of each output of the last run.
     sizes: Vec<Axes>,
     pub threads: usize,
@@ -36,7 +37,7 @@ pub struct Executor {
     decoded: OnceLock<Vec<Vec<f32>>>,
 }
 
-fn is_row_major(array: &Array) -> bool {
+pub fn is_row_major(array: &Array) -> bool {
     array.layout.is_dense_in(&[0, 1, 2, 3, 4, 5][..array.layout.sizes.len()])
 }
 
@@ -185,6 +186,13 @@ impl Executor {
                 (leaves(input), lengths.map_or(ty, |own| own.input_type(input, ty, length)));
             check_size(input, &given, &leaf)?;
             match (leaf, short_axis(input)) {
+                // A training plan has no room for it unless its example needed that.
+                (Leaf::Tensor(tensor), None)
+                    if !is_row_major(&tensor.array) && staging.len() < ty.bytes() =>
+                {
+                    *staging = Bytes::zeros(ty.bytes())?;
+                    copy_out(&tensor.array, &Axes::in_order(ty.sizes.len()), staging);
+                }
                 (Leaf::Tensor(tensor), axis) if axis.is_some() || !is_row_major(&tensor.array) => {
                     copy_out(&tensor.array, &Axes::in_order(ty.sizes.len()), staging);
                 }
@@ -254,6 +262,21 @@ impl Executor {
             );
         }
         Ok(())
+    }
+
+    /// The summary, with each step's median time over so many `runs`. The state stays as it is.
+    pub fn profile(
+        &mut self,
+        leaves: Leaves<'_, '_>,
+        runs: usize,
+        summary: PlanSummary,
+    ) -> Result<PlanSummary> {
+        let (mut times, state) = (vec![Vec::new(); self.program.steps.len()], self.state.to_vec());
+        for _ in 0..runs.max(1) {
+            self.run(leaves, Some(&mut times))?;
+            self.state.copy_from_slice(&state);
+        }
+        Ok(summary.with_times(times))
     }
 
     /// The sizes and bytes of the output of this number, from the last run.

@@ -5,4 +5,4 @@ mod executor;
 mod lengths;
 mod step;
 
-pub use executor::{Executor, Leaves, check_size, is_finite, to_array};
+pub use executor::{Executor, Leaves, MOST_THREADS, check_size, is_finite, is_row_major, to_array};

@@ -31,7 +31,7 @@ impl<'a> Memories<'a> {
             Slot::Input(input) => (self.inputs)(input),
             Slot::Constant(constant) => &self.program.constants[constant],
             Slot::Buffer(_) => self.arena.get(self.program.range(slot)),
-            Slot::State(_) => self.state.get(self.program.range(slot)),
+            Slot::State(_) | Slot::States(..) => self.state.get(self.program.range(slot)),
             Slot::Absent => &[],
         }
     }
@@ -101,7 +101,7 @@ pub fn execute<'a>(
     [arena, state, scratch]: [&'a mut [u8]; 3],
     team: Option<&'a Team>,
 ) -> Result<()> {
-    let (out, arena, state) = if let Slot::State(_) = step.out {
+    let (out, arena, state) = if step.out.is_state() {
         let (out, rest) = split::<u8>(state, program.range(step.out));
         (out, Rest::all(arena), rest)
     } else {

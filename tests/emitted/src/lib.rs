@@ -112,3 +112,8 @@ pub mod updated {
 pub mod updated_talker {
     shapewise::include_plan!("updated_talker");
 }
+
+/// The steps of training, on a frozen int8 backbone.
+pub mod learner {
+    shapewise::include_plan!("learner");
+}

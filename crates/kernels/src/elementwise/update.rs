@@ -5,7 +5,7 @@
 
 use num_traits::{Float, Zero};
 
-use shapewise_macros::precompiled;
+use shapewise_macros::{Source, precompiled};
 
 use crate::simd::{Level, Real, Vector, dispatch};
 
@@ -17,12 +17,13 @@ pub struct Update<'a, E> {
     /// How many steps this parameter has taken, this one included.
     pub count: u64,
     pub weights: &'a mut [E],
-    pub gradient: &'a [E],
+    /// With what it is multiplied by first.
+    pub gradient: (&'a [E], E),
     /// What the optimiser remembers. Those that its settings do not need are empty.
     pub moments: [&'a mut [E]; 3],
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Source)]
 pub enum Rule {
     Sgd {
         momentum: f64,
@@ -62,14 +63,14 @@ fn sgd<E: Real>(update: Update<'_, E>, momentum: f64, dampening: f64, nesterov: 
     let [rate, momentum, decay, gain] =
         [update.rate, momentum, update.weight_decay, gain].map(E::of);
     let (elements, [velocity, ..]) =
-        (update.weights.iter_mut().zip(update.gradient), update.moments);
+        (update.weights.iter_mut().zip(scaled(update.gradient)), update.moments);
     if velocity.is_empty() {
-        for (weight, &gradient) in elements {
+        for (weight, gradient) in elements {
             *weight = *weight - rate * decayed(gradient, decay, *weight);
         }
         return;
     }
-    for ((weight, &gradient), velocity) in elements.zip(velocity) {
+    for ((weight, gradient), velocity) in elements.zip(velocity) {
         let gradient = decayed(gradient, decay, *weight);
         *velocity = flushed(momentum * *velocity + gain * gradient);
         *weight =
@@ -91,7 +92,7 @@ fn adam<E: Real>(update: Update<'_, E>, betas: [f64; 2], eps: f64, decoupled: bo
     let [mean_gain, square_gain, square_kept] =
         [1.0 - betas[0], 1.0 - betas[1], betas[1]].map(E::of);
     let [means, squares, peaks] = update.moments;
-    let elements = update.weights.iter_mut().zip(update.gradient).zip(means).zip(squares);
+    let elements = update.weights.iter_mut().zip(scaled(update.gradient)).zip(means).zip(squares);
     let learn = |weight: E, gradient: E, mean: &mut E, square: &mut E| {
         let gradient = decayed(gradient, decay, weight);
         *mean = flushed(*mean + mean_gain * (gradient - *mean));
@@ -101,13 +102,13 @@ fn adam<E: Real>(update: Update<'_, E>, betas: [f64; 2], eps: f64, decoupled: bo
         weight * kept - rate * mean / (square.sqrt() * unbias + eps)
     };
     if peaks.is_empty() {
-        for (((weight, &gradient), mean), square) in elements {
+        for (((weight, gradient), mean), square) in elements {
             learn(*weight, gradient, mean, square);
             *weight = moved(*weight, *mean, *square);
         }
         return;
     }
-    for ((((weight, &gradient), mean), square), peak) in elements.zip(peaks) {
+    for ((((weight, gradient), mean), square), peak) in elements.zip(peaks) {
         learn(*weight, gradient, mean, square);
         *peak = if *square < *peak { *peak } else { *square };
         *weight = moved(*weight, *mean, *peak);
@@ -120,8 +121,8 @@ fn rms_prop<E: Real>(update: Update<'_, E>, alpha: f64, eps: f64, momentum: f64)
     let [rate, decay, kept, gain, eps, momentum] =
         [update.rate, update.weight_decay, alpha, 1.0 - alpha, eps, momentum].map(E::of);
     let [squares, velocities, means] = update.moments;
-    let elements = update.weights.iter_mut().zip(update.gradient).zip(squares);
-    for (at, ((weight, &gradient), square)) in elements.enumerate() {
+    let elements = update.weights.iter_mut().zip(scaled(update.gradient)).zip(squares);
+    for (at, ((weight, gradient), square)) in elements.enumerate() {
         let gradient = decayed(gradient, decay, *weight);
         *square = flushed(kept * *square + gain * gradient * gradient);
         let mut variance = *square;
@@ -136,6 +137,26 @@ fn rms_prop<E: Real>(update: Update<'_, E>, alpha: f64, eps: f64, momentum: f64)
         }
         *weight = *weight - rate * step;
     }
+}
+
+#[inline(always)]
+fn scaled<E: Real>((gradient, scale): (&[E], E)) -> impl Iterator<Item = E> {
+    gradient.iter().map(move |&own| own * scale)
+}
+
+/// Adds the `weights` to a moving `average`, of which they are number `count`. It is a plain mean while that forgets sooner than `decay`.
+#[inline(always)]
+pub fn follow<E: Real>(level: Level, (decay, count): (f64, u64), weights: &[E], average: &mut [E]) {
+    let gain = E::of(Float::max(1.0 - decay, 1.0 / count as f64));
+    level.vectorise(
+        #[inline(always)]
+        || {
+            average
+                .iter_mut()
+                .zip(weights)
+                .for_each(|(own, &weight)| *own += gain * (weight - *own))
+        },
+    );
 }
 
 /// Without decay, an infinite weight must not turn its gradient into NaN.
@@ -184,7 +205,7 @@ mod tests {
                         weight_decay: 0.01,
                         count: 3,
                         weights,
-                        gradient: &gradient,
+                        gradient: (&gradient, -0.5),
                         moments,
                     },
                 );

@@ -11,6 +11,7 @@ pub mod gemv;
 pub mod general;
 mod microkernel;
 pub mod packing;
+pub mod unpacked;
 pub mod weight_only;
 mod weight_only_gemv;
 

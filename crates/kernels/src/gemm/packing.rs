@@ -70,10 +70,15 @@ impl<'a, E: Real> Panels<'a, E> {
 
     /// `matrix` as it lies, if that is as quick to read and the last vector stays in its slice.
     pub fn in_place(matrix: Matrix<'a, E>) -> Option<Self> {
+        Self::readable(matrix).filter(|_| matrix.row_step <= Self::IN_PLACE_STEP)
+    }
+
+    /// The same, however far apart its rows are.
+    pub fn readable(matrix: Matrix<'a, E>) -> Option<Self> {
         let Matrix { data, rows: depth, columns, row_step, column_step } = matrix;
         let end = depth.saturating_sub(1) * row_step + columns.next_multiple_of(MAX_LANES);
-        let suits = (column_step == 1 || columns == 1) && row_step <= Self::IN_PLACE_STEP;
-        (suits && end <= data.len()).then_some(Self::by_rows(data, depth, columns, row_step))
+        let suits = (column_step == 1 || columns == 1) && end <= data.len();
+        suits.then_some(Self::by_rows(data, depth, columns, row_step))
     }
 
     /// A matrix as it lies, with room in `data` to read its last row in whole vectors.

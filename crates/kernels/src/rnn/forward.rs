@@ -36,9 +36,9 @@ impl Cell {
         if matches!(self, Self::Lstm) { 2 } else { 1 }
     }
 
-    /// The numbers that a unit's gradient needs besides its states.
-    pub const fn kept(self) -> usize {
-        if self.gates() == 1 { 0 } else { 4 }
+    /// Those, and then the others that a unit's gradient needs.
+    pub const fn recorded(self) -> usize {
+        self.states() + if self.gates() == 1 { 0 } else { 4 }
     }
 }
 
@@ -75,19 +75,19 @@ impl RnnLayer {
         self.steps * parts * self.hidden
     }
 
-    /// Writes the states after each step of as many sequences as `out` holds, and fills `kept` unless it is empty.
+    /// Writes the states after each step of as many sequences as `out` holds or, if it `records`, all that is [recorded](Cell::recorded).
     #[inline(always)]
     pub fn forward<E: Real>(
         &self,
         level: Level,
         given: Given<'_, E, impl Weight<E>>,
+        records: bool,
         out: &mut [E],
-        kept: &mut [E],
     ) {
         match self.cell {
-            Cell::Tanh | Cell::Relu => forward::<E, 1>(level, self, given, out, kept),
-            Cell::Gru => forward::<E, 3>(level, self, given, out, kept),
-            Cell::Lstm => forward::<E, 4>(level, self, given, out, kept),
+            Cell::Tanh | Cell::Relu => forward::<E, 1>(level, self, given, records, out),
+            Cell::Gru => forward::<E, 3>(level, self, given, records, out),
+            Cell::Lstm => forward::<E, 4>(level, self, given, records, out),
         }
     }
 }
@@ -99,20 +99,20 @@ pub fn unroll<E: Real>(
     level: Level,
     layer: &RnnLayer,
     given: Given<'_, E>,
+    records: bool,
     out: &mut [E],
-    kept: &mut [E],
 ) {
-    layer.forward(level, given, out, kept);
+    layer.forward(level, given, records, out);
 }
 
 fn forward<E: Real, const GATES: usize>(
     level: Level,
     layer: &RnnLayer,
     given: Given<'_, E, impl Weight<E>>,
+    records: bool,
     out: &mut [E],
-    kept: &mut [E],
 ) {
-    dispatch!(level, E, forward_with::<GATES>(layer, given, out, kept));
+    dispatch!(level, E, forward_with::<GATES>(layer, given, records, out));
 }
 
 /// The states' share of the sums of `WIDTH` vectors of units, for `ROWS` sequences. `out` has them row by row.
@@ -183,12 +183,13 @@ fn forward_with<V: Vector, const GATES: usize>(
     token: V::Token,
     layer: &RnnLayer,
     given: Given<'_, V::Scalar, impl Weight<V::Scalar>>,
+    records: bool,
     out: &mut [V::Scalar],
-    kept: &mut [V::Scalar],
 ) {
     let RnnLayer { cell, steps, hidden, cell_clip } = *layer;
     let states = if GATES == 4 { 2 } else { 1 };
-    let (width, count) = (states * hidden, out.len() / layer.len(states));
+    let parts = if records { cell.recorded() } else { states };
+    let (width, pitch, count) = (states * hidden, parts * hidden, out.len() / layer.len(parts));
     // As many as the registers hold sums for.
     let height = if V::LANES == 1 { 1 } else { V::REGISTERS / 8 };
     // One sequence takes two vectors of units at a time instead, which with AVX2 is whole cache lines.
@@ -203,7 +204,7 @@ fn forward_with<V: Vector, const GATES: usize>(
         while first < count {
             let before = match step {
                 0 => (&given.start[first * width..], width),
-                _ => (&out[(first * steps + step - 1) * width..], steps * width),
+                _ => (&out[(first * steps + step - 1) * pitch..], steps * pitch),
             };
             let rows = if count - first >= height { height } else { 1 };
             match rows {
@@ -232,7 +233,7 @@ fn forward_with<V: Vector, const GATES: usize>(
                 let before = if step == 0 {
                     &given.start[sequence * width..]
                 } else {
-                    &out[(at - 1) * width..]
+                    &out[(at - 1) * pitch..]
                 };
                 let carried = V::load_some(token, &before[width - hidden + unit..]);
                 let input: [V; GATES] =
@@ -272,9 +273,14 @@ fn forward_with<V: Vector, const GATES: usize>(
                         )
                     }
                 };
-                store_parts(&state[..states], &mut out[at * width + unit..], hidden, units);
-                if GATES > 1 && !kept.is_empty() {
-                    store_parts(&for_gradient, &mut kept[at * 4 * hidden + unit..], hidden, units);
+                store_parts(&state[..states], &mut out[at * pitch + unit..], hidden, units);
+                if GATES > 1 && records {
+                    store_parts(
+                        &for_gradient,
+                        &mut out[at * pitch + width + unit..],
+                        hidden,
+                        units,
+                    );
                 }
             }
             first += rows;

@@ -15,6 +15,7 @@ use crate::gemm::{Block, Gemm, multiply};
 use crate::pool;
 
 /// Such a form of a step.
+#[derive(Clone)]
 pub struct Banded {
     pub geometry: Geometry,
     /// The elements of a line of the input, and of the output.

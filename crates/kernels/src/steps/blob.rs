@@ -8,6 +8,8 @@ use core::ops::Range;
 use super::{Plain, slice_of};
 
 pub const MAGIC: [u8; 8] = *b"\x89SWBLOB\n";
+/// That of a training step's saved state, which has the same header.
+pub const STATE_MAGIC: [u8; 8] = *b"\x89SWLRN1\n";
 pub const HEADER_BYTES: usize = 32;
 
 /// Why some bytes are not the weights of an emitted model.
@@ -53,6 +55,39 @@ pub fn checksum(bytes: &[u8]) -> u32 {
     !bytes.iter().fold(!0, |sum, &byte| half(half(sum ^ u32::from(byte))))
 }
 
+/// What goes before `contents`.
+pub fn header((magic, fingerprint): ([u8; 8], u64), contents: &[u8]) -> [u8; HEADER_BYTES] {
+    let mut header = [0; HEADER_BYTES];
+    header[..8].copy_from_slice(&magic);
+    header[8..16].copy_from_slice(&fingerprint.to_le_bytes());
+    header[16..20].copy_from_slice(&checksum(contents).to_le_bytes());
+    header
+}
+
+/// The contents of the file of `len` bytes that `bytes` start with.
+fn checked(
+    bytes: &[u8],
+    (magic, fingerprint): ([u8; 8], u64),
+    len: usize,
+) -> Result<&[u8], WeightsError> {
+    let header = bytes
+        .first_chunk::<HEADER_BYTES>()
+        .filter(|own| own[..8] == magic)
+        .ok_or(WeightsError::Missing)?;
+    if header[8..16] != fingerprint.to_le_bytes() {
+        return Err(WeightsError::OtherModel);
+    }
+    bytes
+        .get(HEADER_BYTES..len)
+        .filter(|own| header[16..20] == checksum(own).to_le_bytes())
+        .ok_or(WeightsError::Damaged)
+}
+
+/// The state of `len` bytes that `bytes` hold after a [`header`].
+pub fn saved_state(bytes: &[u8], fingerprint: u64, len: usize) -> Result<&[u8], WeightsError> {
+    checked(bytes, (STATE_MAGIC, fingerprint), HEADER_BYTES + len)
+}
+
 /// A file of `N` bytes that has been checked.
 #[derive(Clone, Copy, Debug)]
 pub struct Blob<'a, const N: usize>(&'a [u8; N]);
@@ -60,16 +95,8 @@ pub struct Blob<'a, const N: usize>(&'a [u8; N]);
 impl<'a, const N: usize> Blob<'a, N> {
     /// More `bytes` may follow it.
     pub fn new(bytes: &'a [u8], fingerprint: u64) -> Result<Self, WeightsError> {
-        let header = bytes
-            .first_chunk::<HEADER_BYTES>()
-            .filter(|own| own[..8] == MAGIC)
-            .ok_or(WeightsError::Missing)?;
-        if header[8..16] != fingerprint.to_le_bytes() {
-            return Err(WeightsError::OtherModel);
-        }
-        let is_whole =
-            |own: &&[u8; N]| header[16..20] == checksum(&own[HEADER_BYTES..]).to_le_bytes();
-        let own = bytes.first_chunk().filter(is_whole).ok_or(WeightsError::Damaged)?;
+        checked(bytes, (MAGIC, fingerprint), N)?;
+        let own = bytes.first_chunk().ok_or(WeightsError::Damaged)?;
         if own.as_ptr().addr().is_multiple_of(8) {
             Ok(Self(own))
         } else {

@@ -1,6 +1,7 @@
 //! A step with the places of its operands, as a plan holds it. `#[step]` writes each step's `bind`, which makes one.
 
 use core::marker::PhantomData;
+use std::sync::Arc;
 
 use super::source::Source;
 use super::{Context, ElementType, MAX_OPERANDS, Operand, Plain, RunError, slice_of};
@@ -13,8 +14,16 @@ pub enum Slot {
     Constant(usize),
     Buffer(usize),
     State(usize),
+    /// Those from the first to the last, as one output.
+    States(usize, usize),
     /// An optional operand that is left out: no elements.
     Absent,
+}
+
+impl Slot {
+    pub fn is_state(self) -> bool {
+        matches!(self, Self::State(_) | Self::States(..))
+    }
 }
 
 /// How a step reads an operand.
@@ -147,11 +156,12 @@ pub type Run =
     dyn Fn(Context, &[Given<'_>], &mut [u8], &mut [u8]) -> Result<(), RunError> + Send + Sync;
 
 /// All that a plan knows of a step. The fields from `unit` to `cost` are the options of `#[step]`.
+#[derive(Clone)]
 pub struct Call {
     /// The step's type.
     pub kind: &'static str,
     /// The step itself, unless it is `host_only`.
-    pub source: Option<Box<dyn Source + Send + Sync>>,
+    pub source: Option<Arc<dyn Source + Send + Sync>>,
     pub arguments: Vec<Argument>,
     /// Whether `run` takes all its operands as one slice.
     pub is_variadic: bool,
@@ -169,8 +179,8 @@ pub struct Call {
     /// Whether it can read an [aligned](Form::Aligned) operand from its output.
     pub in_place: bool,
     /// About how long it takes for `len` elements, counted in copies of one. That is the default.
-    pub cost: Box<dyn Fn(usize) -> usize + Send + Sync>,
-    pub run: Box<Run>,
+    pub cost: Arc<dyn Fn(usize) -> usize + Send + Sync>,
+    pub run: Arc<Run>,
     /// A slower step with the same result, which can write over its first operand.
     pub overwriting: Option<Box<Call>>,
     /// A step with the same result, which needs only some lines of its first operand at a time.

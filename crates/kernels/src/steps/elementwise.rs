@@ -131,7 +131,7 @@ pub struct Affine {
     pub channels: usize,
 }
 
-#[step(unit = self.channels)]
+#[step(unit = self.channels, block = 4096_usize.next_multiple_of(self.channels))]
 impl Affine {
     pub fn run(
         &self,

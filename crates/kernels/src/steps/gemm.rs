@@ -2,11 +2,11 @@
 
 use shapewise_macros::{Source, step};
 
-use super::{Activation, Context, Operand, StridedIndex};
+use super::{Activation, Context, Operand, Stack, StridedIndex};
 use crate::gemm::epilogue::{Epilogue, Residual};
 use crate::gemm::gemv::combine_rows;
-use crate::gemm::packing::{Matrix, Panels, pack};
-use crate::gemm::{self, Block, Groups, Lhs, multiply, multiply_and_pool, multiply_groups};
+use crate::gemm::packing::{Matrix, Panels};
+use crate::gemm::{self, Block, Groups, Lhs, multiply_and_pool, multiply_groups, unpacked};
 
 /// The height of the widest microkernels.
 pub(super) const ROWS: usize = 6;
@@ -20,6 +20,22 @@ pub enum Format {
     Bands(usize),
     /// Packed for this CPU's microkernels, group by group.
     Panels,
+}
+
+impl Format {
+    /// The first group's `depth` by `width` of a `matrix` that has so many `columns` in all.
+    #[inline(always)]
+    pub(super) fn panels(
+        self,
+        matrix: &[f32],
+        [depth, width]: [usize; 2],
+        columns: usize,
+    ) -> Panels<'_, f32> {
+        match self {
+            Self::Panels => Panels::packed(matrix, depth, width),
+            _ => Panels::by_rows(matrix, depth, width, columns),
+        }
+    }
 }
 
 /// What follows a layer's sums.
@@ -92,10 +108,7 @@ impl Gemm {
             let rhs = Panels::packed(matrix, depth, width);
             return gemm::gemv::combine_panels(context.level, &x[..depth], rhs, epilogue, out);
         }
-        let rhs = match self.format {
-            Format::Panels => Panels::packed(matrix, depth, width),
-            _ => Panels::by_rows(matrix, depth, width, self.columns),
-        };
+        let rhs = self.format.panels(matrix, [depth, width], self.columns);
         let lhs = Lhs { data: x, rows: self.rows, depth: self.depth, by_lane: false };
         let (first, groups) = (
             gemm::Gemm { lhs, rhs, epilogue },
@@ -157,78 +170,56 @@ impl Gemv {
     }
 }
 
-/// Packs the matrices that begin at `starts`, for products in which they are not constant.
-#[derive(Clone, Copy, Debug, Source)]
-pub struct Pack {
-    pub starts: StridedIndex,
-    pub rows: usize,
-    pub columns: usize,
-    pub row_step: usize,
-    pub column_step: usize,
-}
-
-#[step(unit = self.item_len())]
-impl Pack {
-    pub fn item_len(&self) -> usize {
-        Panels::<f32>::packed_len(self.rows, self.columns)
-    }
-
-    pub fn run(&self, context: Context, matrices: &[f32], out: &mut [f32]) {
-        let Self { rows, columns, row_step, column_step, .. } = *self;
-        let mut starts = self.starts.at(context.items(out, self.item_len()).start);
-        for out in out.chunks_exact_mut(self.item_len()) {
-            pack(
-                context.level,
-                Matrix { data: &matrices[starts.step()..], rows, columns, row_step, column_step },
-                out,
-            );
-        }
-    }
-}
-
-/// Each matrix that begins at one of `starts`, times its own packed matrix.
+/// Each matrix that begins at one of `starts`, times its own of `rhs`, which is no constant.
 #[derive(Clone, Copy, Debug, Source)]
 pub struct BatchedGemm {
     pub starts: StridedIndex,
     pub rows: StridedIndex,
     pub depth: StridedIndex,
-    pub columns: usize,
+    pub rhs: Stack,
+    pub activation: Activation,
 }
 
-#[step(unit = ROWS * self.columns, grain = self.columns, cost = super::gemm_cost(len, self.depth.len()))]
+#[step(unit = ROWS * self.rhs.columns, grain = self.rhs.columns, block = 2 * gemm::MOST_ROWS * self.rhs.columns, cost = super::gemm_cost(len, self.depth.len()), in_place)]
 impl BatchedGemm {
+    pub const fn scratch_bytes(&self) -> usize {
+        unpacked::scratch_len([self.rhs.rows, self.rhs.columns], false) * size_of::<f32>()
+    }
+
+    pub const fn firmware_scratch_bytes(&self) -> usize {
+        unpacked::scratch_len([self.rhs.rows, self.rhs.columns], true) * size_of::<f32>()
+    }
+
     pub fn run(
         &self,
         context: Context,
         x: &[f32],
-        packed: &[f32],
+        rhs: &[f32],
         bias: &[f32],
-        mut out: &mut [f32],
+        residual: Operand<'_, f32>,
+        scratch: &mut [u8],
+        out: &mut [f32],
     ) {
-        let (height, depth, columns) = (self.rows.len(), self.depth.len(), self.columns);
-        let mut rows = context.items(out, columns);
-        while !rows.is_empty() {
-            let (matrix, first) = (rows.start / height, rows.start % height);
-            let count = rows.len().min(height - first);
+        let (height, columns) = (self.rows.len(), self.rhs.columns);
+        let (all, scratch) = (
+            context.items(out, columns),
+            super::slice_of_mut(&mut scratch[..self.scratch_bytes()]),
+        );
+        let (epilogue, mut row) = (epilogue(context, bias, residual, self.activation), all.start);
+        while row < all.end {
+            let (matrix, first, at) = (row / height, row % height, (row - all.start) * columns);
+            let count = (all.end - row).min(height - first).min(2 * gemm::MOST_ROWS.max(128));
             let data = x.get(self.starts.at(matrix).step()..).unwrap_or_default();
-            let rhs = Panels::packed(
-                &packed[matrix * Panels::<f32>::packed_len(depth, columns)..],
-                depth,
-                columns,
-            );
-            let gemm = gemm::Gemm {
-                lhs: Lhs { data, rows: self.rows, depth: self.depth, by_lane: false },
-                rhs,
-                epilogue: Epilogue::bias(bias),
-            };
-            multiply(
+            let lhs = Lhs { data, rows: self.rows, depth: self.depth, by_lane: false };
+            let rhs = (self.rhs.matrix(rhs, matrix), epilogue.skip(0, at));
+            unpacked::product(
                 context.level,
-                &gemm,
-                Block { rows: first..first + count, depth: 0..depth },
-                out,
-                columns,
+                (lhs, first..first + count),
+                rhs,
+                scratch,
+                (&mut out[at..], columns),
             );
-            (rows.start, out) = (rows.start + count, &mut out[count * columns..]);
+            row += count;
         }
     }
 }

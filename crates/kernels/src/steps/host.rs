@@ -7,6 +7,7 @@ use super::{Activation, Context, IntegerAttention, Operand, slice_of_mut};
 use crate::conv::planar::Planar;
 use crate::conv::winograd::Winograd;
 use crate::gemm::chain::{self, Link};
+use crate::gemm::packing::{Matrix, Panels, pack};
 use crate::int8::packed::{self, Rounding};
 
 /// A convolution with windows of 3×3, or of 3.
@@ -19,6 +20,7 @@ pub struct WinogradConv {
 
 #[step(
     unit = self.tiles.item_len(self.batch),
+    block = (1_usize << 16).next_multiple_of(self.tiles.item_len(self.batch)),
     cost = self.tiles.multiply_adds(self.batch) / 4,
     in_place,
     host_only
@@ -43,6 +45,44 @@ impl WinogradConv {
             (epilogue(context, bias, residual, self.activation), [transformed, weight]);
         let scratch = slice_of_mut(&mut scratch[..self.scratch_bytes()]);
         self.tiles.convolve(context.level, x, weights, epilogue, scratch, context.start, out);
+    }
+}
+
+/// Transforms a weight that is no constant, for a [`WinogradConv`].
+#[derive(Clone, Copy, Debug)]
+pub struct WinogradWeights {
+    pub tiles: Winograd,
+}
+
+#[step(host_only)]
+impl WinogradWeights {
+    pub fn run(&self, context: Context, weight: &[f32], out: &mut [f32]) {
+        self.tiles.transform_weights(context.level, weight, out);
+    }
+}
+
+/// Packs each group of the columns of a matrix that is no constant.
+#[derive(Clone, Copy, Debug)]
+pub struct Pack {
+    pub rows: usize,
+    pub columns: usize,
+    pub groups: usize,
+}
+
+#[step(unit = self.group_len(), host_only)]
+impl Pack {
+    pub fn group_len(&self) -> usize {
+        Panels::<f32>::packed_len(self.rows, self.columns / self.groups)
+    }
+
+    pub fn run(&self, context: Context, matrix: &[f32], out: &mut [f32]) {
+        let (matrix, width) =
+            (Matrix::row_major(matrix, self.rows, self.columns), self.columns / self.groups);
+        for (group, out) in
+            context.items(out, self.group_len()).zip(out.chunks_exact_mut(self.group_len()))
+        {
+            pack(context.level, matrix.column_range(group * width..(group + 1) * width), out);
+        }
     }
 }
 

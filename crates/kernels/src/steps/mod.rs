@@ -18,6 +18,7 @@ mod elementwise;
 mod fixed_point;
 mod fused;
 mod gemm;
+mod gradients;
 #[cfg(feature = "std")]
 pub mod host;
 mod indexing;
@@ -34,6 +35,7 @@ mod signal;
 pub mod source;
 mod tflite;
 mod tflite_signal;
+mod training;
 mod weight_only;
 
 /// Lets emitted code name the steps, and a test find them all.
@@ -49,14 +51,17 @@ macro_rules! steps {
 steps! {
     check { Check }
     complex { ComplexPart, FromParts }
-    conv { Col2im, Depthwise, DepthwiseTransposed }
+    conv { Col2im, Depthwise, DepthwiseTransposed, TransposedConv }
     copy { StridedCopy }
     elementwise { Affine, Cast, Combine, Compare, Map, Select }
     fixed_point { Int16Add, Int16AvgPool, Int16Conv, Int16Depthwise, Int16LayerNorm, Int16Linear, Int16MaxPool }
     fixed_point { IntegerAttention, IntegerMatMul, IntegerMul, IntegerRnn, IntegerSoftmax }
     fixed_point { InterpolatedTable, Requantize }
     fused { Elementwise }
-    gemm { BatchedGemm, Gemm, Gemv, Pack }
+    gemm { BatchedGemm, Gemm, Gemv }
+    gradients { AttentionGradient, AvgPoolGradient, ConvWeightGradient, DepthwiseWeightGradient, IndexAdd }
+    gradients { LayerNormGradient, MaxPoolGradient, PadGradient, RnnGradient, RnnRecord }
+    training { AffineSum, ChannelSums, Dropout, Norm, Update }
     indexing { Gather, GatherColumns, IndexSelect, Scatter, ScatterAdd }
     int8 { Dequantize, LookupTable, Quantize }
     int8 { Int8Add, Int8AvgPool, Int8Conv, Int8Depthwise, Int8Linear, Int8MaxPool, Int8Softmax }
@@ -86,6 +91,7 @@ pub use sequence::Stack;
 
 pub use crate::conv::geometry::{Geometry, Span};
 pub use crate::elementwise::plain::Comparison;
+pub use crate::elementwise::update::Rule;
 pub use crate::elementwise::{Binary, Unary};
 pub use crate::fixed_point::attention::AttentionScales;
 pub use crate::fixed_point::layer::Limits;
@@ -108,6 +114,7 @@ pub use crate::reduce::scan::{Accumulated, Running};
 pub use crate::resize::grid_sample::Sampler;
 pub use crate::resize::stencil::{Filter, GridPadding, Sampling};
 pub use crate::rnn::Cell;
+pub use crate::rnn::backward::Undoing;
 pub use crate::signal::fft::Transform;
 use crate::simd::Level;
 pub use crate::simd::Operand;

@@ -46,7 +46,7 @@ impl RnnLayer {
         out: &mut [f32],
     ) {
         let given = self.share(context, Given { sums, weight, scales: &[], bias, start });
-        unroll(context.level, &self.within(out), given, out, &mut []);
+        unroll(context.level, &self.within(out), given, false, out);
     }
 
     /// The same layer with fewer steps, if `out` is only the start of a sequence.

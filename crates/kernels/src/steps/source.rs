@@ -33,7 +33,8 @@ macro_rules! as_debug {
         }
     )*};
 }
-as_debug!(usize, isize, bool, &str);
+// An `f64` is a setting of training, and so is finite.
+as_debug!(usize, isize, bool, f64, &str);
 
 /// These come from scales and weights, and not from shapes. Their suffixes let a file of replaceable weights take them over.
 macro_rules! with_suffix {

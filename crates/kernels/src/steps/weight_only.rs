@@ -168,6 +168,6 @@ impl WeightOnlyRnn {
         out: &mut [f32],
     ) {
         let given = self.layer.share(context, Given { sums, weight, scales, bias, start });
-        self.layer.within(out).forward(context.level, given, out, &mut []);
+        self.layer.within(out).forward(context.level, given, false, out);
     }
 }

@@ -4,6 +4,7 @@ use crate::nn::module::mode::LayerMode;
 use crate::nn::module::settings::settings;
 use crate::nn::module::stream::Stream;
 use crate::nn::{Forward, Module};
+use crate::ops::elementwise::dropout::Key;
 use crate::shape::HasAxis;
 use crate::tensor::{RawTensor, trace};
 use crate::{Float, Result, Shape, Tensor};
@@ -28,14 +29,15 @@ macro_rules! dropouts {
 
             /// Whether it drops anything of `x`.
             pub(crate) fn drops(&self, x: &RawTensor) -> bool {
-                self.rate > 0.0 && self.mode.is_training() && !trace::forbid("dropout", trace::TRAINS, Some(x))
+                let is_planned = self.stream.traced.is_some() && x.dtype() == crate::DType::F32;
+                self.rate > 0.0 && self.mode.is_training() && (is_planned || !trace::forbid("dropout", trace::TRAINS, Some(x)))
             }
 
             pub(crate) fn apply(&self, $x: RawTensor) -> Result<RawTensor> {
                 if !self.drops(&$x) {
                     return Ok($x);
                 }
-                let ($key, $rate) = (self.stream.next_key(), self.rate);
+                let ($key, $rate) = (self.stream.next_mask(), self.rate);
                 $dropped
             }
         }
@@ -76,7 +78,7 @@ pub type Dropout2d = ChannelDropout<-3>;
 pub type Dropout3d = ChannelDropout<-4>;
 
 /// What dropout multiplies by, in the shape of `x`. It varies only along the first `axes`.
-fn mask(x: &RawTensor, axes: usize, key: u64, rate: f64) -> Result<RawTensor> {
+fn mask(x: &RawTensor, axes: usize, key: Key, rate: f64) -> Result<RawTensor> {
     let mut sizes = x.sizes();
     sizes[axes..].fill(1);
     let ones = RawTensor::full(x.dtype(), &sizes, crate::tensor::Scalar::Int(1))?;

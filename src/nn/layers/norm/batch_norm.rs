@@ -74,20 +74,22 @@ macro_rules! norms {
 
             /// `x` normalised by the running averages, if it is to be.
             fn by_averages(&self, x: &RawTensor) -> Option<Result<RawTensor>> {
-                let averages = self.averages().filter(|[mean, _]| mean.is_frozen() || !self.mode.is_training() || trace::forbid($op, trace::TRAINS, Some(x)))?;
+                let averages = self.averages().filter(|[mean, _]| mean.is_frozen() || !self.mode.is_training() || !x.is_in_training_plan() && trace::forbid($op, trace::TRAINS, Some(x)))?;
                 Some(x.clone().batch_norm(self.affine_or_identity(), averages.map(|average| average.get().into_raw()), self.eps))
             }
 
-            /// One NaN or infinity would stay in the averages for good, so such a batch is passed over.
-            fn learn(&self, batch: [RawTensor; 2], share: f64) -> Result<()> {
-                if !batch[0].array.is_finite()? || !batch[1].array.is_finite()? {
+            /// One NaN or infinity would stay in the averages for good, so such a batch is passed over. A plan skips its step.
+            fn learn(&self, batch: [RawTensor; 2], share: Tensor<(), E>) -> Result<()> {
+                if !batch[0].is_traced() && (!batch[0].array.is_finite()? || !batch[1].array.is_finite()?) {
                     return Ok(());
                 }
                 for (average, batch) in self.averages().into_iter().flatten().zip(batch) {
-                    let batch = Tensor::<($dim,), E>::from_raw(batch) * E::from_f64(share);
-                    average.update(|average| average * E::from_f64(1.0 - share) + batch);
+                    let (batch, rest) = (Tensor::<($dim,), E>::from_raw(batch), share.raw().clone().subtract_from(1.0)?);
+                    let share = Tensor::<($dim,), E>::from_raw(share.raw().clone().broadcast(batch.sizes())?);
+                    let rest = Tensor::<($dim,), E>::from_raw(rest.broadcast(batch.sizes())?);
+                    average.update(|average| average * rest + batch * share);
                 }
-                Ok(())
+Ok(())
             }
         }
     )*};
@@ -132,7 +134,7 @@ macro_rules! batch_norms {
                 if let Some(normalised) = self.by_averages(&x) {
                     return normalised;
                 }
-                if x.is_traced() {
+                if x.is_traced() && !x.is_in_training_plan() {
                     // Each channel as a row, whose statistics a plan can follow.
                     let channels = <$dim>::default().size();
                     x.check_channels("batch_norm", channels)?;
@@ -145,7 +147,7 @@ macro_rules! batch_norms {
                 if let Some(batches) = R::get::<Buffer<(), i64>>(&self.num_batches_tracked) {
                     batches.update(|batches| batches + 1);
                     if count > 0 {
-                        let share = self.momentum.unwrap_or_else(|| (batches.get().item() as f64).recip());
+                        let share = self.momentum.map_or_else(|| batches.get().cast::<E>().recip(), |own| Tensor::scalar(E::from_f64(own)));
                         self.learn([mean, variance.scale(count as f64 / (count - 1) as f64)?], share)?;
                     }
                 }
@@ -190,7 +192,10 @@ impl<const C: usize, const AXES: usize, E: Float, A: Presence, R: Presence>
         if let Some(share) = self.momentum.filter(|_| R::IS_PRESENT && x.array.len() > 0) {
             let rows = no_grad(|| DynTensor::<E>::from_raw(x.clone()).flatten_from(2))?.detach();
             let [mean, variance] = [rows.mean_axis(2)?, rows.var_axis(2, Correction::SAMPLE)?];
-            self.learn([mean.mean_axis(0)?.raw, variance.mean_axis(0)?.raw], share)?;
+            self.learn(
+                [mean.mean_axis(0)?.raw, variance.mean_axis(0)?.raw],
+                Tensor::scalar(E::from_f64(share)),
+            )?;
         }
         x.group_norm(LayerNormOp { name: OP, centred: true, eps: self.eps }, C, self.affine())
     }

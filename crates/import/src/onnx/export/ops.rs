@@ -172,11 +172,13 @@ impl Exporter {
         if let Some(output) = self.on_signals(step)? {
             return Ok(vec![output]);
         }
-        if matches!(step.op, Op::Custom { .. } | Op::Tflite { .. } | Op::Signal { .. })
-            || step.inputs.iter().chain([&result]).any(|own| own.dtype.is_complex())
+        if matches!(
+            step.op,
+            Op::Custom { .. } | Op::Training { .. } | Op::Tflite { .. } | Op::Signal { .. }
+        ) || step.inputs.iter().chain([&result]).any(|own| own.dtype.is_complex())
         {
             return unsupported(
-                "ONNX has no op for TFLite's integer arithmetic, for arithmetic on complex numbers, or for one that runs eagerly",
+                "ONNX has no op for TFLite's integer arithmetic, for arithmetic on complex numbers, for most gradients, or for one that runs eagerly",
             );
         }
         // Runtimes differ on empty tensors, and refuse many.

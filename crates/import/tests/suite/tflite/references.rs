@@ -39,7 +39,7 @@ fn so_do_its_plan_file_and_its_portable_steps() {
 }
 
 #[test]
-fn only_a_float_convolution_with_computed_weights_cannot_be_emitted() {
+fn no_case_needs_an_eager_step() {
     let cases = Cases::tflite();
     let is_eager = |name: &&str| {
         tflite::from_bytes(&cases.file(name))
@@ -49,7 +49,7 @@ fn only_a_float_convolution_with_computed_weights_cannot_be_emitted() {
             .iter()
             .any(|step| step.is_eager)
     };
-    assert_eq!(cases.names().filter(is_eager).collect::<Vec<_>>(), ["conv computed f32 by litert"]);
+    assert_eq!(cases.names().filter(is_eager).collect::<Vec<_>>(), [""; 0]);
 }
 
 /// The files were written from these cases, and are never written again.
