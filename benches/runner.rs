@@ -97,7 +97,7 @@ fn training<M: Init + Forward<Tensor<S>, Output = Tensor<s![B, 10]>>, S: Shape, 
         match is_set("SHAPEWISE_EAGER") {
             true => drop(own.step(|model| loss(model, batch()))),
             false => {
-                drop(own.compile(loss, batch())?.with_threads(threads)?.step((&input, &labels))?)
+                own.compile(loss, batch())?.with_threads(threads)?.step((&input, &labels))?;
             }
         }
         results = own.model.state_dict();

@@ -149,7 +149,8 @@ fn a_planned_step_of_training_allocates_nothing() -> Result<()> {
     let trainer =
         Trainer::new(ResNet8::init(&mut rng()), Adam::new(1e-3), ChaCha12Rng::seed_from_u64(0));
     let mut trainer = trainer.with_curve(Curve::one_cycle(9)).with_max_norm(1.0).with_average(0.9);
-    let loss = |net: &ResNet8, (x, labels): (Tensor<s![2, 3, 32, 32]>, Tensor<s![2], i64>)| {
+    type Batch = (Tensor<s![2, 3, 32, 32]>, Tensor<s![2], i64>);
+    let loss = |net: &ResNet8, (x, labels): Batch| {
         ForwardContext::monitor("mean", x.mean());
         cross_entropy(&net.forward(x), &labels)
     };

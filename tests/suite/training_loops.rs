@@ -9,7 +9,9 @@ use shapewise::{Error, Result};
 
 use crate::common::{assert_error, assert_panics, rng};
 
-fn sample(index: usize) -> Result<(Tensor<s![1, 2]>, Tensor<s![1], i64>)> {
+type Sample = (Tensor<s![1, 2]>, Tensor<s![1], i64>);
+
+fn sample(index: usize) -> Result<Sample> {
     Ok((Tensor::from([[index as f32, 0.5]]), Tensor::from([index as i64])))
 }
 

@@ -177,6 +177,13 @@ impl Uses {
 }
 
 impl Graph {
+    /// Frees the room that it was built with, for a graph that is kept.
+    pub fn shrink_to_fit(&mut self) {
+        self.values.shrink_to_fit();
+        self.nodes.shrink_to_fit();
+        self.nodes.iter_mut().for_each(|node| node.origin.ops.shrink_to_fit());
+    }
+
     pub fn ty(&self, value: ValueId) -> TensorType {
         self.values[value].ty
     }

@@ -1,6 +1,7 @@
 //! Fake quantization: running an `f32` graph with eager ops, rounded wherever its quantized form is, so that its weights can learn
 //! to bear that. The gradient passes straight through each rounding.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 
 use super::layers::weight_key;
@@ -285,11 +286,12 @@ impl Sites {
             let mut inputs = rewrite.inputs(node)?;
             for (index, input) in inputs.iter_mut().enumerate() {
                 let Some(&own) = self.operands.get(&(id, index)) else { continue };
-                let key = (own.weight, own.format);
-                if !rounded.contains_key(&key) {
-                    rounded.insert(key, Self::operand(Operand { axis: 0, ..own }, weights)?.array);
-                }
-                let array = &rounded[&key];
+                let array = match rounded.entry((own.weight, own.format)) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) => {
+                        new.insert(Self::operand(Operand { axis: 0, ..own }, weights)?.array)
+                    }
+                };
                 *input =
                     rewrite.builder.constant(&array.view(
                         array.layout.permuted(&channels_first(array.sizes().len(), own.axis)),

@@ -1,6 +1,6 @@
 //! Parts of the derivatives in the kernels' `functions.rs` that are too long for its tables.
 
-use std::f64::consts::{FRAC_1_SQRT_2, PI, TAU};
+use std::f64::consts::{PI, TAU};
 
 use crate::Result;
 use crate::kernels::elementwise::functions::{GELU_CUBIC, GELU_LINEAR};
@@ -65,9 +65,9 @@ impl RawTensor {
         self.where_positive(x.clone().shift(-low)?)?.where_positive(x.subtract_from(high)?)
     }
 
-    pub(crate) fn derivative_of_gelu(self) -> Result<Self> {
+    pub(crate) fn second_derivative_of_gelu(self) -> Result<Self> {
         let density = self.clone().square()?.scale(-0.5)?.exp()?.scale(TAU.sqrt().recip())?;
-        self.clone().scale(FRAC_1_SQRT_2)?.erf()?.shift(1.0)?.scale(0.5)?.add(density.mul(self)?)
+        self.square()?.subtract_from(2.0)?.mul(density)
     }
 
     /// The slope of `x sigmoid(self)`, given `x` times the slope of `self`.

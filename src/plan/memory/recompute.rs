@@ -10,9 +10,10 @@ use super::in_place::lines_up;
 use crate::plan::program::{Buffer, Program, Role};
 use crate::runtime::call::{Failure, Slot};
 
-/// With no limit, only steps that take a few passes over their output run again, for up to this share of the time.
-const CHEAP_PASSES: usize = 4;
-const CHEAP_SHARE: usize = 32;
+/// With no limit, a step runs again only if it saves this many times as large a share of the memory as it adds to the time, and
+/// all of them add no more than one part in `MOST_ADDED`.
+const GAIN: f64 = 2.0;
+const MOST_ADDED: usize = 8;
 /// What is this many times smaller than a tensor is kept for it, rather than computed again too.
 const NEGLIGIBLE: usize = 32;
 
@@ -31,6 +32,8 @@ struct Schedule<'a> {
     runs: Vec<Run>,
     /// For each buffer, the program's own that has the same elements.
     originals: Vec<usize>,
+    /// That of the program's steps, each run once.
+    cost: usize,
 }
 
 /// When each buffer is written and read.
@@ -107,13 +110,7 @@ impl Schedule<'_> {
     }
 
     /// How to do without `buffer` at the time `peak`. Nothing may run after the time `last`, when the states change.
-    fn chain(
-        &self,
-        timeline: &Timeline,
-        buffer: usize,
-        [peak, last]: [usize; 2],
-        only_cheap: bool,
-    ) -> Option<Chain> {
+    fn chain(&self, timeline: &Timeline, buffer: usize, [peak, last]: [usize; 2]) -> Option<Chain> {
         let Timeline { writers, readers, lives, .. } = timeline;
         let next = *readers[buffer].iter().find(|&&time| time >= peak)?;
         let (at, is_output) = (next.min(last), lives[buffer].end > self.runs.len());
@@ -125,11 +122,8 @@ impl Schedule<'_> {
         while let Some(own) = waiting.pop() {
             for &time in &writers[own] {
                 let (run, step) = (&self.runs[time], &self.program.steps[self.runs[time].step]);
-                let is_cheap =
-                    step.about.multiply_adds == 0 && step.cost() <= CHEAP_PASSES * step.ty.len();
-                if step.call().is_none() || only_cheap && !is_cheap {
-                    return None;
-                }
+                // An eager step may not give the same again.
+                step.call()?;
                 if chain.times.contains(&time) {
                     continue;
                 }
@@ -198,11 +192,14 @@ impl Schedule<'_> {
         let (heights, last) =
             (timeline.heights(), self.runs.iter().position(|run| run.writes.is_none())?);
         let peak = timeline.alive.iter().position(|&own| own == heights[0])?;
-        let chains = (0..self.originals.len())
-            .filter_map(|own| self.chain(timeline, own, [peak, last], spare.is_some()));
+        let chains =
+            (0..self.originals.len()).filter_map(|own| self.chain(timeline, own, [peak, last]));
         let is_worth_it = |chain: &Chain| {
             spare.is_none_or(|spare| {
-                chain.cost <= spare && self.bytes(chain.buffer) >= heights[0] / 64
+                let saved = self.bytes(chain.buffer) as f64
+                    / (heights[0] + self.program.state_bytes()) as f64;
+                chain.cost <= spare
+                    && saved >= (GAIN * chain.cost as f64 / self.cost as f64).max(1.0 / 64.0)
             })
         };
         let mut chains = Vec::from_iter(chains.filter(is_worth_it));
@@ -221,7 +218,7 @@ impl Schedule<'_> {
     }
 }
 
-/// Brings what is alive at once down to `limit`, as far as it can. With none, it does only what costs next to nothing.
+/// Brings what is alive at once down to `limit`, as far as it can. With none, it does only what saves much for little.
 pub fn within(program: &mut Program, limit: Option<usize>) {
     let buffer = |slot| if let Slot::Buffer(own) = slot { Some(own) } else { None };
     let run = |(index, step): (usize, &crate::plan::program::Step)| Run {
@@ -230,9 +227,10 @@ pub fn within(program: &mut Program, limit: Option<usize>) {
         writes: buffer(step.out),
     };
     let runs = program.steps.iter().enumerate().map(run).collect();
-    let mut best = Schedule { program, runs, originals: (0..program.buffers.len()).collect() };
-    let total = program.steps.iter().map(|step| step.cost()).fold(0, usize::saturating_add);
-    for mut spare in [Some(total / CHEAP_SHARE)].into_iter().chain(limit.map(|_| None)) {
+    let cost = program.steps.iter().map(|step| step.cost()).fold(0, usize::saturating_add);
+    let mut best =
+        Schedule { program, runs, originals: (0..program.buffers.len()).collect(), cost };
+    for mut spare in [Some(cost / MOST_ADDED)].into_iter().chain(limit.map(|_| None)) {
         let (mut schedule, mut timeline) = (best.clone(), best.timeline());
         let mut least = timeline.peak();
         for _ in 0..4 * program.steps.len() {

@@ -50,7 +50,9 @@ pub fn graph(
         settings: &settings,
         is_finite: &|key| !not_finite.iter().any(|own| own == key),
     };
-    trace::fold(|| TrainingGraph::new(traced, &recipe))
+    let mut step = trace::fold(|| TrainingGraph::new(traced, &recipe))?;
+    step.graph.shrink_to_fit();
+    Ok(step)
 }
 
 /// The program of `step` that computes the least again, and whose `size` is within `limit`.

@@ -118,7 +118,8 @@ impl<M: Module, O: Optimizer> Trainer<M, O> {
             loss(model, X::from_leaves(&mut inputs.into_iter())).into_raw()
         };
         without_recycling(|| {
-            let (traced, names) = capture::step(&mut self.model, &inputs, &loss)?;
+            let (mut traced, names) = capture::step(&mut self.model, &inputs, &loss)?;
+            traced.graph.shrink_to_fit();
             let (step, is_staged) = (
                 fit::graph(&traced, &learner(self), max_norm)?,
                 Vec::from_iter(inputs.iter().map(|own| !is_row_major(&own.array))),
@@ -350,6 +351,14 @@ impl<M: Module, O: Optimizer, X> TrainingPlan<'_, M, O, X> {
     /// As for [`Plan::emit`](super::Plan::emit).
     pub fn emit(&mut self, name: &str) -> Result<()> {
         self.emit_with(name, &EmitOptions::default()).map(drop)
+    }
+
+    /// [`emit`](Self::emit) to a `folder` of your choice.
+    ///
+    /// # Errors
+    /// As for [`Plan::emit_to`](super::Plan::emit_to).
+    pub fn emit_to(&mut self, folder: impl AsRef<Path>, name: &str) -> Result<()> {
+        self.emit_with(name, &EmitOptions::default().with_folder(folder.as_ref())).map(drop)
     }
 
     /// [`emit`](Self::emit) with other `options`. Under a limit on RAM, it computes activations again.

@@ -263,7 +263,7 @@ macro_rules! unary_functions {
             /// Each element times the normal distribution's share below it.
             Gelu pub gelu: Float {
                 value: |x| x * x.normal_cdf(),
-                gradient: |g, x: input| g.mul(x.derivative_of_gelu()?),
+                gradient: |g, x: input| g.through_gelu(x),
                 example: 1.0 => 0.8413,
             }
             /// [`gelu`](Self::gelu) in PyTorch's approximation by a `tanh`.
@@ -400,6 +400,15 @@ macro_rules! binary_functions {
                 value: |a, b| V::select(b.at_most(a.constant(0.0)), a.constant(0.0), a),
                 kept: true,
                 gradients: |g, _a, b| [g.where_positive(b()), g.zeros_like()],
+            }
+            // `a` times the slope of `gelu` at `b`.
+            ThroughGelu through_gelu {
+                value: |a, b| {
+                    let density = (b * b * b.constant(-0.5)).exp() * b.constant(0.398_942_280_401_432_7);
+                    a * b.mul_add(density, b.normal_cdf())
+                },
+                kept: false,
+                gradients: |g, a, b| [g.clone().through_gelu(b()), g.mul(a())?.mul(b().second_derivative_of_gelu()?)],
             }
             // How much of the gradient of `maximum(a, b)` goes to `a`: ties share it.
             ShareAgainst share_against {

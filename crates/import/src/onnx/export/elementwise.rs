@@ -171,6 +171,13 @@ impl Exporter {
             Leak => choose(both("Greater", a, zero), a, both("Mul", a, b)),
             WhereNonzero => choose(both("Equal", b, zero), zero, a),
             WherePositive => choose(both("LessOrEqual", b, zero), zero, a),
+            ThroughGelu => {
+                let erf = of("Erf", both("Mul", b, number(std::f64::consts::FRAC_1_SQRT_2)?));
+                let below = both("Mul", both("Add", erf, number(1.0)?), number(0.5)?);
+                let bell = of("Exp", both("Mul", both("Mul", b, b), number(-0.5)?));
+                let density = both("Div", bell, number(std::f64::consts::TAU.sqrt())?);
+                both("Mul", a, both("Add", below, both("Mul", b, density)))
+            }
             ShareAgainst => choose(
                 both("Less", a, b),
                 zero,
