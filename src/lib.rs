@@ -55,6 +55,7 @@ pub use macros::*;
 /// | `OUTPUT_DELAY` | for each output of a stream, its delay |
 /// | `MIN_LENGTH`, `MAX_LENGTH`, `output_length(length)` | for a bounded plan, whose `run` takes a `length` after arrays of the longest size |
 /// | `State`, `STATE_BYTES` | if the model has state: that of one stream, which `run` takes after the arena |
+/// | `predict`, `SAVED_BYTES` | for a training plan, whose `run` takes one step and whose `State` can be saved |
 /// | `Weights`, `self_test` | with those `EmitOptions` |
 ///
 /// If the model looks up or unpools by indices that depend on its input, `run` returns a `Result` with an [`IndexError`].
@@ -141,14 +142,22 @@ mod manual {
     struct Transformers;
     #[doc = include_str!("../docs/models.md")]
     struct Models;
+    #[doc = include_str!("../docs/weights.md")]
+    struct Weights;
     #[doc = include_str!("../docs/layers.md")]
     struct Layers;
     #[doc = include_str!("../docs/training.md")]
     struct Training;
     #[doc = include_str!("../docs/operations.md")]
     struct Operations;
-    #[doc = include_str!("../docs/windows.md")]
-    struct Windows;
+    #[doc = include_str!("../docs/convolutions.md")]
+    struct Convolutions;
+    #[doc = include_str!("../docs/training-plans.md")]
+    struct TrainingPlans;
+    #[doc = include_str!("../docs/from-pytorch.md")]
+    struct FromPytorch;
+    #[doc = include_str!("../docs/shape-errors.md")]
+    struct ShapeErrors;
     #[doc = include_str!("../docs/dynamic.md")]
     struct Dynamic;
     #[doc = include_str!("../docs/plans.md")]

@@ -6,6 +6,8 @@
 //!
 //! To record the snapshots anew: `TRYBUILD=overwrite cargo test -p ui-tests`.
 
+mod pages;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -122,26 +124,5 @@ fn each_error_reads_well() {
         let words: Vec<_> = sentence.split([' ', ',', ':', ';', '(', ')', '[', ']']).collect();
         assert!(sizes.split(' ').all(|size| words.contains(&size)), "{case}: {sentence}");
         assert_eq!(errors.lines().filter(|line| line.starts_with("error")).count(), 1, "{case}");
-    }
-}
-
-#[test]
-fn the_readme_quotes_a_real_error() {
-    let (readme, real) = (read("../README.md"), read("fail/linear_after_flatten.stderr"));
-    let (_, rest) = readme.split_once("```text\n").unwrap();
-    let (quoted, _) = rest.split_once("```").unwrap();
-    assert!(quoted.starts_with("error"));
-    quoted.lines().for_each(|line| assert!(real.lines().any(|own| own == line), "{line}"));
-}
-
-#[test]
-fn every_page_with_rust_in_it_is_compiled() {
-    let importer = read("../crates/import/src/lib.rs").replace("../../../", "../");
-    let included = read("../src/lib.rs") + &read("manual.rs") + &importer;
-    let docs = fs::read_dir(folder().join("../docs")).unwrap();
-    let pages = docs.map(|page| format!("../docs/{}", page.unwrap().file_name().display()));
-    for page in pages.chain(["../README.md", "../CONTRIBUTING.md"].map(String::from)) {
-        let is_compiled = included.contains(&format!("include_str!({page:?})"));
-        assert!(is_compiled || !read(&page).contains("```rust"), "{page}");
     }
 }

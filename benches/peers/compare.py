@@ -134,7 +134,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--hub", action="store_true", help=f"time {', '.join(files.HUB)}")
     parser.add_argument("--avx2", action="store_true", help="keep our plans and OpenVINO to AVX2")
     kind.add_argument("--int8", action="store_true", help="time quantized plans")
-    parser.add_argument("--peer", choices=PEERS, action="append", help="default: all; compiled is torch.compile, for training")
+    parser.add_argument(
+        "--peer",
+        choices=PEERS,
+        action="append",
+        help="default: all; compiled is torch.compile, for training",
+    )
     parser.add_argument("--chart", type=Path, metavar="SVG", help="draw the speed-ups")
     parser.add_argument("--json", action="store_true", help="print JSON lines, not a table")
     parser.add_argument("--threads", type=positive, action="append", help="default: 1 and 2")

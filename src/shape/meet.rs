@@ -57,7 +57,7 @@ macro_rules! roles {
 roles! {
     Elementwise, SizesAgree:
         "these tensors must have the same shape, but one has size {A} where the other has {B}",
-        "shapes never broadcast by themselves: use `broadcast_add` and its kin, or `broadcast!`";
+        "shapes never broadcast by themselves: use the `broadcast_*` methods, or `broadcast!`";
     Stretching, SizesBroadcast: "cannot broadcast an axis of size {A} with one of size {B}",
         "counting from the last axis, the sizes must be equal, or one must be 1";
     Label, LabelsHaveOneSize: "one axis of this pattern has both the sizes {A} and {B}";
@@ -131,7 +131,7 @@ pub trait SameShape<Other, Role = Elementwise>: Sealed {
 #[diagnostic::on_unimplemented(
     message = "these tensors must have the same number of axes, but they have {A} and {B}",
     label = "ranks do not match",
-    note = "`broadcast_add` and its kin take such tensors; `broadcast!` and `.unsqueeze()` add axes"
+    note = "the `broadcast_*` methods take such tensors; `broadcast!` and `.unsqueeze()` add axes"
 )]
 pub trait RanksAgree<const A: usize, const B: usize, Role> {
     type Checked<S>;

@@ -1,4 +1,4 @@
-//! How `rearrange!`, `einsum!` and their kin work out their types.
+//! How `rearrange!`, `einsum!` and the other patterns work out their types.
 //!
 //! Their code passes empty values from call to call, each of which stands for a dim or a list of dims. Method look-up can do what
 //! no trait can: take the simplest result that the compiler can prove, and a formula if there is none.

@@ -298,7 +298,14 @@ impl Decoder {
 /// A layer for each step of training.
 #[derive(Module)]
 pub struct Learner {
-    stem: (Conv2d<4, 6, 3, 1, 1>, BatchNorm2d<6>, Relu, Conv2d<6, 6, 3, 1, 1, 1, 6>, MaxPool2d<2>, Dropout),
+    stem: (
+        Conv2d<4, 6, 3, 1, 1>,
+        BatchNorm2d<6>,
+        Relu,
+        Conv2d<6, 6, 3, 1, 1, 1, 6>,
+        MaxPool2d<2>,
+        Dropout,
+    ),
     #[module(mode = PadMode::Reflect)]
     pad: Pad2d<1, 1, 1, 1>,
     narrow: (Conv2d<6, 8, 3, 2, 2>, AvgPool2d<2>),
@@ -323,7 +330,9 @@ impl Learner {
     fn scores(&self, features: Tensor<s![2, 4, 8, 8]>) -> Tensor<s![2, 5]> {
         let x = self.narrow.forward(self.pad.forward(self.stem.forward(features)));
         let words = self.words.forward(Tensor::from([[0_i64, 1, 1, 4], [3, 2, 1, 0]]));
-        self.gru.forward(self.attention.forward(x.flatten_from::<2>().transpose::<1, 2>() + words)).mean_axis::<1>()
+        self.gru
+            .forward(self.attention.forward(x.flatten_from::<2>().transpose::<1, 2>() + words))
+            .mean_axis::<1>()
     }
 
     pub fn predict(&self, images: Tensor<s![2, 3, 8, 8]>) -> Tensor<s![2, 5]> {
@@ -332,9 +341,16 @@ impl Learner {
 }
 
 /// Runs `code` on the plan that trains a [`Learner`].
-pub fn learning<R>(code: impl FnOnce(&mut Learning<'_>) -> shapewise::Result<R>) -> shapewise::Result<R> {
+pub fn learning<R>(
+    code: impl FnOnce(&mut Learning<'_>) -> shapewise::Result<R>,
+) -> shapewise::Result<R> {
     let (backbone, mut rng) = (backbone()?, ChaCha12Rng::seed_from_u64(0));
-    let mut trainer = Trainer::new(Learner::init(&mut rng), Adam::new(0.01).with_eps(0.01), rng).with_max_norm(1.0).with_average(0.5);
-    let plan = trainer.compile(|own, (x, labels): Lesson| cross_entropy(&own.scores(backbone.forward(x)), &labels), lesson(0))?;
+    let mut trainer = Trainer::new(Learner::init(&mut rng), Adam::new(0.01).with_eps(0.01), rng)
+        .with_max_norm(1.0)
+        .with_average(0.5);
+    let plan = trainer.compile(
+        |own, (x, labels): Lesson| cross_entropy(&own.scores(backbone.forward(x)), &labels),
+        lesson(0),
+    )?;
     code(&mut plan.with_prediction(|own, x| own.scores(backbone.forward(x)), lesson(0).0)?)
 }

@@ -1,4 +1,4 @@
-//! Each row of `docs/pytorch.md` gives what PyTorch gives.
+//! Each row of `docs/pytorch-ops.md` gives what PyTorch gives.
 
 use shapewise::prelude::*;
 
@@ -77,7 +77,7 @@ include!("../fixtures/pytorch_table.rs.in");
 
 #[test]
 fn the_rows_are_those_of_the_page() {
-    let (_, tables) = include_str!("../../docs/pytorch.md").split_once("\n## ").unwrap();
+    let (_, tables) = include_str!("../../docs/pytorch-ops.md").split_once("\n## ").unwrap();
     let rows: Vec<_> = tables.lines().filter(|line| line.starts_with("| `")).collect();
     assert_eq!(rows, ROWS, "run tests/fixtures/generate.py");
 }

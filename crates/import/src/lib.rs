@@ -28,3 +28,7 @@ struct TfliteManual;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/onnx.md")]
 struct OnnxManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/from-tflite-micro.md")]
+struct TfliteMicroGuide;

@@ -96,8 +96,15 @@ fn each_op_is_in_a_committed_file_and_in_the_manual() {
 /// Users never call these, so no committed file has them all.
 #[test]
 fn the_functions_of_gradients_keep_their_words() {
-    for word in ["at_least", "at_most", "leak", "where_nonzero", "where_positive", "share_against"]
-    {
+    for word in [
+        "at_least",
+        "at_most",
+        "leak",
+        "where_nonzero",
+        "where_positive",
+        "share_against",
+        "through_gelu",
+    ] {
         assert_eq!(Binary::parse(&mut Cursor(word)).unwrap().text(), word);
     }
 }

@@ -44,7 +44,7 @@ aliases! {
 }
 
 /// A transposed convolution from `I` channels to `O` in `G` groups, with one [`TransposedWindow`] per
-/// axis in `W`. [`ConvTranspose2d`] and its like are short for the usual cases.
+/// axis in `W`. Types such as [`ConvTranspose2d`] are short for the usual cases.
 #[derive(Module, Clone, Debug)]
 #[doc(alias = "Deconv")]
 #[non_exhaustive]

@@ -8,7 +8,7 @@ use crate::tensor::RawTensor;
 
 /// Whether a layer has some part: [`With`] or [`Without`].
 ///
-/// These are a layer's last type parameters. [`NoBias`](crate::nn::NoBias) and its like set them.
+/// These are a layer's last type parameters. Wrappers such as [`NoBias`](crate::nn::NoBias) set them.
 pub trait Presence: sealed::Sealed + Copy + Debug + Send + Sync + 'static {
     /// The part `M` itself, or `()`.
     type Of<M: Part>: Part;

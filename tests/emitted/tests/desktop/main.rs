@@ -213,25 +213,46 @@ fn training_matches_and_its_state_is_stored() {
     models::learning(|plan| {
         for seed in 0..6 {
             let (x, labels) = models::lesson(seed);
-            let (&loss, &skipped, _) = learner::run(&mut arena, &mut state, &x.to_array(), &labels.to_array(), &0.01).unwrap();
+            let (&loss, &skipped, _) =
+                learner::run(&mut arena, &mut state, &x.to_array(), &labels.to_array(), &0.01)
+                    .unwrap();
             assert!(!skipped && (f64::from(loss) - plan.step((&x, &labels))?.loss).abs() < 1e-5);
         }
         let expected = plan.evaluate(|own| own.predict(image.clone()));
         let before = stored(&state);
-        assert_close!(Tensor::from(*learner::predict::run(&mut small, &mut state, &image.to_array())), expected);
-        assert!(*learner::run(&mut arena, &mut state, &image.to_array(), &[0, 0], &0.01).unwrap().0 > 0.0 && stored(&state) != before);
+        assert_close!(
+            Tensor::from(*learner::predict::run(&mut small, &mut state, &image.to_array())),
+            expected
+        );
+        assert!(
+            *learner::run(&mut arena, &mut state, &image.to_array(), &[0, 0], &0.01).unwrap().0
+                > 0.0
+                && stored(&state) != before
+        );
 
         let mut damaged = before.clone();
         damaged[100] ^= 1;
         assert_eq!(state.restore(&damaged), Err(shapewise::WeightsError::Damaged));
-        assert_eq!(state.restore(&[0xff; learner::SAVED_BYTES]), Err(shapewise::WeightsError::Missing));
+        assert_eq!(
+            state.restore(&[0xff; learner::SAVED_BYTES]),
+            Err(shapewise::WeightsError::Missing)
+        );
         assert!(state.restore(&before).is_ok() && stored(&state) == before);
-        assert!(learner::run(&mut arena, &mut state, &image.to_array(), &[0, 5], &0.01).is_err() && stored(&state) == before);
+        assert!(
+            learner::run(&mut arena, &mut state, &image.to_array(), &[0, 5], &0.01).is_err()
+                && stored(&state) == before
+        );
         Ok(())
     })
     .unwrap();
-    let learned = models::learning(|plan| plan.load_saved_state(&stored(&state)).and_then(|()| plan.checkpoint())).unwrap();
-    assert_eq!(learned.weights().get::<f32>("words.weight").unwrap().to_vec(), state.get_model_words_weight().as_flattened());
+    let learned = models::learning(|plan| {
+        plan.load_saved_state(&stored(&state)).and_then(|()| plan.checkpoint())
+    })
+    .unwrap();
+    assert_eq!(
+        learned.weights().get::<f32>("words.weight").unwrap().to_vec(),
+        state.get_model_words_weight().as_flattened()
+    );
 }
 
 #[test]
