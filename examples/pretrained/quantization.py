@@ -26,7 +26,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from transformers import AutoModel, AutoTokenizer
 
-from contenders import onnx_of
+from runtimes import onnx_of
 from workloads import resnet18
 
 COUNT, TOKENS = 256, 32
@@ -80,7 +80,7 @@ def sentences(path: Path) -> tuple[Tensor, Tensor]:
 def theirs(model: nn.Module, calibration: Tensor, test: Tensor, folder: Path) -> dict[str, Tensor]:
     """With its defaults, and with a scale for each channel, of 8 bits and of 7."""
     plain, quantized, outputs = folder / "f32.onnx", folder / "int8.onnx", {}
-    plain.write_bytes(onnx_of(model, test[:1]))
+    plain.write_bytes(onnx_of(model, {"x": test[:1]}))
     for per_channel, reduce_range in ((False, False), (True, False), (True, True)):
         quantization.quantize_static(
             plain,

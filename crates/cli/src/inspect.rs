@@ -20,7 +20,7 @@ fn code_bytes(steps: &[StepSummary]) -> usize {
 
 /// Says what a model takes and returns, what it does, what that costs, and all that is unsupported
 ///
-/// The steps and the memory are those of the code that `emit` writes.
+/// The steps and the memory are those of the code that `emit` writes, apart from a little padding.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:

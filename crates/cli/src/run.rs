@@ -39,6 +39,7 @@ impl Run {
         let (mut plan, inputs) = self.model.load_for(&self.inputs, runs)?;
         inputs.through(&mut plan)?.save(&self.outputs, runs)?;
         let outputs = Vec::from_iter(plan.outputs().map(|own| own.to_string()));
-        Ok(format!("wrote {}, with {}", self.outputs.display(), outputs.join(", ")))
+        let each = if self.steps { " for each step" } else { "" };
+        Ok(format!("wrote {}, with {}{each}", self.outputs.display(), outputs.join(", ")))
     }
 }

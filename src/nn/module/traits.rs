@@ -35,7 +35,7 @@ use crate::{Result, Tensor};
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot take `{X}`",
     label = "this input does not fit",
-    note = "the input must have the axes and the element type that the layer takes"
+    note = "the input must have the axes and the element type that the layer takes; `.fit()` gives a tensor other dims of the same sizes"
 )]
 pub trait Forward<X, How = Owned> {
     /// What it returns for that input, shape included.

@@ -128,6 +128,11 @@ fn check_batch(mask: &[usize], scores: &[usize]) -> Result<()> {
 }
 
 impl AttentionMask {
+    /// Each query attends to every key, until another method says otherwise.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
     /// Each query attends to the keys up to its own position.
     ///
     /// If there are fewer queries than keys, as with a cache of keys, the queries are the last positions.
