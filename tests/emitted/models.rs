@@ -322,7 +322,9 @@ pub fn lesson(seed: u64) -> Lesson {
     (Tensor::randn(&mut StdRng::seed_from_u64(seed)), Tensor::from([seed as i64 % 5, 2]))
 }
 
-fn backbone() -> shapewise::Result<Plan<Tensor<s![2, 3, 8, 8]>, Tensor<s![2, 4, 8, 8]>>> {
+type Backbone = Plan<Tensor<s![2, 3, 8, 8]>, Tensor<s![2, 4, 8, 8]>>;
+
+pub fn backbone() -> shapewise::Result<Backbone> {
     Plan::compile(&seeded::<(Conv2d<3, 4, 3, 1, 1>, Relu)>(), lesson(0).0)?.quantize([&lesson(0).0])
 }
 
@@ -335,8 +337,8 @@ impl Learner {
             .mean_axis::<1>()
     }
 
-    pub fn predict(&self, images: Tensor<s![2, 3, 8, 8]>) -> Tensor<s![2, 5]> {
-        self.scores(backbone().unwrap().forward(images))
+    pub fn predict(&self, backbone: &Backbone, images: Tensor<s![2, 3, 8, 8]>) -> Tensor<s![2, 5]> {
+        self.scores(backbone.forward(images))
     }
 }
 
@@ -349,8 +351,8 @@ pub fn learning<R>(
         .with_max_norm(1.0)
         .with_average(0.5);
     let plan = trainer.compile(
-        |own, (x, labels): Lesson| cross_entropy(&own.scores(backbone.forward(x)), &labels),
+        |own, (x, labels): Lesson| cross_entropy(&own.predict(&backbone, x), &labels),
         lesson(0),
     )?;
-    code(&mut plan.with_prediction(|own, x| own.scores(backbone.forward(x)), lesson(0).0)?)
+    code(&mut plan.with_prediction(|own, x| own.predict(&backbone, x), lesson(0).0)?)
 }

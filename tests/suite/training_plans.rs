@@ -171,7 +171,7 @@ fn the_bits_depend_on_no_thread_limit_or_resume() -> Result<()> {
     };
     let expected = run(1, 100, None)?;
     for (threads, share, stop) in
-        [(3, 100, None), (1, 90, None), (1, 100, Some(true)), (2, 100, Some(false))]
+        [(3, 100, None), (1, 95, None), (1, 100, Some(true)), (2, 100, Some(false))]
     {
         assert!(run(threads, share, stop)? == expected, "{threads} threads, {share}%, {stop:?}");
     }

@@ -407,7 +407,7 @@ macro_rules! binary_functions {
                     let density = (b * b * b.constant(-0.5)).exp() * b.constant(0.398_942_280_401_432_7);
                     a * b.mul_add(density, b.normal_cdf())
                 },
-                kept: false,
+                kept: true,
                 gradients: |g, a, b| [g.clone().through_gelu(b()), g.mul(a())?.mul(b().second_derivative_of_gelu()?)],
             }
             // How much of the gradient of `maximum(a, b)` goes to `a`: ties share it.

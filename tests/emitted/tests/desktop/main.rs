@@ -218,7 +218,8 @@ fn training_matches_and_its_state_is_stored() {
                     .unwrap();
             assert!(!skipped && (f64::from(loss) - plan.step((&x, &labels))?.loss).abs() < 1e-5);
         }
-        let expected = plan.evaluate(|own| own.predict(image.clone()));
+        let expected =
+            plan.evaluate(|own| own.predict(&models::backbone().unwrap(), image.clone()));
         let before = stored(&state);
         assert_close!(
             Tensor::from(*learner::predict::run(&mut small, &mut state, &image.to_array())),
