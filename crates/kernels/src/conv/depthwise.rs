@@ -4,8 +4,8 @@ use core::ops::Range;
 
 use shapewise_macros::precompiled;
 
-use super::depthwise_square;
 use super::geometry::Geometry;
+use super::{depthwise_3x3, depthwise_square};
 use crate::gemm::epilogue::Epilogue;
 use crate::pool::window_reduce::{Place, WindowReduction, window_reduce};
 use crate::simd::{Level, Real, Vector, dispatch};
@@ -23,7 +23,11 @@ pub fn forward<E: Real>(
 ) {
     let channels = weight.len() / geometry.taps();
     let level = level.no_wider_than::<E>(channels);
-    if depthwise_square::suits(geometry, &epilogue, channels, level.lanes::<E>()) {
+    if const { cfg!(target_os = "none") } {
+        if depthwise_3x3::suits(geometry) {
+            return depthwise_3x3::forward(geometry, lines, input, weight, epilogue, out);
+        }
+    } else if depthwise_square::suits(geometry, &epilogue, channels, level.lanes::<E>()) {
         return depthwise_square::forward(level, geometry, lines, input, weight, epilogue, out);
     }
     dispatch!(level, E, forward_with(geometry, lines, input, weight, epilogue, out));
@@ -180,6 +184,18 @@ mod tests {
             }
             forward(case.level, &geometry, 0..geometry.lines(batch), &x, &w, epilogue, &mut out);
             case.assert_close(&out, &y);
+            if depthwise_3x3::suits(&geometry) {
+                out.copy_from_slice(&start);
+                depthwise_3x3::forward(
+                    &geometry,
+                    0..geometry.lines(batch),
+                    &x,
+                    &w,
+                    epilogue,
+                    &mut out,
+                );
+                case.assert_close(&out, &y);
+            }
             for (of, expected) in
                 [(Gradient::Input { weight: &w }, dx), (Gradient::Weight { input: &x }, dw)]
             {

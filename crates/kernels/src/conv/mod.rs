@@ -2,6 +2,7 @@
 
 pub mod blocks;
 pub mod depthwise;
+mod depthwise_3x3;
 mod depthwise_square;
 pub mod geometry;
 pub mod im2col;

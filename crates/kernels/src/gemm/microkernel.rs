@@ -159,6 +159,12 @@ pub unsafe fn accumulators<
         for _ in 4 * fours..run.len {
             add_term!(at, rhs);
             ahead.advance(1, lines);
+            // This stops the compiler from unrolling it, which would spend flash on what only the edges use.
+            #[cfg(arm_vfp)]
+            // SAFETY: it is no instruction.
+            unsafe {
+                core::arch::asm!("", options(nomem, nostack, preserves_flags))
+            };
             at = at.wrapping_add(steps.0);
             rhs = rhs.wrapping_add(steps.1);
         }

@@ -90,7 +90,7 @@ impl Arithmetic {
 
     /// `b` starts again whenever it runs out.
     pub fn apply(&self, a: &[i8], b: &[i8], out: &mut [i8]) {
-        with_dot_product!(self.microkernels.level, |dot| dot.enable(
+        let _: Option<()> = with_dot_product!(self.microkernels.level, |dot| dot.enable(
             #[inline(always)]
             || self.apply_with(dot, a, b, out)
         ));

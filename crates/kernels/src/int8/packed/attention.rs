@@ -111,7 +111,7 @@ impl Attention {
 
     /// `head` has the sizes that this was made for.
     pub fn attend(&self, head: &Head<'_, i8>, scratch: &mut [i32], out: &mut [i8]) {
-        with_dot_product!(self.keys.microkernels.level, |dot| dot.enable(
+        let _: Option<()> = with_dot_product!(self.keys.microkernels.level, |dot| dot.enable(
             #[inline(always)]
             || self.attend_with(dot, head, scratch, out)
         ));

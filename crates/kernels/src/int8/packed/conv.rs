@@ -164,7 +164,7 @@ impl Conv {
                 step: groups * self.panels.width,
                 columns: 0,
             };
-            with_dot_product!(microkernels.level, |dot| dot.enable(
+            let _: Option<()> = with_dot_product!(microkernels.level, |dot| dot.enable(
                 #[inline(always)]
                 || {
                     match self.panels.by_columns {
