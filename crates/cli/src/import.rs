@@ -7,6 +7,7 @@ use std::process::Command;
 use anyhow::{Result, bail};
 use shapewise_import::rust;
 
+use crate::dependency::Code;
 use crate::model::{Format, Model};
 use crate::package::{self, Files};
 
@@ -49,7 +50,7 @@ impl Import {
             .output()
             .is_ok_and(|own| own.status.success());
         let files = [
-            ("Cargo.toml", package::manifest(&folder, true, "")),
+            ("Cargo.toml", package::manifest(&folder, Code::Typed, "")),
             ("rustfmt.toml", style.into()),
             ("src/lib.rs", fs::read(code)?),
             ("model.safetensors", fs::read(weights)?),

@@ -3,6 +3,7 @@
 
 mod arrays;
 mod bench;
+mod dependency;
 mod emit;
 mod export;
 mod import;

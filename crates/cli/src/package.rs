@@ -6,6 +6,7 @@ use std::path::{Component, Path};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::dependency::{self, Code};
 use crate::model::replace;
 
 /// Contents by path.
@@ -84,24 +85,6 @@ pub fn name(folder: &Path) -> String {
     format!("model_{name}").trim_end_matches('_').to_owned()
 }
 
-/// Emitted code needs the very library that wrote it: the one beside this command's source, or else that version of the registry's.
-fn dependency(has_std: bool) -> String {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .ancestors()
-        .nth(2)
-        .filter(|root| root.join("crates/kernels").is_dir());
-    // JSON's strings are also TOML's.
-    let path = root
-        .and_then(Path::to_str)
-        .map(|root| format!(", path = {}", serde_json::Value::from(root)));
-    format!(
-        "{{ version = \"={}\"{}{} }}",
-        env!("CARGO_PKG_VERSION"),
-        path.unwrap_or_default(),
-        if has_std { "" } else { ", default-features = false" }
-    )
-}
-
 /// Whether `folder` is inside a workspace that does not name it, where cargo would refuse to build it.
 fn is_stray(folder: &Path) -> bool {
     let workspace = folder.ancestors().skip(1).find_map(|root| {
@@ -118,10 +101,10 @@ fn is_stray(folder: &Path) -> bool {
 }
 
 /// The `Cargo.toml` of a crate in `folder`, with `more` after its dependencies. One that has more is a workspace.
-pub fn manifest(folder: &Path, has_std: bool, more: &str) -> Vec<u8> {
+pub fn manifest(folder: &Path, code: Code, more: &str) -> Vec<u8> {
     let own = include_str!("Cargo.toml.in")
         .replace("@NAME@", &name(folder))
-        .replace("@SHAPEWISE@", &dependency(has_std));
+        .replace("@SHAPEWISE@", &dependency::on_library(code));
     let workspace =
         "\n# A workspace of its own. To make it part of another, remove this.\n[workspace]\n";
     (own + more + if !more.is_empty() || is_stray(folder) { workspace } else { "" }).into()

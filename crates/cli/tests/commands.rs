@@ -255,6 +255,37 @@ fn emitting_again_keeps_what_the_user_wrote() {
 }
 
 #[test]
+fn a_command_from_a_repository_names_that_repository() {
+    let (desk, root) = (
+        Desk::with_onnx("blocks/model"),
+        tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap(),
+    );
+    let command = root.path().join(format!("bin/shapewise{}", std::env::consts::EXE_SUFFIX));
+    fs::create_dir(root.path().join("bin")).unwrap();
+    fs::hard_link(env!("CARGO_BIN_EXE_shapewise"), &command).unwrap();
+    let library = |source: &str, line: &str| {
+        let package = format!("shapewise-cli {} ({source})", env!("CARGO_PKG_VERSION"));
+        let record = json!({"installs": {package: {}}}).to_string();
+        fs::write(root.path().join(".crates2.json"), record).unwrap();
+        let mut command = Command::new(&command);
+        command.args(line.split(' ')).args(["model.onnx", "--size", "batch=1", "--to", "net"]);
+        assert!(command.current_dir(desk.folder.path()).output().unwrap().status.success());
+        desk.text("net/Cargo.toml").split_once("\", ").unwrap().1.trim().to_owned()
+    };
+    let branch = "git+https://me:secret@example.org/a@b?branch=fix#2#0123abc";
+    assert_eq!(library(branch, "import"), r#"git = "https://example.org/a@b", branch = "fix#2" }"#);
+    assert_eq!(
+        library(branch, "emit"),
+        r#"git = "https://example.org/a@b", rev = "0123abc", default-features = false }"#
+    );
+    assert_eq!(
+        library("git+ssh://git@example.org/a#0123abc", "import"),
+        r#"git = "ssh://git@example.org/a" }"#
+    );
+    assert!(library("path+file:///a", "import").starts_with("path = "));
+}
+
+#[test]
 fn emit_takes_options_and_writes_a_header() {
     let desk = Desk::with(HOSTILE);
     desk.refuses("emit model.tflite --to net --ram 10", "the least that they can take is");

@@ -10,6 +10,7 @@ use anyhow::Result;
 use shapewise::plan::{EmitOptions, Favor, import};
 
 use crate::arrays::{Arrays, Runs};
+use crate::dependency::Code;
 use crate::model::Model;
 use crate::package::{self, Files};
 
@@ -124,7 +125,7 @@ impl Emit {
         } else {
             ("", "`cargo doc --open` there shows its items".to_owned())
         };
-        files.insert("Cargo.toml".to_owned(), package::manifest(&folder, false, more));
+        files.insert("Cargo.toml".to_owned(), package::manifest(&folder, Code::Emitted, more));
         package::write(&self.to, &files)?;
         let patches = if emitted.patches > 1 {
             format!(", with the first layers in {} patches", emitted.patches)
