@@ -47,6 +47,38 @@ fn it_gives_the_references_outputs_for_any_batch_and_trains() {
 }
 
 #[test]
+fn it_is_fine_tuned_as_the_manual_shows() -> shapewise::Result<()> {
+    use blocks as model;
+    let (temporary, weights) =
+        (tempfile::tempdir().unwrap(), source(Cases::onnx().file("blocks")).unwrap().weights);
+    let folder = temporary.path();
+    weights.save(folder.join("model.safetensors"))?;
+    let images = Tensor::<s![3, 2, 8, 8]>::randn(&mut StdRng::seed_from_u64(0));
+    let labels = Tensor::<s![3], i64>::from([2, 0, 1]);
+
+    let mut model = model::Model::load(folder.join("model.safetensors"))?;
+    model.freeze("stage1.*")?;
+    let (images, labels) =
+        (images.fit::<s![model::Batch, 2, 8, 8]>(), labels.fit::<s![model::Batch]>());
+    let mut trainer = Trainer::new(model, Adam::new(1e-2), ChaCha12Rng::seed_from_u64(0));
+    for _ in 0..20 {
+        trainer.step(|model| cross_entropy(&model.forward(images.clone()), &labels));
+    }
+
+    assert_eq!(trainer.model.forward(images).argmax_axis::<1>().to_vec(), labels.to_vec());
+    let tuned = trainer.model.state_dict();
+    for (key, is_frozen) in [("stage1.0.conv.weight", true), ("stage2.conv.weight", false)] {
+        assert_eq!(tuned.get::<f32>(key)?.to_vec() == weights.get::<f32>(key)?.to_vec(), is_frozen);
+    }
+
+    let page =
+        include_str!("../../../../../docs/onnx.md").split("```rust,ignore\n").nth(1).unwrap();
+    let tokens = |code: &str| code.replace(char::is_whitespace, "");
+    assert!(tokens(include_str!("source.rs")).contains(&tokens(page.split("```").next().unwrap())));
+    Ok(())
+}
+
+#[test]
 fn names_from_the_file_never_become_code() {
     let mut file = Cases::onnx().file("blocks");
     for (name, other) in [(&b"batch"[..], &b"\n}?0;"[..]), (b"stage", b"\"*/$0")] {
