@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::forward::output;
 use super::{Conv, weight_order};
-use crate::kernels::conv::depthwise::{self, Gradient};
+use crate::kernels::conv::depthwise_gradient::{self, Gradient};
 use crate::kernels::conv::geometry::Geometry;
 use crate::kernels::conv::implicit_gemm::add_patches;
 use crate::kernels::gemm::epilogue::Epilogue;
@@ -94,7 +94,7 @@ pub fn weight_gradient<E: Real + Element>(conv: &Conv, x: &Array, g: &Array) -> 
             g_len * geometry.taps(),
             |image, out| {
                 let of = Gradient::Weight { input: &x.dense()[image * x_len..] };
-                depthwise::add_gradient(
+                depthwise_gradient::add(
                     level(),
                     geometry,
                     conv.inputs,
@@ -139,7 +139,7 @@ pub fn input_gradient<E: Real + Element>(
         threads::for_each_item(out.dense_mut(), x_len, g_len * geometry.taps(), |image, out| {
             start.begin(out);
             let of = Gradient::Input { weight: weight.dense() };
-            depthwise::add_gradient(
+            depthwise_gradient::add(
                 level(),
                 geometry,
                 conv.inputs,

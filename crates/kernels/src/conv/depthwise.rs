@@ -1,4 +1,4 @@
-//! Convolution with one filter per channel, and its gradients. Weights are `[taps, channels]`.
+//! Convolution with one filter per channel. Weights are `[taps, channels]`.
 
 use core::ops::Range;
 
@@ -87,70 +87,10 @@ impl<V: Vector> WindowReduction<V> for Filter<'_, V::Scalar> {
     }
 }
 
-/// Which gradient to compute.
-#[derive(Clone, Copy, Debug)]
-pub enum Gradient<'a, E> {
-    /// That of the input, given the weight.
-    Input { weight: &'a [E] },
-    /// That of the weight, given the input.
-    Weight { input: &'a [E] },
-}
-
-/// Adds to `out` one gradient's share from `upstream`, the output's gradient for whole images.
-#[precompiled]
-pub fn add_gradient<E: Real>(
-    level: Level,
-    geometry: &Geometry,
-    channels: usize,
-    upstream: &[E],
-    of: Gradient<'_, E>,
-    out: &mut [E],
-) {
-    dispatch!(level, E, add_gradient_with(geometry, channels, upstream, of, out));
-}
-
-#[inline(always)]
-fn add_gradient_with<V: Vector>(
-    token: V::Token,
-    geometry: &Geometry,
-    channels: usize,
-    upstream: &[V::Scalar],
-    of: Gradient<'_, V::Scalar>,
-    out: &mut [V::Scalar],
-) {
-    let lines = 0..upstream.len() / channels / geometry.output[2];
-    geometry.for_each_window(
-        lines,
-        #[inline(always)]
-        |position, patch| {
-            let upstream = &upstream[position * channels..][..channels];
-            patch.for_each_tap(
-                #[inline(always)]
-                |tap, pixel| {
-                    let (other, from, to) = match of {
-                        Gradient::Input { weight } => (weight, tap, pixel),
-                        Gradient::Weight { input } => (input, pixel, tap),
-                    };
-                    let (other, out) = (
-                        &other[from * channels..][..channels],
-                        &mut out[to * channels..][..channels],
-                    );
-                    for at in (0..channels).step_by(V::LANES) {
-                        let (a, b) = (
-                            V::load_some(token, &upstream[at..]),
-                            V::load_some(token, &other[at..]),
-                        );
-                        a.mul_add(b, V::load_some(token, &out[at..])).store_some(&mut out[at..]);
-                    }
-                },
-            );
-        },
-    );
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::conv::depthwise_gradient::{self, Gradient};
     use crate::testing::{for_all, plain_epilogue, plain_taps};
 
     #[test]
@@ -200,7 +140,7 @@ mod tests {
                 [(Gradient::Input { weight: &w }, dx), (Gradient::Weight { input: &x }, dw)]
             {
                 let mut out = vec![0.0; expected.len()];
-                add_gradient(case.level, &geometry, channels, &dy, of, &mut out);
+                depthwise_gradient::add(case.level, &geometry, channels, &dy, of, &mut out);
                 case.assert_close(&out, &expected);
             }
         });

@@ -3,6 +3,7 @@
 pub mod blocks;
 pub mod depthwise;
 mod depthwise_3x3;
+pub mod depthwise_gradient;
 mod depthwise_square;
 pub mod geometry;
 pub mod im2col;

@@ -4,7 +4,8 @@ use shapewise_macros::{Source, step};
 
 use super::gemm::epilogue;
 use super::{Activation, Context, Format, Geometry, Operand, Unary};
-use crate::conv::depthwise::{self, Gradient};
+use crate::conv::depthwise;
+use crate::conv::depthwise_gradient::{self, Gradient};
 use crate::conv::implicit_gemm::add_patches;
 use crate::elementwise::map;
 use crate::gemm::epilogue::Epilogue;
@@ -202,7 +203,7 @@ impl DepthwiseTransposed {
             (geometry.output_pixels() * channels, (out, geometry.input_pixels() * channels));
         add_to_images(context, epilogue(context, bias, residual, activation), out, |image, out| {
             let (x, of) = (&x[image * len..][..len], Gradient::Input { weight });
-            depthwise::add_gradient(context.level, geometry, channels, x, of, out);
+            depthwise_gradient::add(context.level, geometry, channels, x, of, out);
         });
     }
 }

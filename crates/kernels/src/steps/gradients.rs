@@ -4,7 +4,7 @@ use shapewise_macros::{Source, step};
 
 use super::{Attention, Context, Divisor, Format, Frame, Geometry, RnnLayer, Stack, slice_of_mut};
 use crate::attention::gradient_scratch_len;
-use crate::conv::depthwise::{self, Gradient};
+use crate::conv::depthwise_gradient::{self, Gradient};
 use crate::conv::implicit_gemm::patches;
 use crate::gemm::epilogue::Epilogue;
 use crate::gemm::packing::Matrix;
@@ -118,7 +118,7 @@ impl DepthwiseWeightGradient {
         out.fill(0.0);
         for (image, out) in context.items(out, len).zip(out.chunks_exact_mut(len)) {
             let of = Gradient::Weight { input: &x[image * full..] };
-            depthwise::add_gradient(
+            depthwise_gradient::add(
                 context.level,
                 geometry,
                 channels,
