@@ -6,6 +6,7 @@ use shapewise_macros::precompiled;
 
 use super::epilogue::{Activation, Epilogue};
 use super::microkernel::{self, Ahead, Factors, Run, Target};
+use super::narrow;
 use super::packing::{Matrix, Panels, strip_vectors};
 use crate::layout::strided::StridedIndex;
 use crate::simd::{Level, Real, Vector, dispatch};
@@ -17,7 +18,7 @@ pub const BLOCK_ROWS: usize = if BARE_METAL { 24 } else { 96 };
 /// A large product takes up to this many, as each block reads its rhs again.
 pub const MOST_ROWS: usize = if BARE_METAL { BLOCK_ROWS } else { 216 };
 /// Terms per block: few enough that a strip of the rhs stays in the L1 cache.
-const BLOCK_DEPTH: usize = 320;
+pub(super) const BLOCK_DEPTH: usize = 320;
 /// Runs that are shorter than this are read through a table of their terms.
 const SHORT_RUN: usize = 32;
 const FEWEST_RUNS: usize = 8;
@@ -244,8 +245,15 @@ fn blocks<V: Vector, const POOLED: usize>(
                         ..epilogue
                     },
                 };
-                // SAFETY: `checked` checked the strided indices' reach, and the strip is checked above.
-                unsafe { strip::<V, POOLED>(token, vectors, lhs.by_lane, &factors, target) };
+                if const { V::LANES >= 4 && POOLED == 1 && !BARE_METAL }
+                    && !lhs.by_lane
+                    && narrow::suits::<V>(&factors, target.columns, depth.len())
+                {
+                    narrow::strip::<V>(token, &factors, target);
+                } else {
+                    // SAFETY: `checked` checked the strided indices' reach, and the strip is checked above.
+                    unsafe { strip::<V, POOLED>(token, vectors, lhs.by_lane, &factors, target) };
+                }
                 column += width;
             }
 
@@ -343,8 +351,10 @@ mod tests {
     #[test]
     fn matches_plain_loops() {
         for_all(120, |case| {
-            let (m, n) = (case.size(0, 170), case.size(1, 90));
-            let k = [case.size(0, 20), case.size(300, 700)][usize::from(m * n < 900)];
+            let (m, n) =
+                (case.size(0, 170), [case.size(1, 90), case.size(1, 4)][case.size(0, 3) / 3]);
+            let long = [case.size(300, 700), case.size(8, 100)][case.size(0, 1)];
+            let k = [case.size(0, 20), long][usize::from(m * n < 900)];
             let (a, b, bias) = (case.values(3 * m * k), case.values(3 * k * n), case.values(n));
             let (a, b) = (matrix(case, &a, m, k), matrix(case, &b, k, n));
             let part = Block { rows: case.size(0, m / 2)..m, depth: case.size(0, k / 2)..k };

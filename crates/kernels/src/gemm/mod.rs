@@ -10,6 +10,7 @@ pub mod gemv;
 #[cfg(feature = "std")]
 pub mod general;
 mod microkernel;
+mod narrow;
 pub mod packing;
 pub mod unpacked;
 pub mod weight_only;
