@@ -8,7 +8,7 @@ use crate::Result;
 use crate::graph::ir::geometry::image_sizes;
 use crate::graph::layers::Layer;
 use crate::graph::{Graph, Node};
-use crate::kernels::conv::implicit_gemm::rows_for_pool;
+use crate::kernels::conv::implicit_gemm::{patches_of_planes, rows_for_pool};
 use crate::kernels::conv::planar::Planar;
 use crate::ops::conv::{Conv, weight_order};
 use crate::plan::program::{About, Target};
@@ -124,9 +124,16 @@ impl Lowering<'_> {
             // The pixels need not follow each other, so a chunk of the channels is read where it lies.
             let (lhs, layout) = self.strided(x, &order)?;
             (lhs, plain_gemm(&layout, &order[..order.len() - 1], 1, columns))
+        } else if self.reads_planes(layer, x, &conv) {
+            let (padded, [rows, depth]) =
+                (self.padded(x, &conv, &in_order)?, patches_of_planes(&geometry, batch, channels));
+            (
+                self.dense(&padded, &in_order)?,
+                Gemm { rows, depth, ..plain_gemm(&x.layout, &[], 1, columns) },
+            )
         } else {
             let (padded, (patches, each)) =
-                (self.padded(x, &conv)?, conv.patches::<f32>(&[], batch));
+                (self.padded(x, &conv, &order)?, conv.patches::<f32>(&[], batch));
             let rows =
                 if pooled { rows_for_pool(&geometry, batch, channels) } else { patches.rows };
             let gemm = Gemm {
@@ -160,18 +167,31 @@ impl Lowering<'_> {
         Ok(Call { banded: Banded::new(geometry, [channels, columns], band), ..call })
     }
 
-    fn padded(&mut self, x: &Located, conv: &Conv) -> Result<Located> {
-        let (geometry, order) = (&conv.geometry, Axes::channels_last(x.sizes().len()));
+    /// Whether `layer` reads its input's planes where they lie. So few colours are read term by term in either order, which makes a transpose a waste.
+    fn reads_planes(&self, layer: &Layer, x: &Located, conv: &Conv) -> bool {
+        let (rank, input) = (x.sizes().len(), layer.head(self.graph).inputs[0]);
+        matches!(self.program.target, Target::Host(_))
+            && (conv.groups == 1
+                && layer.pool.is_none()
+                && self.analysis.extents.of(input).is_empty())
+            && (conv.inputs <= 4 && conv.geometry.windows[2].kernel <= 7)
+            && x.layout.is_dense_in(&Axes::in_order(rank))
+            && !x.layout.is_dense_in(&Axes::channels_last(rank))
+    }
+
+    /// `order` is that of planes, or has the channels last.
+    fn padded(&mut self, x: &Located, conv: &Conv, order: &[usize]) -> Result<Located> {
+        let geometry = &conv.geometry;
         if geometry.padded() == geometry.input {
             return Ok(*x);
         }
-        let call = Pad { frame: geometry.frame(conv.inputs) }
-            .bind::<f32>(self.dense(x, &order)?.slice(), Slice::ABSENT);
+        let frame = geometry.frame(if order.ends_with(&[1]) { conv.inputs } else { 1 });
+        let call = Pad { frame }.bind::<f32>(self.dense(x, order)?.slice(), Slice::ABSENT);
         self.compute(
             call,
             about("pad", &[*x]),
             x.ty().with_sizes(image_sizes(x.sizes(), conv.inputs, geometry.padded())),
-            &order,
+            order,
         )
     }
 

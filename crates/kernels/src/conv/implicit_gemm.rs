@@ -25,24 +25,41 @@ pub fn patches<'a, E>(
 ) -> Lhs<'a, E> {
     let [depth, height, width] = geometry.padded();
     let pitch = [height * width * channels, width * channels, channels];
-    // A stride or dilation may be huge where its loop runs only once.
-    let positions = |axis: usize| {
-        (geometry.output[axis], geometry.windows[axis].stride.saturating_mul(pitch[axis]))
-    };
-    let taps = |axis: usize| {
-        (geometry.windows[axis].kernel, geometry.windows[axis].dilation.saturating_mul(pitch[axis]))
-    };
+    let (positions, taps) = (positions(geometry, pitch), taps(geometry, pitch));
     Lhs {
         data: padded.get(group.start..).unwrap_or_default(),
         rows: StridedIndex::new(&[
             (batch, depth * pitch[0]),
-            positions(0),
-            positions(1),
-            positions(2),
+            positions[0],
+            positions[1],
+            positions[2],
         ]),
-        depth: StridedIndex::new(&[taps(0), taps(1), taps(2), (group.len() / lanes, lanes)]),
+        depth: StridedIndex::new(&[taps[0], taps[1], taps[2], (group.len() / lanes, lanes)]),
         by_lane: lanes > 1,
     }
+}
+
+/// The rows and the depth of [`patches`], for padded images that lie in planes.
+pub fn patches_of_planes(geometry: &Geometry, batch: usize, channels: usize) -> [StridedIndex; 2] {
+    let [depth, height, width] = geometry.padded();
+    let (pitch, plane) = ([height * width, width, 1], depth * height * width);
+    let [z, y, x] = positions(geometry, pitch);
+    let rows = StridedIndex::new(&[(batch, channels * plane), z, y, x]);
+    let [z, y, x] = taps(geometry, pitch);
+    [rows, StridedIndex::new(&[z, y, x, (channels, plane)])]
+}
+
+// A stride or dilation may be huge where its loop runs only once.
+fn positions(geometry: &Geometry, pitch: [usize; 3]) -> [(usize, usize); 3] {
+    core::array::from_fn(|axis| {
+        (geometry.output[axis], geometry.windows[axis].stride.saturating_mul(pitch[axis]))
+    })
+}
+
+fn taps(geometry: &Geometry, pitch: [usize; 3]) -> [(usize, usize); 3] {
+    core::array::from_fn(|axis| {
+        (geometry.windows[axis].kernel, geometry.windows[axis].dilation.saturating_mul(pitch[axis]))
+    })
 }
 
 /// The rows of [`patches`] with each 2×2 pixels together. An odd last line or column is left out.
