@@ -7,6 +7,7 @@ use core::hint::select_unpredictable;
 
 use shapewise_macros::{Source, precompiled};
 
+use super::bilinear;
 use super::stencil::{BLOCK, Lanes, Sampling, Stencil, each};
 use crate::simd::{Level, Real, Vector, dispatch};
 
@@ -162,6 +163,15 @@ fn read_with<V: Vector>(
         && V::LANES >= 4
         && channels <= 4
     {
+        if bilinear::suits(sampler) {
+            return bilinear::read::<V, <V::Scalar as Real>::Bits128>(
+                (token, short),
+                sampler,
+                points,
+                image,
+                out,
+            );
+        }
         for first in (0..out.len() / channels).step_by(BLOCK) {
             taps.find::<V>(token, sampler, &points[first * sampler.axes..]);
             read_block::<<V::Scalar as Real>::Bits128>(
@@ -379,7 +389,7 @@ mod tests {
 
     #[test]
     fn values_and_both_gradients_match_plain_loops() {
-        for_all(40, |case| {
+        for_all(120, |case| {
             let (axes, channels, count) = (
                 case.size(2, 3),
                 [case.size(1, 4), case.size(5, 37)][case.size(0, 1)],
@@ -389,12 +399,15 @@ mod tests {
                 [if axes == 3 { case.size(1, 4) } else { 1 }, case.size(1, 5), case.size(1, 5)];
             let sampling = Sampling {
                 filter: [Filter::Nearest, Filter::Linear, Filter::Cubic][case.size(0, 4 - axes)],
-                padding: [GridPadding::Zeros, GridPadding::Reflection][case.size(0, 1)],
+                padding: [GridPadding::Zeros, GridPadding::Border, GridPadding::Reflection]
+                    [case.size(0, 2)],
                 align_corners: case.size(0, 1) == 1,
             };
             let sampler = Sampler { input, axes, channels, sampling, orders: [0; 3] };
             let (x, dy) = (case.values(sampler.image_len()), case.values(count * channels));
-            let points: Vec<_> = case.values(count * axes).iter().map(|at| at * 1.5).collect();
+            let mut points: Vec<_> = case.values(count * axes).iter().map(|at| at * 1.5).collect();
+            points[case.size(0, count * axes - 1)] =
+                [f32::NAN, f32::INFINITY, -1e30, 1.0][case.size(0, 3)];
 
             let [mut y, mut dx, mut dp] = [&dy, &x, &points].map(|like| vec![0.0; like.len()]);
             for (index, point) in points.chunks(axes).enumerate() {

@@ -59,6 +59,9 @@ pub const BLOCK: usize = if cfg!(target_os = "none") { 2 } else { 16 };
 /// One number for each point of a block.
 pub type Lanes<T> = [T; BLOCK];
 
+/// Past the end of any axis, one point is as good as another.
+pub const FAR: f64 = 4_294_967_296.0;
+
 /// What stands for an input that is outside the image.
 pub const OUTSIDE: i32 = -1;
 
@@ -155,8 +158,7 @@ impl Sampling {
     ) {
         let (zero, one, half) = (E::zero(), E::one(), E::of(0.5));
         let step = E::of((size - usize::from(self.align_corners)) as f64) * half;
-        // Past the end of any axis, one point is as good as another.
-        let (first, far) = (if self.align_corners { zero } else { half }, E::of(4_294_967_296.0));
+        let (first, far) = (if self.align_corners { zero } else { half }, E::of(FAR));
         let mut positions = each(|at| {
             let position = (coordinates[at] + one) * step;
             let position = select_unpredictable(position.is_nan(), zero, position);
