@@ -94,11 +94,35 @@ fn insert_least<T: Copy>(row: &[T], key: impl Fn(T) -> i64, out: &mut [i64]) {
     out.copy_from_slice(&positions[..out.len()]);
 }
 
+/// The longest row that is worth a pass for each item.
+const SHORT: usize = 64;
+
+/// As [`insert_least`], for narrow keys and with no branch on them. Each pass takes the least that is above the last.
+#[inline(always)]
+fn select_least<T: Copy>(row: &[T], key: impl Fn(T) -> i64, out: &mut [i64]) {
+    let mut packed = [i64::MAX; SHORT];
+    for (position, (packed, &x)) in packed.iter_mut().zip(row).enumerate() {
+        *packed = key(x) << 32 | position as i64;
+    }
+    let mut next = i64::MIN;
+    for out in out {
+        // What was taken wraps around to the top.
+        let distances = packed.iter().map(|own| own.wrapping_sub(next) as u64);
+        let least = next.wrapping_add(distances.fold(u64::MAX, u64::min) as i64);
+        (*out, next) = (least & i64::from(u32::MAX), least + 1);
+    }
+}
+
 /// Writes the positions of the first `keep` of `row`'s numbers in sorted order. The rest of `out` is
 /// scratch.
 pub fn order<T: Keyed>(row: &[T], descending: bool, keep: usize, out: &mut [i64]) {
     let key = |x: T| if descending { !x.key() } else { x.key() };
-    if (1..=FEW.min(row.len() / 4)).contains(&keep) {
+    if T::IS_NARROW && row.len() <= SHORT && keep <= row.len() / 4 && !cfg!(target_os = "none") {
+        crate::simd::Level::best().vectorise(
+            #[inline(always)]
+            || select_least(row, key, &mut out[..keep]),
+        );
+    } else if (1..=FEW.min(row.len() / 4)).contains(&keep) {
         crate::simd::Level::best().vectorise(
             #[inline(always)]
             || insert_least(row, key, &mut out[..keep]),
@@ -123,7 +147,7 @@ mod tests {
 
     #[test]
     fn matches_a_stable_sort() {
-        for_all(20, |case| {
+        for_all(60, |case| {
             let (len, descending) = (case.size(0, 200), case.size(0, 1) == 1);
             let special = [0.0, -0.0, 0.5, f32::NAN, -f32::NAN, f32::INFINITY, f32::NEG_INFINITY];
             let row: Vec<f32> = case
