@@ -192,7 +192,14 @@ fn the_report_counts_changed_classes_at_each_position() -> Result<()> {
             "{changed}\n{report}"
         );
         assert!((report.outputs[0].largest_difference - f64::from(largest)).abs() < 1e-5);
+        assert!(report.to_string().contains("% along axis 2"), "{report}");
     }
+
+    let mut rng = StdRng::seed_from_u64(0);
+    let net = <(Conv1d<2, 3, 3>, Relu)>::init(&mut rng);
+    let signals = Vec::from_iter((0..8).map(|_| Tensor::<s![1, 2, 20]>::randn(&mut rng)));
+    let frames = Plan::compile(&net, signals[0].clone())?.quantize(&signals)?;
+    assert_eq!(frames.accuracy(&signals)?.outputs[0].class_axis, Some(1));
     Ok(())
 }
 

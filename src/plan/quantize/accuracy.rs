@@ -39,8 +39,9 @@ pub struct OutputAccuracy {
     pub worst_channel: Option<(usize, usize)>,
     /// The largest difference of any element, in the output's own units.
     pub largest_difference: f64,
-    /// The share of its rows whose largest element is another one. Unless a softmax or an `argmax` says otherwise,
-    /// rows lie along the last axis, and along axis 1 in images.
+    /// The axis that is taken to hold classes: that of a softmax or an `argmax`, axis 1 after a convolution and in images, or else the last.
+    pub class_axis: Option<usize>,
+    /// How often the largest element along that axis is another one.
     pub top_class_changes: Option<f64>,
 }
 
@@ -126,8 +127,10 @@ impl Display for Accuracy {
                 .worst_channel
                 .map(|(axis, index)| format!("{index} of axis {axis}"))
                 .unwrap_or_default();
-            let (difference, changes) =
-                (format!("{:.2e}", own.largest_difference), own.top_class_changes.map(percent));
+            let changes = own.top_class_changes.zip(own.class_axis);
+            let changes =
+                changes.map(|(share, axis)| format!("{} along axis {axis}", percent(share)));
+            let difference = format!("{:.2e}", own.largest_difference);
             rows.push([
                 own.name.clone(),
                 channel,
@@ -171,6 +174,7 @@ pub fn measure(
             error: verdict.error,
             worst_channel: verdict.worst_channel,
             largest_difference: verdict.largest_difference.into(),
+            class_axis: metric.class_axis,
             top_class_changes: verdict.top_class_changes,
         };
     let outputs = trial.metrics.iter().zip(&outcome.verdicts).map(output).collect();

@@ -53,7 +53,7 @@ pub struct Metric {
     pub value: ValueId,
     sizes: Axes,
     kind: Kind,
-    class_axis: Option<usize>,
+    pub class_axis: Option<usize>,
     /// What a constant adds to each element.
     offsets: Option<Array>,
     /// What masked elements are filled with.
@@ -77,6 +77,24 @@ fn source(graph: &Graph, mut value: ValueId) -> Option<&Node> {
             node => return Some(node),
         }
     }
+}
+
+/// That of the layer or the softmax that `value` comes from, elementwise. Otherwise it is axis 1 in images, and else the last.
+fn likely_class_axis(graph: &Graph, mut value: ValueId) -> Option<usize> {
+    let sizes = graph.ty(value).sizes;
+    while let Some(node) = graph.producer(value) {
+        let alike = node
+            .inputs
+            .iter()
+            .find(|&&own| graph.ty(own).sizes == sizes && !graph.is_constant(own));
+        match (&node.op, alike) {
+            (Op::Conv { .. } | Op::ConvTranspose { .. }, _) => return Some(1),
+            (&Op::Softmax { axis, .. }, _) => return Some(axis),
+            (Op::Unary { .. } | Op::Binary { .. }, Some(&own)) => value = own,
+            _ => break,
+        }
+    }
+    if sizes.len() > 3 { Some(1) } else { sizes.len().checked_sub(1) }
 }
 
 /// The constant that was last added to `value`, in its shape.
@@ -166,13 +184,7 @@ impl Metric {
         let class_axis = class_axis.or(match kind {
             Kind::Probabilities(axis) => Some(axis),
             _ if ty.dtype != DType::F32 => None,
-            _ => {
-                if rank > 3 {
-                    Some(1)
-                } else {
-                    rank.checked_sub(1)
-                }
-            }
+            _ => likely_class_axis(graph, value),
         });
         let parts = match direct {
             Some(Node { op: Op::Concat { axis }, inputs, .. }) => {
