@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use shapewise::plan::{DynPlan, PlanSummary, StepSummary, TensorInfo};
+use shapewise::plan::{DynPlan, PlanSummary, StepSummary, TensorInfo, import};
 use shapewise_import::{Error, Missing, Unsupported};
 
 use crate::model::{Model, keep_sources, replace};
@@ -20,7 +20,7 @@ fn code_bytes(steps: &[StepSummary]) -> usize {
 
 /// Says what a model takes and returns, what it does, what that costs, and all that is unsupported
 ///
-/// The steps and the memory are those of the code that `emit` writes, apart from a little padding.
+/// The steps and the memory are those of the code that `emit` writes with no options.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -137,7 +137,7 @@ impl Inspect {
             }
         }
         let (weights, code) = (summary.weight_bytes, code_bytes(&summary.steps));
-        let (arena, state) = (summary.arena_bytes + summary.scratch_bytes, summary.state_bytes);
+        let (arena, state) = (import::emitted_arena_bytes(plan), summary.state_bytes);
         let inputs: usize =
             plan.inputs().map(|own| own.dtype.size() * own.sizes.iter().product::<usize>()).sum();
         let (flash, ram) = (weights + code, arena + state + inputs);
@@ -159,7 +159,7 @@ impl Inspect {
         Ok(format!(
             "{ports}\n{summary}\n\non a microcontroller:\n  \
              flash: about {flash} bytes, of which {weights} are weights and the rest is an estimate of the code\n  \
-             RAM: at most {ram} bytes and the stack: {arena} of arena and scratch, {state} of state and {inputs} of inputs"
+             RAM: at most {ram} bytes and the stack: {arena} of arena, {state} of state and {inputs} of inputs"
         ))
     }
 }

@@ -286,6 +286,19 @@ fn a_command_from_a_repository_names_that_repository() {
 }
 
 #[test]
+fn inspect_gives_the_arena_that_emit_does() {
+    for case in [DELAY, HOSTILE, "network i8 by micro"] {
+        let desk = Desk::with(case);
+        let bytes = &desk.json("inspect model.tflite --json")["arena_bytes"];
+        let said = desk.call("emit model.tflite --to net", 0);
+        assert!(
+            said.trim_end().ends_with(&format!("an arena of at most {bytes}")),
+            "{bytes}: {said}"
+        );
+    }
+}
+
+#[test]
 fn emit_takes_options_and_writes_a_header() {
     let desk = Desk::with(HOSTILE);
     desk.refuses("emit model.tflite --to net --ram 10", "the least that they can take is");

@@ -13,6 +13,7 @@ use std::fmt::Write;
 use std::io::Write as _;
 use std::path::{Path, PathBuf};
 
+pub use budget::arena_bytes;
 pub use options::{EmitOptions, Emitted, Favor};
 pub use self_test::Recording;
 pub use training::{fingerprint, training};
@@ -168,7 +169,7 @@ impl Module {
             + &ports::lengths(program)
             + &items(weights, error.is_some())?;
         let emitted = Emitted {
-            arena_bytes: budget::arena_bytes(program),
+            arena_bytes: arena_bytes(program),
             state_bytes: program.state_bytes(),
             weight_bytes: 0,
             stack_bytes: stack_bytes(program),

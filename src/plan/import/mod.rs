@@ -7,7 +7,7 @@ use std::path::Path;
 
 pub use self::builder::GraphBuilder;
 pub use self::reading::{Scales, Step};
-use super::EmitOptions;
+use super::{DynPlan, EmitOptions};
 pub use crate::graph::file::attribute::Omissible;
 pub use crate::graph::ir::{Op, Requirement, TfliteOp};
 pub use crate::graph::trace::numbered;
@@ -54,6 +54,11 @@ impl std::fmt::Debug for Tensors {
 pub fn with_self_test(mut options: EmitOptions, inputs: Vec<Tensors>) -> EmitOptions {
     options.self_test = Some(inputs.into_iter().flat_map(|own| own.0).collect());
     options
+}
+
+/// The [`arena_bytes`](super::Emitted::arena_bytes) of a [portable](DynPlan::portable) plan, were it emitted.
+pub fn emitted_arena_bytes(plan: &DynPlan) -> usize {
+    super::emit::arena_bytes(&plan.executor.program)
 }
 
 /// Has cargo watch the file at `path`, if this is a build script.
