@@ -62,7 +62,14 @@ impl Import {
         let notes = source.fixed.iter().map(|name| {
             format!("\nthe size {name:?} is 1, as the model does not work the same for every size")
         });
+        let outside = (!source.outside_modules.is_empty()).then(|| {
+            format!(
+                "\nthe file does not say which modules these layers were in, so name them too when you freeze or load one: {}",
+                source.outside_modules.join(", ")
+            )
+        });
         let notes: String = notes
+            .chain(outside)
             .chain(
                 (!is_formatted)
                     .then(|| "\nrustfmt did not run, so run `cargo fmt` there".to_owned()),

@@ -38,6 +38,8 @@ pub struct Lifter<'n> {
     /// By the key of their field, each with the rest of its own.
     pub weights: HashMap<String, Vec<(String, Stored)>>,
     keys: HashSet<String>,
+    /// Those of the layers with weights for which the file has neither a name nor a module.
+    pub nameless: Vec<String>,
     /// The paths that have others under them.
     parents: HashSet<String>,
     /// That of the node that is being lifted.
@@ -53,14 +55,26 @@ fn plain(name: &str) -> String {
 
 impl<'n> Lifter<'n> {
     pub fn new(net: &'n Net<'n>) -> Self {
-        let (statements, lifted, constants, reshapes, weights, keys, path) = Default::default();
+        let (statements, lifted, constants, reshapes, weights, keys, nameless, path) =
+            Default::default();
         let paths = net.nodes.iter().filter_map(|own| Some(plain(&own.step.as_ref()?.path)));
         let parents = paths
             .flat_map(|path| {
                 Vec::from_iter(path.match_indices('.').map(|(end, _)| path[..end].to_owned()))
             })
             .collect();
-        Self { net, statements, lifted, constants, reshapes, weights, keys, parents, path }
+        Self {
+            net,
+            statements,
+            lifted,
+            constants,
+            reshapes,
+            weights,
+            keys,
+            nameless,
+            parents,
+            path,
+        }
     }
 
     pub fn push(&mut self, code: impl Into<String>, inputs: &[usize], ty: &Type) -> usize {
@@ -114,11 +128,14 @@ impl<'n> Lifter<'n> {
         // The path of a functional op is that of the module around it, which has other things in it.
         let own_path =
             Some(self.path.clone()).filter(|own| !is_lone && !self.parents.contains(own));
+        let is_nameless =
+            named.is_none() && self.path.is_empty() && !is_lone && !weights.is_empty();
         let key = named
             .filter(is_free)
             .or(own_path.filter(is_free))
             .unwrap_or_else(|| plain(&format!("{}.{}", self.path, field.key)));
         let key = text::free(&key, |own| !is_free(own));
+        self.nameless.extend(is_nameless.then(|| key.clone()));
         self.keys.insert(key.clone());
         self.weights.insert(
             key.clone(),

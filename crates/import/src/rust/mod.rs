@@ -40,6 +40,8 @@ pub struct Source {
     pub weights: StateDict,
     /// The file's names for the sizes that could not stay open, and so are 1.
     pub fixed: Vec<String>,
+    /// The keys of the layers whose module the file does not tell, if it tells that of others. No module's pattern finds them.
+    pub outside_modules: Vec<String>,
 }
 
 /// The source of an ONNX model. Each size that has a name and has not been given becomes a named dim.
@@ -97,11 +99,14 @@ fn write(
             faults.missing.iter().fold("of".to_owned(), |text, own| format!("{text}\n  {own}")),
         ));
     }
+    let nameless = std::mem::take(&mut lifter.nameless);
     let (root, weights) = lifter.finish().map_err(|fault| fault.in_file(path, usize::MAX))?;
+    let has_modules = weights.keys().any(|key| key.matches('.').count() > 1);
     let title = path.file_name().unwrap_or_default().to_string_lossy();
     Ok(Source {
         code: text::library(&title, &net, &structs::define(modules::nest(root), classes)),
         weights,
         fixed: Vec::new(),
+        outside_modules: if has_modules { nameless } else { Vec::new() },
     })
 }

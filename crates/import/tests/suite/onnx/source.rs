@@ -94,6 +94,18 @@ fn names_from_the_file_never_become_code() {
 }
 
 #[test]
+fn it_names_the_layers_that_have_lost_their_module() {
+    let mut file = Cases::onnx().file("blocks");
+    assert!(source(file.clone()).unwrap().outside_modules.is_empty());
+    for (name, other) in [(b"/down/", b"_down_"), (b"down.w", b"down_w")] {
+        while let Some(at) = file.windows(6).position(|own| own == name) {
+            file[at..at + 6].copy_from_slice(other);
+        }
+    }
+    assert_eq!(source(file).unwrap().outside_modules, ["conv"]);
+}
+
+#[test]
 fn each_case_is_written_or_refused_by_name() {
     let cases = Cases::onnx();
     let refusals = Vec::from_iter(
