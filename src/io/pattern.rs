@@ -1,7 +1,10 @@
 //! Choosing keys by name.
 
+use std::cmp::Reverse;
+
 use wildmatch::WildMatch;
 
+use crate::tensor::ranking;
 use crate::{Error, Result};
 
 /// A set of keys, given by globs: `*` stands for any text, dots included, and `?` for one character.
@@ -52,12 +55,18 @@ impl Pattern {
         else {
             return Ok(());
         };
-        let examples: Vec<_> = keys.take(3).collect();
+        // A field that was renamed has underscores for its key's dots.
+        let (text, keys) = (idle.to_string().replace('_', "."), Vec::from_iter(keys));
+        let shared = Vec::from_iter(keys.iter().map(|key| {
+            key.replace('_', ".").chars().zip(text.chars()).take_while(|(a, b)| a == b).count()
+        }));
+        let nearest = ranking(keys.len(), |at| Reverse(shared[at]));
+        let examples = Vec::from_iter(nearest.iter().take(3).map(|&at| keys[at]));
         Err(Error::op(
             op,
             &[],
             format!(
-                "the pattern {:?} matches no key; the first are {examples:?}",
+                "the pattern {:?} matches no key; the nearest are {examples:?}",
                 idle.to_string()
             ),
         ))

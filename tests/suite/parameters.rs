@@ -33,6 +33,7 @@ fn patterns_choose_keys_and_a_typing_error_is_refused() -> Result<()> {
         "head.bias"
     ]));
     assert_error(net.freeze(["head.*", "bdoy.*"]), r#"the pattern "bdoy.*" matches no key"#);
+    assert_error(net.freeze("head_bais"), r#"the nearest are ["head.bias", "head.weight""#);
     assert_eq!(gradients(&net).len(), 6);
     Ok(())
 }
@@ -186,6 +187,7 @@ fn a_partial_load_allows_only_what_it_is_told_to_and_reports_that() -> Result<()
     let leniency = Leniency::default().with_unused("position_ids").with_missing("head.*");
     let refused = model.load_partial(&state, &leniency).unwrap_err().to_string();
     assert!(refused.contains("misshapen: \"head.weight\"") && !refused.contains("position_ids"));
+    assert!(refused.contains("`Leniency::with_misshapen` passes over them"), "{refused}");
     assert_eq!(model.body.0.weight.to_vec(), net(0).body.0.weight.to_vec());
 
     let report = model.load_partial(&state, &leniency.with_misshapen("head.*"))?;

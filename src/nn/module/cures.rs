@@ -71,6 +71,11 @@ pub fn find(own: &StateDict, given: &StateDict, mismatch: &Mismatch) -> Vec<Stri
             transposed.len(),
             some_of(transposed.iter().map(|weight| &weight.key)),
         ));
+    } else if rest.missing.is_empty() && !rest.misshapen.is_empty() {
+        cures.push(format!(
+            "if you have resized the layers of {}, `load_partial` with `Leniency::with_misshapen` passes over them",
+            some_of(rest.misshapen.iter().map(|weight| &weight.key)),
+        ));
     }
     if rest.missing.is_empty() && !rest.unused.is_empty() {
         cures.push(format!(

@@ -113,7 +113,7 @@ impl Model {
         );
         if !open.is_empty() {
             return refused(format!(
-                "a plan's sizes are fixed, so give those of {} by name, as a shape or by an example",
+                "a plan's sizes are fixed, so give those of {}: to the command with `--size` or `--shape`, or in a program with `with_size`, `with_shape` or `with_example`",
                 open.join(" and ")
             ));
         }

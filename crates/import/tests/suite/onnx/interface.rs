@@ -25,7 +25,10 @@ fn run(plan: &mut DynPlan, x: &[f32]) -> Vec<f32> {
 #[test]
 fn sizes_come_by_name_as_shapes_or_from_examples() {
     let open = model("open").with_constant("k", Tensor::from([2_i32]));
-    assert!(refusal(&open).contains("give those of `x: f32[batch, steps, 4]` by name"));
+    assert!(
+        refusal(&open)
+            .contains("give those of `x: f32[batch, steps, 4]`: to the command with `--size`")
+    );
     assert_eq!(ports(&open.clone().with_size("steps", 5)), ["x: f32[1, 5, 4]", "y: f32[1, 2, 4]"]);
     assert_eq!(ports(&open.clone().with_shape("x", &[3, 6, 4]))[1], "y: f32[3, 2, 4]");
     assert_eq!(
