@@ -85,7 +85,7 @@ pub fn name(folder: &Path) -> String {
     format!("model_{name}").trim_end_matches('_').to_owned()
 }
 
-/// Whether `folder` is inside a workspace that does not name it, where cargo would refuse to build it.
+/// Whether `folder` is inside a workspace that does not have it as a member, where cargo would refuse to build it.
 fn is_stray(folder: &Path) -> bool {
     let workspace = folder.ancestors().skip(1).find_map(|root| {
         let manifest = fs::read_to_string(root.join("Cargo.toml"))
@@ -95,6 +95,9 @@ fn is_stray(folder: &Path) -> bool {
     });
     let siblings = |path: &str| format!("{}*\"", path.trim_end_matches(|own| own != '/'));
     workspace.is_some_and(|(manifest, path)| {
+        // Cargo looks for a workspace further out if this one excludes the crate.
+        let excluded = manifest.split("\nexclude").skip(1).filter_map(|own| own.split(']').next());
+        let manifest = excluded.fold(manifest.clone(), |all, own| all.replacen(own, "", 1));
         !manifest.contains(&format!("{path}\""))
             && !manifest.contains(&format!("\"{}", siblings(&path)))
     })

@@ -299,6 +299,22 @@ fn inspect_gives_the_arena_that_emit_does() {
 }
 
 #[test]
+fn a_crate_is_a_workspace_of_its_own_unless_it_is_a_member() {
+    let desk = Desk::with(DELAY);
+    let workspace = "[workspace]\nexclude = [\"apart\"]\nmembers = [\"member\", \"all/*\"]\n";
+    fs::write(desk.path("Cargo.toml"), workspace).unwrap();
+    for (folder, is_own) in [("member", false), ("all/net", false), ("apart", true), ("net", true)]
+    {
+        desk.call(&format!("emit model.tflite --to {folder}"), 0);
+        assert_eq!(
+            desk.text(&format!("{folder}/Cargo.toml")).contains("[workspace]"),
+            is_own,
+            "{folder}"
+        );
+    }
+}
+
+#[test]
 fn emit_takes_options_and_writes_a_header() {
     let desk = Desk::with(HOSTILE);
     desk.refuses("emit model.tflite --to net --ram 10", "the least that they can take is");
