@@ -165,8 +165,11 @@ fn images_are_not_copied_for_a_linear_layer_of_any_size() {
 
 #[test]
 fn images_are_converted_once_at_each_end() {
-    let plan = checked(&[1, 3, 6, 6], |x| conv(&(conv(&x, 4, 1)?.tanh()? * 2.0)?, 4, 4));
-    assert_eq!(steps(&plan), ["copy", "pad", "conv + tanh + mul", "depthwise", "copy"]);
+    let model = |x| conv(&(conv(&x, 16, 1)?.tanh()? * 2.0)?, 16, 16);
+    let all = ["copy", "pad", "conv + tanh + mul", "depthwise", "copy"];
+    assert_eq!(steps(&checked(&[1, 5, 3, 3], model)), all);
+    // A few colours are read from their planes.
+    assert_eq!(steps(&checked(&[2, 3, 2, 3], model)), all[1..]);
 }
 
 #[test]
