@@ -2,6 +2,7 @@
 
 pub(crate) mod contractions;
 pub(crate) mod einsum;
+mod few_rows;
 pub(crate) mod gemm;
 mod op;
 

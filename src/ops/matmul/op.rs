@@ -1,6 +1,6 @@
 //! Matrix products.
 
-use super::gemm;
+use super::{few_rows, gemm};
 use crate::graph::Op;
 use crate::kernels::gemm::Groups;
 use crate::kernels::gemm::epilogue::Epilogue;
@@ -46,6 +46,9 @@ fn multiply<E: General + Element>(
             combine_rows(level(), &a.data[..k], b.column_range(columns), epilogue, out);
         });
         return Ok(());
+    }
+    if E::DTYPE == DType::F32 && few_rows::suits(a, b) {
+        return few_rows::product(a, b, bias.unwrap_or_default(), out);
     }
     // The microkernels read the lhs in place, so they need one of its axes to be contiguous.
     let suits_tiles =
