@@ -62,7 +62,7 @@ fn check(case: &Case) -> Result<()> {
         );
         inputs.insert("input", Flat::from_vec(values.clone())?);
         plan.save(path.with_extension("plan"))
-            .or_else(|error| if has_eager_step { Ok(()) } else { Err(error) })?;
+            .or_else(|error| if EAGER.contains(&case.op()) { Ok(()) } else { Err(error) })?;
         inputs.save_npz(path.with_extension("npz"))?;
     }
     let output = plan.run(&values[..])?.as_slice().iter().map(|&x| x.into()).collect::<Vec<_>>();
