@@ -1,6 +1,6 @@
 //! Elementwise ops, in terms of those that ONNX has.
 
-use std::f64::consts::{FRAC_PI_2, LN_2, LN_10, PI};
+use std::f64::consts::{LN_2, LN_10, PI};
 
 use shapewise::DType::{self, Bool, I64};
 use shapewise::plan::import::Step;
@@ -201,16 +201,12 @@ impl Exporter {
                 both("Mul", long, of("Sqrt", both("Add", both("Mul", ratio, ratio), number(1.0)?)))
             }
             Atan2 => {
-                let (angle, turn) = (
-                    of("Atan", both("Div", a, b)),
-                    choose(both("Less", a, zero), number(-PI)?, number(PI)?),
-                );
-                let upright = both("Mul", of("Sign", a), number(FRAC_PI_2)?);
-                choose(
-                    both("Equal", b, zero),
-                    upright,
-                    choose(both("Less", b, zero), both("Add", angle, turn), angle),
-                )
+                // The sign of a zero decides between π and -π, and only its reciprocal shows that.
+                let is_negative = |x| both("Less", both("Add", x, of("Reciprocal", x)), zero);
+                let is_origin = both("And", both("Equal", a, zero), both("Equal", b, zero));
+                let angle = choose(is_origin, a, of("Atan", both("Div", a, b)));
+                let turn = choose(is_negative(a), number(-PI)?, number(PI)?);
+                choose(is_negative(b), both("Add", angle, turn), angle)
             }
         })
     }
